@@ -1,0 +1,160 @@
+//! What a mission may reach and spend. Every way to derive one value from another narrows it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// How far the person behind a mission is trusted, least first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    #[default]
+    Untrusted,
+    Collaborator,
+    Owner,
+}
+
+/// What may still be spent. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allowance {
+    pub tokens: Option<u64>,
+    pub micro_usd: Option<u64>,
+    pub upload_bytes: Option<u64>,
+}
+
+/// What has been spent, in the units of [`Allowance`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent {
+    pub tokens: u64,
+    pub micro_usd: u64,
+    pub upload_bytes: u64,
+}
+
+/// The plain contents of an [`Authority`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grant {
+    /// Egress rules, in their normal spelling.
+    pub hosts: BTreeSet<String>,
+    /// Rules that hold during `setup` alone.
+    pub setup_hosts: BTreeSet<String>,
+    /// Each as `PROVIDER/NAME`.
+    pub models: BTreeSet<String>,
+    pub tools: BTreeSet<String>,
+    pub mounts: BTreeSet<PathBuf>,
+    /// The names passed with `--env`.
+    pub variables: BTreeSet<String>,
+    pub tier: Tier,
+    pub allowance: Allowance,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Authority(Grant);
+
+impl Authority {
+    /// The root of a mission's authority. Only an operator's own request may call this.
+    pub fn from_operator(grant: Grant) -> Self {
+        Self(grant)
+    }
+
+    pub fn grant(&self) -> &Grant {
+        &self.0
+    }
+
+    /// What both this value and `ceiling` permit.
+    #[must_use]
+    pub fn within(&self, ceiling: &Grant) -> Self {
+        let least = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
+        let (mine, theirs) = (self.0.allowance, ceiling.allowance);
+        Self(Grant {
+            hosts: &self.0.hosts & &ceiling.hosts,
+            setup_hosts: &self.0.setup_hosts & &ceiling.setup_hosts,
+            models: &self.0.models & &ceiling.models,
+            tools: &self.0.tools & &ceiling.tools,
+            mounts: &self.0.mounts & &ceiling.mounts,
+            variables: &self.0.variables & &ceiling.variables,
+            tier: self.0.tier.min(ceiling.tier),
+            allowance: Allowance {
+                tokens: least(mine.tokens, theirs.tokens),
+                micro_usd: least(mine.micro_usd, theirs.micro_usd),
+                upload_bytes: least(mine.upload_bytes, theirs.upload_bytes),
+            },
+        })
+    }
+
+    #[must_use]
+    pub fn after(&self, spent: Spent) -> Self {
+        let less = |limit: Option<u64>, spent: u64| limit.map(|limit| limit.saturating_sub(spent));
+        let had = self.0.allowance;
+        self.without(|grant| {
+            grant.allowance = Allowance {
+                tokens: less(had.tokens, spent.tokens),
+                micro_usd: less(had.micro_usd, spent.micro_usd),
+                upload_bytes: less(had.upload_bytes, spent.upload_bytes),
+            };
+        })
+    }
+
+    /// For a `setup` line: every host, and no model or tool.
+    #[must_use]
+    pub fn for_setup(&self) -> Self {
+        self.without(|grant| (grant.models, grant.tools) = Default::default())
+    }
+
+    /// For a runner: `setup`'s hosts are closed.
+    #[must_use]
+    pub fn for_runner(&self) -> Self {
+        self.without(|grant| grant.setup_hosts.clear())
+    }
+
+    /// For a check: no model, no tool, and `setup`'s hosts are closed.
+    #[must_use]
+    pub fn for_check(&self) -> Self {
+        self.for_setup().for_runner()
+    }
+
+    fn without(&self, change: impl FnOnce(&mut Grant)) -> Self {
+        let mut ceiling = self.0.clone();
+        change(&mut ceiling);
+        self.within(&ceiling)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grant(host: &str, tier: Tier, tokens: Option<u64>) -> Grant {
+        Grant {
+            hosts: [host.to_owned(), "shared.test".to_owned()].into(),
+            setup_hosts: [host.to_owned()].into(),
+            models: ["local/m".to_owned()].into(),
+            tier,
+            allowance: Allowance { tokens, ..Allowance::default() },
+            ..Grant::default()
+        }
+    }
+
+    #[test]
+    fn a_wider_ceiling_grants_nothing() {
+        let mine = Authority::from_operator(grant("a.test", Tier::Collaborator, Some(10)));
+        let expected =
+            Grant { setup_hosts: BTreeSet::new(), ..grant("shared.test", Tier::Collaborator, Some(10)) };
+        assert_eq!(mine.within(&grant("b.test", Tier::Owner, None)).grant(), &expected);
+    }
+
+    #[test]
+    fn a_check_has_no_model_no_setup_host_and_only_what_is_left() {
+        let mine = Authority::from_operator(grant("a.test", Tier::Owner, Some(10)));
+        let left = mine.after(Spent { tokens: 25, ..Spent::default() }).for_check();
+        let expected = Grant {
+            setup_hosts: BTreeSet::new(),
+            models: BTreeSet::new(),
+            ..grant("a.test", Tier::Owner, Some(0))
+        };
+        assert_eq!(left.grant(), &expected);
+    }
+}

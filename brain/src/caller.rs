@@ -1,0 +1,46 @@
+//! The part of a local caller's environment that travels with a command.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::secret::Secret;
+
+/// It lives in memory only, and no other command ever sees it.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    variables: BTreeMap<String, Secret>,
+}
+
+impl Caller {
+    /// A variable, even an empty one.
+    pub fn variable(&self, name: &str) -> Option<&Secret> {
+        self.variables.get(name)
+    }
+
+    /// A variable that is set and not blank, without surrounding white space.
+    pub fn secret(&self, name: &str) -> Option<Secret> {
+        self.setting(name).map(Secret::new)
+    }
+
+    /// Like [`Self::secret`], for a variable that is no secret, such as a base URL.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(|value| value.expose().trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.setting("HOME").map(PathBuf::from).filter(|home| home.is_absolute())
+    }
+
+    /// The absolute entries of `PATH`, in order.
+    pub fn path(&self) -> Vec<PathBuf> {
+        std::env::split_paths(self.setting("PATH").unwrap_or_default())
+            .filter(|entry| entry.is_absolute())
+            .collect()
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Caller {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self { variables: pairs.into_iter().map(|(name, value)| (name.into(), Secret::new(value))).collect() }
+    }
+}

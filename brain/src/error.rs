@@ -1,0 +1,73 @@
+//! The brain's one error type: what failed, then what to do about it.
+
+use std::fmt::{self, Display};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The request or the configuration is wrong.
+    Usage,
+    /// A secret that the work needs was not supplied.
+    MissingSecret,
+    /// The work failed or was refused.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { kind: Kind::Usage, message: message.into(), hint: None }
+    }
+
+    pub fn missing_secret(message: impl Into<String>) -> Self {
+        Self { kind: Kind::MissingSecret, message: message.into(), hint: None }
+    }
+
+    /// A failure. The system, SQLite and libgit2 each report a full disk in words of their own.
+    pub fn failed(message: impl Into<String>) -> Self {
+        let message = message.into();
+        let full = ["No space left on device", "disk is full", "Disk quota exceeded"];
+        let hint = full
+            .iter()
+            .any(|words| message.contains(words))
+            .then(|| "the disk is full: free some space, then try again".to_owned());
+        Self { kind: Kind::Failed, message, hint }
+    }
+
+    /// Adds the remedy, unless a more specific one is already there.
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint.get_or_insert_with(|| hint.into());
+        self
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.hint {
+            Some(hint) => write!(f, "{}\nhint: {hint}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the step at which a library call failed.
+pub trait Context<T> {
+    /// `step` completes the sentence "could not …".
+    fn context(self, step: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, step: impl Display) -> Result<T> {
+        self.map_err(|cause| Error::failed(format!("could not {step}: {cause}")))
+    }
+}

@@ -1,0 +1,171 @@
+//! The one redactor: it knows each secret in its plain, base64 and hex forms.
+
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
+use crate::Result;
+use crate::error::Context;
+use crate::secret::Secret;
+
+pub const MARK: &str = "[redacted]";
+
+/// A shorter value, such as `1` or `true`, occurs by chance in most text.
+pub const MIN_SECRET_BYTES: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Redactor(Option<Arc<Known>>);
+
+struct Known {
+    matcher: AhoCorasick,
+    /// Each pattern of `matcher`, with the name of the secret that it spells.
+    forms: Vec<(String, Vec<u8>)>,
+}
+
+impl Redactor {
+    /// `secrets` pairs each value with the name that a person knows it by.
+    pub fn new(secrets: impl IntoIterator<Item = (String, Secret)>) -> Result<Self> {
+        let mut forms = Vec::new();
+        for (name, secret) in secrets {
+            if secret.expose().len() >= MIN_SECRET_BYTES {
+                forms.extend(forms_of(secret.expose()).into_iter().map(|form| (name.clone(), form)));
+            }
+        }
+        if forms.is_empty() {
+            return Ok(Self(None));
+        }
+        let matcher = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(forms.iter().map(|(_, form)| form))
+            .context("prepare the redactor")?;
+        Ok(Self(Some(Arc::new(Known { matcher, forms }))))
+    }
+
+    /// Each occurrence of a secret: its name and the matching bytes.
+    pub fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        self.0.iter().flat_map(move |known| {
+            let hits = known.matcher.find_iter(bytes);
+            hits.map(move |hit| (known.forms[hit.pattern()].0.as_str(), &bytes[hit.range()]))
+        })
+    }
+
+    pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        self.cover(bytes, &[]).0
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
+    }
+
+    pub fn stream(&self) -> RedactedStream {
+        RedactedStream { redactor: self.clone(), held: Vec::new() }
+    }
+
+    /// Redacts up to the first of the `undecided` offsets that no earlier match covers, and
+    /// returns how far it got.
+    fn cover(&self, bytes: &[u8], undecided: &[usize]) -> (Vec<u8>, usize) {
+        let stop = |done: usize| undecided.iter().copied().find(|at| *at >= done).unwrap_or(bytes.len());
+        let (mut out, mut done) = (Vec::with_capacity(bytes.len()), 0);
+        for hit in self.0.iter().flat_map(|known| known.matcher.find_iter(bytes)) {
+            if hit.start() >= stop(done) {
+                break;
+            }
+            out.extend_from_slice(&bytes[done..hit.start()]);
+            out.extend_from_slice(MARK.as_bytes());
+            done = hit.end();
+        }
+        out.extend_from_slice(&bytes[done..stop(done)]);
+        (out, stop(done))
+    }
+}
+
+fn forms_of(secret: &str) -> Vec<Vec<u8>> {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let mut forms = vec![
+        secret.to_owned(),
+        quoted[1..quoted.len() - 1].to_owned(),
+        url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        hex::encode(secret),
+        hex::encode_upper(secret),
+    ];
+    // Inside longer base64 text a value has three spellings, one for each offset. The characters
+    // at either end that also depend on its neighbours are left out.
+    for offset in 0..3_usize {
+        let shifted = [&[0, 0][..offset], secret.as_bytes()].concat();
+        for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+            forms.push(engine.encode(&shifted)[(offset * 4).div_ceil(3)..shifted.len() * 4 / 3].to_owned());
+        }
+    }
+    forms.sort();
+    forms.dedup();
+    forms.into_iter().map(String::into_bytes).collect()
+}
+
+/// Redacts text that arrives in chunks. It holds back only an end that could start a secret, so a
+/// complete line or event passes at once.
+pub struct RedactedStream {
+    redactor: Redactor,
+    held: Vec<u8>,
+}
+
+impl RedactedStream {
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let Some(known) = &self.redactor.0 else { return chunk.to_vec() };
+        self.held.extend_from_slice(chunk);
+        let held = &self.held;
+        let starts_a_secret = |at: &usize| {
+            known.forms.iter().any(|(_, form)| form.len() > held.len() - at && form.starts_with(&held[*at..]))
+        };
+        let window = held.len().saturating_sub(known.matcher.max_pattern_len())..held.len();
+        let undecided: Vec<usize> = window.filter(starts_a_secret).collect();
+        let (out, done) = self.redactor.cover(held, &undecided);
+        self.held.drain(..done);
+        out
+    }
+
+    /// What was still held back when the stream ended.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.redactor.bytes(&std::mem::take(&mut self.held))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::engine::general_purpose::STANDARD;
+
+    use super::*;
+
+    const KEY: &str = "sk-made-up-0123456789-sk";
+
+    fn redactor() -> Redactor {
+        Redactor::new([("KEY".to_owned(), Secret::new(KEY)), ("DEBUG".to_owned(), Secret::new("1"))]).unwrap()
+    }
+
+    #[test]
+    fn a_secret_is_found_in_base64_at_any_offset_and_in_hex() {
+        let encoded = ["", "u", "u:", "me:"].map(|before| STANDARD.encode(format!("{before}{KEY}\n")));
+        for text in encoded.into_iter().chain([hex::encode(KEY), hex::encode_upper(KEY)]) {
+            let redactor = redactor();
+            assert_eq!(redactor.find(text.as_bytes()).map(|hit| hit.0).collect::<Vec<_>>(), ["KEY"]);
+        }
+    }
+
+    #[test]
+    fn a_secret_split_between_chunks_is_redacted() {
+        let text = format!("1 sk-m{KEY}{KEY} sk");
+        for size in 1..=text.len() {
+            let mut stream = redactor().stream();
+            let mut out: Vec<u8> =
+                text.as_bytes().chunks(size).flat_map(|chunk| stream.push(chunk)).collect();
+            out.extend(stream.finish());
+            assert_eq!(String::from_utf8(out).unwrap(), "1 sk-m[redacted][redacted] sk");
+        }
+    }
+
+    #[test]
+    fn a_complete_event_is_not_held_back() {
+        assert_eq!(redactor().stream().push(b"data: sk\n\n"), b"data: sk\n\n");
+    }
+}

@@ -1,0 +1,70 @@
+//! Turns a program's output into text that can do nothing to a terminal.
+
+/// Strips escape sequences, control characters and direction overrides from a stream.
+#[derive(Default)]
+pub struct Inert {
+    parser: vte::Parser,
+}
+
+struct Printed(String);
+
+impl vte::Perform for Printed {
+    fn print(&mut self, c: char) {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if !c.is_control() && !reorders {
+            self.0.push(c);
+        }
+    }
+
+    fn execute(&mut self, byte: u8) {
+        if byte == b'\t' {
+            self.0.push('\t');
+        }
+    }
+}
+
+impl Inert {
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        let mut printed = Printed(String::with_capacity(bytes.len()));
+        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.parser.advance(&mut printed, line);
+            // A sequence that is never closed hides the rest of its line and no more.
+            if line.ends_with(b"\n") {
+                self.parser = vte::Parser::default();
+                printed.0.push('\n');
+            }
+        }
+        printed.0
+    }
+}
+
+pub fn inert(bytes: impl AsRef<[u8]>) -> String {
+    Inert::default().push(bytes.as_ref())
+}
+
+/// One line of at most `max_chars` characters.
+pub fn inert_line(bytes: impl AsRef<[u8]>, max_chars: usize) -> String {
+    let line = inert(bytes).split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= max_chars {
+        return line;
+    }
+    line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sequences_and_controls_are_dropped_and_text_is_kept() {
+        let hostile = "a\x1b[2Jb\x1b]52;c;eA==\x07c\rd\u{9b}e\u{202e}é\t\x1b]0;open\nnext\n";
+        assert_eq!(inert(hostile), "abcdeé\t\nnext\n");
+    }
+
+    #[test]
+    fn a_sequence_or_character_split_between_chunks_is_still_understood() {
+        let mut inert = Inert::default();
+        let text: String = "x\x1b[31mé".bytes().map(|byte| inert.push(&[byte])).collect();
+        assert_eq!(text, "xé");
+    }
+}

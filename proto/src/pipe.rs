@@ -1,0 +1,37 @@
+//! Byte streams under gRPC, and gRPC streams as byte streams.
+
+use std::io;
+
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio_stream::{Stream, StreamExt};
+use tokio_util::io::ReaderStream;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Status, Streaming};
+
+use crate::CHUNK_BYTES;
+use crate::v1::Chunk;
+
+/// A gRPC channel over a stream that is already open. It can't reconnect.
+pub async fn channel<S>(stream: S) -> Result<Channel, tonic::transport::Error>
+where
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
+    let mut stream = Some(TokioIo::new(stream));
+    let connect =
+        move |_| std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::NotConnected)));
+    Endpoint::from_static("http://skep").connect_with_connector(tower::service_fn(connect)).await
+}
+
+/// What `reader` yields, until it ends or fails.
+pub fn chunks(reader: impl AsyncRead + Send + 'static) -> impl Stream<Item = Chunk> + Send + 'static {
+    ReaderStream::with_capacity(reader, CHUNK_BYTES).map_while(|data| Some(Chunk { data: data.ok()? }))
+}
+
+/// Writes every chunk, then closes the writing side.
+pub async fn drain(mut from: Streaming<Chunk>, mut to: impl AsyncWrite + Unpin) -> Result<(), Status> {
+    while let Some(chunk) = from.message().await? {
+        to.write_all(&chunk.data).await?;
+    }
+    Ok(to.shutdown().await?)
+}
