@@ -1,0 +1,73 @@
+//! OpenAI's Responses format.
+
+use serde_json::{Value, json};
+
+use super::turn::{Asked, Move, Turn, Wire, items, pieces, user_text};
+
+pub const WIRE: Wire = Wire { read, whole, events, ending: "" };
+
+fn read(body: &Value) -> Asked<'_> {
+    let input = &body["input"];
+    // Tools may also be listed by an item of the input, and grouped in namespaces.
+    let tools = items(input).chain([body]).flat_map(|holder| items(&holder["tools"]));
+    let tools = tools.flat_map(|tool| items(&tool["tools"]).chain([tool]));
+    let is_result = |item: &&Value| item["type"].as_str().is_some_and(|kind| kind.ends_with("call_output"));
+    Asked {
+        prompt: user_text(input, "content"),
+        results: items(input).filter(is_result).count(),
+        tools: tools.filter_map(|tool| tool["name"].as_str()).collect(),
+    }
+}
+
+fn whole(turn: &Turn) -> Value {
+    let mut item = match &turn.next {
+        Move::Call { tool, arguments: Value::String(input) } => {
+            json!({ "type": "custom_tool_call", "name": tool, "input": input })
+        }
+        Move::Call { tool, arguments } => {
+            json!({ "type": "function_call", "name": tool, "arguments": arguments.to_string() })
+        }
+        Move::Say(words) => json!({
+            "type": "message", "role": "assistant",
+            "content": [{ "type": "output_text", "text": words, "annotations": [] }],
+        }),
+    };
+    item["id"] = json!(format!("item_{}", turn.id));
+    item["status"] = json!("completed");
+    if let Move::Call { .. } = turn.next {
+        item["call_id"] = json!(format!("call_{}", turn.id));
+    }
+    json!({
+        "id": format!("resp_{}", turn.id), "object": "response", "created_at": 0, "model": turn.model,
+        "status": "completed", "output": [item],
+        "usage": {
+            "input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens,
+            "total_tokens": turn.input_tokens + turn.output_tokens,
+        },
+    })
+}
+
+fn events(turn: &Turn) -> Vec<Value> {
+    let response = whole(turn);
+    let item = &response["output"][0];
+    let (mut begun, mut opened) = (response.clone(), item.clone());
+    (begun["status"], begun["output"], begun["usage"]) = (json!("in_progress"), json!([]), Value::Null);
+    let mut deltas = Vec::new();
+    if let Move::Say(words) = turn.next {
+        opened["content"] = json!([]);
+        deltas.extend(pieces(words).map(|piece| {
+            json!({
+                "type": "response.output_text.delta", "item_id": item["id"], "output_index": 0,
+                "content_index": 0, "delta": piece,
+            })
+        }));
+    }
+    let mut events = vec![
+        json!({ "type": "response.created", "response": begun }),
+        json!({ "type": "response.output_item.added", "output_index": 0, "item": opened }),
+    ];
+    events.extend(deltas);
+    events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": item }));
+    events.push(json!({ "type": "response.completed", "response": response }));
+    events
+}

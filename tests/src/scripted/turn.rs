@@ -1,0 +1,70 @@
+//! One turn of a conversation, apart from any wire format.
+
+use serde_json::{Value, json};
+
+/// What a request amounts to.
+pub struct Asked<'a> {
+    /// All the user's text.
+    pub prompt: String,
+    /// How many tool results the conversation holds.
+    pub results: usize,
+    /// The names of the tools on offer.
+    pub tools: Vec<&'a str>,
+}
+
+pub enum Move {
+    Call { tool: &'static str, arguments: Value },
+    Say(&'static str),
+}
+
+pub struct Turn {
+    /// Unique among the server's turns.
+    pub id: usize,
+    pub model: Value,
+    pub next: Move,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// A wire format.
+pub struct Wire {
+    pub read: fn(&Value) -> Asked<'_>,
+    pub whole: fn(&Turn) -> Value,
+    pub events: fn(&Turn) -> Vec<Value>,
+    /// What follows the last event.
+    pub ending: &'static str,
+}
+
+impl Asked<'_> {
+    /// A request with no shell on offer, such as one for a title, gets words.
+    pub fn next(&self, commands: &[String]) -> Move {
+        let Some(command) = commands.get(self.results) else { return Move::Say(super::DONE) };
+        let shells = [
+            ("Bash", json!({ "command": command })),
+            ("bash", json!({ "command": command, "description": "Run a scripted command" })),
+            ("run_shell_command", json!({ "command": command })),
+            ("exec_command", json!({ "cmd": command, "yield_time_ms": 30_000 })),
+            // With its makers' newer models, Codex offers only JavaScript that calls its tools.
+            ("exec", json!(format!("text(await tools.exec_command({}))", json!({ "cmd": command })))),
+        ];
+        let shell = shells.into_iter().find(|(tool, _)| self.tools.contains(tool));
+        shell.map_or(Move::Say(super::DONE), |(tool, arguments)| Move::Call { tool, arguments })
+    }
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// The text in the field `content` of the user's `messages`, be it a string or a list of parts.
+pub fn user_text(messages: &Value, content: &str) -> String {
+    let contents =
+        items(messages).filter(|message| message["role"] == "user").map(|message| &message[content]);
+    let texts = contents.flat_map(|content| items(content).map(|part| &part["text"]).chain([content]));
+    texts.chain([messages]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
+}
+
+/// Words in the pieces that a stream gives them.
+pub fn pieces(words: &str) -> impl Iterator<Item = &str> {
+    words.split_inclusive(' ')
+}
