@@ -1,1 +1,136 @@
-//! model
+//! The model gateway: a bee's only way to a model, and the only place where a key is added.
+
+mod budget;
+mod charge;
+mod endpoint;
+mod gateway;
+mod health;
+pub mod meter;
+mod price;
+mod provider;
+mod refusal;
+mod reply;
+mod vet;
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use skep_proto::MODEL_ADDRESS;
+
+pub use self::gateway::Gateway;
+pub use self::price::{Price, price_of};
+pub use self::provider::{KEY_VARIABLES, Provider, ProviderConfig, Providers, VARIABLES};
+use crate::Error;
+use crate::untrusted::Untrusted;
+
+/// What a bee has in place of a key. The gateway ignores it.
+pub const PLACEHOLDER_KEY: &str = "skep-placeholder";
+
+const MAX_MODEL_BYTES: usize = 256;
+
+/// A family of wire formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    Anthropic,
+    OpenAi,
+    Gemini,
+}
+
+impl Api {
+    pub const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Gemini];
+
+    /// Its name in `config.toml`, which is also the name of its built-in provider.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::OpenAi => "openai",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// The gateway's base URL inside a jail, as this API's own SDK takes it.
+    pub fn jail_url(self) -> String {
+        let version = if self == Self::OpenAi { "/v1" } else { "" };
+        format!("http://{MODEL_ADDRESS}/{self}{version}")
+    }
+}
+
+impl Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// A model, spelt `PROVIDER/NAME`. The name may hold slashes of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelId {
+    pub provider: String,
+    pub name: String,
+}
+
+impl Display for ModelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.name)
+    }
+}
+
+impl FromStr for ModelId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        // The name becomes an argument of a runner, so it must not look like a flag.
+        let word = |part: &str| {
+            !part.is_empty() && !part.starts_with('-') && part.bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        match text.split_once('/') {
+            Some((provider, name)) if word(provider) && word(name) && text.len() <= MAX_MODEL_BYTES => {
+                Ok(Self { provider: provider.to_owned(), name: name.to_owned() })
+            }
+            _ => Err(Error::usage(format!("`{}` does not name a model", Untrusted::new(text).line(80)))
+                .hint(format!("write PROVIDER/NAME, in at most {MAX_MODEL_BYTES} characters and no spaces"))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    /// Reasoning tokens included.
+    pub output_tokens: u64,
+    /// `None` where the model's price is unknown.
+    pub micro_usd: Option<u64>,
+}
+
+/// What the gateway puts on the record. One `Answered` follows each `Requested`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ModelFact {
+    /// `reserved` estimates the input: it is what to charge if `Answered` never comes.
+    Requested { model: String, endpoint: &'static str, reserved: Usage },
+    /// `status` is the provider's, or 502 if it gave none, or 499 if the bee left first.
+    Answered { model: String, status: u16, reserved: Usage, usage: Usage, estimated: bool },
+    /// A request, or one of its tools, was not passed on.
+    Refused { reason: Untrusted },
+}
+
+/// A model that a mission may call, and the way there.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub model: ModelId,
+    pub provider: Provider,
+    pub price: Option<Price>,
+}
+
+/// The usual variables of all three APIs, pointing at the gateway.
+pub fn jail_variables() -> Vec<(String, String)> {
+    let pair = |api| {
+        let usual = provider::Usual::of(api);
+        [(usual.url_variable.into(), api.jail_url()), (usual.key_variable.into(), PLACEHOLDER_KEY.into())]
+    };
+    Api::ALL.into_iter().flat_map(pair).collect()
+}

@@ -1,0 +1,137 @@
+//! The endpoints, query keys and headers that pass the gateway.
+
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+use url::Url;
+
+use super::meter::Format;
+use super::refusal::Refusal;
+use super::{Api, Provider};
+use crate::Result;
+use crate::error::Context;
+
+#[derive(Debug)]
+pub struct Endpoint {
+    /// Its name in the ledger.
+    pub name: &'static str,
+    pub format: Format,
+    /// What follows the base URL, or for Gemini the model.
+    path: &'static str,
+    /// It only counts tokens, which costs nothing.
+    pub free: bool,
+}
+
+const fn endpoint(name: &'static str, format: Format, path: &'static str, free: bool) -> Endpoint {
+    Endpoint { name, format, path, free }
+}
+
+const ENDPOINTS: &[Endpoint] = &[
+    endpoint("messages", Format::Messages, "v1/messages", false),
+    endpoint("count_tokens", Format::Messages, "v1/messages/count_tokens", true),
+    endpoint("responses", Format::Responses, "responses", false),
+    endpoint("chat_completions", Format::ChatCompletions, "chat/completions", false),
+    endpoint("generate_content", Format::Gemini, "generateContent", false),
+    endpoint("stream_generate_content", Format::Gemini, "streamGenerateContent", false),
+    endpoint("count_tokens", Format::Gemini, "countTokens", true),
+];
+
+impl Endpoint {
+    pub fn api(&self) -> Api {
+        match self.format {
+            Format::Messages => Api::Anthropic,
+            Format::Responses | Format::ChatCompletions => Api::OpenAi,
+            Format::Gemini => Api::Gemini,
+        }
+    }
+}
+
+/// The head of a bee's request, cut down to what may pass.
+pub struct Target {
+    pub endpoint: &'static Endpoint,
+    /// Gemini names the model in the path, the others in the body.
+    pub model: Option<String>,
+    query: Option<(&'static str, &'static str)>,
+    headers: HeaderMap,
+}
+
+impl Target {
+    pub fn of(head: &Parts) -> Result<Self, Refusal> {
+        if head.version != Version::HTTP_11 {
+            return Err(Refusal::invalid("use HTTP/1.1, in which a cut reply differs from a whole one"));
+        }
+        let path = head.uri.path();
+        let (endpoint, model) = find(path).filter(|_| head.method == Method::POST).ok_or_else(|| {
+            Refusal::forbidden(format!("{} {path} is not an inference endpoint", head.method))
+        })?;
+        let (query, passed): (_, &[&'static str]) = match endpoint.api() {
+            Api::Anthropic => (Some(("beta", "true")), &["anthropic-version", "anthropic-beta"]),
+            // Codex sets this one when it lists its tools in `input`.
+            Api::OpenAi => (None, &["x-openai-internal-codex-responses-lite"]),
+            Api::Gemini => (Some(("alt", "sse")), &[]),
+        };
+        let asked = |(key, value): &(&str, &str)| {
+            head.uri
+                .query()
+                .unwrap_or_default()
+                .split('&')
+                .any(|pair| pair.split_once('=') == Some((key, value)))
+        };
+        let mut headers = HeaderMap::new();
+        for name in passed.iter().chain(&["accept", "user-agent"]) {
+            for value in head.headers.get_all(*name) {
+                headers.append(HeaderName::from_static(name), value.clone());
+            }
+        }
+        Ok(Self { endpoint, model: model.map(str::to_owned), query: query.filter(asked), headers })
+    }
+
+    /// The provider's address for this request. None of its text is the bee's.
+    pub fn url(&self, provider: &Provider, model: &str) -> Url {
+        let path = match self.endpoint.api() {
+            Api::Gemini => format!("v1beta/models/{model}:{}", self.endpoint.path),
+            Api::Anthropic | Api::OpenAi => self.endpoint.path.to_owned(),
+        };
+        let mut url = provider.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path.split('/'));
+        }
+        if let Some((key, value)) = self.query {
+            url.query_pairs_mut().append_pair(key, value);
+        }
+        url
+    }
+
+    /// The headers for the provider, with its key.
+    pub fn headers(&self, provider: &Provider) -> Result<HeaderMap> {
+        let mut headers = self.headers.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // A compressed reply could be neither metered nor redacted.
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        if let Some(key) = &provider.key {
+            let (name, scheme) = match provider.api {
+                Api::Anthropic => (HeaderName::from_static("x-api-key"), ""),
+                Api::OpenAi => (AUTHORIZATION, "Bearer "),
+                Api::Gemini => (HeaderName::from_static("x-goog-api-key"), ""),
+            };
+            let mut value = HeaderValue::try_from(format!("{scheme}{}", key.expose()))
+                .context(format_args!("send the key of `{}`", provider.name))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+}
+
+fn find(path: &str) -> Option<(&'static Endpoint, Option<&str>)> {
+    let (api, rest, model) = if let Some(rest) = path.strip_prefix("/anthropic/") {
+        (Api::Anthropic, rest, None)
+    } else if let Some(rest) = path.strip_prefix("/openai/v1/") {
+        (Api::OpenAi, rest, None)
+    } else {
+        let rest = path.strip_prefix("/gemini/v1beta/models/").or(path.strip_prefix("/gemini/v1/models/"))?;
+        let (model, method) = rest.rsplit_once(':')?;
+        (Api::Gemini, method, Some(model))
+    };
+    Some((ENDPOINTS.iter().find(|endpoint| endpoint.api() == api && endpoint.path == rest)?, model))
+}

@@ -1,0 +1,254 @@
+//! Serves a bee's model requests: vet, reserve, record, add the key, relay.
+
+use std::convert::Infallible;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use http::header::CONTENT_ENCODING;
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::budget::Budget;
+use super::charge::Charge;
+use super::endpoint::{Endpoint, Target};
+use super::health::Health;
+use super::refusal::Refusal;
+use super::reply::{self, Body};
+use super::vet::vet;
+use super::{Api, ModelFact, Route};
+use crate::Error;
+use crate::authority::Allowance;
+use crate::error::Context;
+use crate::redact::Redactor;
+use crate::witness::Witness;
+
+pub const MAX_BODY_BYTES: usize = 32 << 20;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// Requests wait while this much of their bodies is in memory, or this many are in flight.
+const MAX_BUFFERED_BYTES: usize = 2 * MAX_BODY_BYTES;
+const MAX_IN_FLIGHT: usize = 16;
+
+/// A request that fails costs nothing, so only this pace bounds its entries in the ledger.
+const REQUEST_PACE: Quota = Quota::per_second(count(10)).allow_burst(count(100));
+pub const REFUSAL_BURST: u32 = 20;
+const REFUSAL_PACE: Quota = Quota::per_minute(count(1)).allow_burst(count(REFUSAL_BURST));
+
+const fn count(positive: u32) -> NonZeroU32 {
+    NonZeroU32::MIN.saturating_add(positive - 1)
+}
+
+/// The gateway of one attempt.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
+
+struct Shared {
+    routes: Vec<Route>,
+    client: reqwest::Client,
+    redactor: Redactor,
+    witness: Witness<ModelFact>,
+    budget: Budget,
+    health: Health,
+    slots: Arc<Semaphore>,
+    buffer: Semaphore,
+    requests: DefaultDirectRateLimiter,
+    refusals: DefaultDirectRateLimiter,
+}
+
+impl Gateway {
+    /// `allowance` is what is left. `client` must follow no redirect, and `redactor` must know every
+    /// route's key.
+    pub fn new(
+        routes: Vec<Route>,
+        allowance: Allowance,
+        client: reqwest::Client,
+        redactor: Redactor,
+        witness: Witness<ModelFact>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            routes,
+            client,
+            redactor,
+            witness,
+            budget: Budget::new(allowance),
+            health: Health::default(),
+            slots: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            buffer: Semaphore::new(MAX_BUFFERED_BYTES),
+            requests: RateLimiter::direct(REQUEST_PACE),
+            refusals: RateLimiter::direct(REFUSAL_PACE),
+        }))
+    }
+
+    /// Serves one HTTP/1 connection from the jail. Dropping the future stops its work and still charges.
+    pub async fn serve(&self, io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let shared = Arc::clone(&self.0);
+        let service = service_fn(move |request| {
+            let shared = Arc::clone(&shared);
+            async move { Ok::<_, Infallible>(shared.answer(request).await) }
+        });
+        let mut server = http1::Builder::new();
+        if let Err(cause) =
+            server.max_buf_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(io), service).await
+        {
+            tracing::debug!("a connection to the model gateway ended: {cause}");
+        }
+    }
+
+    /// Resolves when the mission can't go on: its key is refused, its budget is spent, or its provider
+    /// keeps failing.
+    pub async fn fatal(&self) -> Error {
+        self.0.health.failure.wait().await.clone()
+    }
+
+    /// What [`Self::fatal`] would give now.
+    pub fn failure(&self) -> Option<Error> {
+        self.0.health.failure.get().cloned()
+    }
+}
+
+impl Shared {
+    async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+        match self.forward(request).await {
+            Ok(response) => response,
+            Err(refusal) => self.note(refusal).await.response(),
+        }
+    }
+
+    /// Puts a refusal on the record, unless there have been too many of late.
+    async fn note(&self, refusal: Refusal) -> Refusal {
+        let refusal = refusal.redacted(&self.redactor);
+        if self.refusals.check().is_ok()
+            && let Err(error) =
+                self.witness.record(ModelFact::Refused { reason: refusal.reason.clone() }).await
+        {
+            self.health.fail(error);
+        }
+        refusal
+    }
+
+    async fn forward(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
+        let fail = |error| self.health.fail(error);
+        let (head, body) = request.into_parts();
+        let slot = Arc::clone(&self.slots).acquire_owned().await.context("queue a request").map_err(fail)?;
+        // The body is read before any refusal: a client that is still writing would miss the answer.
+        let (body, _room) = self.read(body).await?;
+        if self.routes.is_empty() {
+            return Err(Refusal::forbidden(
+                "this mission has no model: give it one with --model PROVIDER/NAME",
+            ));
+        }
+        let target = Target::of(&head)?;
+        let endpoint = target.endpoint;
+        self.requests.until_ready().await;
+        let mut vetted = vet(endpoint.format, target.model.as_deref(), &body)?;
+        drop(body);
+        let route = self.route(endpoint.api(), target.model.as_deref().or(vetted.model.as_deref()))?;
+        if let Some(kind) = vetted.removed_tool.take() {
+            self.note(Refusal::forbidden(format!("removed the tool `{kind}`, which the provider would run")))
+                .await;
+        }
+        if let Some(error) = self.health.failure.get() {
+            return Err(Refusal::fatal(error));
+        }
+
+        let headers = target.headers(&route.provider).map_err(fail)?;
+        let charge =
+            Charge::open(route, endpoint, &vetted, &self.budget, &self.witness, slot).await.map_err(fail)?;
+        let url = target.url(&route.provider, &route.model.name);
+        let request = self.client.post(url).headers(headers).body(Bytes::from(vetted.body));
+        // From here on, the record has the request and its answer, so a fault is not noted again.
+        let answer = self.exchange(route, endpoint, request, charge).await;
+        Ok(answer.unwrap_or_else(|fault| fault.redacted(&self.redactor).response()))
+    }
+
+    /// Takes room for the whole body first, so that requests can't each hold a part and wait forever.
+    async fn read(&self, mut body: Incoming) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let too_large = || Refusal::too_large(format!("the body is over {} MiB", MAX_BODY_BYTES >> 20));
+        let most = body.size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
+        if most > MAX_BODY_BYTES as u64 {
+            return Err(too_large());
+        }
+        let room = self.buffer.acquire_many(most as u32).await.context("make room for a request");
+        let mut room = room.map_err(|error| self.health.fail(error))?;
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| Refusal::invalid("the body was cut short"))?;
+            let data = frame.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > room.num_permits() {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        drop(room.split(room.num_permits() - bytes.len()));
+        Ok((bytes, room))
+    }
+
+    fn route(&self, api: Api, name: Option<&str>) -> Result<&Route, Refusal> {
+        let name = name.ok_or_else(|| Refusal::invalid("the request names no model"))?;
+        self.routes.iter().find(|route| route.provider.api == api && route.model.name == name).ok_or_else(
+            || {
+                let describe =
+                    |route: &Route| format!("`{}` on the {} API", route.model.name, route.provider.api);
+                let allowed = self.routes.iter().map(describe).collect::<Vec<_>>().join(", ");
+                Refusal::forbidden(format!(
+                    "the mission's --model is {allowed}, not `{name}` on the {api} API"
+                ))
+            },
+        )
+    }
+
+    async fn exchange(
+        &self,
+        route: &Route,
+        endpoint: &Endpoint,
+        request: reqwest::RequestBuilder,
+        mut charge: Charge,
+    ) -> Result<Response<Body>, Refusal> {
+        charge.billable = !endpoint.free;
+        let mut upstream = match request.send().await {
+            Ok(upstream) => upstream,
+            Err(cause) => {
+                charge.status = StatusCode::BAD_GATEWAY.as_u16();
+                charge.billable &= !cause.is_connect();
+                return Err(self.health.unreachable(route, &self.redactor.text(&root_cause(cause))));
+            }
+        };
+        let status = upstream.status();
+        charge.status = status.as_u16();
+        charge.billable &= status.is_success();
+        if status.is_redirection() {
+            return Err(self
+                .health
+                .unreachable(route, "it answered with a redirect, which a key never follows"));
+        }
+        if upstream.headers().get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+            return Err(self.health.unreachable(route, "it compressed its reply, though asked not to"));
+        }
+        if status.is_success() {
+            self.health.answered();
+            return Ok(reply::pass(upstream, endpoint.format, charge, &self.redactor));
+        }
+        let body = reply::read_error(&mut upstream, &self.redactor).await;
+        charge.settle().await.map_err(|error| self.health.fail(error))?;
+        self.health.check_key(route, status, &body)?;
+        // Many servers have no endpoint for counting, and agents do without it.
+        if !endpoint.free {
+            self.health.declined(route, status, &body);
+        }
+        Ok(reply::pass_error(&upstream, body, &self.redactor))
+    }
+}
+
+/// The innermost error, without the URL, whose query may be private.
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,98 @@
+//! Rebuilds a request's body from what may pass, so that it asks for inference and nothing else.
+//!
+//! The provider gets this module's serialization, never the bee's bytes, so the two can't read one
+//! body in two ways.
+
+mod content;
+mod fields;
+
+use serde_json::{Map, Value, json};
+
+use super::meter::Format;
+use super::refusal::Refusal;
+
+/// Parsed JSON takes up to a few hundred bytes for each bracket, comma or colon.
+pub const MAX_PUNCTUATION: usize = 400_000;
+
+type Object = Map<String, Value>;
+
+pub struct Vetted {
+    pub body: Vec<u8>,
+    /// The model that the body names. Gemini's names none.
+    pub model: Option<String>,
+    /// The request's own limit on its output.
+    pub max_output: Option<u64>,
+    /// The kind of the first tool that was taken out.
+    pub removed_tool: Option<String>,
+}
+
+/// `path_model` is the model that the request's path names.
+pub fn vet(format: Format, path_model: Option<&str>, body: &[u8]) -> Result<Vetted, Refusal> {
+    if punctuation(body) > MAX_PUNCTUATION {
+        return Err(Refusal::too_large(format!(
+            "the body has over {MAX_PUNCTUATION} brackets and separators"
+        )));
+    }
+    let Ok(Value::Object(mut request)) = serde_json::from_slice(body) else {
+        return Err(Refusal::invalid("the body is not an uncompressed JSON object, at most 127 deep"));
+    };
+    fields::keep_known(format, &mut request)?;
+    let model = request.remove("model");
+    let removed_tool = content::vet(format, &mut request)?;
+    if request.get("tools").and_then(Value::as_array).is_some_and(Vec::is_empty) {
+        request.retain(|key, _| !matches!(&*plain(key), "tools" | "toolchoice" | "toolconfig"));
+    }
+
+    let model = model.as_ref().and_then(Value::as_str).map(str::to_owned);
+    request.extend(model.iter().map(|model| ("model".to_owned(), json!(model))));
+    match format {
+        Format::ChatCompletions if request.get("stream").is_some_and(|stream| *stream == true) => {
+            request.insert("stream_options".into(), json!({ "include_usage": true }));
+        }
+        // Nothing stored could be fetched again through the gateway.
+        Format::Responses => drop(request.insert("store".into(), json!(false))),
+        Format::Gemini => {
+            for inner in request.iter_mut().filter_map(fields::counted_request) {
+                inner.insert("model".into(), json!(format!("models/{}", path_model.unwrap_or_default())));
+            }
+        }
+        Format::Messages | Format::ChatCompletions => {}
+    }
+
+    let limits = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+    // To some servers, zero or a negative number means no limit.
+    let stated =
+        limits.iter().filter_map(|key| request.get(*key)).map(|limit| limit.as_u64().filter(|n| *n > 0));
+    let max_output = stated.collect::<Option<Vec<_>>>().and_then(|limits| limits.into_iter().max());
+    Ok(Vetted { body: Value::Object(request).to_string().into_bytes(), model, max_output, removed_tool })
+}
+
+/// A key without case or underscores: Gemini takes `fileData` and `file_data` alike.
+fn plain(key: &str) -> String {
+    key.chars().filter(|c| *c != '_').map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Whether a field asks for anything.
+fn is_set(value: &Value) -> bool {
+    !value.is_null() && *value != false && !value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn way_out(what: &str) -> Refusal {
+    Refusal::forbidden(format!(
+        "`{what}` would have the provider fetch, run or look up something for the bee"
+    ))
+}
+
+fn punctuation(json: &[u8]) -> usize {
+    let (mut count, mut in_string, mut escaped) = (0, false, false);
+    for byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' | b',' | b':' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
