@@ -1,1 +1,123 @@
-//! runner
+//! Runners: how each coding agent is found, started against the gateway, and understood.
+
+mod choose;
+mod claude;
+mod codex;
+mod command;
+mod gemini;
+mod locate;
+mod opencode;
+
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+pub use self::choose::{Choice, choose};
+pub use self::locate::{Installed, locate};
+use crate::model::{Api, ModelId};
+use crate::untrusted::Untrusted;
+use crate::{Error, Result};
+
+/// In the order in which they are tried when no runner is named.
+const RUNNERS: &[&dyn Runner] =
+    &[&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::OpenCode, &command::Command];
+
+pub trait Runner: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// What to find on the caller's `PATH`. `None` if the operator gives the program.
+    fn program(&self) -> Option<&'static str>;
+
+    /// How to install it.
+    fn install(&self) -> &'static str;
+
+    /// The APIs that it speaks, the preferred one first.
+    fn apis(&self) -> &'static [Api];
+
+    /// The model to use at that API's built-in provider.
+    fn default_model(&self, api: Api) -> Option<&'static str>;
+
+    /// `program` is the absolute program in the jail, or the operator's command. The prompt always goes
+    /// on standard input.
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch;
+
+    /// Understands one line of standard output.
+    fn read(&self, line: &[u8]) -> Option<Said>;
+
+    /// Whether a run without [`Said::Finished`] has failed, even if it exits with 0.
+    fn reports_outcome(&self) -> bool;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    /// Each file's path, relative to the jail's home, and its text.
+    pub home_files: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Said {
+    /// A tool call, such as `Bash: cargo test`.
+    Action(Untrusted),
+    /// The agent's words. The last are its summary.
+    Text(Untrusted),
+    /// The agent is done, perhaps with final words.
+    Finished(Option<Untrusted>),
+    Failed(Untrusted),
+}
+
+pub fn all() -> &'static [&'static dyn Runner] {
+    RUNNERS
+}
+
+pub fn named(name: &str) -> Result<&'static dyn Runner> {
+    RUNNERS.iter().copied().find(|runner| runner.name() == name).ok_or_else(|| {
+        let known = RUNNERS.iter().map(|runner| runner.name()).collect::<Vec<_>>().join(", ");
+        Error::usage(format!("there is no runner `{}`", Untrusted::new(name).line(80)))
+            .hint(format!("use one of {known}"))
+    })
+}
+
+impl Launch {
+    fn of(program: &[String]) -> Self {
+        Self { argv: program.to_vec(), ..Self::default() }
+    }
+
+    fn args<'a>(mut self, args: impl IntoIterator<Item = &'a str>) -> Self {
+        self.argv.extend(args.into_iter().map(str::to_owned));
+        self
+    }
+
+    fn env<'a>(mut self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        self.env.extend(pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self
+    }
+
+    fn home_file(mut self, path: &str, text: String) -> Self {
+        self.home_files.push((path.to_owned(), text));
+        self
+    }
+}
+
+impl Said {
+    /// A call of `tool`, described by the most telling of its arguments.
+    fn action(tool: &Value, arguments: &Value) -> Option<Self> {
+        let telling = ["command", "file_path", "filePath", "pattern", "path", "dir_path", "description"];
+        let tool = tool.as_str()?;
+        Some(Self::Action(match telling.iter().find_map(|key| arguments[key].as_str()) {
+            Some(detail) => Untrusted::new(format!("{tool}: {detail}")),
+            None => Untrusted::new(tool),
+        }))
+    }
+
+    /// A failure, in the first of `reasons` that has words.
+    fn failed<const N: usize>(reasons: [&Value; N]) -> Self {
+        Self::Failed(reasons.into_iter().find_map(words).unwrap_or_else(|| Untrusted::new("no reason given")))
+    }
+}
+
+fn words(value: &Value) -> Option<Untrusted> {
+    value.as_str().filter(|text| !text.trim().is_empty()).map(Untrusted::new)
+}

@@ -1,0 +1,143 @@
+//! Picks a mission's runner and model from the flags, the `PATH` and the keys at hand.
+
+use std::path::PathBuf;
+
+use super::command::Command;
+use super::{Runner, all, locate, named};
+use crate::error::Kind;
+use crate::model::{Api, ModelId, Providers};
+use crate::{Error, Result};
+
+pub struct Choice {
+    pub runner: &'static dyn Runner,
+    /// `None` for a command that was given no model.
+    pub model: Option<ModelId>,
+}
+
+/// With no `runner`, takes the first agent that is installed and has a model to call.
+pub fn choose(
+    runner: Option<&str>,
+    model: Option<&str>,
+    has_command: bool,
+    path: &[PathBuf],
+    providers: &Providers,
+) -> Result<Choice> {
+    let runner = match runner {
+        Some(name) => named(name)?,
+        None if has_command => &Command,
+        None => return first_usable(model, path, providers),
+    };
+    let name = runner.name();
+    match (runner.program(), has_command) {
+        (Some(_), true) => {
+            return Err(Error::usage(format!("the runner `{name}` takes no command"))
+                .hint("leave out either --runner or the command after --"));
+        }
+        (None, false) => {
+            return Err(Error::usage(format!("the runner `{name}` needs a command")).hint(runner.install()));
+        }
+        (Some(program), false) if locate(runner, path).is_none() => {
+            return Err(Error::usage(format!(
+                "the runner `{name}` is not installed: `{program}` is not on PATH"
+            ))
+            .hint(runner.install()));
+        }
+        _ => {}
+    }
+    let model = match model {
+        Some(text) => Some(named_model(text, runner.apis(), providers)?),
+        None if has_command => None,
+        None => Some(default_model(runner, providers)?),
+    };
+    if let Some(model) = &model {
+        let api = providers.get(&model.provider)?.api;
+        if !runner.apis().contains(&api) {
+            let able = listed(agents().filter(|agent| agent.apis().contains(&api)).map(|agent| agent.name()));
+            return Err(Error::usage(format!("the runner `{name}` does not speak the {api} API of {model}"))
+                .hint(format!("choose another model, or use --runner {able}")));
+        }
+    }
+    Ok(Choice { runner, model })
+}
+
+fn agents() -> impl Iterator<Item = &'static dyn Runner> {
+    all().iter().copied().filter(|runner| runner.program().is_some())
+}
+
+fn first_usable(model: Option<&str>, path: &[PathBuf], providers: &Providers) -> Result<Choice> {
+    let model = model.map(|text| named_model(text, &Api::ALL, providers)).transpose()?;
+    let api =
+        model.as_ref().map(|model| providers.get(&model.provider)).transpose()?.map(|provider| provider.api);
+    let able = || agents().filter(|agent| api.is_none_or(|api| agent.apis().contains(&api)));
+    let mut faults = Vec::new();
+    for runner in able().filter(|agent| locate(*agent, path).is_some()) {
+        match model.clone().map_or_else(|| default_model(runner, providers), Ok) {
+            Ok(model) => return Ok(Choice { runner, model: Some(model) }),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    Err(most_telling(faults).unwrap_or_else(|| {
+        let speaking = api.map(|api| format!(" that speaks the {api} API")).unwrap_or_default();
+        let installs = listed(able().map(|agent| format!("`{}`", agent.install())));
+        Error::usage(format!("no coding agent{speaking} is on PATH"))
+            .hint(format!("install one with {installs}, or name a program after --"))
+    }))
+}
+
+/// `text` is `PROVIDER/NAME`, or a bare name that only one provider of `apis` could mean.
+fn named_model(text: &str, apis: &[Api], providers: &Providers) -> Result<ModelId> {
+    if text.contains('/') {
+        return text.parse();
+    }
+    let families = [("claude-", Api::Anthropic), ("gpt-", Api::OpenAi), ("gemini-", Api::Gemini)];
+    let maker = families.iter().find(|(family, _)| text.starts_with(family)).map(|(_, api)| api.name());
+    let usable = usable(apis, providers);
+    let provider = match (maker, &usable[..]) {
+        (Some(maker), _) if usable.iter().any(|name| name == maker) => maker,
+        // A server of the operator's own may offer any maker's models.
+        (Some(_), [only]) if Api::ALL.iter().all(|api| api.name() != only) => only,
+        (Some(maker), _) => maker,
+        (None, [only]) => only,
+        (None, _) => {
+            let known = providers.all().into_iter().filter(|(_, api, _)| apis.contains(api));
+            let text = crate::terminal::inert_line(text, 80);
+            return Err(Error::usage(format!("the model `{text}` names no provider"))
+                .hint(format!("write {}", listed(known.map(|(name, ..)| format!("{name}/{text}"))))));
+        }
+    };
+    format!("{provider}/{text}").parse()
+}
+
+fn default_model(runner: &dyn Runner, providers: &Providers) -> Result<ModelId> {
+    let mut faults = Vec::new();
+    for api in runner.apis() {
+        match (providers.get(api.name()), runner.default_model(*api)) {
+            (Ok(provider), Some(name)) if provider.api == *api => {
+                return Ok(ModelId { provider: provider.name, name: name.to_owned() });
+            }
+            (provider, _) => faults.extend(provider.err()),
+        }
+    }
+    // Skep can't know which models a configured provider has.
+    let configured = usable(runner.apis(), providers).into_iter().next();
+    match (most_telling(faults), configured) {
+        (Some(fault), None) => Err(fault),
+        (Some(fault), _) if fault.kind != Kind::MissingSecret => Err(fault),
+        (_, provider) => Err(Error::usage(format!("the runner `{}` needs a model", runner.name()))
+            .hint(format!("name one with --model {}/NAME", provider.as_deref().unwrap_or("PROVIDER")))),
+    }
+}
+
+fn usable(apis: &[Api], providers: &Providers) -> Vec<String> {
+    let all = providers.all().into_iter();
+    all.filter(|(_, api, provider)| apis.contains(api) && provider.is_ok()).map(|(name, ..)| name).collect()
+}
+
+/// A wrong setting tells more than a key that was never set.
+fn most_telling(faults: Vec<Error>) -> Option<Error> {
+    faults.into_iter().min_by_key(|fault| fault.kind == Kind::MissingSecret)
+}
+
+fn listed(choices: impl Iterator<Item = impl Into<String>>) -> String {
+    choices.map(Into::into).collect::<Vec<String>>().join(" or ")
+}

@@ -1,0 +1,78 @@
+//! Claude Code.
+
+use serde_json::Value;
+
+use super::{Launch, Runner, Said, words};
+use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+
+/// Each of these would otherwise bring in a model of its own.
+const MODEL_VARIABLES: [&str; 7] = [
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_DEFAULT_FABLE_MODEL",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+];
+
+pub struct Claude;
+
+impl Runner for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        Some("claude")
+    }
+
+    fn install(&self) -> &'static str {
+        "npm install -g @anthropic-ai/claude-code"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        &[Api::Anthropic]
+    }
+
+    fn default_model(&self, api: Api) -> Option<&'static str> {
+        (api == Api::Anthropic).then_some("claude-sonnet-5-5")
+    }
+
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+        let launch = Launch::of(program)
+            .args(["--print", "--output-format", "stream-json", "--verbose"])
+            // The jail is the boundary, and nobody is there to answer a question.
+            .args(["--dangerously-skip-permissions", "--disallowedTools", "WebSearch,WebFetch"])
+            .env([
+                ("ANTHROPIC_BASE_URL", &*Api::Anthropic.jail_url()),
+                ("ANTHROPIC_API_KEY", PLACEHOLDER_KEY),
+                ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+                ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
+                // Tool search runs at the provider.
+                ("ENABLE_TOOL_SEARCH", "false"),
+            ]);
+        let Some((model, _)) = model else { return launch };
+        launch.args(["--model", &model.name]).env(MODEL_VARIABLES.map(|name| (name, &*model.name)))
+    }
+
+    fn read(&self, line: &[u8]) -> Option<Said> {
+        let event: Value = serde_json::from_slice(line).ok()?;
+        match event["type"].as_str()? {
+            "assistant" => {
+                let blocks = event["message"]["content"].as_array()?;
+                match blocks.iter().find(|block| block["type"] == "tool_use") {
+                    Some(call) => Said::action(&call["name"], &call["input"]),
+                    None => blocks.iter().rev().find_map(|block| words(&block["text"])).map(Said::Text),
+                }
+            }
+            "result" if event["is_error"] == false => Some(Said::Finished(words(&event["result"]))),
+            "result" => Some(Said::failed([&event["result"], &event["errors"][0], &event["subtype"]])),
+            _ => None,
+        }
+    }
+
+    fn reports_outcome(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,61 @@
+//! OpenAI's Codex CLI.
+
+use serde_json::{Value, json};
+
+use super::{Launch, Runner, Said, words};
+use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+
+pub struct Codex;
+
+impl Runner for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        Some("codex")
+    }
+
+    fn install(&self) -> &'static str {
+        "npm install -g @openai/codex"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        &[Api::OpenAi]
+    }
+
+    fn default_model(&self, api: Api) -> Option<&'static str> {
+        (api == Api::OpenAi).then_some("gpt-6.2-sol")
+    }
+
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+        // Codex ignores OPENAI_BASE_URL, so the gateway is a provider in its configuration.
+        let config = format!("{}base_url = \"{}\"\n", include_str!("codex.toml"), Api::OpenAi.jail_url());
+        Launch::of(program)
+            // The jail is the boundary, and Codex's own sandbox can't start inside it.
+            .args(["exec", "--json", "--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check"])
+            .args(model.into_iter().flat_map(|(model, _)| ["--model", &model.name]))
+            .args(["-"])
+            .env([("OPENAI_API_KEY", PLACEHOLDER_KEY)])
+            .home_file(".codex/config.toml", config)
+    }
+
+    fn read(&self, line: &[u8]) -> Option<Said> {
+        let event: Value = serde_json::from_slice(line).ok()?;
+        let item = &event["item"];
+        match (event["type"].as_str()?, item["type"].as_str()) {
+            ("item.started", Some("command_execution")) => Said::action(&json!("Shell"), item),
+            ("item.started", Some("mcp_tool_call")) => Said::action(&item["tool"], &item["arguments"]),
+            ("item.completed", Some("file_change")) => Said::action(&json!("Edit"), &item["changes"][0]),
+            ("item.completed", Some("agent_message")) => words(&item["text"]).map(Said::Text),
+            ("turn.completed", _) => Some(Said::Finished(None)),
+            // A plain `error` event may be only the notice of a retry.
+            ("turn.failed", _) => Some(Said::failed([&event["error"]["message"]])),
+            _ => None,
+        }
+    }
+
+    fn reports_outcome(&self) -> bool {
+        true
+    }
+}

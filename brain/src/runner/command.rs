@@ -1,0 +1,41 @@
+//! Any program that the operator names after `--`.
+
+use super::{Launch, Runner, Said};
+use crate::model::{Api, ModelId, jail_variables};
+
+pub struct Command;
+
+impl Runner for Command {
+    fn name(&self) -> &'static str {
+        "command"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn install(&self) -> &'static str {
+        "name the program after --"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        &Api::ALL
+    }
+
+    fn default_model(&self, _: Api) -> Option<&'static str> {
+        None
+    }
+
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+        Launch { env: jail_variables(), ..Launch::of(program) }
+            .env(model.map(|(model, _)| ("SKEP_MODEL", &*model.name)))
+    }
+
+    fn read(&self, _: &[u8]) -> Option<Said> {
+        None
+    }
+
+    fn reports_outcome(&self) -> bool {
+        false
+    }
+}

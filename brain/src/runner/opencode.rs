@@ -1,0 +1,84 @@
+//! OpenCode, which speaks all three APIs.
+
+use serde_json::{Value, json};
+
+use super::claude::Claude;
+use super::codex::Codex;
+use super::gemini::Gemini;
+use super::{Launch, Runner, Said, words};
+use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+
+pub struct OpenCode;
+
+impl Runner for OpenCode {
+    fn name(&self) -> &'static str {
+        "opencode"
+    }
+
+    fn program(&self) -> Option<&'static str> {
+        Some("opencode")
+    }
+
+    fn install(&self) -> &'static str {
+        "npm install -g opencode-ai"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        &[Api::Anthropic, Api::OpenAi, Api::Gemini]
+    }
+
+    fn default_model(&self, api: Api) -> Option<&'static str> {
+        [&Claude as &dyn Runner, &Codex, &Gemini].iter().find_map(|makers| makers.default_model(api))
+    }
+
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+        let launch = Launch::of(program)
+            // Given a title, it does not ask the model for one.
+            .args(["run", "--format", "json", "--title", "Skep"])
+            .env([
+                ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+                ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
+                ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
+                ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+            ]);
+        let Some((model, api)) = model else { return launch };
+        let (package, version) = match api {
+            Api::Anthropic => ("@ai-sdk/anthropic", "/v1"),
+            // OpenAI's own models want Responses. Other servers are surer to have Chat Completions.
+            Api::OpenAi if model.provider == api.name() => ("@ai-sdk/openai", ""),
+            Api::OpenAi => ("@ai-sdk/openai-compatible", ""),
+            Api::Gemini => ("@ai-sdk/google", "/v1beta"),
+        };
+        let id = format!("skep/{}", model.name);
+        let config = json!({
+            "provider": { "skep": {
+                "npm": package,
+                "options": { "baseURL": api.jail_url() + version, "apiKey": PLACEHOLDER_KEY },
+                "models": { &model.name: {} },
+            } },
+            "enabled_providers": ["skep"],
+            "model": id,
+            "small_model": id,
+            "permission": { "*": "allow", "webfetch": "deny", "websearch": "deny" },
+            "share": "disabled",
+            "snapshot": false,
+        });
+        launch.args(["--model", &id]).env([("OPENCODE_CONFIG_CONTENT", &*config.to_string())])
+    }
+
+    fn read(&self, line: &[u8]) -> Option<Said> {
+        let event: Value = serde_json::from_slice(line).ok()?;
+        let part = &event["part"];
+        match event["type"].as_str()? {
+            "tool_use" => Said::action(&part["tool"], &part["state"]["input"]),
+            "text" => words(&part["text"]).map(Said::Text),
+            "step_finish" if part["reason"] == "stop" => Some(Said::Finished(None)),
+            "error" => Some(Said::failed([&event["error"]["data"]["message"], &event["error"]["name"]])),
+            _ => None,
+        }
+    }
+
+    fn reports_outcome(&self) -> bool {
+        true
+    }
+}
