@@ -45,6 +45,9 @@ const fn count(positive: u32) -> NonZeroU32 {
     NonZeroU32::MIN.saturating_add(positive - 1)
 }
 
+/// What came of a request that left. A fault here is already on the record, as its answer.
+type Exchanged = Result<Response<Body>, Refusal>;
+
 /// The gateway of one attempt.
 #[derive(Clone)]
 pub struct Gateway(Arc<Shared>);
@@ -115,10 +118,13 @@ impl Gateway {
 
 impl Shared {
     async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        match self.forward(request).await {
-            Ok(response) => response,
-            Err(refusal) => self.note(refusal).await.response(),
-        }
+        let gemini = request.uri().path().starts_with("/gemini/");
+        let refusal = match self.forward(request).await {
+            Ok(Ok(response)) => return response,
+            Ok(Err(fault)) => fault.redacted(&self.redactor),
+            Err(refusal) => self.note(refusal).await,
+        };
+        if gemini { refusal.for_gemini() } else { refusal }.response()
     }
 
     /// Puts a refusal on the record, unless there have been too many of late.
@@ -133,7 +139,8 @@ impl Shared {
         refusal
     }
 
-    async fn forward(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
+    /// Fails if the request does not leave.
+    async fn forward(&self, request: Request<Incoming>) -> Result<Exchanged, Refusal> {
         let fail = |error| self.health.fail(error);
         let (head, body) = request.into_parts();
         let slot = Arc::clone(&self.slots).acquire_owned().await.context("queue a request").map_err(fail)?;
@@ -163,9 +170,7 @@ impl Shared {
             Charge::open(route, endpoint, &vetted, &self.budget, &self.witness, slot).await.map_err(fail)?;
         let url = target.url(&route.provider, &route.model.name);
         let request = self.client.post(url).headers(headers).body(Bytes::from(vetted.body));
-        // From here on, the record has the request and its answer, so a fault is not noted again.
-        let answer = self.exchange(route, endpoint, request, charge).await;
-        Ok(answer.unwrap_or_else(|fault| fault.redacted(&self.redactor).response()))
+        Ok(self.exchange(route, endpoint, request, charge).await)
     }
 
     /// Takes room for the whole body first, so that requests can't each hold a part and wait forever.
@@ -210,7 +215,7 @@ impl Shared {
         endpoint: &Endpoint,
         request: reqwest::RequestBuilder,
         mut charge: Charge,
-    ) -> Result<Response<Body>, Refusal> {
+    ) -> Exchanged {
         charge.billable = !endpoint.free;
         let mut upstream = match request.send().await {
             Ok(upstream) => upstream,

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::reply::Body;
 use crate::Error;
+use crate::redact::Redactor;
 use crate::untrusted::Untrusted;
 
 const MAX_REASON_CHARS: usize = 400;
@@ -48,15 +49,25 @@ impl Refusal {
 
     /// Redacts the reason, then shortens it: the other order could leave half a secret.
     #[must_use]
-    pub fn redacted(self, redactor: &crate::redact::Redactor) -> Self {
+    pub fn redacted(self, redactor: &Redactor) -> Self {
         let reason = Untrusted::new(redactor.text(self.reason.raw())).line(MAX_REASON_CHARS);
         Self::new(self.status, self.kind, reason)
+    }
+
+    /// Gemini's clients retry every 429.
+    #[must_use]
+    pub fn for_gemini(mut self) -> Self {
+        if self.status == StatusCode::TOO_MANY_REQUESTS {
+            self.status = StatusCode::FORBIDDEN;
+        }
+        self
     }
 
     /// The clients of all three APIs read this shape.
     pub fn response(&self) -> Response<Body> {
         let message = format!("Skep: {}", self.reason.raw());
-        let body = json!({ "type": "error", "error": { "type": self.kind, "message": message } });
+        let body =
+            json!({ "type": "error", "error": { "type": self.kind, "code": self.kind, "message": message } });
         let mut response =
             Response::new(Full::from(body.to_string()).map_err(|never| match never {}).boxed_unsync());
         *response.status_mut() = self.status;

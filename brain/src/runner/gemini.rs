@@ -2,8 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Launch, Runner, Said, words};
+use super::{Launch, Runner, Said};
 use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::untrusted::Untrusted;
+
+/// Both tools run at the provider.
+const POLICY: &str = r#"[[rule]]
+toolName = ["google_web_search", "web_fetch"]
+decision = "deny"
+priority = 999
+"#;
 
 pub struct Gemini;
 
@@ -33,31 +41,43 @@ impl Runner for Gemini {
             "security": { "auth": { "selectedType": "gemini-api-key" } },
             "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
             "privacy": { "usageStatisticsEnabled": false },
-            "tools": { "exclude": ["google_web_search", "web_fetch"] },
         });
         if let Some((model, _)) = model {
-            // Summaries, loop detection and subagents each have a model of their own. Between them,
-            // these match every call.
-            let matches = [json!({ "overrideScope": "core" }), json!({ "model": "base" })];
-            let pins = matches.map(|calls| json!({ "match": calls, "modelConfig": { "model": model.name } }));
-            settings["modelConfigs"] = json!({ "customOverrides": pins });
+            // Summaries, loop detection and subagents each have a model of their own.
+            let scopes = ["core", "cli_help", "codebase_investigator", "generalist"];
+            let calls = scopes.map(|scope| json!({ "overrideScope": scope })).into_iter();
+            let calls = calls.chain([json!({ "model": "base" })]);
+            let pins = calls.map(|calls| json!({ "match": calls, "modelConfig": { "model": model.name } }));
+            // Without a resolution of its own, an older Flash model is swapped for the newest.
+            settings["experimental"] = json!({ "dynamicModelConfiguration": true });
+            settings["modelConfigs"] = json!({
+                "customOverrides": pins.collect::<Value>(),
+                "modelIdResolutions": { &model.name: { "default": model.name, "contexts": [] } },
+            });
         }
         Launch::of(program)
             .args(["--yolo", "--skip-trust", "--output-format", "stream-json"])
             .args(model.into_iter().flat_map(|(model, _)| ["--model", &model.name]))
             .env([("GOOGLE_GEMINI_BASE_URL", &*Api::Gemini.jail_url()), ("GEMINI_API_KEY", PLACEHOLDER_KEY)])
             .home_file(".gemini/settings.json", settings.to_string())
+            .home_file(".gemini/policies/skep.toml", POLICY.to_owned())
     }
 
     fn read(&self, line: &[u8]) -> Option<Said> {
         let event: Value = serde_json::from_slice(line).ok()?;
         match event["type"].as_str()? {
             "tool_use" => Said::action(&event["tool_name"], &event["parameters"]),
-            "message" if event["role"] == "assistant" => words(&event["content"]).map(Said::Text),
+            "message" if event["role"] == "assistant" => {
+                Some(Said::Text(Untrusted::new(event["content"].as_str()?)))
+            }
             "result" if event["status"] == "success" => Some(Said::Finished(None)),
             "result" => Some(Said::failed([&event["error"]["message"]])),
             _ => None,
         }
+    }
+
+    fn speaks_in_pieces(&self) -> bool {
+        true
     }
 
     fn reports_outcome(&self) -> bool {

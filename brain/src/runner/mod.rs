@@ -47,6 +47,11 @@ pub trait Runner: Send + Sync {
 
     /// Whether a run without [`Said::Finished`] has failed, even if it exits with 0.
     fn reports_outcome(&self) -> bool;
+
+    /// Whether each [`Said::Text`] is a piece of a message, to be joined to the one just before it.
+    fn speaks_in_pieces(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
