@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use http::header::CONTENT_ENCODING;
-use http::{Request, Response, StatusCode};
+use http::header::{CONTENT_ENCODING, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
@@ -118,13 +118,14 @@ impl Gateway {
 
 impl Shared {
     async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        let gemini = request.uri().path().starts_with("/gemini/");
+        let agent = request.headers().get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default();
+        let retries_429 = agent.starts_with(b"opencode/") || request.uri().path().starts_with("/gemini/");
         let refusal = match self.forward(request).await {
             Ok(Ok(response)) => return response,
             Ok(Err(fault)) => fault.redacted(&self.redactor),
             Err(refusal) => self.note(refusal).await,
         };
-        if gemini { refusal.for_gemini() } else { refusal }.response()
+        if retries_429 { refusal.without_429() } else { refusal }.response()
     }
 
     /// Puts a refusal on the record, unless there have been too many of late.

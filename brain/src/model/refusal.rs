@@ -42,7 +42,7 @@ impl Refusal {
         Self::new(StatusCode::BAD_GATEWAY, "api_error", reason)
     }
 
-    /// For a mission that can't go on. Agents take this status and kind as final.
+    /// For a mission that can't go on. Claude Code and Codex take this status and kind as final.
     pub fn fatal(error: &Error) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "insufficient_quota", &error.message)
     }
@@ -54,9 +54,9 @@ impl Refusal {
         Self::new(self.status, self.kind, reason)
     }
 
-    /// Gemini's clients retry every 429.
+    /// For a client that would retry any 429.
     #[must_use]
-    pub fn for_gemini(mut self) -> Self {
+    pub fn without_429(mut self) -> Self {
         if self.status == StatusCode::TOO_MANY_REQUESTS {
             self.status = StatusCode::FORBIDDEN;
         }

@@ -48,12 +48,7 @@ impl Runner for Gemini {
             let calls = scopes.map(|scope| json!({ "overrideScope": scope })).into_iter();
             let calls = calls.chain([json!({ "model": "base" })]);
             let pins = calls.map(|calls| json!({ "match": calls, "modelConfig": { "model": model.name } }));
-            // Without a resolution of its own, an older Flash model is swapped for the newest.
-            settings["experimental"] = json!({ "dynamicModelConfiguration": true });
-            settings["modelConfigs"] = json!({
-                "customOverrides": pins.collect::<Value>(),
-                "modelIdResolutions": { &model.name: { "default": model.name, "contexts": [] } },
-            });
+            settings["modelConfigs"] = json!({ "customOverrides": pins.collect::<Value>() });
         }
         Launch::of(program)
             .args(["--yolo", "--skip-trust", "--output-format", "stream-json"])

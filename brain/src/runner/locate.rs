@@ -47,12 +47,13 @@ fn read(file: &Path, limit: u64) -> Option<String> {
     Some(text)
 }
 
-/// pnpm puts a shell script on `PATH`, which ends by running `"$basedir/…/program" "$@"`.
+/// pnpm puts a shell script on `PATH`, which ends by running `$basedir/…/program "$@"`. Its versions
+/// quote that path in different ways.
 fn shim_target(shim: &Path) -> Option<PathBuf> {
     let script = read(shim, MAX_SHIM_BYTES).filter(|script| script.starts_with("#!/bin/sh"))?;
-    let line = script.lines().rfind(|line| line.contains("\"$@\"") && line.contains("\"$basedir/"))?;
-    let (relative, _) = line.rsplit_once("\"$basedir/")?.1.split_once('"')?;
-    let target = shim.parent()?.join(relative).canonicalize().ok()?;
+    let line = script.lines().rev().find_map(|line| line.trim_end().strip_suffix("\"$@\""))?;
+    let (_, relative) = line.rsplit_once("$basedir")?.1.split_once('/')?;
+    let target = shim.parent()?.join(relative.trim().trim_matches(['"', '\''])).canonicalize().ok()?;
     (is_program(&target) && target.ancestors().any(is_package)).then_some(target)
 }
 

@@ -1,6 +1,7 @@
 //! OpenCode, which speaks all three APIs.
 
 use serde_json::{Value, json};
+use skep_proto::WORKSPACE;
 
 use super::claude::Claude;
 use super::codex::Codex;
@@ -40,6 +41,8 @@ impl Runner for OpenCode {
                 ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
                 ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
                 ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+                // It would install packages into the repository's `.opencode` folder.
+                ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
             ]);
         let Some((model, api)) = model else { return launch };
         let (package, version) = match api {
@@ -60,6 +63,7 @@ impl Runner for OpenCode {
             "model": id,
             "small_model": id,
             "permission": { "*": "allow", "webfetch": "deny", "websearch": "deny" },
+            "instructions": [format!("{WORKSPACE}/AGENTS.md")],
             "share": "disabled",
             "snapshot": false,
         });

@@ -53,8 +53,11 @@ fn a_request_waits_only_while_those_in_flight_could_use_up_the_budget() {
 #[tokio::test]
 async fn a_spent_budget_is_refused_in_the_way_that_stops_retries() {
     let rig = Rig::with(|plan| plan.allowance.tokens = Some(0)).await;
-    for (path, status) in [(MESSAGES, 429), (CHAT, 429), (GENERATE, 403)] {
-        let response = rig.post(path, &question()).await.unwrap();
+    for (path, agent, status) in
+        [(MESSAGES, "claude-cli/2", 429), (CHAT, "", 429), (CHAT, "opencode/1", 403), (GENERATE, "", 403)]
+    {
+        let request = Request::post(path).header("user-agent", agent).body(question().to_string().into());
+        let response = rig.send(request.unwrap()).await.unwrap();
         assert_eq!(response.status(), status);
         assert_eq!(response.headers()["x-should-retry"], "false");
     }

@@ -42,12 +42,12 @@ fn a_pnpm_shim_leads_to_the_package_and_to_where_node_looks_for_its_dependencies
     host.package("pnpm/linux@1/node_modules/linux", &[]);
     host.link("pnpm/codex@1/node_modules/linux", "pnpm/linux@1/node_modules/linux");
     host.program("pnpm/codex@1/node_modules/codex/codex.js", "");
-    host.program(
-        "pnpm/codex",
-        "#!/bin/sh\nexec node \"$basedir/codex@1/node_modules/codex/codex.js\" \"$@\"\n",
-    );
     let mounts = ["pnpm/codex@1/node_modules/codex", "pnpm/codex@1/node_modules/linux"];
-    assert_found(&host, "pnpm", "pnpm/codex@1/node_modules/codex/codex.js", &mounts);
+    for (open, close) in [("\"$basedir/", '"'), ("\"$basedir_abs\"/'", '\'')] {
+        let run = format!("exec \"$basedir/node\"  {open}codex@1/node_modules/codex/codex.js{close} \"$@\"");
+        host.program("pnpm/codex", &format!("#!/bin/sh\n  {run}\nfi\n"));
+        assert_found(&host, "pnpm", "pnpm/codex@1/node_modules/codex/codex.js", &mounts);
+    }
 }
 
 #[test]
