@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,9 @@ def convert(model: str, out: Path) -> None:
         "q_proj": config["num_attention_heads"],
         "k_proj": config["num_key_value_heads"],
     }
-    tensors = dict(safetensors.deserialize(fetch(model, "model.safetensors")))
+    # safetensors leaves this function without annotations.
+    deserialize: Callable[[bytes], Any] = safetensors.deserialize
+    tensors = dict(deserialize(fetch(model, "model.safetensors")))
     for source in sorted(tensors):
         name = names.get_name(source, try_suffixes=[".weight"])
         if name is None:
@@ -82,7 +85,9 @@ def convert(model: str, out: Path) -> None:
         if heads := rotated.get(source.split(".")[-2]):
             weights = interleave(weights, heads)
         # llama.cpp takes matrices at half precision, but not the norms' vectors.
-        writer.add_tensor(name, weights.astype(np.float16 if weights.ndim > 1 else np.float32))
+        writer.add_tensor(
+            name, weights.astype(np.float16 if weights.ndim > 1 else np.float32)
+        )
 
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
