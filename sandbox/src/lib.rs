@@ -1,1 +1,2 @@
-
+pub mod cgroup;
+pub mod seccomp;
