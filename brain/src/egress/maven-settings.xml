@@ -1,0 +1,18 @@
+<settings>
+  <proxies>
+    <proxy>
+      <id>skep-http</id>
+      <protocol>http</protocol>
+      <host>{host}</host>
+      <port>{port}</port>
+      <nonProxyHosts>{direct}</nonProxyHosts>
+    </proxy>
+    <proxy>
+      <id>skep-https</id>
+      <protocol>https</protocol>
+      <host>{host}</host>
+      <port>{port}</port>
+      <nonProxyHosts>{direct}</nonProxyHosts>
+    </proxy>
+  </proxies>
+</settings>

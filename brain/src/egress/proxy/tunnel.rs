@@ -1,0 +1,64 @@
+//! Carries a granted CONNECT, once the bee's first bytes have passed.
+
+use std::io::Cursor;
+use std::time::Duration;
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+
+use super::greeting::{self, Greeting};
+use super::meter::Outbound;
+use super::{Proxy, forward};
+
+/// How long a side is still read after the other has stopped listening.
+const LINGER: Duration = Duration::from_secs(5);
+
+pub(super) struct Tunnel {
+    pub bee: OnUpgrade,
+    pub outbound: Outbound,
+}
+
+impl Tunnel {
+    pub async fn run(self, proxy: &Proxy) {
+        let Ok(bee) = self.bee.await else { return };
+        let target = self.outbound.tally.target.clone();
+        let (mut from_bee, mut to_bee) = io::split(TokioIo::new(bee));
+        let (mut from_host, mut to_host) = io::split(self.outbound);
+        let mut first = Vec::new();
+        let up = async {
+            match greeting::read(&mut from_bee, &mut first, &target).await {
+                Greeting::Opaque => pump(first.as_slice().chain(&mut from_bee), &mut to_host).await,
+                other => return Err(other),
+            }
+            Ok(())
+        };
+        // This runs from the start, because in some protocols the server speaks first.
+        let down = async {
+            pump(&mut from_host, &mut to_bee).await;
+            Ok(())
+        };
+        let ended = tokio::try_join!(up, down);
+        let mut outbound = from_host.unsplit(to_host);
+        match ended {
+            Err(Greeting::Http) => {
+                let bee = io::join(Cursor::new(first).chain(from_bee), to_bee);
+                forward::converse(proxy, Box::new(bee), Some(outbound)).await;
+            }
+            Err(Greeting::Refused(why)) => outbound.tally.cut(why),
+            Err(Greeting::Opaque) | Ok(_) => {}
+        }
+    }
+}
+
+/// Copies one direction and passes its end on. Not even an error ends the other direction, which
+/// may still have bytes to deliver.
+async fn pump(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
+    let mut from = BufReader::with_capacity(skep_proto::CHUNK_BYTES, from);
+    let copied = io::copy_buf(&mut from, &mut to).await;
+    let _ = to.shutdown().await;
+    if copied.is_err() {
+        // Closing a socket with unread bytes resets it, and discards what it had yet to send.
+        let _ = tokio::time::timeout(LINGER, io::copy_buf(&mut from, &mut io::sink())).await;
+    }
+}
