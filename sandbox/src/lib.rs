@@ -1,2 +1,35 @@
+//! Turns a jail spec into a running bubblewrap process with limits. It knows nothing of missions.
+//!
+//! A jail has every namespace to itself, no capability, no way to make a user namespace, a seccomp
+//! filter, an empty environment and only the mounts of its spec. Its first process inherits one end
+//! of a socket and a pipe for errors, and no other descriptor. When that process ends, is killed, or
+//! outlives this one, every process in the jail dies. There is no weaker mode to fall back to.
+
+mod bwrap;
 pub mod cgroup;
+mod jail;
+mod root;
 pub mod seccomp;
+mod spec;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use bwrap::Bwrap;
+pub use jail::{Exit, Jail};
+pub use root::host_owner;
+pub use spec::{BEE_ID, Mount, Spec};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("bubblewrap is not installed: there is no bwrap in {0}")]
+    NotInstalled(String),
+    #[error("{bwrap} is refused: someone else can write {writable}")]
+    Writable { bwrap: PathBuf, writable: PathBuf },
+    #[error("could not {step}: {cause}")]
+    Step { step: String, cause: io::Error },
+}
+
+fn step<E: Into<io::Error>>(step: impl Into<String>) -> impl FnOnce(E) -> Error {
+    move |cause| Error::Step { step: step.into(), cause: cause.into() }
+}

@@ -1,0 +1,158 @@
+//! One running jail, and the thread that owns it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use command_fds::CommandFdExt;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use tokio::sync::oneshot;
+
+use crate::cgroup::{Breach, Cgroup, Version};
+use crate::spec::Arguments;
+use crate::{Bwrap, Error, Spec, root, step};
+
+const MAX_COMPLAINT_BYTES: u64 = 4096;
+
+/// Dropping it kills every process in the jail.
+pub struct Jail {
+    /// Absent when bwrap gave up before there was one.
+    first_process: Option<OwnedFd>,
+    cgroup: Option<Arc<Cgroup>>,
+    exit: oneshot::Receiver<Result<Exit, Error>>,
+}
+
+#[derive(Debug)]
+pub struct Exit {
+    /// The first process's status, or 128 plus the signal that ended it.
+    pub code: i32,
+    /// What bwrap or the first process wrote to standard error.
+    pub complaint: String,
+}
+
+impl Jail {
+    /// Starts a jail. The socket's other end is its first process's standard input.
+    pub async fn start(bwrap: &Bwrap, spec: Spec) -> Result<(Self, UnixStream), Error> {
+        let (ours, theirs) = UnixStream::pair().map_err(step("make the link"))?;
+        let (started, start) = oneshot::channel();
+        let bwrap = bwrap.clone();
+        // The signal of `--die-with-parent` is sent when the starting *thread* ends, so the jail
+        // has a thread of its own for as long as it lives.
+        let own = move || {
+            let (exited, exit) = oneshot::channel();
+            let cgroup = Cgroup::create(&spec.limits).map(Arc::new);
+            match spawn(&bwrap, spec, theirs, cgroup.as_deref()) {
+                Ok((child, first_process)) => {
+                    // If nobody waits for it any more, the jail is dropped here, and so killed.
+                    drop(started.send(Ok(Self { first_process, cgroup: cgroup.clone(), exit })));
+                    drop(exited.send(wait(child).map_err(step("wait for bwrap"))));
+                }
+                Err(error) => drop(started.send(Err(error))),
+            }
+        };
+        std::thread::Builder::new()
+            .name("jail".into())
+            .spawn(own)
+            .map_err(step("start the jail's thread"))?;
+        Ok((start.await.map_err(io::Error::other).map_err(step("start the jail"))??, ours))
+    }
+
+    /// Resolves, once, when no process of the jail is left.
+    pub async fn wait(&mut self) -> Result<Exit, Error> {
+        (&mut self.exit).await.map_err(io::Error::other).map_err(step("wait for the jail"))?
+    }
+
+    pub fn kill(&self) {
+        // The kernel kills a process namespace along with its first process. An error means that
+        // it is already gone.
+        if let Some(process) = &self.first_process {
+            let _ = pidfd_send_signal(process, Signal::KILL);
+        }
+    }
+
+    /// The limits that a cgroup enforces on this jail.
+    pub fn holds(&self) -> Vec<(&'static str, Version)> {
+        self.cgroup.as_deref().map(Cgroup::holds).unwrap_or_default()
+    }
+
+    pub fn breach(&self) -> Option<Breach> {
+        self.cgroup.as_deref()?.breach()
+    }
+}
+
+impl Drop for Jail {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn spawn(
+    bwrap: &Bwrap,
+    mut spec: Spec,
+    link: UnixStream,
+    cgroup: Option<&Cgroup>,
+) -> Result<(Child, Option<OwnedFd>), Error> {
+    let (info, info_end) = info_pipe().map_err(step("make a pipe"))?;
+    let joiners = cgroup.map(Cgroup::joiners).transpose().map_err(step("open the jail's cgroup"))?;
+    let mut command = Command::new(bwrap.path());
+    if let Some(id) = root::host_owner() {
+        root::stage(&mut spec.mounts)?;
+        command.uid(id).gid(id);
+    }
+    let arguments = Arguments::of(&spec, info_end)?;
+    command.args(arguments.words).env_clear().current_dir("/");
+    // A process group of its own keeps the terminal's Ctrl-C away from bwrap.
+    command.process_group(0).stdin(OwnedFd::from(link)).stdout(Stdio::null()).stderr(Stdio::piped());
+    prepare_child(&mut command, joiners.unwrap_or_default());
+    let child = command.preserved_fds(arguments.descriptors).spawn().map_err(step("start bwrap"))?;
+    drop(command);
+    Ok((child, first_process(info)))
+}
+
+#[expect(unsafe_code)]
+fn prepare_child(command: &mut Command, joiners: Vec<OwnedFd>) {
+    let prepare = move || {
+        // Joining before the exec means that no process of the jail is ever outside its limits.
+        for joiner in &joiners {
+            rustix::io::write(joiner, b"0")?;
+        }
+        // A descriptor that this process inherited, or that a C library opened, must not leak in.
+        // SAFETY: the call takes no pointer, and only marks descriptors.
+        match unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    };
+    // SAFETY: the closure makes system calls only. It neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// bwrap's end can also read. Otherwise, if this process died first, bwrap would die of a broken
+/// pipe at the one moment when its child waits for it for ever.
+fn info_pipe() -> io::Result<(PipeReader, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    let both =
+        File::options().read(true).write(true).open(format!("/proc/self/fd/{}", writer.as_raw_fd()))?;
+    Ok((reader, both.into()))
+}
+
+fn first_process(info: PipeReader) -> Option<OwnedFd> {
+    let mut text = Vec::new();
+    BufReader::new(info).read_until(b'}', &mut text).ok()?;
+    let id = serde_json::from_slice::<serde_json::Value>(&text).ok()?["child-pid"].as_i64()?;
+    pidfd_open(Pid::from_raw(id.try_into().ok()?)?, PidfdFlags::empty()).ok()
+}
+
+fn wait(mut child: Child) -> io::Result<Exit> {
+    let mut complaint = Vec::new();
+    if let Some(stderr) = child.stderr.take() {
+        stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
+    }
+    let status = child.wait()?;
+    let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
+    Ok(Exit { code, complaint: String::from_utf8_lossy(&complaint).trim().to_owned() })
+}
