@@ -1,1 +1,105 @@
+//! What runs inside a jail: the first process, which starts one program and speaks for it.
+//!
+//! The bee holds the link and no credential. Other processes of the jail can't inspect or signal
+//! it, and don't inherit the link. The brain still trusts nothing that it sends.
 
+mod collect;
+mod program;
+mod relay;
+mod remove;
+mod snapshot;
+mod walk;
+mod watch;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::process::{DumpableBehavior, getpid, set_dumpable_behavior};
+use skep_proto::v1::link_client::LinkClient;
+use skep_proto::v1::{AssignRequest, Trouble, TroubleKind};
+use skep_proto::{BEE_FAILED, HOME, SCRATCH, WORKSPACE};
+use tonic::transport::Channel;
+
+use crate::program::Program;
+use crate::snapshot::Snapshot;
+
+type Link = LinkClient<Channel>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("skep-bee is started by the brain, as a jail's first process; run `skep` instead")]
+    NotInJail,
+    #[error("{1}")]
+    Trouble(TroubleKind, String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the link failed: {0}")]
+    Link(#[from] tonic::Status),
+}
+
+/// Does what the brain assigns, and returns the program's exit status.
+pub fn work() -> Result<u8, Error> {
+    enter()?;
+    let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    link.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let status = runtime.block_on(async {
+        let channel = skep_proto::pipe::channel(tokio::net::UnixStream::from_std(link)?).await;
+        let mut link = Link::new(channel.map_err(io::Error::other)?);
+        match assignment(link.clone()).await {
+            Ok(status) => Ok(status),
+            Err(error) => {
+                program::kill_all();
+                let kind = if let Error::Trouble(kind, _) = error { kind } else { TroubleKind::Unspecified };
+                link.report(Trouble { kind: kind.into(), detail: error.to_string() }).await?;
+                Ok(BEE_FAILED)
+            }
+        }
+    });
+    runtime.shutdown_background();
+    status
+}
+
+/// Empties the tree that the brain mounted for that purpose.
+pub fn remove() -> Result<u8, Error> {
+    enter()?;
+    remove::empty(Path::new(SCRATCH))?;
+    Ok(0)
+}
+
+fn enter() -> Result<(), Error> {
+    // A bee kills every process that it can, so it must never run anywhere else.
+    if !getpid().is_init() {
+        return Err(Error::NotInJail);
+    }
+    // Its children have its user id. This keeps them from its memory and its descriptors.
+    Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(io::Error::from)?)
+}
+
+async fn assignment(mut link: Link) -> Result<u8, Error> {
+    let assignment = link.assign(AssignRequest {}).await?.into_inner();
+    for (name, content) in &assignment.home_files {
+        let file = Path::new(HOME).join(name);
+        file.parent().map(std::fs::create_dir_all).transpose()?;
+        std::fs::write(file, content)?;
+    }
+    let (workspace, home) = (Path::new(WORKSPACE), Path::new(HOME));
+    let before = assignment.collect.then(|| Snapshot::before(workspace, home)).transpose()?;
+    let limits = assignment.watch.unwrap_or_default();
+    let relays = relay::listen(&link).await?;
+    let breach = watch::start(limits)?;
+    let program = Program::start(&assignment)?;
+
+    let status = tokio::select! {
+        status = program.finish(link.clone()) => status?,
+        Ok(error) = breach => return Err(error),
+    };
+    drop(relays);
+    watch::storage(&limits)?;
+    if let Some(before) = before {
+        collect::submit(link, workspace, before.changes(workspace, home)?).await?;
+    }
+    Ok(status)
+}

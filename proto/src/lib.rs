@@ -14,11 +14,13 @@ pub const WORKSPACE: &str = "/workspace";
 pub const HOME: &str = "/home/bee";
 /// Where a tree that is to be removed appears in the jail that removes it.
 pub const SCRATCH: &str = "/scratch";
-/// The index of the commit that the workspace was checked out from, read-only.
-pub const BASE_INDEX: &str = "/skep/index";
+/// The exit status of a bee that could not do its job.
+pub const BEE_FAILED: u8 = 125;
 /// The model gateway, on the jail's own loopback. Both ports lie above the ephemeral range.
 pub const MODEL_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61501);
 /// The egress proxy, on the jail's own loopback.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61502);
 /// The most data that one message carries.
 pub const CHUNK_BYTES: usize = 64 * 1024;
+/// The most files that a mission's `changes` lists. Its diff has them all.
+pub const MAX_LISTED_CHANGES: usize = 500;

@@ -23,15 +23,18 @@ where
     Endpoint::from_static("http://skep").connect_with_connector(tower::service_fn(connect)).await
 }
 
-/// What `reader` yields, until it ends or fails.
+/// What `reader` yields, then the empty chunk that marks its end. gRPC can't close the server's
+/// side of a call alone, and a half-closed connection needs that.
 pub fn chunks(reader: impl AsyncRead + Send + 'static) -> impl Stream<Item = Chunk> + Send + 'static {
-    ReaderStream::with_capacity(reader, CHUNK_BYTES).map_while(|data| Some(Chunk { data: data.ok()? }))
+    let data =
+        ReaderStream::with_capacity(reader, CHUNK_BYTES).map_while(|data| Some(Chunk { data: data.ok()? }));
+    data.chain(tokio_stream::once(Chunk::default()))
 }
 
-/// Writes every chunk, then closes the writing side.
+/// Writes every chunk until the call ends, and closes the writing side at the empty one.
 pub async fn drain(mut from: Streaming<Chunk>, mut to: impl AsyncWrite + Unpin) -> Result<(), Status> {
-    while let Some(chunk) = from.message().await? {
-        to.write_all(&chunk.data).await?;
+    while let Some(Chunk { data }) = from.message().await? {
+        if data.is_empty() { to.shutdown().await? } else { to.write_all(&data).await? }
     }
-    Ok(to.shutdown().await?)
+    Ok(())
 }

@@ -1,0 +1,94 @@
+//! Starts the assigned program, carries its input and output, and reaps every process.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+
+use rustix::process::{Pid, Signal, WaitOptions};
+use skep_proto::v1::{Assignment, Chunk, Output, TroubleKind};
+use skep_proto::{BEE_FAILED, WORKSPACE, pipe};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::sync::oneshot;
+use tokio_stream::StreamExt;
+
+use crate::{Error, Link};
+
+pub struct Program {
+    child: Child,
+    status: oneshot::Receiver<u8>,
+}
+
+impl Program {
+    pub fn start(assignment: &Assignment) -> Result<Self, Error> {
+        let [name, arguments @ ..] = &assignment.argv[..] else {
+            return Err(io::Error::other("the assignment has no program").into());
+        };
+        // The thread comes first, because the program may use up the jail's processes.
+        let (started, start) = mpsc::channel();
+        let (exited, status) = oneshot::channel();
+        std::thread::Builder::new().spawn(move || start.recv().map(|program| exited.send(reap(program))))?;
+        let child = Command::new(name)
+            .args(arguments)
+            .env_clear()
+            .envs(&assignment.env)
+            .current_dir(WORKSPACE)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(|cause| match cause.kind() {
+                io::ErrorKind::NotFound => Error::Trouble(TroubleKind::ProgramMissing, name.clone()),
+                _ => Error::Trouble(TroubleKind::Unspecified, format!("could not start {name}: {cause}")),
+            })?;
+        started.send(Pid::from_child(&child)).map_err(io::Error::other)?;
+        Ok(Self { child, status })
+    }
+
+    /// Returns once the jail holds no other process and the brain has all of the output.
+    pub async fn finish(mut self, mut link: Link) -> Result<u8, Error> {
+        let output = |from: OwnedFd, stderr: bool| -> io::Result<_> {
+            Ok(pipe::chunks(Receiver::from_owned_fd(from)?)
+                .map(move |Chunk { data }| Output { data, stderr }))
+        };
+        let pipes = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(io::Error::other("the program has no pipes").into());
+        };
+        let mut stdin = Some(Sender::from_owned_fd(stdin.into())?);
+        let both = output(stdout.into(), false)?.merge(output(stderr.into(), true)?);
+        let mut input = link.stdio(both).await?.into_inner();
+        while let Some(Chunk { data }) = input.message().await? {
+            // A program need not read its input.
+            if let Some(open) = &mut stdin
+                && (data.is_empty() || open.write_all(&data).await.is_err())
+            {
+                stdin = None;
+            }
+        }
+        Ok(self.status.await.map_err(io::Error::other)?)
+    }
+}
+
+/// Kills every other process of the jail.
+pub fn kill_all() {
+    // As a process group, id 1 means all. An error means that there is none.
+    let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
+}
+
+fn reap(program: Pid) -> u8 {
+    let mut status = None;
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, how))) if pid == program && status.is_none() => {
+                // A stop is reported too, if the program asked its parent to trace it.
+                status = how.exit_status().or(how.terminating_signal().map(|signal| 128 + signal));
+                // Nothing that it left behind may write to the workspace while that is read.
+                kill_all();
+            }
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(_) => return status.and_then(|code| u8::try_from(code).ok()).unwrap_or(BEE_FAILED),
+        }
+    }
+}
