@@ -27,6 +27,11 @@ impl Caller {
         self.variables.get(name).map(|value| value.expose().trim()).filter(|value| !value.is_empty())
     }
 
+    /// This caller if it sets any of `names`, and otherwise `other`. The two are never mixed.
+    pub fn or<'a>(&'a self, other: &'a Self, names: &[&str]) -> &'a Self {
+        if names.iter().any(|name| self.setting(name).is_some()) { self } else { other }
+    }
+
     pub fn home(&self) -> Option<PathBuf> {
         self.setting("HOME").map(PathBuf::from).filter(|home| home.is_absolute())
     }

@@ -3,12 +3,22 @@
 //! It never opens a path that a bee could write and never runs a repository's code. Whatever a bee
 //! sends is hostile input. The library does no terminal I/O.
 
+pub mod api;
 pub mod authority;
+mod busy;
 pub mod caller;
+pub mod config;
+mod doctor;
+pub mod document;
 pub mod egress;
 pub mod error;
+pub mod home;
+pub mod jail;
+pub mod ledger;
+pub mod mission;
 pub mod model;
 pub mod redact;
+pub mod repo;
 pub mod runner;
 pub mod scan;
 pub mod secret;
@@ -16,4 +26,22 @@ pub mod terminal;
 pub mod untrusted;
 pub mod witness;
 
+use std::sync::Arc;
+
 pub use error::{Error, Result};
+
+/// What every request and mission of one brain shares.
+pub struct Brain {
+    home: home::Home,
+    identity: Arc<skep_fleet::Identity>,
+    ledger: ledger::Ledger,
+    /// What `skep serve` took from its own environment. An on-demand brain has nothing here.
+    own: caller::Caller,
+    activity: busy::Activity,
+    live: mission::live::Board,
+}
+
+/// Runs git or file work off the threads that serve links and clients.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    error::Context::context(tokio::task::spawn_blocking(work).await, "finish a step")?
+}

@@ -85,6 +85,8 @@ fn forms_of(secret: &str) -> Vec<Vec<u8>> {
     let quoted = serde_json::Value::from(secret).to_string();
     let mut forms = vec![
         secret.to_owned(),
+        // As it would be recorded if it were sent as part of a host's name.
+        secret.to_lowercase(),
         quoted[1..quoted.len() - 1].to_owned(),
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
         hex::encode(secret),

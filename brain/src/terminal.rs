@@ -4,6 +4,8 @@
 #[derive(Default)]
 pub struct Inert {
     parser: vte::Parser,
+    /// Whether the parser may be inside a sequence or a character.
+    mid_line: bool,
 }
 
 struct Printed(String);
@@ -25,6 +27,11 @@ impl vte::Perform for Printed {
 
 impl Inert {
     pub fn push(&mut self, bytes: &[u8]) -> String {
+        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~' | b'\n' | b'\t');
+        if !self.mid_line && bytes.iter().all(is_plain) {
+            return String::from_utf8_lossy(bytes).into_owned();
+        }
+        self.mid_line = !bytes.ends_with(b"\n");
         let mut printed = Printed(String::with_capacity(bytes.len()));
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.parser.advance(&mut printed, line);

@@ -21,6 +21,15 @@ impl<F> Witness<F> {
     pub fn record(&self, fact: F) -> Recorded {
         (self.0)(fact)
     }
+
+    /// A witness for a narrower kind of fact.
+    pub fn map<G: 'static>(&self, widen: fn(G) -> F) -> Witness<G>
+    where
+        F: 'static,
+    {
+        let wider = self.clone();
+        Witness::new(move |fact| wider.record(widen(fact)))
+    }
 }
 
 impl<F> Clone for Witness<F> {

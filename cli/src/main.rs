@@ -1,1 +1,54 @@
-fn main() {}
+//! The `skep` command. It speaks gRPC to a brain, and starts one if there is none.
+
+mod arguments;
+mod audit;
+mod connect;
+mod doctor;
+mod jail;
+mod live;
+mod missions;
+mod order;
+mod output;
+mod report;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use skep_brain::Result;
+use skep_brain::config::Config;
+use skep_brain::error::Context;
+use skep_brain::home::Home;
+
+use crate::arguments::{Arguments, Command, Peer};
+use crate::output::Output;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| output::refuse_usage(&error));
+    let output = Output { json: arguments.json };
+    ExitCode::from(dispatch(arguments.command, output).unwrap_or_else(|error| output.fail(&error)))
+}
+
+/// Returns the exit status.
+fn dispatch(command: Command, output: Output) -> Result<u8> {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().context("start");
+    let home = || Home::from_environment()?.prepare();
+    match command {
+        Command::Serve { on_demand } => serve::serve(home()?, on_demand, output),
+        Command::Mission(command) => runtime()?.block_on(missions::dispatch(&home()?, command, output)),
+        Command::Jail(trial) => runtime()?.block_on(jail::run(&home()?, trial, output)),
+        Command::Doctor => runtime()?.block_on(doctor::run(&home()?, output)),
+        Command::Audit(command) => runtime()?.block_on(audit::dispatch(command, output)),
+        Command::Peer(Peer::Id) => {
+            let home = home()?;
+            let (name, key) = (Config::load(&home)?.name(), home.identity()?.public_key().to_string());
+            output.result(&serde_json::json!({ "name": name, "key": key }), || format!("{key}\n"))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "skep", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            output.result(&serde_json::json!({ "script": script }), || script.to_string())
+        }
+    }
+}

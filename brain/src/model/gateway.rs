@@ -54,7 +54,6 @@ pub struct Gateway(Arc<Shared>);
 
 struct Shared {
     routes: Vec<Route>,
-    client: reqwest::Client,
     redactor: Redactor,
     witness: Witness<ModelFact>,
     budget: Budget,
@@ -66,18 +65,15 @@ struct Shared {
 }
 
 impl Gateway {
-    /// `allowance` is what is left. `client` must follow no redirect, and `redactor` must know every
-    /// route's key.
+    /// `allowance` is what is left. `redactor` must know every route's key.
     pub fn new(
         routes: Vec<Route>,
         allowance: Allowance,
-        client: reqwest::Client,
         redactor: Redactor,
         witness: Witness<ModelFact>,
     ) -> Self {
         Self(Arc::new(Shared {
             routes,
-            client,
             redactor,
             witness,
             budget: Budget::new(allowance),
@@ -170,7 +166,7 @@ impl Shared {
         let charge =
             Charge::open(route, endpoint, &vetted, &self.budget, &self.witness, slot).await.map_err(fail)?;
         let url = target.url(&route.provider, &route.model.name);
-        let request = self.client.post(url).headers(headers).body(Bytes::from(vetted.body));
+        let request = route.client.post(url).headers(headers).body(Bytes::from(vetted.body));
         Ok(self.exchange(route, endpoint, request, charge).await)
     }
 

@@ -124,6 +124,8 @@ pub struct Route {
     pub model: ModelId,
     pub provider: Provider,
     pub price: Option<Price>,
+    /// It must follow no redirect.
+    pub client: reqwest::Client,
 }
 
 /// The usual variables of all three APIs, pointing at the gateway.

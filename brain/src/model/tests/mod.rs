@@ -99,6 +99,7 @@ impl Rig {
         let route = |api: Api| Route {
             model: format!("{api}/m").parse().unwrap(),
             provider: Provider { name: api.to_string(), api, url: url.clone(), key: Some(Secret::new(KEY)) },
+            client: client(),
             price: Some(toml::from_str("input = 2\noutput = 10").unwrap()),
         };
         let mut plan = Plan {
@@ -114,7 +115,7 @@ impl Rig {
             let outcome = if plan.ledger_works { Ok(()) } else { Err(Error::failed("the ledger is broken")) };
             Box::pin(std::future::ready(outcome))
         });
-        let gateway = Gateway::new(plan.routes, plan.allowance, client(), plan.redactor, witness);
+        let gateway = Gateway::new(plan.routes, plan.allowance, plan.redactor, witness);
         Self { gateway, arrivals, facts, serving: Mutex::default() }
     }
 

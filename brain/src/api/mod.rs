@@ -1,0 +1,95 @@
+//! The brain's gRPC API on its Unix socket, and the life of the process that serves it.
+
+mod peer;
+mod service;
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use skep_proto::v1::brain_server::BrainServer;
+use tokio::net::UnixListener;
+use tokio_stream::wrappers::UnixListenerStream;
+
+use self::peer::Client;
+use self::service::Service;
+use crate::caller::Caller;
+use crate::config::Config;
+use crate::error::Context;
+use crate::home::{Home, Socket};
+use crate::jail::Jailer;
+use crate::ledger::Ledger;
+use crate::{Brain, Result};
+
+/// How long an on-demand brain waits for the command that started it.
+const FIRST_CLIENT: Duration = Duration::from_secs(10);
+
+/// The one brain of a home.
+pub struct Server {
+    brain: Arc<Brain>,
+    listener: UnixListener,
+    socket: Socket,
+    _lock: File,
+}
+
+impl Server {
+    /// Gives `None` if another brain has this home. `own` is the environment that `skep serve` began with.
+    pub async fn bind(home: Home, own: Caller) -> Result<Option<Self>> {
+        let lock = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(home.state.join("brain.lock"));
+        let lock = lock.context("open the brain's lock")?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            other => other.context("take the brain's lock")?,
+        }
+        let identity = Arc::new(home.identity()?);
+        let ledger = Ledger::open(&home, Arc::clone(&identity))?;
+        let socket = home.socket()?;
+        // What a killed brain left. If it can't be removed, binding says why.
+        let _ = fs::remove_file(socket.path());
+        let _ = fs::remove_dir_all(home.state.join("trials"));
+        let listener = UnixListener::bind(socket.path()).context("listen on the brain's socket")?;
+        fs::set_permissions(socket.path(), Permissions::from_mode(0o600))
+            .context("close the socket to others")?;
+
+        let (activity, live) = Default::default();
+        let brain = Arc::new(Brain { home, identity, ledger, own, activity, live });
+        // Without a working configuration no jail can start, and a later brain sweeps.
+        if let Ok(jailer) =
+            Config::load(&brain.home).and_then(|config| Jailer::new(&brain.home, &config, &brain.activity))
+        {
+            jailer.sweep();
+        }
+        brain.recover().await?;
+        Ok(Some(Self { brain, listener, socket, _lock: lock }))
+    }
+
+    /// Serves until `quit`, or, unless `persistent`, until there is no client and no work.
+    pub async fn serve(self, persistent: bool, quit: impl Future<Output = ()>) -> Result<()> {
+        let (activity, called) = (self.brain.activity.clone(), tokio::sync::Notify::new());
+        let clients = UnixListenerStream::new(self.listener).filter_map(|stream| {
+            let client = stream.map(|stream| Client::admit(stream, activity.begin()));
+            called.notify_one();
+            std::future::ready(client.transpose())
+        });
+        let service = BrainServer::new(Service { brain: self.brain, persistent });
+        let idle = async {
+            let _ = tokio::time::timeout(FIRST_CLIENT, called.notified()).await;
+            activity.idle().await;
+        };
+        // All three run in one task, so no client can be admitted after the brain is found idle.
+        let served = tokio::select! {
+            served = tonic::transport::Server::builder().add_service(service).serve_with_incoming(clients) => served,
+            () = idle, if !persistent => Ok(()),
+            () = quit => Ok(()),
+        };
+        fs::remove_file(self.socket.path()).context("remove the brain's socket")?;
+        served.context("serve")
+    }
+}

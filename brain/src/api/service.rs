@@ -1,0 +1,214 @@
+//! Each RPC, as a thin call into the brain.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use skep_proto::CHUNK_BYTES;
+use skep_proto::v1::{
+    self, Chunk, JailInput, JailOutput, Mission, MissionRequest, brain_server, jail_input, jail_output,
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::ReaderStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::peer::Principal;
+use crate::error::{Context, Kind};
+use crate::ledger::audit;
+use crate::mission::Trial;
+use crate::{Brain, Error, blocking, doctor};
+
+/// A watcher gets at most one view in this time.
+const WATCH_PACE: Duration = Duration::from_millis(10);
+
+pub struct Service {
+    pub brain: Arc<Brain>,
+    pub persistent: bool,
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+type Many<T> = BoxStream<'static, Result<T, Status>>;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        match error.kind {
+            Kind::Usage | Kind::MissingSecret => Self::invalid_argument(error.to_string()),
+            Kind::Failed => Self::failed_precondition(error.to_string()),
+        }
+    }
+}
+
+fn open<T>(request: Request<T>) -> Result<(String, T), Status> {
+    let principal =
+        request.extensions().get::<Principal>().ok_or_else(|| Status::unauthenticated("unknown caller"))?;
+    Ok((principal.0.clone(), request.into_inner()))
+}
+
+/// Streams what `produce` sends, and then its error, if it has one.
+fn produce<T: Send + 'static, F>(produce: impl FnOnce(mpsc::Sender<T>) -> F) -> Response<Many<T>>
+where
+    F: Future<Output = crate::Result<()>> + Send + 'static,
+{
+    let (sender, items) = mpsc::channel(64);
+    let ending = stream::once(tokio::spawn(produce(sender))).filter_map(|ended| async {
+        ended.context("finish the request").flatten().err().map(|error| Err(error.into()))
+    });
+    Response::new(ReceiverStream::new(items).map(Ok).chain(ending).boxed())
+}
+
+/// Returns whether the client still listens.
+fn send_bytes(sender: &mpsc::Sender<Chunk>, bytes: &[u8]) -> bool {
+    bytes.chunks(CHUNK_BYTES).all(|data| sender.blocking_send(Chunk { data: data.to_vec().into() }).is_ok())
+}
+
+#[tonic::async_trait]
+impl brain_server::Brain for Service {
+    type ListStream = Many<Mission>;
+    type WatchStream = Many<Mission>;
+    type LogsStream = Many<Chunk>;
+    type DiffStream = Many<Chunk>;
+    type JailStream = Many<JailOutput>;
+    type AuditExportStream = Many<Chunk>;
+
+    async fn hello(&self, _: Request<v1::HelloRequest>) -> Reply<v1::HelloReply> {
+        Ok(Response::new(v1::HelloReply {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            serving: self.persistent,
+        }))
+    }
+
+    async fn run(&self, request: Request<v1::RunRequest>) -> Reply<Mission> {
+        let (principal, request) = open(request)?;
+        Ok(Response::new(Arc::clone(&self.brain).start(principal, request).await?))
+    }
+
+    async fn list(&self, _: Request<v1::ListRequest>) -> Reply<Many<Mission>> {
+        let (ids, brain) = (self.brain.mission_ids("").await?, Arc::clone(&self.brain));
+        let show = move |id: String| {
+            let brain = Arc::clone(&brain);
+            async move { Ok(brain.show(&id).await?) }
+        };
+        Ok(Response::new(stream::iter(ids).then(show).boxed()))
+    }
+
+    async fn show(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        Ok(Response::new(self.brain.show(&self.brain.resolve(&request.get_ref().id).await?).await?))
+    }
+
+    async fn watch(&self, request: Request<MissionRequest>) -> Reply<Many<Mission>> {
+        let (id, brain) = (self.brain.resolve(&request.get_ref().id).await?, Arc::clone(&self.brain));
+        Ok(produce(|sender| async move {
+            let (mut ledger, mut live, mut last) = (brain.ledger.growth(), brain.live.changes(), None);
+            loop {
+                let view = brain.show(&id).await?;
+                let goes_on = ["queued", "running"].contains(&view.status.as_str());
+                let is_news = last.replace(view.clone()).as_ref() != Some(&view);
+                if (is_news && sender.send(view).await.is_err()) || !goes_on {
+                    return Ok(());
+                }
+                tokio::time::sleep(WATCH_PACE).await;
+                tokio::select! {
+                    _ = ledger.changed() => {}
+                    _ = live.changed() => {}
+                    () = sender.closed() => return Ok(()),
+                }
+            }
+        }))
+    }
+
+    async fn logs(&self, request: Request<v1::LogsRequest>) -> Reply<Many<Chunk>> {
+        let folder = self.brain.home.mission(&self.brain.resolve(&request.get_ref().id).await?);
+        match tokio::fs::File::open(folder.join(if request.get_ref().transcript {
+            "transcript"
+        } else {
+            "log"
+        }))
+        .await
+        {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Ok(Response::new(stream::empty().boxed()))
+            }
+            file => {
+                let chunks = ReaderStream::with_capacity(file.context("read the log")?, CHUNK_BYTES);
+                Ok(Response::new(chunks.map(|data| Ok(Chunk { data: data? })).boxed()))
+            }
+        }
+    }
+
+    async fn diff(&self, request: Request<MissionRequest>) -> Reply<Many<Chunk>> {
+        let (id, brain) = (self.brain.resolve(&request.get_ref().id).await?, Arc::clone(&self.brain));
+        Ok(produce(|sender| async move { brain.diff(&id, move |bytes| send_bytes(&sender, &bytes)).await }))
+    }
+
+    async fn cancel(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (principal, request) = open(request)?;
+        let id = self.brain.resolve(&request.id).await?;
+        Ok(Response::new(Arc::clone(&self.brain).cancel(principal, id).await?))
+    }
+
+    async fn retry(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (principal, request) = open(request)?;
+        let id = self.brain.resolve(&request.id).await?;
+        Ok(Response::new(Arc::clone(&self.brain).retry(principal, id, request.environment.into()).await?))
+    }
+
+    async fn resume(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (principal, request) = open(request)?;
+        let id = self.brain.resolve(&request.id).await?;
+        Ok(Response::new(Arc::clone(&self.brain).resume(principal, id, request.environment.into()).await?))
+    }
+
+    async fn jail(&self, request: Request<Streaming<JailInput>>) -> Reply<Many<JailOutput>> {
+        let (principal, mut input) = open(request)?;
+        let Some(JailInput { part: Some(jail_input::Part::Start(start)) }) = input.message().await? else {
+            return Err(Status::invalid_argument("the first message must be `start`"));
+        };
+        let order = start.order.unwrap_or_default();
+        let argv = order.command.clone();
+        let trial = Trial::prepare(Arc::clone(&self.brain), order, start.environment.into()).await?;
+        let stdin = tokio_stream::StreamExt::map_while(input, |message| match message.ok()?.part? {
+            jail_input::Part::Stdin(bytes) => Some(bytes),
+            jail_input::Part::Start(_) => None,
+        });
+        let busy = self.brain.activity.begin();
+        let parts = produce(|tell| async move {
+            let ended = trial.run(principal, argv, stdin.boxed(), tell.clone()).await?;
+            if let Some(trouble) = ended.trouble {
+                let _ = tell.send(jail_output::Part::Note(trouble.to_string())).await;
+            }
+            let _ = tell.send(jail_output::Part::ExitCode(ended.code)).await;
+            drop((trial, busy));
+            Ok(())
+        });
+        Ok(parts.map(|parts| parts.map(|part| Ok(JailOutput { part: Some(part?) })).boxed()))
+    }
+
+    async fn doctor(&self, request: Request<v1::DoctorRequest>) -> Reply<v1::DoctorReply> {
+        let (principal, request) = open(request)?;
+        let findings =
+            doctor::examine(Arc::clone(&self.brain), principal, request.environment.into()).await?;
+        Ok(Response::new(v1::DoctorReply { findings }))
+    }
+
+    async fn audit_export(&self, request: Request<v1::AuditExportRequest>) -> Reply<Many<Chunk>> {
+        let mission = match &request.get_ref().mission {
+            Some(typed) => Some(self.brain.resolve(typed).await?),
+            None => None,
+        };
+        let home = self.brain.home.clone();
+        Ok(produce(|sender| {
+            let emit = move |line: String| {
+                sender.blocking_send(Chunk { data: line.into() }).context("reach the client")
+            };
+            blocking(move || audit::export(&home, mission.as_deref(), emit))
+        }))
+    }
+
+    async fn audit_verify(&self, request: Request<v1::AuditVerifyRequest>) -> Reply<v1::AuditVerdict> {
+        let (home, key) = (self.brain.home.clone(), self.brain.identity.public_key());
+        Ok(Response::new(
+            blocking(move || Ok(audit::verify_ledger(&home, &key, request.into_inner().head))).await?,
+        ))
+    }
+}

@@ -1,0 +1,42 @@
+//! Reads the small text files that people write: the configuration, mission files and `.skep.toml`.
+
+use std::io::Read;
+
+use serde::de::DeserializeOwned;
+
+use crate::terminal::inert_line;
+use crate::{Error, Result};
+
+pub const MAX_BYTES: u64 = 1024 * 1024;
+
+/// `name` is what messages call the source.
+pub fn text(name: &str, source: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+    read.map_err(|cause| Error::usage(format!("could not read {name}: {cause}")))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::usage(format!("{name} is over the limit of 1 MiB")));
+    }
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text =
+        text.ok_or_else(|| Error::usage(format!("{name} is not UTF-8 text")).hint("save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// An error gives the line's number and never the line, which may hold a key.
+pub fn toml<T: DeserializeOwned>(name: &str, source: impl Read) -> Result<T> {
+    let text = text(name, source)?;
+    toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        let error = Error::usage(format!("{name}, line {line}: {}", inert_line(error.message(), 600)));
+        let typographic = ['“', '”', '‘', '’', '\u{a0}', '\u{200b}', '\r'];
+        match text.split('\n').nth(line - 1).and_then(|line| line.chars().find(|c| typographic.contains(c))) {
+            Some(odd) => error.hint(format!(
+                "the line holds {}: TOML takes only plain quotes, spaces and line ends",
+                odd.escape_unicode()
+            )),
+            None => error,
+        }
+    })
+}

@@ -1,0 +1,183 @@
+//! The brain's end of one bee's link. Everything that arrives on it is hostile input.
+//!
+//! Frames, streams and the rate of calls are bounded, and each bee has a connection and a window
+//! of its own, so one that floods or stalls its link holds up only itself.
+
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use skep_proto::v1::change::Part;
+use skep_proto::v1::link_server::{Link, LinkServer};
+use skep_proto::v1::{Acknowledged, AssignRequest, Assignment, Change, Chunk, Output, Trouble};
+use skep_proto::{CHUNK_BYTES, pipe};
+use tokio::io::DuplexStream;
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::egress::Proxy;
+use crate::model::Gateway;
+
+const MAX_FRAME_BYTES: usize = 2 * CHUNK_BYTES;
+const MAX_STREAMS: u32 = 256;
+const STREAM_WINDOW_BYTES: u32 = 128 * 1024;
+const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(499);
+
+/// What a link offers. Each of the first three can be asked for once.
+#[derive(Default)]
+pub struct Offer {
+    pub assignment: Option<Assignment>,
+    pub stdio: Option<(BoxStream<'static, Bytes>, mpsc::Sender<Output>)>,
+    pub changes: Option<mpsc::Sender<Part>>,
+    pub gateway: Option<Gateway>,
+    pub proxy: Option<Proxy>,
+    /// Set by the bee.
+    pub trouble: Option<Trouble>,
+}
+
+/// A link that is being served.
+pub struct Served {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    offer: Mutex<Offer>,
+    calls: DefaultDirectRateLimiter,
+    tasks: TaskTracker,
+    closed: CancellationToken,
+}
+
+impl Served {
+    pub fn start(socket: UnixStream, offer: Offer) -> Self {
+        let calls = RateLimiter::direct(Quota::per_second(CALLS_PER_SECOND));
+        let (tasks, closed) = Default::default();
+        let shared = Arc::new(Shared { offer: Mutex::new(offer), calls, tasks, closed });
+        let server = tonic::transport::Server::builder()
+            .max_concurrent_streams(MAX_STREAMS)
+            .http2_max_header_list_size(4096)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            // Room for every stream, so that one stalled connection can't block the others.
+            .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW_BYTES)
+            .add_service(
+                LinkServer::from_arc(Arc::clone(&shared)).max_decoding_message_size(MAX_FRAME_BYTES),
+            );
+        let only = stream::iter([Ok::<_, std::io::Error>(socket)]).chain(stream::pending());
+        shared.spawn(server.serve_with_incoming(only));
+        Self { shared }
+    }
+
+    /// Ends all work for this bee, and returns what is left of the offer.
+    pub async fn close(self) -> Offer {
+        self.shared.closed.cancel();
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
+        self.shared.with(std::mem::take)
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.shared.closed.cancel();
+    }
+}
+
+type Chunks = BoxStream<'static, Result<Chunk, Status>>;
+
+impl Shared {
+    fn with<T>(&self, access: impl FnOnce(&mut Offer) -> T) -> T {
+        access(&mut self.offer.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Every call starts here, and waits its turn.
+    async fn claim<T>(&self, take: impl FnOnce(&mut Offer) -> Option<T>) -> Result<T, Status> {
+        self.calls.until_ready().await;
+        self.with(take).ok_or_else(|| Status::permission_denied("this link does not offer that"))
+    }
+
+    fn spawn<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> tokio::task::JoinHandle<Option<F::Output>> {
+        self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(work))
+    }
+
+    /// Sends `chunks`, and keeps the call open until `receiving` has ended too.
+    fn both_ways(
+        &self,
+        chunks: impl Stream<Item = Chunk> + Send + 'static,
+        receiving: impl Future<Output: Send + 'static> + Send + 'static,
+    ) -> Response<Chunks> {
+        let received = self.spawn(receiving);
+        let ended = stream::once(received).filter_map(|_| async { None });
+        Response::new(chunks.chain(ended).map(Ok).boxed())
+    }
+
+    fn relay<F>(&self, from: Streaming<Chunk>, serve: impl FnOnce(DuplexStream) -> F) -> Response<Chunks>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (near, far) = tokio::io::duplex(CHUNK_BYTES);
+        let (reader, writer) = tokio::io::split(near);
+        // The work ends with its call, so the bound on streams bounds connections too.
+        let serving = tokio_util::task::AbortOnDropHandle::new(self.spawn(serve(far)));
+        let answer = self.both_ways(pipe::chunks(reader), pipe::drain(from, writer));
+        let served = stream::once(serving).filter_map(|_| async { None });
+        answer.map(|chunks| chunks.chain(served).boxed())
+    }
+}
+
+#[tonic::async_trait]
+impl Link for Shared {
+    type StdioStream = Chunks;
+    type ModelStream = Chunks;
+    type ProxyStream = Chunks;
+
+    async fn assign(&self, _: Request<AssignRequest>) -> Result<Response<Assignment>, Status> {
+        self.claim(|offer| offer.assignment.take()).await.map(Response::new)
+    }
+
+    async fn stdio(&self, request: Request<Streaming<Output>>) -> Result<Response<Chunks>, Status> {
+        let (input, sink) = self.claim(|offer| offer.stdio.take()).await?;
+        let (mut output, ended) = (request.into_inner(), CancellationToken::new());
+        let input = input.chain(stream::iter([Bytes::new()])).take_until(ended.clone().cancelled_owned());
+        Ok(self.both_ways(input.map(|data| Chunk { data }), async move {
+            let _ended = ended.drop_guard();
+            while let Ok(Some(piece)) = output.message().await {
+                // If nobody listens any more, the output is still read, so that the program can end.
+                let _ = sink.send(piece).await;
+            }
+        }))
+    }
+
+    async fn model(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Chunks>, Status> {
+        let gateway = self.claim(|offer| offer.gateway.clone()).await?;
+        Ok(self.relay(request.into_inner(), |io| async move { gateway.serve(io).await }))
+    }
+
+    async fn proxy(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Chunks>, Status> {
+        let proxy = self.claim(|offer| offer.proxy.clone()).await?;
+        Ok(self.relay(request.into_inner(), |io| async move { proxy.serve(io).await }))
+    }
+
+    async fn submit(&self, request: Request<Streaming<Change>>) -> Result<Response<Acknowledged>, Status> {
+        let (sink, mut changes) = (self.claim(|offer| offer.changes.take()).await?, request.into_inner());
+        let forward = self.spawn(async move {
+            while let Some(Change { part }) = changes.message().await? {
+                let part = part.ok_or_else(|| Status::invalid_argument("an empty change"))?;
+                sink.send(part).await.map_err(|_| Status::invalid_argument("the changes are refused"))?;
+            }
+            Ok(Response::new(Acknowledged {}))
+        });
+        forward.await.ok().flatten().unwrap_or_else(|| Err(Status::cancelled("the link is closed")))
+    }
+
+    async fn report(&self, request: Request<Trouble>) -> Result<Response<Acknowledged>, Status> {
+        self.claim(|offer| offer.trouble.replace(request.into_inner()).is_none().then_some(())).await?;
+        Ok(Response::new(Acknowledged {}))
+    }
+}

@@ -1,0 +1,187 @@
+//! The one way to run something in a jail.
+
+mod diagnose;
+mod limits;
+pub mod link;
+mod scratch;
+mod system;
+mod toolchain;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use skep_proto::v1::{Assignment, TroubleKind, Watch};
+use skep_sandbox::cgroup::{Breach, Version};
+use skep_sandbox::{Bwrap, Jail, Mount, Spec};
+use tokio_util::sync::CancellationToken;
+
+pub use self::diagnose::missing_tool;
+pub use self::limits::Limits;
+use self::link::{Offer, Served};
+pub use self::scratch::Scratch;
+pub use self::system::shell;
+pub use self::view::{View, search_path};
+use crate::busy::Activity;
+use crate::config::Config;
+use crate::error::Context;
+use crate::home::Home;
+use crate::terminal::inert_line;
+use crate::{Error, Result, repo};
+
+/// The caller's variables that decide what a jail sees. None is a secret.
+pub const VARIABLES: &[&str] = &["PATH", "HOME", "RUSTUP_HOME", "XDG_DATA_HOME", "UV_PYTHON_INSTALL_DIR"];
+
+const BEE: &str = "/skep/bee";
+/// bwrap takes 9000 arguments, three to a mount.
+const MAX_MOUNTS: usize = 2500;
+const BREACH_POLL: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub struct Jailer {
+    bwrap: Bwrap,
+    bee: PathBuf,
+    scratches: PathBuf,
+    activity: Activity,
+    pub limits: Limits,
+}
+
+/// One program to run.
+pub struct Job<'a> {
+    pub view: &'a View,
+    pub scratch: &'a Scratch,
+    /// The mission's git objects.
+    pub objects: Option<&'a Path>,
+    /// Paths of the workspace.
+    pub read_only: &'a BTreeSet<PathBuf>,
+    pub assignment: Assignment,
+    pub offer: Offer,
+}
+
+pub struct Ended {
+    /// Read from outside the jail.
+    pub code: i32,
+    /// Why the program did not end of its own accord, or its changes are not whole.
+    pub trouble: Option<Error>,
+    /// How each limit was enforced.
+    pub limits: BTreeMap<String, String>,
+}
+
+impl Jailer {
+    pub fn new(home: &Home, config: &Config, activity: &Activity) -> Result<Self> {
+        let bwrap = Bwrap::find(config.jail.bwrap.as_deref()).map_err(diagnose::of_sandbox)?;
+        let bee = std::env::current_exe().context("find this program")?.with_file_name("skep-bee");
+        if !bee.is_file() {
+            return Err(
+                Error::failed(format!("{} is missing", bee.display())).hint("install skep-bee beside skep")
+            );
+        }
+        let scratches = home.state.join("scratch");
+        Ok(Self { bwrap, bee, scratches, activity: activity.clone(), limits: config.limits })
+    }
+
+    pub fn bwrap(&self) -> &Path {
+        self.bwrap.path()
+    }
+
+    fn bee_mount(&self) -> Mount {
+        Mount::ReadOnly { from: self.bee.clone(), to: BEE.into() }
+    }
+
+    /// Returns when no process of the jail is left. An error means that the program never ran.
+    pub async fn run(&self, job: Job<'_>, stop: &CancellationToken) -> Result<Ended> {
+        let (mut jail, socket) =
+            Jail::start(&self.bwrap, self.spec(&job)?).await.map_err(diagnose::of_sandbox)?;
+        let socket = socket.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(socket));
+        let held = jail.holds();
+        let (gateway, proxy) = (job.offer.gateway.clone(), job.offer.proxy.clone());
+        let assignment = Assignment { watch: Some(self.watch(&held)), ..job.assignment };
+        let link = Served::start(
+            socket.context("open the link")?,
+            Offer { assignment: Some(assignment), ..job.offer },
+        );
+
+        let fatal = || {
+            let breach = |breach| match breach {
+                Breach::Memory => self.limits.passed(TroubleKind::Memory),
+                Breach::Processes => self.limits.passed(TroubleKind::Processes),
+            };
+            let services = gateway.as_ref().and_then(|it| it.failure()).or_else(|| proxy.as_ref()?.failure());
+            move |jail: &Jail| services.or_else(|| jail.breach().and_then(breach))
+        };
+        let mut stopped = false;
+        let exit = loop {
+            tokio::select! {
+                biased;
+                exit = jail.wait() => break exit.map_err(diagnose::of_sandbox)?,
+                () = stop.cancelled(), if !stopped => stopped = true,
+                () = tokio::time::sleep(BREACH_POLL) => {}
+            }
+            if stopped || fatal()(&jail).is_some() {
+                jail.kill();
+            }
+        };
+        let left = link.close().await;
+
+        let reported = left.trouble.map(|trouble| match trouble.kind() {
+            TroubleKind::ProgramMissing => missing_tool(&trouble.detail),
+            kind => {
+                self.limits.passed(kind).unwrap_or_else(|| Error::failed(inert_line(&trouble.detail, 400)))
+            }
+        });
+        let trouble = stopped.then(|| Error::failed("stopped")).or_else(|| fatal()(&jail)).or(reported);
+        if trouble.is_none() && left.assignment.is_some() {
+            return Err(diagnose::of_bwrap(&exit.complaint));
+        }
+        let complaint = (!exit.complaint.is_empty()).then(|| Error::failed(inert_line(&exit.complaint, 400)));
+        Ok(Ended { code: exit.code, trouble: trouble.or(complaint), limits: enforcement(&held) })
+    }
+
+    fn spec(&self, job: &Job<'_>) -> Result<Spec> {
+        let mut own = job.scratch.mounts(job.read_only);
+        if own.len() > MAX_MOUNTS {
+            return Err(Error::failed(format!("the protected paths need over {MAX_MOUNTS} mounts"))
+                .hint("protect whole folders, such as test/**, rather than scattered files"));
+        }
+        own.push(self.bee_mount());
+        own.extend(
+            job.objects.map(|from| Mount::ReadOnly { from: from.to_owned(), to: repo::OBJECTS.into() }),
+        );
+        let temporary = |to: &str| Mount::Temporary { bytes: self.limits.temporary.0, to: to.into() };
+        own.extend(["/tmp", "/var/tmp", "/dev/shm"].map(temporary));
+        Ok(Spec {
+            mounts: job.view.mounts(own),
+            argv: vec![BEE.to_owned()],
+            limits: self.limits.for_cgroup(),
+        })
+    }
+
+    /// The bee measures what no cgroup holds.
+    fn watch(&self, held: &[(&str, Version)]) -> Watch {
+        let unless_held =
+            |name: &str, limit: u64| if held.iter().any(|(held, _)| *held == name) { 0 } else { limit };
+        Watch {
+            disk_bytes: self.limits.workspace.0,
+            disk_files: self.limits.files,
+            memory_bytes: unless_held("memory", self.limits.memory.0),
+            processes: unless_held("processes", self.limits.processes),
+            yield_cpu: unless_held("cpu", 1) == 1,
+        }
+    }
+}
+
+fn enforcement(held: &[(&str, Version)]) -> BTreeMap<String, String> {
+    let by_cgroup = held.iter().map(|(name, version)| match version {
+        Version::V1 => (*name, "cgroup v1"),
+        Version::V2 => (*name, "cgroup v2"),
+    });
+    let otherwise = [
+        ("memory", "rlimit and polling"),
+        ("processes", "rlimit and polling"),
+        ("cpu", "low priority only"),
+        ("workspace", "rlimit and polling"),
+        ("temporary", "sized tmpfs"),
+    ];
+    otherwise.into_iter().chain(by_cgroup).map(|(name, how)| (name.to_owned(), how.to_owned())).collect()
+}

@@ -1,0 +1,251 @@
+//! The ledger's SQL, and the signed head that is kept beside the database.
+
+use std::fs::File;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use serde_json::Value;
+use skep_fleet::Identity;
+
+use super::chain::{Event, FORMAT, Head, ORIGIN, digest};
+use crate::error::Context;
+use crate::home::Home;
+use crate::{Error, Result};
+
+/// Step N takes the schema from version N to N + 1.
+const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+/// One sector, rewritten in place: it can't tear, and it needs no space on a full disk.
+const HEAD_FILE_BYTES: usize = 512;
+const WRITE: &str = "write the ledger";
+pub(super) const READ: &str = "read the ledger";
+
+/// An event before it has its place in the chain.
+pub struct Record {
+    pub principal: String,
+    pub mission: Option<String>,
+    pub kind: &'static str,
+    /// An object, with no free text and no fractions.
+    pub data: Value,
+    /// Free text. The event holds each one's digest, under `NAME_sha256`.
+    pub texts: Vec<(&'static str, String)>,
+}
+
+pub(super) fn files(home: &Home) -> (PathBuf, PathBuf) {
+    (home.state.join("ledger.db"), home.state.join("ledger.head"))
+}
+
+pub(super) struct Store {
+    db: Connection,
+    head_file: File,
+    identity: Arc<Identity>,
+    /// Why nothing may be added: a new signature would hide the damage.
+    damage: Option<String>,
+    grew: bool,
+    /// SQLite gave up the open transaction, as it may on a full disk.
+    lost: Option<Error>,
+}
+
+impl Store {
+    pub fn open(home: &Home, identity: Arc<Identity>) -> Result<Self> {
+        let (db_path, head_path) = files(home);
+        let step = format!("open {}", db_path.display());
+        let private =
+            |path: &Path| File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
+        private(&db_path).context(&step)?;
+        let mut db = Connection::open(&db_path).context(&step)?;
+        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").context(&step)?;
+        let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).context(&step)?;
+        let Some(migrations) = MIGRATIONS.get(version as usize..) else {
+            return Err(
+                Error::failed(format!("{} was written by a newer Skep", db_path.display())).hint("upgrade")
+            );
+        };
+        let head_file = private(&head_path).context(format!("open {}", head_path.display()))?;
+        let origin = Head::sign(&identity, 0, ORIGIN.to_owned());
+        if version == 0 && head_file.metadata().context(&step)?.len() == 0 {
+            write_head(&head_file, &origin)?;
+            head_file.sync_all().context(WRITE)?;
+        }
+        if !migrations.is_empty() {
+            let migration = db.transaction().context(&step)?;
+            migration.execute_batch(&migrations.concat()).context(&step)?;
+            migration
+                .execute("INSERT OR IGNORE INTO checkpoint VALUES (1, ?)", [json(&origin)?])
+                .context(&step)?;
+            migration.pragma_update(None, "user_version", MIGRATIONS.len() as u32).context(&step)?;
+            migration.commit().context(&step)?;
+        }
+        let damage = check_tail(&db, &head_path, &identity).err();
+        Ok(Self { db, head_file, identity, damage, grew: false, lost: None })
+    }
+
+    pub fn enter<T>(&mut self, work: impl FnOnce(&mut Entry<'_>) -> Result<T>) -> Result<T> {
+        if self.db.is_autocommit() {
+            self.db.execute_batch("BEGIN").context(WRITE)?;
+        }
+        let result = self.db.savepoint().context(WRITE).and_then(|savepoint| {
+            let mut entry = Entry { db: &savepoint, damage: self.damage.as_deref(), grew: false };
+            let value = work(&mut entry)?;
+            self.grew |= entry.grew;
+            savepoint.commit().context(WRITE).map(|()| value)
+        });
+        if let (Err(error), true) = (&result, self.db.is_autocommit()) {
+            self.lost = Some(error.clone());
+        }
+        result
+    }
+
+    /// Returns whether events were added.
+    pub fn commit(&mut self) -> Result<bool> {
+        let grew = std::mem::take(&mut self.grew);
+        let result = self.lost.take().map_or_else(|| self.seal(grew), Err);
+        if !self.db.is_autocommit() {
+            self.db.execute_batch("ROLLBACK").context(WRITE)?;
+        }
+        result.map(|()| grew)
+    }
+
+    fn seal(&self, grew: bool) -> Result<()> {
+        if !grew {
+            return self.db.execute_batch("COMMIT").context(READ);
+        }
+        let (events, hash) = last(&self.db)?;
+        let head = Head::sign(&self.identity, events, hash);
+        self.db.execute("UPDATE checkpoint SET head = ?", [json(&head)?]).context(WRITE)?;
+        self.db.execute_batch("COMMIT").context(WRITE)?;
+        // After a crash here the file lags, which is harmless. It is never ahead.
+        if let Err(error) = write_head(&self.head_file, &head) {
+            tracing::error!("{error}");
+        }
+        Ok(())
+    }
+}
+
+fn json(head: &Head) -> Result<String> {
+    serde_json::to_string(head).context(WRITE)
+}
+
+fn write_head(file: &File, head: &Head) -> Result<()> {
+    let padded = format!("{:1$}\n", json(head)?, HEAD_FILE_BYTES - 1);
+    file.write_all_at(padded.as_bytes(), 0).context("write the ledger's head")
+}
+
+pub(super) fn read_head(path: &Path) -> Result<Head, String> {
+    let head = std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    head.ok_or_else(|| format!("the signed head {} is missing or unreadable", path.display()))
+}
+
+pub(super) fn checkpoint(db: &Connection) -> Result<Head, String> {
+    let text: Option<String> = db.query_row("SELECT head FROM checkpoint", [], |row| row.get(0)).ok();
+    let head = text.and_then(|text| serde_json::from_str(&text).ok());
+    head.ok_or_else(|| "the signed checkpoint is missing or unreadable".to_owned())
+}
+
+fn last(db: &Connection) -> Result<(u64, String)> {
+    let row = |row: &Row<'_>| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?));
+    let last = db.query_row("SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1", [], row);
+    Ok(last.optional().context(READ)?.unwrap_or((0, ORIGIN.to_owned())))
+}
+
+/// Whether the chain ends where this brain last signed it. `audit verify` reads the rest.
+fn check_tail(db: &Connection, head_path: &Path, identity: &Identity) -> Result<(), String> {
+    let (outer, inner, key) = (read_head(head_path)?, checkpoint(db)?, identity.public_key());
+    if !outer.is_signed_by(&key) || !inner.is_signed_by(&key) {
+        return Err("its head is not signed by this brain's identity".to_owned());
+    }
+    let holds = "SELECT 1 FROM events WHERE seq = ? AND hash = ?";
+    let has_outer = db.query_row(holds, params![outer.events.cast_signed(), outer.head], |_| Ok(())).is_ok();
+    if last(db).ok() != Some((inner.events, inner.head)) || !(has_outer || outer.events == 0) {
+        return Err("it does not end at its signed head".to_owned());
+    }
+    Ok(())
+}
+
+pub(super) const EVENT_COLUMNS: &str = "seq, time, principal, mission, kind, data, prev, hash";
+
+pub(super) fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
+    let data: String = row.get(5)?;
+    Ok(Event {
+        v: FORMAT,
+        seq: row.get::<_, i64>(0)?.cast_unsigned(),
+        time: row.get(1)?,
+        principal: row.get(2)?,
+        mission: row.get(3)?,
+        kind: row.get(4)?,
+        // Data that is no longer JSON is kept as text, so that it fails its hash like any other edit.
+        data: serde_json::from_str(&data).unwrap_or(Value::String(data)),
+        prev: row.get(6)?,
+        hash: row.get(7)?,
+    })
+}
+
+/// One unit of work in the ledger.
+pub struct Entry<'a> {
+    db: &'a Connection,
+    damage: Option<&'a str>,
+    grew: bool,
+}
+
+impl Entry<'_> {
+    pub fn append(&mut self, record: Record) -> Result<()> {
+        if let Some(damage) = self.damage {
+            return Err(Error::failed(format!("the ledger is damaged, so nothing can run: {damage}")).hint(
+                "see `skep audit verify`; restore ledger.* from a backup, or move them away to start anew",
+            ));
+        }
+        let Record { principal, mission, kind, mut data, texts } = record;
+        for (name, text) in texts {
+            let sha256 = digest(&text);
+            self.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", [&sha256, &text])?;
+            data[format!("{name}_sha256")] = sha256.into();
+        }
+        let (before, prev) = self.head()?;
+        let (time, kind, hash) = (format!("{:.3}", jiff::Timestamp::now()), kind.to_owned(), String::new());
+        let e = Event { v: FORMAT, seq: before + 1, time, principal, mission, kind, data, prev, hash };
+        let (seq, data, hash) = (e.seq.cast_signed(), e.data.to_string(), e.computed_hash());
+        let columns = params![seq, e.time, e.principal, e.mission, e.kind, data, e.prev, hash];
+        self.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)?;
+        self.grew = true;
+        Ok(())
+    }
+
+    /// The number of events, and the last one's hash.
+    pub fn head(&self) -> Result<(u64, String)> {
+        last(self.db)
+    }
+
+    /// A mission's state can't be stored without the event that changed it.
+    pub fn put_mission(&mut self, active: bool, state: &str, record: Record) -> Result<()> {
+        let upsert =
+            "INSERT INTO missions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET active = ?2, state = ?3";
+        self.execute(upsert, params![record.mission, active, state])?;
+        self.append(record)
+    }
+
+    pub fn mission(&self, id: &str) -> Result<Option<String>> {
+        Ok(self.column("SELECT state FROM missions WHERE id = ?", [id])?.pop())
+    }
+
+    /// The ids that start with `prefix`, newest first.
+    pub fn mission_ids(&self, prefix: &str) -> Result<Vec<String>> {
+        self.column(
+            "SELECT id FROM missions WHERE substr(id, 1, length(?1)) = ?1 ORDER BY rowid DESC",
+            [prefix],
+        )
+    }
+
+    pub fn active_mission_ids(&self) -> Result<Vec<String>> {
+        self.column("SELECT id FROM missions WHERE active", [])
+    }
+
+    fn execute(&self, sql: &str, values: impl Params) -> Result<usize> {
+        self.db.prepare_cached(sql).and_then(|mut statement| statement.execute(values)).context(WRITE)
+    }
+
+    fn column(&self, sql: &str, values: impl Params) -> Result<Vec<String>> {
+        let mut statement = self.db.prepare_cached(sql).context(READ)?;
+        statement.query_map(values, |row| row.get(0)).and_then(Iterator::collect).context(READ)
+    }
+}

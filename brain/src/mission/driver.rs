@@ -1,0 +1,203 @@
+//! Does what a mission's state calls for, until it calls for nothing.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::capture::Capture;
+use super::event::{Event, Fact};
+use super::live::Claim;
+use super::machine::Effect;
+use super::outfit::{Outfit, Surroundings};
+use super::state::Mission;
+use crate::authority::Authority;
+use crate::config::Config;
+use crate::error::Kind;
+use crate::repo::{Protection, Source, Store};
+use crate::terminal::{inert, inert_line};
+use crate::witness::Witness;
+use crate::{Brain, Error, Result, blocking, jail, runner};
+
+/// The brain itself, as the ledger names it.
+pub const BRAIN: &str = "brain";
+
+/// A mission being carried out.
+pub struct Drive {
+    brain: Arc<Brain>,
+    /// The state that called for the present effect.
+    pub mission: Mission,
+    pub outfit: Outfit,
+    /// The agent's program, which only an attempt needs.
+    pub agent: Result<PathBuf>,
+    pub folder: PathBuf,
+    pub objects: PathBuf,
+    /// Set by a cancel or the time-out.
+    pub stop: CancellationToken,
+}
+
+impl Brain {
+    /// Carries the mission on in the background.
+    pub(super) fn launch(self: &Arc<Self>, claim: Claim, mission: Mission, around: Surroundings) {
+        let brain = Arc::clone(self);
+        tokio::spawn(async move {
+            let id = mission.id.clone();
+            let driven =
+                std::panic::AssertUnwindSafe(drive(&brain, &claim, mission, around)).catch_unwind().await;
+            let Err(error) =
+                driven.unwrap_or_else(|_| Err(Error::failed("the brain hit a bug; see its brain.log")))
+            else {
+                return;
+            };
+            let reason = inert(error.to_string());
+            let event = if error.kind == Kind::MissingSecret {
+                Event::Paused { reason }
+            } else {
+                Event::Failed { reason }
+            };
+            if let Err(unrecorded) = brain.transition(&id, BRAIN, event).await {
+                tracing::error!("mission {id}: {unrecorded}");
+                claim.stall(unrecorded.to_string());
+            }
+        });
+    }
+}
+
+async fn drive(brain: &Arc<Brain>, claim: &Claim, mission: Mission, around: Surroundings) -> Result<()> {
+    let (stop, timeout) = (claim.cancelled.child_token(), Duration::from_millis(mission.plan.timeout_ms));
+    let alarm = stop.clone();
+    let _alarm =
+        AbortOnDropHandle::new(tokio::spawn(tokio::time::sleep(timeout).map(move |()| alarm.cancel())));
+    let shared = Arc::clone(brain);
+    let mut drive = blocking(move || Drive::new(shared, mission, &around, stop)).await?;
+
+    while let Some(effect) = drive.mission.effect() {
+        // An effect that finished is recorded, whatever it raced with.
+        let outcome = if drive.stop.is_cancelled() {
+            Err(Error::failed("stopped"))
+        } else {
+            drive.perform(effect).await
+        };
+        let event = match outcome {
+            Ok(event) => event,
+            // Whoever cancelled records that, under their own name.
+            Err(_) if claim.cancelled.is_cancelled() => return Ok(()),
+            Err(_) if drive.stop.is_cancelled() => {
+                let error = Error::failed(format!("timed out after {}", humantime::format_duration(timeout)));
+                return Err(error.hint("allow more with --timeout"));
+            }
+            Err(error) => return Err(Error { message: drive.outfit.redactor.text(&error.message), ..error }),
+        };
+        drive.mission = brain.transition(&drive.mission.id, BRAIN, event).await?;
+    }
+    Ok(())
+}
+
+impl Drive {
+    fn new(
+        brain: Arc<Brain>,
+        mission: Mission,
+        around: &Surroundings,
+        stop: CancellationToken,
+    ) -> Result<Self> {
+        let (config, repo) = (Config::load(&brain.home)?, Source::open(&mission.plan.repo)?.folders());
+        let mut outfit = Outfit::new(&brain, config, around, &repo, mission.plan.authority.grant())?;
+        let runner = runner::named(&mission.plan.runner)?;
+        let absent = || Error::failed(format!("{} is not on PATH", runner.name())).hint(runner.install());
+        let agent = runner::locate(runner, &jail::search_path(&around.caller, &repo))
+            .ok_or_else(absent)
+            .and_then(|found| {
+                found.mounts.iter().try_for_each(|path| outfit.view.show(path))?;
+                Ok(found.program)
+            });
+        let folder = brain.home.mission(&mission.id);
+        Ok(Self { objects: super::store(&folder)?.objects(), brain, mission, outfit, agent, folder, stop })
+    }
+
+    async fn perform(&self, effect: Effect) -> Result<Event> {
+        self.brain.live.update(&self.mission.id, |live| (live.phase, live.action) = (None, None));
+        match effect {
+            Effect::Start => Ok(Event::Started),
+            Effect::Attempt { task } => self.attempt(&self.mission.tasks[task]).await,
+            Effect::Check { commit } => self.check(commit).await,
+            Effect::CheckBase => self.check_base().await,
+            Effect::Publish { commit } => self.publish(commit).await,
+        }
+    }
+
+    async fn publish(&self, commit: String) -> Result<Event> {
+        let (repo, base, branch) = (
+            self.mission.plan.repo.clone(),
+            self.mission.plan.base.clone(),
+            format!("skep/{}", self.mission.id),
+        );
+        self.in_store(move |store| {
+            Source::open(&repo)?.add_branch(store, &base, &commit, &branch)?;
+            Ok(Event::Published { branch })
+        })
+        .await
+    }
+
+    pub async fn in_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let folder = self.folder.clone();
+        blocking(move || work(&super::store(&folder)?)).await
+    }
+
+    /// What is left now, after whatever earlier jails of this effect spent.
+    pub async fn authority(&self) -> Result<Authority> {
+        Ok(self.brain.mission(&self.mission.id).await?.authority())
+    }
+
+    pub fn protection(&self) -> Result<Protection> {
+        Protection::new(&self.mission.plan.protect, &self.mission.plan.unprotect)
+    }
+
+    /// Records facts in the name of one bee. The link that they came from is the proof.
+    pub fn witness(&self, bee: &str) -> Witness<Fact> {
+        let (brain, id) = (Arc::clone(&self.brain), self.mission.id.clone());
+        let (bee, redactor) = (format!("bee:{id}/{bee}"), self.outfit.redactor.clone());
+        Witness::new(move |fact: Fact| {
+            brain
+                .transition(&id, &bee, Event::Fact(fact.redacted(&redactor)))
+                .map(|done| done.map(drop))
+                .boxed()
+        })
+    }
+
+    pub fn capture(&self, file: &str, heading: &str) -> Result<Capture> {
+        Capture::open(
+            &self.folder.join(file),
+            heading,
+            self.outfit.jailer.limits.output,
+            &self.outfit.redactor,
+        )
+    }
+
+    /// Shows the phase to watchers, and opens its part of the log.
+    pub fn begin_phase(&self, phase: &str) -> Result<Capture> {
+        let shown = Some(self.outfit.redactor.text(phase));
+        self.brain.live.update(&self.mission.id, |live| (live.phase, live.action) = (shown, None));
+        self.capture("log", phase)
+    }
+
+    pub fn show_action(&self, action: &str) {
+        let action = inert_line(self.outfit.redactor.text(&inert(action)), 200);
+        self.brain.live.update(&self.mission.id, |live| live.action = Some(action));
+    }
+
+    /// Shows the last line of output that is already inert and redacted.
+    pub fn show_output(&self, output: &[u8]) {
+        let end = &output[output.len().saturating_sub(400)..];
+        if let Some(line) =
+            end.trim_ascii().rsplit(|byte| *byte == b'\n').next().filter(|line| !line.is_empty())
+        {
+            self.brain.live.update(&self.mission.id, |live| live.action = Some(inert_line(line, 200)));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A mission file, and a repository's `.skep.toml`.
+
+use std::path::Path;
+
+use serde::{Deserialize, Deserializer, de};
+use skep_proto::v1::{Order, TaskOrder};
+
+use crate::{Error, Result, config, document};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct MissionFile {
+    directive: Option<String>,
+    repo: Option<String>,
+    base: Option<String>,
+    runner: Option<String>,
+    model: Option<String>,
+    command: Vec<String>,
+    setup: Vec<String>,
+    #[serde(alias = "check")]
+    checks: Vec<String>,
+    protect: Vec<String>,
+    unprotect: Vec<String>,
+    #[serde(alias = "allow-secret")]
+    allow_secret: Vec<String>,
+    #[serde(alias = "mounts")]
+    mount: Vec<String>,
+    env: Vec<String>,
+    allow: Vec<String>,
+    #[serde(alias = "allow-setup")]
+    allow_setup: Vec<String>,
+    attempts: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    timeout: Option<u64>,
+    #[serde(alias = "max-tokens")]
+    max_tokens: Option<u64>,
+    #[serde(alias = "max-usd")]
+    max_usd: Option<f64>,
+    task: Vec<TaskFile>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TaskFile {
+    id: String,
+    prompt: Option<String>,
+    #[serde(default)]
+    command: Vec<String>,
+    #[serde(default)]
+    needs: Vec<String>,
+    #[serde(default)]
+    instructions: Vec<String>,
+}
+
+/// What a repository may say about itself. It grants nothing.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RepoFile {
+    pub setup: Vec<String>,
+    #[serde(alias = "check")]
+    pub checks: Vec<String>,
+    pub protect: Vec<String>,
+}
+
+/// Milliseconds, from text such as `30m` or `1h 15m`.
+pub fn milliseconds(text: &str) -> Result<u64, String> {
+    let duration = humantime::parse_duration(text.trim())
+        .map_err(|cause| format!("{cause} (write, say, 90s or 30m)"))?;
+    Ok(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX))
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    milliseconds(&String::deserialize(from)?).map(Some).map_err(de::Error::custom)
+}
+
+/// Paths in the file start at the file's folder. `env` may still hold `NAME=VALUE`.
+pub fn read(path: &Path) -> Result<Order> {
+    let name = path.display().to_string();
+    let unreadable = |cause| Error::usage(format!("could not read {name}: {cause}"));
+    let file: MissionFile = document::toml(&name, std::fs::File::open(path).map_err(unreadable)?)?;
+    let path = std::path::absolute(path).map_err(unreadable)?;
+    let resolve = |written: String| config::resolve(&path, written.as_ref()).display().to_string();
+    let task = |TaskFile { id, prompt, command, needs, instructions }| TaskOrder {
+        id,
+        prompt,
+        command,
+        needs,
+        instructions,
+    };
+    Ok(Order {
+        directive: file.directive,
+        repo: file.repo.map(resolve),
+        base: file.base,
+        runner: file.runner,
+        model: file.model,
+        command: file.command,
+        setup: file.setup,
+        checks: file.checks,
+        protect: file.protect,
+        unprotect: file.unprotect,
+        allow_secret: file.allow_secret,
+        mount: file.mount.into_iter().map(resolve).collect(),
+        env: file.env,
+        allow: file.allow,
+        allow_setup: file.allow_setup,
+        attempts: file.attempts,
+        timeout_ms: file.timeout,
+        max_tokens: file.max_tokens,
+        max_usd: file.max_usd,
+        tasks: file.task.into_iter().map(task).collect(),
+    })
+}

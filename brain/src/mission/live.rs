@@ -1,0 +1,83 @@
+//! What is going on right now. None of it outlives the brain.
+
+use std::collections::HashMap;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::busy::Busy;
+
+#[derive(Clone, Default)]
+pub struct Live {
+    pub phase: Option<String>,
+    pub action: Option<String>,
+    /// Why the mission stopped, when the ledger could not be told.
+    pub stalled: Option<String>,
+    holder: Option<CancellationToken>,
+}
+
+#[derive(Clone, Default)]
+pub struct Board(watch::Sender<HashMap<String, Live>>);
+
+/// The sole right to move one mission on.
+pub struct Claim {
+    board: Board,
+    id: String,
+    pub cancelled: CancellationToken,
+    _busy: Busy,
+}
+
+impl Board {
+    pub fn claim(&self, id: &str, busy: Busy) -> Option<Claim> {
+        let cancelled = CancellationToken::new();
+        let is_free = self.0.send_if_modified(|all| {
+            let is_free = all.get(id).is_none_or(|live| live.holder.is_none());
+            if is_free {
+                all.insert(id.to_owned(), Live { holder: Some(cancelled.clone()), ..Live::default() });
+            }
+            is_free
+        });
+        is_free.then(|| Claim { board: self.clone(), id: id.to_owned(), cancelled, _busy: busy })
+    }
+
+    /// Stops whoever holds the mission, and takes it over.
+    pub async fn seize(&self, id: &str, busy: Busy) -> Claim {
+        let mut changes = self.changes();
+        loop {
+            if let Some(claim) = self.claim(id, busy.clone()) {
+                return claim;
+            }
+            self.get(id).holder.inspect(CancellationToken::cancel);
+            // The sender lives in `self`, so waiting can't fail.
+            let _ = changes.changed().await;
+        }
+    }
+
+    pub fn get(&self, id: &str) -> Live {
+        self.0.borrow().get(id).cloned().unwrap_or_default()
+    }
+
+    pub fn update(&self, id: &str, change: impl FnOnce(&mut Live)) {
+        self.0.send_if_modified(|all| all.get_mut(id).map(change).is_some());
+    }
+
+    pub fn changes(&self) -> watch::Receiver<HashMap<String, Live>> {
+        self.0.subscribe()
+    }
+}
+
+impl Claim {
+    pub fn stall(self, why: String) {
+        self.board.update(&self.id, |live| live.stalled = Some(why));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.board.0.send_modify(|all| {
+            if let Some(stalled) = all.remove(&self.id).and_then(|live| live.stalled) {
+                all.insert(self.id.clone(), Live { stalled: Some(stalled), ..Live::default() });
+            }
+        });
+    }
+}

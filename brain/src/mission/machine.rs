@@ -1,0 +1,227 @@
+//! The mission's logic, as pure functions.
+//!
+//! [`Mission::apply`] takes a state and an event to the next state. [`Mission::effect`] says what
+//! that state calls for. Effects are derived and never queued, so a brain that restarts finds the
+//! same one waiting, and each may safely be done twice.
+
+use jiff::Timestamp;
+
+use super::event::{Event, Failure, Work};
+use super::state::{CheckResult, Mission, Status};
+use crate::terminal::inert_line;
+use crate::untrusted::Untrusted;
+use crate::{Error, Result};
+
+pub const MAX_RESTARTS: u32 = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Start,
+    Attempt { task: usize },
+    Check { commit: String },
+    CheckBase,
+    Publish { commit: String },
+}
+
+impl Mission {
+    pub fn running_task(&self) -> Option<usize> {
+        self.tasks.iter().position(|task| task.status == Status::Running)
+    }
+
+    pub fn effect(&self) -> Option<Effect> {
+        match (self.status, self.running_task()) {
+            (Status::Queued, _) => Some(Effect::Start),
+            (Status::Running, _) if self.asking_base => Some(Effect::CheckBase),
+            (Status::Running, Some(task)) if self.tasks[task].checking => {
+                Some(Effect::Check { commit: self.tasks[task].built.as_ref().unwrap_or(&self.head).clone() })
+            }
+            (Status::Running, Some(task)) => Some(Effect::Attempt { task }),
+            (Status::Running, None) => Some(Effect::Publish { commit: self.head.clone() }),
+            _ => None,
+        }
+    }
+
+    /// An error means that the event can't happen in this state.
+    pub fn apply(mut self, event: &Event, now: Timestamp) -> Result<Self> {
+        let restarts = std::mem::take(&mut self.restarts);
+        match (event, self.effect(), self.running_task()) {
+            (Event::Fact(fact), ..) => {
+                self.restarts = restarts;
+                self.tally.count(fact);
+            }
+            (Event::Started, Some(Effect::Start), _) => {
+                self.status = Status::Running;
+                self.advance();
+            }
+            (Event::Restarted, Some(_), _) => {
+                self.restarts = restarts + 1;
+                self.tally.charge_pending();
+                if self.restarts > MAX_RESTARTS {
+                    self.end(
+                        Status::Failed,
+                        format!("the brain stopped {} times at the same step", self.restarts),
+                    );
+                }
+            }
+            (Event::Worked(work), Some(Effect::Attempt { task }), _) => {
+                self.keep(task, work);
+                self.tasks[task].built.clone_from(&work.commit);
+                let is_last = self.tasks.iter().all(|other| other.status != Status::Queued);
+                let has_work = work.commit.is_some() || self.head != self.plan.base;
+                if is_last && has_work && !self.plan.checks.is_empty() {
+                    self.tasks[task].checking = true;
+                } else {
+                    self.finish(task);
+                }
+            }
+            (Event::Faltered(work, failure), Some(Effect::Attempt { task }), _) => {
+                self.keep(task, work);
+                if !self.try_again(task, failure) {
+                    self.end(Status::Failed, failure.reason.clone());
+                }
+            }
+            (Event::Checked { commit, results }, Some(Effect::Check { commit: due }), Some(task))
+                if *commit == due =>
+            {
+                self.checks.clone_from(results);
+                self.tasks[task].checking = false;
+                match failure_of(results, &self.plan.checks) {
+                    None => {
+                        self.passed = Some(due);
+                        self.finish(task);
+                    }
+                    Some(failure) if self.try_again(task, &failure) => {}
+                    Some(failure) => (self.asking_base, self.reason) = (true, Some(failure.reason)),
+                }
+            }
+            (Event::BaseChecked { fails }, Some(Effect::CheckBase), _) => {
+                self.base_fails_checks = Some(*fails);
+                let before = if *fails {
+                    "; it already fails on the base commit, before any of this work"
+                } else {
+                    ""
+                };
+                let reason = self.reason.take().unwrap_or_default() + before;
+                self.end(Status::Failed, reason);
+            }
+            // Whatever keeps the base from being checked, the mission failed for its first reason.
+            (Event::Failed { .. } | Event::Paused { .. } | Event::Cancelled, Some(Effect::CheckBase), _) => {
+                let reason = self.reason.take().unwrap_or_default();
+                self.end(Status::Failed, reason);
+            }
+            (Event::Published { branch }, Some(Effect::Publish { .. }), _) => {
+                (self.status, self.branch) = (Status::Succeeded, Some(branch.clone()));
+            }
+            (Event::Failed { reason }, Some(_), _) => self.end(Status::Failed, reason.clone()),
+            (Event::Paused { reason }, Some(_), _) => {
+                (self.status, self.reason) = (Status::Paused, Some(reason.clone()))
+            }
+            (Event::Resumed, ..) if self.status == Status::Paused || self.status.is_active() => {
+                self.status = Status::Queued;
+                self.reason.take_if(|_| !self.asking_base);
+            }
+            (Event::Cancelled, ..) if self.status == Status::Paused || self.status.is_active() => {
+                self.end(Status::Cancelled, "cancelled by the operator".to_owned());
+            }
+            (Event::Retried, ..) if matches!(self.status, Status::Failed | Status::Cancelled) => {
+                self.reopen()
+            }
+            _ => return Err(Error::failed(format!("mission {} is {}", self.id, self.status.name()))),
+        }
+        let is_over = !self.status.is_active() && self.status != Status::Paused;
+        self.ended = is_over.then(|| self.ended.unwrap_or(now));
+        Ok(self)
+    }
+
+    fn keep(&mut self, task: usize, work: &Work) {
+        if work.commit.is_some() {
+            self.tasks[task].built.clone_from(&work.commit);
+            self.latest.clone_from(&work.commit);
+            self.changes.clone_from(&work.changes);
+        }
+        self.checks.clear();
+        self.summary.clone_from(&work.summary);
+        self.notes.extend(work.notes.iter().cloned());
+    }
+
+    fn finish(&mut self, task: usize) {
+        let task = &mut self.tasks[task];
+        task.status = if task.built.is_some() { Status::Succeeded } else { Status::NoChanges };
+        self.head = task.built.as_ref().unwrap_or(&self.head).clone();
+        self.advance();
+    }
+
+    /// Starts the first task whose needs are met, or notices that there is nothing to publish.
+    fn advance(&mut self) {
+        if self.running_task().is_some() || self.asking_base {
+            return;
+        }
+        let is_done =
+            |id: &String| self.tasks.iter().any(|task| task.plan.id == *id && task.status.is_done());
+        match self
+            .tasks
+            .iter()
+            .position(|task| task.status == Status::Queued && task.plan.needs.iter().all(is_done))
+        {
+            Some(next) => {
+                let task = &mut self.tasks[next];
+                task.status = Status::Running;
+                task.attempts += u32::from(!task.checking);
+            }
+            None if self.head == self.plan.base => {
+                (self.status, self.latest, self.changes) = (Status::NoChanges, None, Vec::new());
+            }
+            None => {}
+        }
+    }
+
+    /// Returns whether an attempt was left.
+    fn try_again(&mut self, task: usize, failure: &Failure) -> bool {
+        let task = &mut self.tasks[task];
+        task.failures.push(failure.reason.clone());
+        task.feedback = Some(failure.detail.clone());
+        let again = task.attempts < task.last_attempt;
+        task.attempts += u32::from(again);
+        again
+    }
+
+    fn end(&mut self, status: Status, reason: String) {
+        (self.status, self.reason, self.asking_base) = (status, Some(reason), false);
+        for task in &mut self.tasks {
+            task.status = match task.status {
+                Status::Running => status,
+                Status::Queued => Status::Skipped,
+                finished => finished,
+            };
+        }
+    }
+
+    /// Finished tasks stay finished, and the others get a new round of attempts.
+    fn reopen(&mut self) {
+        (self.status, self.reason, self.base_fails_checks) = (Status::Queued, None, None);
+        for task in self.tasks.iter_mut().filter(|task| !task.status.is_done()) {
+            task.status = Status::Queued;
+            task.last_attempt = task.attempts + task.plan.attempts;
+        }
+    }
+}
+
+/// A commit passes only if every check ran and each gave 0.
+fn failure_of(results: &[CheckResult], checks: &[String]) -> Option<Failure> {
+    let failed: Vec<&CheckResult> = results.iter().filter(|result| result.exit_code != 0).collect();
+    let reason = match failed.first() {
+        Some(first) => {
+            format!("`{}` failed with status {}", inert_line(&first.command, 120), first.exit_code)
+        }
+        None if results.iter().map(|result| &result.command).eq(checks) => return None,
+        None => "not every check ran".to_owned(),
+    };
+    let report = |result: &&CheckResult| {
+        let output = result.output.as_ref().map_or("", Untrusted::raw);
+        format!("$ {}\n{output}\n(exit status {})\n", result.command, result.exit_code)
+    };
+    Some(Failure { reason, detail: Untrusted::new(failed.iter().map(report).collect::<String>()) })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,208 @@
+//! Missions: what an operator can ask of them, and how each change of state is stored.
+
+mod admit;
+mod attempt;
+mod bench;
+mod capture;
+mod driver;
+mod event;
+pub mod file;
+mod hearing;
+pub(crate) mod live;
+mod machine;
+mod order;
+mod outfit;
+mod present;
+mod prompt;
+mod state;
+mod tally;
+mod trial;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use skep_proto::v1::{self, RunRequest};
+
+use self::driver::BRAIN;
+use self::event::Event;
+pub use self::outfit::Surroundings;
+use self::state::{FORMAT, Mission, Status};
+pub use self::trial::Trial;
+use crate::error::Context;
+use crate::ledger::{Entry, Record};
+use crate::repo::Store;
+use crate::terminal::inert_line;
+use crate::{Brain, Error, Result, blocking};
+
+fn store(folder: &Path) -> Result<Store> {
+    Store::open(&folder.join("git"))
+}
+
+fn load(entry: &Entry<'_>, id: &str) -> Result<Mission> {
+    let state = entry.mission(id)?.ok_or_else(|| Error::usage(format!("there is no mission {id}")))?;
+    let mission: Mission = serde_json::from_str(&state).context(format!("read mission {id}"))?;
+    if mission.format > FORMAT {
+        return Err(Error::failed(format!("mission {id} was written by a newer Skep")).hint("upgrade"));
+    }
+    Ok(mission)
+}
+
+fn save(entry: &mut Entry<'_>, mission: &Mission, principal: String, mut record: Record) -> Result<()> {
+    record.data["status"] = mission.status.name().into();
+    let record = Record { principal, mission: Some(mission.id.clone()), ..record };
+    entry.put_mission(
+        mission.status.is_active(),
+        &serde_json::to_string(mission).context("store the mission")?,
+        record,
+    )
+}
+
+/// Runs to its end even if the client that asked for it goes away.
+async fn surely<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.context("finish the request")?
+}
+
+impl Brain {
+    /// The only way that a mission changes: the new state and its event are stored together.
+    fn transition(
+        &self,
+        id: &str,
+        principal: &str,
+        event: Event,
+    ) -> impl Future<Output = Result<Mission>> + use<> {
+        let (id, principal) = (id.to_owned(), principal.to_owned());
+        self.ledger.transact(move |entry| {
+            let before = load(entry, &id)?;
+            let record = event.record(&before);
+            let after = before.apply(&event, jiff::Timestamp::now())?;
+            save(entry, &after, principal, record).map(|()| after)
+        })
+    }
+
+    async fn mission(&self, id: &str) -> Result<Mission> {
+        let id = id.to_owned();
+        self.ledger.transact(move |entry| load(entry, &id)).await
+    }
+
+    /// Newest first.
+    pub async fn mission_ids(&self, prefix: &str) -> Result<Vec<String>> {
+        let prefix = prefix.to_owned();
+        self.ledger.transact(move |entry| entry.mission_ids(&prefix)).await
+    }
+
+    /// The whole id, from its start or its branch's name.
+    pub async fn resolve(&self, typed: &str) -> Result<String> {
+        let prefix = typed.trim().trim_start_matches("skep/").to_ascii_lowercase();
+        let (typed, listing) = (inert_line(typed, 40), "`skep ls` lists the missions");
+        match &self.mission_ids(&prefix).await?[..] {
+            _ if prefix.is_empty() => Err(Error::usage("the mission's id is empty").hint(listing)),
+            [] => Err(Error::usage(format!("no mission's id starts with {typed}")).hint(listing)),
+            [id] => Ok(id.clone()),
+            many => Err(Error::usage(format!("{typed} is the start of {} missions' ids", many.len()))
+                .hint("type more of it")),
+        }
+    }
+
+    pub async fn show(&self, id: &str) -> Result<v1::Mission> {
+        Ok(present::present(self.mission(id).await?, self.live.get(id)))
+    }
+
+    pub async fn start(self: Arc<Self>, principal: String, mut request: RunRequest) -> Result<v1::Mission> {
+        let around = Surroundings::from(request.environment.take());
+        let (brain, seen, busy) = (Arc::clone(&self), around.clone(), self.activity.begin());
+        let admit::Admitted { mission, folder } =
+            blocking(move || admit::admit(&brain, request, &seen)).await?;
+        surely(async move {
+            let claim = self.live.seize(&mission.id, busy).await;
+            let new = mission.clone();
+            self.ledger.transact(move |entry| save(entry, &new, principal, event::created(&new))).await?;
+            drop(folder.keep());
+            self.launch(claim, mission.clone(), around);
+            Ok(present::present(mission, live::Live::default()))
+        })
+        .await
+    }
+
+    /// Returns once no process of the mission is left.
+    pub async fn cancel(self: Arc<Self>, principal: String, id: String) -> Result<v1::Mission> {
+        surely(async move {
+            let _claim = self.live.seize(&id, self.activity.begin()).await;
+            if self.mission(&id).await?.status != Status::Cancelled {
+                let over = |error: Error| error.hint("it ended before it could be cancelled");
+                self.transition(&id, &principal, Event::Cancelled).await.map_err(over)?;
+            }
+            self.show(&id).await
+        })
+        .await
+    }
+
+    pub async fn retry(
+        self: Arc<Self>,
+        principal: String,
+        id: String,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
+        self.go_on(principal, id, Event::Retried, around).await.map_err(|error| error.hint(hint))
+    }
+
+    /// A mission that is running already, or has succeeded meanwhile, is left as it is.
+    pub async fn resume(
+        self: Arc<Self>,
+        principal: String,
+        id: String,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        let status = self.mission(&id).await?.status;
+        if status.is_done() || (status.is_active() && self.live.get(&id).stalled.is_none()) {
+            return self.show(&id).await;
+        }
+        let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
+        self.go_on(principal, id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
+    }
+
+    async fn go_on(
+        self: Arc<Self>,
+        principal: String,
+        id: String,
+        event: Event,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        surely(async move {
+            // A driver that has recorded its last event may take a moment more to let go.
+            let claim = if self.mission(&id).await?.status.is_active() {
+                let claim = self.live.claim(&id, self.activity.begin());
+                claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?
+            } else {
+                self.live.seize(&id, self.activity.begin()).await
+            };
+            let mission = self.transition(&id, &principal, event).await?;
+            self.launch(claim, mission.clone(), around);
+            Ok(present::present(mission, live::Live::default()))
+        })
+        .await
+    }
+
+    /// Takes up every mission that an earlier brain left unfinished. Its secrets died with that brain.
+    pub async fn recover(self: &Arc<Self>) -> Result<()> {
+        for id in self.ledger.transact(|entry| entry.active_mission_ids()).await? {
+            let claim = self.live.seize(&id, self.activity.begin()).await;
+            match self.transition(&id, BRAIN, Event::Restarted).await {
+                Ok(mission) if mission.status.is_active() => {
+                    let caller = mission.plan.settings.clone().into_iter().collect();
+                    self.launch(claim, mission, Surroundings { caller, ..Surroundings::default() });
+                }
+                Ok(_) => {}
+                Err(error) => claim.stall(error.to_string()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `emit` the patch from the base to the latest commit, whether or not that was accepted.
+    pub async fn diff(&self, id: &str, emit: impl FnMut(Vec<u8>) -> bool + Send + 'static) -> Result<()> {
+        let (mission, folder) = (self.mission(id).await?, self.home.mission(id));
+        let Some(latest) = mission.latest else { return Ok(()) };
+        blocking(move || store(&folder)?.patch(&mission.plan.base, &latest, emit)).await
+    }
+}

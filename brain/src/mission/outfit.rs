@@ -1,0 +1,188 @@
+//! What running anything in a jail takes, gathered from the configuration and one caller.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use skep_proto::v1::change::Part;
+use skep_proto::v1::{Assignment, Environment, Output};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::event::Fact;
+use crate::authority::{Authority, Grant};
+use crate::caller::Caller;
+use crate::config::Config;
+use crate::egress::{self, Network, Proxy};
+use crate::jail::link::Offer;
+use crate::jail::{Ended, Jailer, Job, Scratch, View};
+use crate::model::{self, Gateway, ModelId, Providers, Route};
+use crate::redact::Redactor;
+use crate::runner::Launch;
+use crate::secret::Secret;
+use crate::witness::Witness;
+use crate::{Brain, Error, Result};
+
+/// Where a command came from. It is kept in memory only.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    pub caller: Caller,
+    /// The values for `--env`.
+    pub passed: Caller,
+    pub directory: PathBuf,
+}
+
+impl From<Option<Environment>> for Surroundings {
+    fn from(environment: Option<Environment>) -> Self {
+        let Environment { variables, directory, passed } = environment.unwrap_or_default();
+        Self {
+            caller: variables.into_iter().collect(),
+            passed: passed.into_iter().collect(),
+            directory: directory.into(),
+        }
+    }
+}
+
+pub struct Outfit {
+    pub config: Config,
+    pub jailer: Jailer,
+    pub view: View,
+    pub redactor: Redactor,
+    pub providers: Providers,
+    network: Network,
+    variables: Vec<(String, Option<Secret>)>,
+}
+
+/// One program in one jail.
+pub struct Step<'a> {
+    /// `setup`, `runner`, `check` or `trial`.
+    pub purpose: &'static str,
+    pub authority: Authority,
+    pub launch: Launch,
+    pub scratch: &'a Scratch,
+    pub objects: Option<&'a Path>,
+    pub read_only: &'a BTreeSet<PathBuf>,
+    pub input: BoxStream<'static, Bytes>,
+    pub output: mpsc::Sender<Output>,
+    /// Only a runner has these two.
+    pub changes: Option<mpsc::Sender<Part>>,
+    pub gateway: Option<Gateway>,
+    pub witness: Witness<Fact>,
+}
+
+pub fn plain(argv: Vec<String>) -> Launch {
+    Launch { argv, env: Vec::new(), home_files: Vec::new() }
+}
+
+impl Outfit {
+    pub fn new(
+        brain: &Brain,
+        config: Config,
+        around: &Surroundings,
+        repo: &[PathBuf],
+        grant: &Grant,
+    ) -> Result<Self> {
+        let jailer = Jailer::new(&brain.home, &config, &brain.activity)?;
+        let network = Network::new(&config.egress, around.caller.or(&brain.own, egress::VARIABLES))?;
+        let mut view = View::new(&brain.home, &config, &around.caller, repo);
+        view.mount(&grant.mounts)?;
+        view.trust(&network.extra_roots()?);
+
+        let variables: Vec<_> = grant
+            .variables
+            .iter()
+            .map(|name| (name.clone(), around.passed.variable(name).cloned()))
+            .collect();
+        let mut secrets = network.secrets();
+        secrets.extend(variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+        for name in config.secret_variables() {
+            secrets.extend(
+                [&around.caller, &brain.own]
+                    .iter()
+                    .filter_map(|from| Some((name.clone(), from.secret(&name)?))),
+            );
+        }
+        let from_file = |path: PathBuf| Some((path.display().to_string(), Secret::from_file(&path).ok()?));
+        secrets.extend(config.secret_files().into_iter().filter_map(from_file));
+        let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
+        Ok(Self { config, jailer, view, redactor: Redactor::new(secrets)?, providers, network, variables })
+    }
+
+    /// The variables that the operator passes by name.
+    pub fn passed(&self) -> Result<Vec<(String, String)>> {
+        let value =
+            |(name, value): &(String, Option<Secret>)| match value {
+                Some(value) => Ok((name.clone(), value.expose().to_owned())),
+                None => Err(Error::missing_secret(format!("--env {name} has no value"))
+                    .hint(format!("export {name}"))),
+            };
+        self.variables.iter().map(value).collect()
+    }
+
+    fn route(&self, model: &str) -> Result<Route> {
+        let model: ModelId = model.parse()?;
+        let (provider, price) =
+            (self.providers.get(&model.provider)?, model::price_of(&self.config.prices, &model));
+        Ok(Route { model, provider, price, client: self.network.client()? })
+    }
+
+    pub fn gateway(&self, authority: &Authority, witness: &Witness<Fact>) -> Result<Gateway> {
+        let Grant { models, allowance, .. } = authority.grant();
+        let routes = models.iter().map(|model| self.route(model)).collect::<Result<Vec<_>>>()?;
+        if allowance.micro_usd.is_some() && routes.iter().any(|route| route.price.is_none()) {
+            return Err(Error::usage(
+                "--max-usd can't be enforced: config.toml no longer has the model's price",
+            ));
+        }
+        Ok(Gateway::new(routes, *allowance, self.redactor.clone(), witness.map(Fact::Model)))
+    }
+
+    /// Runs the step, on the record.
+    pub async fn run(&self, step: Step<'_>, stop: &CancellationToken) -> Result<Ended> {
+        let Step { purpose, launch, witness, .. } = step;
+        let grant = step.authority.grant();
+        let hosts = &grant.hosts | &grant.setup_hosts;
+        let flag = if purpose == "setup" { "--allow-setup" } else { "--allow" };
+        let (upload, facts) = (grant.allowance.upload_bytes, witness.map(Fact::Egress));
+        let proxy = Proxy::new(&hosts, flag, &self.config.egress, self.network.clone(), upload, facts)?;
+
+        let mut env: BTreeMap<String, String> = self.view.variables();
+        env.extend(egress::jail_variables().into_iter().chain(launch.env).chain(self.passed()?));
+        let command = self.redactor.text(&shell_words(&launch.argv));
+        let assignment = Assignment {
+            argv: launch.argv,
+            env: env.into_iter().collect(),
+            home_files: egress::jail_home_files().into_iter().chain(launch.home_files).collect(),
+            collect: step.changes.is_some(),
+            watch: None,
+        };
+        let stdio = Some((step.input, step.output));
+        let offer = Offer {
+            stdio,
+            changes: step.changes,
+            gateway: step.gateway,
+            proxy: Some(proxy),
+            ..Offer::default()
+        };
+        let job = Job {
+            view: &self.view,
+            scratch: step.scratch,
+            objects: step.objects,
+            read_only: step.read_only,
+            assignment,
+            offer,
+        };
+
+        witness.record(Fact::JailStarting { purpose, command, hosts: hosts.into_iter().collect() }).await?;
+        let ended = self.jailer.run(job, stop).await?;
+        witness
+            .record(Fact::JailEnded { purpose, exit_code: ended.code, limits: ended.limits.clone() })
+            .await?;
+        Ok(ended)
+    }
+}
+
+pub fn shell_words(argv: &[String]) -> String {
+    shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" "))
+}

@@ -1,0 +1,86 @@
+//! A mission as the API shows it.
+
+use skep_proto::v1;
+
+use super::live::Live;
+use super::outfit::shell_words;
+use super::state::{Mission, Status};
+use crate::terminal::inert;
+
+pub fn present(mission: Mission, live: Live) -> v1::Mission {
+    let model = mission.model().cloned();
+    let Mission { plan, tally, tasks, .. } = mission;
+    let stalled = live.stalled.filter(|_| mission.status.is_active());
+    let is_running = mission.status.is_active() && stalled.is_none();
+    let command = || {
+        tasks.first().map(|task| task.plan.prompt.clone().unwrap_or_else(|| shell_words(&task.plan.command)))
+    };
+    v1::Mission {
+        id: mission.id,
+        status: if stalled.is_some() { Status::Paused } else { mission.status }.name().to_owned(),
+        reason: stalled.or(mission.reason).filter(|_| !is_running),
+        checked: mission.passed.is_some() && mission.passed == mission.latest,
+        base: plan.base,
+        commit: Some(mission.head).filter(|head| {
+            mission.latest.as_ref() == Some(head) && tasks.iter().all(|task| task.status.is_done())
+        }),
+        branch: mission.branch,
+        pr_url: None,
+        usage: Some(v1::Usage {
+            input_tokens: tally.usage.input_tokens,
+            output_tokens: tally.usage.output_tokens,
+            usd: tally.usage.micro_usd.map(|micro| micro as f64 / 1e6),
+            requests: tally.requests,
+        }),
+        directive: Some(plan.directive).filter(|text| !text.is_empty()).or_else(command).unwrap_or_default(),
+        tasks: tasks
+            .into_iter()
+            .map(|task| v1::Task {
+                id: task.plan.id,
+                status: task.status.name().to_owned(),
+                attempts: task.attempts,
+                failures: task.failures,
+            })
+            .collect(),
+        repo: plan.repo.display().to_string(),
+        runner: plan.runner,
+        model,
+        created: format!("{:.3}", mission.created),
+        ended: mission.ended.map(|time| format!("{time:.3}")),
+        checks: mission
+            .checks
+            .into_iter()
+            .map(|check| v1::Check {
+                command: check.command,
+                passed: check.exit_code == 0,
+                exit_code: check.exit_code,
+                duration_ms: check.duration_ms,
+                output: check.output.map(|output| inert(output.raw())),
+            })
+            .collect(),
+        base_fails_checks: mission.base_fails_checks,
+        changes: mission
+            .changes
+            .into_iter()
+            .map(|it| v1::FileChange { path: it.path, added: it.added, removed: it.removed })
+            .collect(),
+        hosts: tally
+            .hosts
+            .into_iter()
+            .map(|(host, used)| v1::Host {
+                host,
+                allowed: used.connections > 0,
+                connections: used.connections,
+                sent_bytes: used.sent,
+                received_bytes: used.received,
+                refusal: used.refusal,
+            })
+            .collect(),
+        limits: tally.limits.into_iter().collect(),
+        notes: mission.notes.into_iter().collect(),
+        summary: mission.summary.map(|summary| inert(summary.raw())),
+        phase: live.phase.filter(|_| is_running),
+        action: live.action.filter(|_| is_running),
+        env: plan.authority.grant().variables.iter().cloned().collect(),
+    }
+}

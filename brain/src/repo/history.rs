@@ -1,0 +1,105 @@
+//! Copies one commit's history, and nothing else, out of a repository.
+//!
+//! The packs for each base commit are kept as a layer, which missions hard-link. A new layer takes
+//! over the packs of an ancestor's, and so holds nothing that its own commit can't reach. Layers
+//! are only a cache.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use git2::{ErrorCode, Oid, PackBuilder, Repository};
+
+use crate::error::Context;
+use crate::ledger::chain::digest;
+use crate::{Error, Result};
+
+const KEPT_LAYERS: usize = 16;
+/// Past this many files a layer is packed afresh instead of grown.
+const MAX_LAYER_FILES: usize = 100;
+const COPY: &str = "copy the repository's history";
+
+/// Puts the history of `base` in `packs`, and returns the commits at which that history is cut.
+pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<Vec<String>> {
+    let shallow = fs::read_to_string(repo.commondir().join("shallow")).unwrap_or_default();
+    // Deepening a shallow clone changes what a commit's history is.
+    let key = digest([repo.commondir().as_os_str().as_encoded_bytes(), shallow.as_bytes()].concat());
+    let layers = cache.join(&key[..32]);
+    let layer = layers.join(base.to_string());
+    if layer.exists() && link_all(&layer, packs).is_ok() {
+        return Ok(shallow.lines().map(str::to_owned).collect());
+    }
+
+    let mut known: Vec<PathBuf> =
+        fs::read_dir(&layers).into_iter().flatten().flatten().map(|e| e.path()).collect();
+    known.sort_by_cached_key(|layer| {
+        layer.metadata().and_then(|meta| meta.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+    });
+    let ancestor = known.iter().rev().find_map(|layer| {
+        let commit: Oid = layer.file_name()?.to_str()?.parse().ok()?;
+        let usable = repo.graph_descendant_of(base, commit).ok()?
+            && fs::read_dir(layer).ok()?.count() < MAX_LAYER_FILES;
+        (usable && link_all(layer, packs).is_ok()).then_some(commit)
+    });
+    let whole = write_pack(repo, packs, |pack| {
+        let mut walk = repo.revwalk()?;
+        walk.push(base)?;
+        ancestor.map(|commit| walk.hide(commit)).transpose()?;
+        pack.insert_walk(&mut walk)
+    });
+    match whole {
+        Ok(()) => {}
+        // A partial clone lacks old files. The base alone will do, as a shallow history.
+        Err(error) if error.code() == ErrorCode::NotFound => {
+            return copy_alone(repo, base, packs).map(|()| vec![base.to_string()]);
+        }
+        Err(error) => return Err(error).context(COPY),
+    }
+
+    fs::create_dir_all(&layers).context(COPY)?;
+    let fresh = tempfile::tempdir_in(cache).context(COPY)?;
+    link_all(packs, fresh.path()).context(COPY)?;
+    // Another mission may have got there first, which is as good.
+    let _ = fs::rename(fresh.path(), &layer);
+    for old in known.iter().rev().skip(KEPT_LAYERS) {
+        // It is moved first, so that nobody links half of a layer and takes it for the whole.
+        let bin = tempfile::tempdir_in(cache).context(COPY)?;
+        let _ = fs::rename(old, bin.path());
+    }
+    Ok(shallow.lines().map(str::to_owned).collect())
+}
+
+/// Puts one commit and its files in `packs`.
+pub fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
+    write_pack(repo, packs, |pack| pack.insert_commit(commit)).map_err(|error| {
+        let missing = error.code() == ErrorCode::NotFound;
+        let error = Error::failed(format!("could not {COPY}: {}", error.message()));
+        let fetch = format!("a partial clone fetches what it lacks with: git archive {commit} >/dev/null");
+        if missing { error.hint(fetch + "; otherwise run `git fsck`") } else { error }
+    })
+}
+
+fn write_pack(
+    repo: &Repository,
+    packs: &Path,
+    fill: impl FnOnce(&mut PackBuilder<'_>) -> Result<(), git2::Error>,
+) -> Result<(), git2::Error> {
+    let mut pack = repo.packbuilder()?;
+    pack.set_threads(0);
+    fill(&mut pack)?;
+    pack.write(packs, 0o444)
+}
+
+fn link_all(from: &Path, to: &Path) -> io::Result<()> {
+    for file in fs::read_dir(from)? {
+        let file = file?;
+        // libgit2 leaves a pack's bytes to the page cache, and a layer must outlast a power cut.
+        fs::File::open(file.path())?.sync_data()?;
+        match fs::hard_link(file.path(), to.join(file.file_name())) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    from.metadata().map(drop)
+}

@@ -1,0 +1,184 @@
+//! Turns a bee's stream of changes into a tree. The stream is hostile input.
+
+use std::io::Write;
+
+use bstr::ByteSlice;
+use bytesize::ByteSize;
+use git2::{Index, IndexEntry, IndexTime, Oid};
+use skep_proto::v1::Entry;
+use skep_proto::v1::change::Part;
+
+pub use super::tree::Edited;
+use super::tree::{Edits, Leaf};
+use super::{LINK, RepoPath, Store};
+use crate::Result;
+use crate::error::Context;
+use crate::jail::Limits;
+
+const MAX_LINK_BYTES: u64 = 4095;
+const STORE: &str = "store a changed file";
+
+/// What the stream asks for, once each part has been validated.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    Delete(RepoPath),
+    Put { path: RepoPath, mode: i32, content: Vec<u8> },
+    End,
+}
+
+/// The pure parser. Each error is the reason for refusing the whole stream.
+pub struct Parser {
+    limits: Limits,
+    files: u64,
+    bytes: u64,
+    /// The file being received, and its announced size.
+    open: Option<(RepoPath, i32, Vec<u8>, u64)>,
+}
+
+impl Parser {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, files: 0, bytes: 0, open: None }
+    }
+
+    pub fn push(&mut self, part: Part) -> Result<Option<Step>, String> {
+        match (part, &mut self.open) {
+            (Part::Data(data), Some((_, _, content, size)))
+                if !data.is_empty() && (content.len() + data.len()) as u64 <= *size =>
+            {
+                content.extend_from_slice(&data);
+            }
+            (_, Some((path, ..))) => return Err(format!("{path} does not have the size that was announced")),
+            (Part::Data(_), None) => return Err("data came without a file".to_owned()),
+            (Part::End(_), None) => return Ok(Some(Step::End)),
+            (Part::Delete(path), None) => {
+                self.count(0)?;
+                return Ok(Some(Step::Delete(RepoPath::new(&path, false)?)));
+            }
+            (Part::Put(entry), None) => self.begin(&entry)?,
+        }
+        match self.open.take_if(|(_, _, content, size)| content.len() as u64 == *size) {
+            Some((path, LINK, target, _)) if target.is_empty() || target.contains(&0) => {
+                Err(format!("{path} is a link without a valid target"))
+            }
+            whole => Ok(whole.map(|(path, mode, content, _)| Step::Put { path, mode, content })),
+        }
+    }
+
+    fn begin(&mut self, entry: &Entry) -> Result<(), String> {
+        let mode = entry.mode.cast_signed();
+        let path = RepoPath::new(&entry.path, mode == LINK)?;
+        if ![0o100_644, 0o100_755, LINK].contains(&mode) || (mode == LINK && entry.size > MAX_LINK_BYTES) {
+            return Err(format!("{path} is neither a file nor a link"));
+        }
+        if ByteSize(entry.size) > self.limits.changed_file {
+            return Err(format!("{path} is larger than {} (limits.changed_file)", self.limits.changed_file));
+        }
+        self.count(entry.size)?;
+        self.open = Some((path, mode, Vec::new(), entry.size));
+        Ok(())
+    }
+
+    fn count(&mut self, bytes: u64) -> Result<(), String> {
+        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
+        let Limits { changed_files, changed_total, .. } = self.limits;
+        if self.files > changed_files {
+            return Err(format!("over {changed_files} files changed (limits.changed_files)"));
+        }
+        if ByteSize(self.bytes) > changed_total {
+            return Err(format!("the changed files hold over {changed_total} (limits.changed_total)"));
+        }
+        Ok(())
+    }
+}
+
+pub enum Intake {
+    Whole(Edited),
+    Refused(String),
+    /// The stream stopped before its end. That never counts as no changes.
+    Cut,
+}
+
+impl Store {
+    /// Applies the stream to the tree of the commit `from`.
+    pub fn take_in(
+        &self,
+        from: &str,
+        limits: Limits,
+        parts: impl IntoIterator<Item = Part>,
+    ) -> Result<Intake> {
+        let (mut parser, mut edits) = (Parser::new(limits), Edits::default());
+        let (mut attributes, mut convertible) = (Vec::new(), Vec::new());
+        let root = self.tree_of(from)?;
+        for part in parts {
+            match parser.push(part) {
+                Err(refusal) => return Ok(Intake::Refused(refusal)),
+                Ok(None) => {}
+                Ok(Some(Step::Delete(path))) => {
+                    edits.delete(&path);
+                    attributes.extend(is_attributes(&path).then_some((path, None)));
+                }
+                Ok(Some(Step::Put { path, mode, content })) => {
+                    let leaf = Leaf { path, mode, id: self.repo.blob(&content).context(STORE)? };
+                    if mode != LINK && is_attributes(&leaf.path) {
+                        attributes.push((leaf.path.clone(), Some(leaf.id)));
+                    }
+                    if mode != LINK && (content.contains_str("\r\n") || content.contains_str("$Id:")) {
+                        convertible.push(leaf.clone());
+                    }
+                    edits.put(leaf);
+                }
+                Ok(Some(Step::End)) => {
+                    if !convertible.is_empty() {
+                        self.use_attributes(root, attributes).context("read .gitattributes")?;
+                    }
+                    for leaf in convertible {
+                        edits.put(Leaf { id: self.convert(&leaf)?, ..leaf });
+                    }
+                    return Ok(edits.apply(&self.repo, root)?.map_or_else(Intake::Refused, Intake::Whole));
+                }
+            }
+        }
+        Ok(Intake::Cut)
+    }
+
+    /// With no working tree, libgit2 reads attributes from the index. This one is in memory.
+    fn use_attributes(&self, root: Oid, changed: Vec<(RepoPath, Option<Oid>)>) -> Result<(), git2::Error> {
+        let mut index = Index::new()?;
+        index.read_tree(&self.repo.find_tree(root)?)?;
+        for (path, id) in changed {
+            let Some(id) = id else {
+                index.remove_path(path.as_ref())?;
+                continue;
+            };
+            let (ctime, mtime, path) = (IndexTime::new(0, 0), IndexTime::new(0, 0), path.bytes().to_vec());
+            let (dev, ino, uid, gid, file_size, flags, flags_extended) = Default::default();
+            let mode = 0o100_644;
+            index.add(&IndexEntry {
+                ctime,
+                mtime,
+                dev,
+                ino,
+                mode,
+                uid,
+                gid,
+                file_size,
+                id,
+                flags,
+                flags_extended,
+                path,
+            })?;
+        }
+        self.repo.set_index(&mut index)
+    }
+
+    /// Applies the built-in conversions of line ends and `$Id$`, as `git add` does.
+    fn convert(&self, leaf: &Leaf) -> Result<Oid> {
+        let mut writer = self.repo.blob_writer(Some(leaf.path.as_ref())).context(STORE)?;
+        writer.write_all(self.repo.find_blob(leaf.id).context(STORE)?.content()).context(STORE)?;
+        writer.commit().context(STORE)
+    }
+}
+
+fn is_attributes(path: &RepoPath) -> bool {
+    path.names().last() == Some(b".gitattributes")
+}

@@ -1,0 +1,35 @@
+//! Git, through git2 alone. No program is run: no hook, filter, helper or `git` itself.
+//!
+//! A [`Source`] is the operator's repository. It is read for the base commit's history and written
+//! only to add the finished branch. A [`Store`] is one mission's own repository, which holds that
+//! history and the mission's new objects, and is all that its jails can see.
+
+mod checkout;
+mod diff;
+mod guard;
+mod history;
+pub mod intake;
+mod path;
+mod protect;
+mod source;
+mod store;
+mod submodule;
+mod tree;
+
+pub use checkout::OBJECTS;
+pub use guard::Guard;
+pub use path::RepoPath;
+pub use protect::{Globs, Protection};
+pub use source::Source;
+pub use store::{Author, Store};
+
+use crate::Result;
+use crate::error::Context;
+
+const FOLDER: i32 = 0o040_000;
+const LINK: i32 = 0o120_000;
+const SUBMODULE: i32 = 0o160_000;
+
+fn oid(hex: &str) -> Result<git2::Oid> {
+    hex.parse().context("read a commit's id")
+}

@@ -1,0 +1,127 @@
+//! The operator's own repository. Its index, files and `HEAD` are never written.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use git2::{ErrorCode, Repository, StatusOptions};
+
+use super::{Store, oid};
+use crate::error::Context;
+use crate::terminal::inert_line;
+use crate::{Error, Result};
+
+pub struct Source {
+    pub(super) repo: Repository,
+}
+
+impl Source {
+    /// The repository that `path` is in, if it is in one.
+    pub fn find(path: &Path) -> Result<Option<Self>> {
+        let shown = path.display();
+        path.metadata().map_err(|cause| Error::usage(format!("{shown}: {cause}")).hint("correct --repo"))?;
+        match Repository::discover(path) {
+            Ok(repo) => Ok(Some(Self { repo })),
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            Err(error) => Err(Error::usage(format!(
+                "could not open the repository at {shown}: {}",
+                error.message()
+            ))
+            .hint(match error.code() {
+                ErrorCode::Owner => "if you trust it, list it under safe.directory in your git configuration",
+                _ => "Skep reads SHA-1 repositories whose refs are files; a plain `git clone` makes one",
+            })),
+        }
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::find(path)?.ok_or_else(|| {
+            Error::usage(format!("{} is not a git repository", path.display()))
+                .hint("run this inside one, name one with --repo, or make one with `git init`")
+        })
+    }
+
+    /// The top of the checkout, or the repository itself if it is bare.
+    pub fn root(&self) -> PathBuf {
+        self.repo.workdir().unwrap_or(self.repo.path()).components().collect()
+    }
+
+    /// Every folder that holds this repository's files or objects.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        vec![self.root(), self.repo.commondir().components().collect()]
+    }
+
+    /// Pins `name`, or `HEAD`, to a commit.
+    pub fn pin(&self, name: Option<&str>) -> Result<String> {
+        let commit =
+            self.repo.revparse_single(name.unwrap_or("HEAD")).and_then(|found| found.peel_to_commit());
+        commit.map(|commit| commit.id().to_string()).map_err(|error| match name {
+            Some(name) => {
+                Error::usage(format!("--base {} is not a commit: {}", inert_line(name, 80), error.message()))
+                    .hint("`git branch --all` lists the branches; fetch it first if it is only on a remote")
+            }
+            None if self.repo.head().is_err_and(|error| error.code() == ErrorCode::UnbornBranch) => {
+                Error::usage(format!("{} has no commits", self.root().display()))
+                    .hint("make one first: git add -A && git commit -m Start")
+            }
+            None => Error::failed(format!("could not read HEAD: {}", error.message())).hint("run `git fsck`"),
+        })
+    }
+
+    pub fn has_uncommitted_work(&self) -> Result<bool> {
+        if self.repo.is_bare() {
+            return Ok(false);
+        }
+        let mut options = StatusOptions::new();
+        options.include_untracked(true).exclude_submodules(true);
+        Ok(!self.repo.statuses(Some(&mut options)).context("read the checkout's status")?.is_empty())
+    }
+
+    /// The identity that git would commit with here.
+    pub fn identity(&self) -> (Option<String>, Option<String>) {
+        let config = self.repo.config().ok();
+        let setting = |variable: &str, key: &str| {
+            std::env::var(variable).ok().or_else(|| config.as_ref()?.get_string(key).ok())
+        };
+        (setting("GIT_AUTHOR_NAME", "user.name"), setting("GIT_AUTHOR_EMAIL", "user.email"))
+    }
+
+    /// Refuses early what would stop [`Self::add_branch`] at the end.
+    pub fn check_room_for_branches(&self) -> Result<()> {
+        if self.repo.find_reference("refs/heads/skep").is_ok() {
+            return Err(Error::usage("a branch named skep leaves git no room for skep/<id>")
+                .hint("rename it: git branch -m skep skep-old"));
+        }
+        Ok(())
+    }
+
+    /// Copies the commits after `base`, and names the last. Doing it twice changes nothing.
+    pub fn add_branch(&self, store: &Store, base: &str, commit: &str, branch: &str) -> Result<()> {
+        let (name, commit) = (format!("refs/heads/{branch}"), oid(commit)?);
+        let step = format!("add the branch {branch} to {}", self.root().display());
+        match self.repo.refname_to_id(&name) {
+            Ok(there) if there == commit => return Ok(()),
+            Ok(_) => {
+                return Err(Error::failed(format!("the branch {branch} already holds another commit"))
+                    .hint("rename that branch, then retry"));
+            }
+            Err(_) => {}
+        }
+        let odb = self.repo.odb().context(&step)?;
+        let mut walk = store.repo.revwalk().context(&step)?;
+        walk.push(commit).context(&step)?;
+        // A base that was dropped meanwhile goes back with the rest.
+        if odb.exists(oid(base)?) {
+            walk.hide(oid(base)?).context(&step)?;
+        }
+        let mut pack = store.repo.packbuilder().context(&step)?;
+        pack.insert_walk(&mut walk).context(&step)?;
+        let (mut writer, mut written) = (odb.packwriter().context(&step)?, Ok(()));
+        let packed = pack.foreach(|bytes| {
+            written = writer.write_all(bytes);
+            written.is_ok()
+        });
+        written.context(&step)?;
+        packed.and_then(|()| writer.commit()).and_then(|_| odb.refresh()).context(&step)?;
+        self.repo.reference(&name, commit, false, "skep: mission").map(drop).context(&step)
+    }
+}

@@ -1,0 +1,198 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use skep_brain::mission::file::milliseconds;
+
+/// Run coding agents without trusting them.
+#[derive(Parser)]
+#[command(name = "skep", version)]
+#[command(
+    after_help = "Exit status: 0 done, 1 failed or refused, 2 wrong usage or configuration, 3 waiting for you."
+)]
+pub struct Arguments {
+    /// Print one JSON value on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Mission(Mission),
+    /// Try a command in the bees' jail, and exit as it does
+    Jail(Trial),
+    /// Start a real jail, and report on runners, keys and toolchains
+    Doctor,
+    /// Read or verify the signed ledger
+    #[command(subcommand)]
+    Audit(Audit),
+    /// This brain's identity
+    #[command(subcommand)]
+    Peer(Peer),
+    /// Keep a brain running in the foreground
+    Serve {
+        /// Exit when idle. Other commands start a brain this way.
+        #[arg(long, hide = true)]
+        on_demand: bool,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum Mission {
+    /// Have an agent or a command do some work, check it, and leave a branch
+    Run(Box<Run>),
+    /// List the missions, newest first
+    Ls,
+    /// Report on a mission
+    Show(Id),
+    /// Follow a mission until it ends, and exit as `run` would
+    Watch(Id),
+    /// Print what a mission's agent, setup and checks printed
+    Logs {
+        #[command(flatten)]
+        id: Id,
+        /// Print the agent's own event stream instead
+        #[arg(long)]
+        transcript: bool,
+    },
+    /// Print a mission's latest change as a patch, even a refused one
+    Diff(Id),
+    /// Stop a mission
+    Cancel(Id),
+    /// Go on with a failed or cancelled mission, from where it stopped
+    Retry(GoOn),
+    /// Go on with a paused mission, with this terminal's keys and variables
+    Resume(GoOn),
+}
+
+#[derive(Args)]
+pub struct Id {
+    /// A mission's id, or the start of it
+    pub id: String,
+}
+
+#[derive(Args)]
+pub struct GoOn {
+    #[command(flatten)]
+    pub id: Id,
+    /// Return at once, and leave the mission running
+    #[arg(long)]
+    pub detach: bool,
+}
+
+/// What a jail gets.
+#[derive(Args)]
+pub struct Access {
+    /// The repository [default: the one you are in]
+    #[arg(long, value_name = "PATH")]
+    pub repo: Option<String>,
+    /// The commit to start from [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Show a host path read-only, and put its bin folder on PATH
+    #[arg(long, value_name = "PATH")]
+    pub mount: Vec<String>,
+    /// Pass a variable in. Its value is treated as a secret
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<String>,
+    /// Let the jail reach a host, a *.domain or a group from config.toml
+    #[arg(long, value_name = "HOST[:PORT]|GROUP")]
+    pub allow: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// What to do, or - to read that from standard input
+    pub directive: Option<String>,
+    /// A mission file. Flags replace its single values and add to its lists
+    #[arg(long, value_name = "MISSION.toml")]
+    pub file: Option<PathBuf>,
+    /// claude, codex, gemini, opencode or command [default: the first that is installed and has a key]
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<String>,
+    /// The one model that the mission may call [default: the runner's]
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    pub model: Option<String>,
+    /// A shell line to run before the agent, and again before the checks
+    #[arg(long, value_name = "CMD")]
+    pub setup: Vec<String>,
+    /// A shell line that must pass on the commit
+    #[arg(long, value_name = "CMD")]
+    pub check: Vec<String>,
+    /// Refuse a change to these paths
+    #[arg(long, value_name = "GLOB")]
+    pub protect: Vec<String>,
+    /// Permit a change to CI definitions, .gitmodules or .skep.toml at these paths
+    #[arg(long, value_name = "GLOB")]
+    pub unprotect: Vec<String>,
+    /// Permit made-up keys and tokens at these paths
+    #[arg(long, value_name = "GLOB")]
+    pub allow_secret: Vec<String>,
+    #[command(flatten)]
+    pub access: Access,
+    /// Like --allow, during setup alone
+    #[arg(long, value_name = "HOST[:PORT]|GROUP")]
+    pub allow_setup: Vec<String>,
+    /// How often to try [default: 3 for an agent, 1 for a command]
+    #[arg(long, value_name = "N")]
+    pub attempts: Option<u32>,
+    /// For the whole mission [default: 1h]
+    #[arg(long, value_name = "30m", value_parser = milliseconds)]
+    pub timeout: Option<u64>,
+    /// Stop once the model has used this many tokens, input and output together
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<u64>,
+    /// Stop once the model has cost this many US dollars
+    #[arg(long, value_name = "N")]
+    pub max_usd: Option<f64>,
+    /// Print the mission's id and return, leaving it running
+    #[arg(long)]
+    pub detach: bool,
+    /// Run this instead of an agent, with the prompt on its standard input
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Trial {
+    #[command(flatten)]
+    pub access: Access,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Audit {
+    /// List the events
+    List {
+        /// Only this mission's
+        mission: Option<String>,
+    },
+    /// Print every event as a line of JSON, then the signed head
+    Export,
+    /// Check the chain and its signature
+    Verify {
+        /// Check an export instead of this brain's ledger
+        #[arg(long, value_name = "EXPORT")]
+        file: Option<PathBuf>,
+        /// A hash that you noted earlier, which must be in the chain
+        #[arg(long, value_name = "HASH")]
+        head: Option<String>,
+        /// The key that must have signed the export [default: this brain's]
+        #[arg(long, requires = "file")]
+        key: Option<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Peer {
+    /// Print this brain's public key
+    Id,
+}

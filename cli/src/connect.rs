@@ -1,0 +1,107 @@
+//! Finds the home's brain, or starts one.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use skep_brain::error::Context;
+use skep_brain::home::{self, Home};
+use skep_brain::{Error, Result};
+use skep_proto::v1::brain_client::BrainClient;
+use skep_proto::v1::{HelloReply, HelloRequest};
+use tokio::net::UnixStream;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+pub type Brain = BrainClient<Channel>;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 64 * 1024 * 1024;
+
+/// Turns the brain's answer back into its error.
+pub trait Remote<T> {
+    fn remote(self) -> Result<T>;
+}
+
+impl<T> Remote<T> for Result<T, Status> {
+    fn remote(self) -> Result<T> {
+        self.map_err(|status| match status.code() {
+            Code::InvalidArgument | Code::OutOfRange => parse(status.message(), Error::usage),
+            Code::FailedPrecondition => parse(status.message(), Error::failed),
+            _ => Error::failed(format!("lost the brain: {}", status.message()))
+                .hint("no work is lost: `skep ls` starts a new brain, which takes it up"),
+        })
+    }
+}
+
+fn parse(text: &str, kind: fn(String) -> Error) -> Error {
+    match text.rsplit_once("\nhint: ") {
+        Some((message, hint)) => kind(message.to_owned()).hint(hint),
+        None => kind(text.to_owned()),
+    }
+}
+
+/// The brain that is running, if one answers.
+pub async fn find(home: &Home) -> Option<(Brain, HelloReply)> {
+    let stream = UnixStream::connect(home.socket().ok()?.path()).await.ok()?;
+    let mut brain =
+        Brain::new(skep_proto::pipe::channel(stream).await.ok()?).max_decoding_message_size(MAX_REPLY_BYTES);
+    let hello = tokio::time::timeout(PATIENCE, brain.hello(HelloRequest {})).await.ok()?.ok()?;
+    Some((brain, hello.into_inner()))
+}
+
+pub async fn connect(home: &Home) -> Result<Brain> {
+    if std::env::var_os("SKEP_SERVER").is_some_and(|server| !server.is_empty()) {
+        return Err(
+            Error::usage("SKEP_SERVER is set, but this version has only local brains").hint("unset it")
+        );
+    }
+    let began = Instant::now();
+    for round in 0.. {
+        if let Some((brain, hello)) = find(home).await {
+            if hello.version != env!("CARGO_PKG_VERSION") {
+                crate::output::tell(&format!(
+                    "note: the running brain is version {}; restart it to use this one",
+                    hello.version
+                ));
+            }
+            return Ok(brain);
+        }
+        if began.elapsed() > PATIENCE {
+            break;
+        }
+        // Another brain may be just starting or just leaving. Then ours gives way, and we look again.
+        std::thread::sleep(Duration::from_millis(5 * round.min(40)));
+        start(home)?;
+    }
+    Err(Error::failed("a brain holds this home, but does not answer")
+        .hint(format!("see {}, and stop that `skep serve` process", home.state.join("brain.log").display())))
+}
+
+/// Returns once the new brain listens or has given way. It gets none of this terminal's keys.
+fn start(home: &Home) -> Result<()> {
+    let kept = home::VARIABLES.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)));
+    let mut command = Command::new(std::env::current_exe().context("find this program")?);
+    command.args(["serve", "--on-demand"]).env_clear().envs(kept).current_dir("/");
+    if std::env::var_os("SKEP_HOME").is_some_and(|named| !named.is_empty()) {
+        command.env("SKEP_HOME", &home.state);
+    }
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("start a brain")?;
+    let mut complaint = String::new();
+    child
+        .stderr
+        .take()
+        .map(|mut stderr| stderr.read_to_string(&mut complaint))
+        .transpose()
+        .context("start a brain")?;
+    if complaint.is_empty() {
+        return Ok(());
+    }
+    child.wait().context("start a brain")?;
+    Err(parse(complaint.trim().trim_start_matches("error: "), Error::failed))
+}

@@ -1,0 +1,63 @@
+//! `skep jail`: carries one command's input and output. The terminal itself never enters the jail.
+
+use std::io::{self, Read, Write};
+
+use skep_brain::error::Context;
+use skep_brain::home::Home;
+use skep_brain::terminal::inert;
+use skep_brain::{Error, Result};
+use skep_proto::CHUNK_BYTES;
+use skep_proto::v1::{JailInput, Order, jail_input, jail_output};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::arguments::Trial;
+use crate::connect::{Remote, connect};
+use crate::order;
+use crate::output::{self, Filter, Output, tell};
+
+/// With `--json`, the most of each stream that is kept.
+const MAX_JSON_BYTES: usize = 16 * 1024 * 1024;
+
+pub async fn run(home: &Home, trial: Trial, output: Output) -> Result<u8> {
+    let start = order::request(home, Order { command: trial.command, ..Order::default() }, trial.access)?;
+    let mut brain = connect(home).await?;
+    let (sender, input) = mpsc::channel(4);
+    std::thread::spawn(move || feed(jail_input::Part::Start(Box::new(start)), &sender));
+    let mut parts = brain.jail(ReceiverStream::new(input)).await.remote()?.into_inner();
+
+    let mut filters = [Filter::to(&io::stdout()), Filter::to(&io::stderr())];
+    let (mut kept, mut cut) = ([Vec::new(), Vec::new()], false);
+    while let Some(message) = parts.message().await.remote()? {
+        match message.part {
+            Some(jail_output::Part::Output(piece)) if output.json => {
+                let kept = &mut kept[usize::from(piece.stderr)];
+                if kept.len() < MAX_JSON_BYTES { kept.extend_from_slice(&piece.data) } else { cut = true }
+            }
+            Some(jail_output::Part::Output(piece)) if piece.stderr => {
+                io::stderr().write_all(&filters[1].pass(&piece.data)).context("write to standard error")?;
+            }
+            Some(jail_output::Part::Output(piece)) => output::write(&filters[0].pass(&piece.data))?,
+            Some(jail_output::Part::Note(note)) => tell(&format!("skep: {}", inert(note))),
+            Some(jail_output::Part::ExitCode(code)) => {
+                let [stdout, stderr] = kept.each_ref().map(|bytes| String::from_utf8_lossy(bytes));
+                let result =
+                    serde_json::json!({ "exit_code": code, "stdout": stdout, "stderr": stderr, "cut": cut });
+                output.result(&result, String::new)?;
+                return Ok(u8::try_from(code).unwrap_or(output::FAILED));
+            }
+            None => {}
+        }
+    }
+    Err(Error::failed("the brain did not say how the command ended"))
+}
+
+fn feed(start: jail_input::Part, sender: &mpsc::Sender<JailInput>) {
+    let (mut next, mut buffer) = (start, vec![0; CHUNK_BYTES]);
+    while sender.blocking_send(JailInput { part: Some(next) }).is_ok() {
+        match io::stdin().read(&mut buffer) {
+            Ok(count @ 1..) => next = jail_input::Part::Stdin(buffer[..count].to_vec().into()),
+            _ => return,
+        }
+    }
+}

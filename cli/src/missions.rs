@@ -1,0 +1,141 @@
+//! The commands that start, follow and report on missions.
+
+use skep_brain::error::Context;
+use skep_brain::home::Home;
+use skep_brain::terminal::inert_line;
+use skep_brain::{Error, Result};
+use skep_proto::v1::{ListRequest, LogsRequest, Mission, MissionRequest};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_stream::StreamExt;
+
+use crate::arguments::{self, GoOn, Id};
+use crate::connect::{Brain, Remote, connect};
+use crate::live::Live;
+use crate::output::{DONE, FAILED, Output, WAITING, tell};
+use crate::{order, report};
+
+fn named(id: &str) -> MissionRequest {
+    MissionRequest { id: id.to_owned(), environment: None }
+}
+
+pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) -> Result<u8> {
+    use arguments::Mission as Command;
+    let show = |mission: Mission| output.result(&mission, || report::whole(&mission));
+    match command {
+        Command::Run(run) => {
+            let detach = run.detach;
+            let request = order::of_run(home, *run)?;
+            let brain = connect(home).await?;
+            let (mut interrupts, mut interrupted) = (interrupts()?, false);
+            let live = Live::new();
+            let mut starting = std::pin::pin!(async { brain.clone().run(request).await });
+            // The mission may exist by now, so the first Ctrl-C waits to learn its id and cancels it.
+            let mission = loop {
+                tokio::select! {
+                    started = &mut starting => break started.remote()?.into_inner(),
+                    _ = interrupts.recv() => if std::mem::replace(&mut interrupted, true) {
+                        return Err(Error::failed("interrupted").hint("`skep ls` shows whether the mission began"));
+                    },
+                }
+            };
+            drop(live);
+            let mut brain = brain.clone();
+            if interrupted {
+                let _ = brain.cancel(named(&mission.id)).await;
+            }
+            begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
+        }
+        Command::Retry(again) => go_on(home, again, true, output).await,
+        Command::Resume(again) => go_on(home, again, false, output).await,
+        Command::Watch(Id { id }) => follow(&mut connect(home).await?, &id, None, output).await,
+        Command::Show(Id { id }) => show(connect(home).await?.show(named(&id)).await.remote()?.into_inner()),
+        Command::Cancel(Id { id }) => {
+            show(connect(home).await?.cancel(named(&id)).await.remote()?.into_inner())
+        }
+        Command::Ls => {
+            let mut brain = connect(home).await?;
+            let missions: Vec<Mission> = brain
+                .list(ListRequest {})
+                .await
+                .remote()?
+                .into_inner()
+                .collect::<Result<_, _>>()
+                .await
+                .remote()?;
+            output.result(&missions, || report::listing(&missions))
+        }
+        Command::Logs { id: Id { id }, transcript } => {
+            let mut brain = connect(home).await?;
+            output
+                .stream("logs", brain.logs(LogsRequest { id, transcript }).await.remote()?.into_inner())
+                .await
+        }
+        Command::Diff(Id { id }) => {
+            let mut brain = connect(home).await?;
+            output.stream("diff", brain.diff(named(&id)).await.remote()?.into_inner()).await
+        }
+    }
+}
+
+fn interrupts() -> Result<Signal> {
+    signal(SignalKind::interrupt()).context("listen for Ctrl-C")
+}
+
+async fn go_on(home: &Home, GoOn { id, detach }: GoOn, is_retry: bool, output: Output) -> Result<u8> {
+    let mut brain = connect(home).await?;
+    let known = brain.show(named(&id.id)).await.remote()?.into_inner();
+    let request = MissionRequest { environment: Some(order::environment(home, &known.env)?), id: known.id };
+    let interrupts = interrupts()?;
+    let mission = if is_retry { brain.retry(request).await } else { brain.resume(request).await };
+    begun(&mut brain, mission.remote()?.into_inner(), detach, interrupts, output).await
+}
+
+async fn begun(
+    brain: &mut Brain,
+    mission: Mission,
+    detach: bool,
+    interrupts: Signal,
+    output: Output,
+) -> Result<u8> {
+    let model = mission.model.as_ref().map(|model| format!(" with {model}")).unwrap_or_default();
+    tell(&inert_line(
+        format!("mission {}: {}{model}, from {:.12}", mission.id, mission.runner, mission.base),
+        300,
+    ));
+    if detach {
+        mission.notes.iter().for_each(|note| tell(&format!("note: {}", inert_line(note, 300))));
+        tell(&format!("follow it with: skep watch {}", mission.id));
+        return output.result(&mission, || format!("{}\n", mission.id));
+    }
+    follow(brain, &mission.id, Some(interrupts), output).await
+}
+
+/// With `interrupts`, Ctrl-C cancels the mission. Without, it only stops the watching.
+async fn follow(brain: &mut Brain, id: &str, mut interrupts: Option<Signal>, output: Output) -> Result<u8> {
+    let mut views = brain.watch(named(id)).await.remote()?.into_inner();
+    let (mut live, mut last, mut cancelling) = (Live::new(), Mission::default(), false);
+    loop {
+        tokio::select! {
+            view = views.message() => match view.remote()? {
+                Some(view) => live.show(std::mem::replace(&mut last, view), &last),
+                None => break,
+            },
+            Some(()) = async { interrupts.as_mut()?.recv().await } => {
+                if std::mem::replace(&mut cancelling, true) {
+                    return Err(Error::failed("interrupted").hint(format!("`skep show {id}` tells how the mission ended")));
+                }
+                live.say("cancelling");
+                let (mut brain, request) = (brain.clone(), named(id));
+                // If the mission has ended meanwhile, the report says how.
+                tokio::spawn(async move { brain.cancel(request).await });
+            }
+        }
+    }
+    drop(live);
+    output.result(&last, || report::whole(&last))?;
+    Ok(match last.status.as_str() {
+        "succeeded" | "no_changes" => DONE,
+        "paused" | "awaiting_review" => WAITING,
+        _ => FAILED,
+    })
+}

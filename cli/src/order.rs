@@ -1,0 +1,85 @@
+//! Turns flags, a mission file and this terminal's environment into a request.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use skep_brain::config::Config;
+use skep_brain::error::Context;
+use skep_brain::home::Home;
+use skep_brain::repo::Source;
+use skep_brain::{Error, Result, document, mission};
+use skep_proto::v1::{Environment, Order, RunRequest};
+
+use crate::arguments::{Access, Run};
+
+const MAX_PASSED_BYTES: usize = 128 * 1024;
+
+/// The variables that the brain may want, and no others.
+pub fn variables(config: &Config) -> HashMap<String, String> {
+    config
+        .variables()
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+        .collect()
+}
+
+/// `passed` holds `NAME` or `NAME=VALUE`. A name that isn't set is left for the brain to miss.
+pub fn environment(home: &Home, passed: &[String]) -> Result<Environment> {
+    let value = |word: &String| match word.split_once('=') {
+        Some((name, value)) => Some((name.to_owned(), value.to_owned())),
+        None => Some((word.clone(), std::env::var(word).ok()?)),
+    };
+    let passed: HashMap<String, String> = passed.iter().filter_map(value).collect();
+    if passed.values().map(String::len).sum::<usize>() > MAX_PASSED_BYTES {
+        return Err(
+            Error::usage("the values of --env are over the limit of 128 KiB").hint("use --mount for files")
+        );
+    }
+    let directory =
+        std::env::current_dir().context("find the current folder")?.into_os_string().into_string();
+    let directory =
+        directory.map_err(|_| Error::usage("the current folder's name is not UTF-8").hint("rename it"))?;
+    Ok(Environment { variables: variables(&Config::load(home)?), directory, passed })
+}
+
+/// Adds what the jail gets to `order`, and separates the values of `--env` from it.
+pub fn request(home: &Home, mut order: Order, access: Access) -> Result<RunRequest> {
+    (order.repo, order.base) = (access.repo.or(order.repo), access.base.or(order.base));
+    order.mount.extend(access.mount);
+    order.allow.extend(access.allow);
+    order.env.extend(access.env);
+    let environment = environment(home, &order.env)?;
+    for word in &mut order.env {
+        word.truncate(word.find('=').unwrap_or(word.len()));
+    }
+    // The brain reports on a repository that can't be opened.
+    let source = Source::find(Path::new(order.repo.as_deref().unwrap_or("."))).ok().flatten();
+    let (author_name, author_email) = source.map(|source| source.identity()).unwrap_or_default();
+    Ok(RunRequest { order: Some(order), environment: Some(environment), author_name, author_email })
+}
+
+pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
+    let file = run.file.as_deref().map(mission::file::read).transpose()?.unwrap_or_default();
+    let directive = match run.directive {
+        Some(dash) if dash == "-" => Some(document::text("the directive", std::io::stdin())?),
+        given => given.or(file.directive),
+    };
+    let order = Order {
+        directive,
+        runner: run.runner.or(file.runner),
+        model: run.model.or(file.model),
+        command: if run.command.is_empty() { file.command } else { run.command },
+        setup: [file.setup, run.setup].concat(),
+        checks: [file.checks, run.check].concat(),
+        protect: [file.protect, run.protect].concat(),
+        unprotect: [file.unprotect, run.unprotect].concat(),
+        allow_secret: [file.allow_secret, run.allow_secret].concat(),
+        allow_setup: [file.allow_setup, run.allow_setup].concat(),
+        attempts: run.attempts.or(file.attempts),
+        timeout_ms: run.timeout.or(file.timeout_ms),
+        max_tokens: run.max_tokens.or(file.max_tokens),
+        max_usd: run.max_usd.or(file.max_usd),
+        ..file
+    };
+    request(home, order, run.access)
+}

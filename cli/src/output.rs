@@ -1,0 +1,98 @@
+//! Everything that `skep` prints: results on standard output, and the rest on standard error.
+
+use std::io::{self, IsTerminal, Write};
+
+use console::style;
+use serde::Serialize;
+use skep_brain::error::{Context, Kind};
+use skep_brain::terminal::{Inert, inert};
+use skep_brain::{Error, Result};
+use skep_proto::v1::Chunk;
+use tonic::Streaming;
+
+use crate::connect::Remote;
+
+pub const DONE: u8 = 0;
+pub const FAILED: u8 = 1;
+pub const USAGE: u8 = 2;
+pub const WAITING: u8 = 3;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// `text` must have made its foreign parts inert.
+    pub fn result(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<u8> {
+        let printed = if self.json { json(value)? } else { text() };
+        write(printed.as_bytes()).map(|()| DONE)
+    }
+
+    /// Prints a stream as it is into a pipe, inert on a terminal, and as `{key: text}` in JSON.
+    pub async fn stream(self, key: &str, mut chunks: Streaming<Chunk>) -> Result<u8> {
+        let (mut whole, mut filter) = (Vec::new(), Filter::to(&io::stdout()));
+        while let Some(Chunk { data }) = chunks.message().await.remote()? {
+            if self.json { whole.extend_from_slice(&data) } else { write(&filter.pass(&data))? }
+        }
+        self.result(&serde_json::json!({ key: String::from_utf8_lossy(&whole) }), String::new)
+    }
+
+    pub fn fail(self, error: &Error) -> u8 {
+        tell(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(error.to_string())));
+        // With standard output gone too, the status is all that is left to give.
+        let _ = self.result(&serde_json::json!({ "error": error.message, "hint": error.hint }), String::new);
+        if error.kind == Kind::Failed { FAILED } else { USAGE }
+    }
+}
+
+/// Keeps escape sequences from a terminal, and leaves a pipe's bytes alone.
+pub struct Filter(Option<Inert>);
+
+impl Filter {
+    pub fn to(destination: &impl IsTerminal) -> Self {
+        Self(destination.is_terminal().then(Inert::default))
+    }
+
+    pub fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.0.as_mut().map_or_else(|| bytes.to_vec(), |inert| inert.push(bytes).into_bytes())
+    }
+}
+
+/// JSON leaves some controls bare that a terminal obeys, so those are escaped as well.
+fn json(value: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(value).context("write JSON")?;
+    let mut escaped = String::with_capacity(text.len() + 1);
+    for c in text.chars().chain(['\n']) {
+        match c {
+            '\u{7f}'..='\u{9f}' => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => escaped.push(c),
+        }
+    }
+    Ok(escaped)
+}
+
+pub fn write(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        // The reader, such as `head`, has all that it wants. End as a shell's tools do.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
+        other => other.context("write to standard output"),
+    }
+}
+
+/// One line of progress.
+pub fn tell(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn refuse_usage(error: &clap::Error) -> ! {
+    let wants_json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    if error.use_stderr() {
+        let message = error.to_string();
+        let first = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        let _ = Output { json: wants_json }
+            .result(&serde_json::json!({ "error": first, "hint": "see --help" }), String::new);
+    }
+    error.exit()
+}

@@ -1,0 +1,152 @@
+//! A mission in words. Whatever a repository or an agent chose is made inert here.
+
+use bytesize::ByteSize;
+use console::style;
+use skep_brain::terminal::{inert, inert_line};
+use skep_proto::v1::Mission;
+
+const MAX_FILES: usize = 20;
+const MAX_OUTPUT_LINES: usize = 15;
+
+pub fn spend(mission: &Mission) -> Option<String> {
+    let usage = mission.usage.filter(|usage| usage.requests > 0)?;
+    let cost = usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
+    Some(format!("{} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens))
+}
+
+pub fn listing(missions: &[Mission]) -> String {
+    if missions.is_empty() {
+        return "No missions yet. Start one with: skep run \"Fix the failing test\" --check \"cargo test\"\n"
+            .to_owned();
+    }
+    let row = |id: &str, status: &str, time: &str, repo: &str, what: &str| {
+        format!("{id:12}  {status:15}  {time:16}  {repo:20}  {what}\n")
+    };
+    let rows = missions.iter().map(|mission| {
+        let local = mission
+            .created
+            .parse::<jiff::Timestamp>()
+            .map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+        let time = local.map(|time| time.strftime("%F %R").to_string()).unwrap_or_default();
+        let repo = inert_line(mission.repo.rsplit('/').next().unwrap_or_default(), 20);
+        row(&mission.id, &mission.status, &time, &repo, &inert_line(&mission.directive, 60))
+    });
+    std::iter::once(row("ID", "STATUS", "STARTED", "REPOSITORY", "DIRECTIVE")).chain(rows).collect()
+}
+
+pub fn whole(mission: &Mission) -> String {
+    let sections = [
+        heading(mission),
+        summary(mission),
+        diffstat(mission),
+        checks(mission),
+        details(mission),
+        next(mission),
+    ];
+    let sections: Vec<String> =
+        sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect();
+    sections.join("\n")
+}
+
+fn heading(mission: &Mission) -> Vec<String> {
+    let status = style(&mission.status).bold();
+    let status = match mission.status.as_str() {
+        "succeeded" => status.green(),
+        "failed" => status.red(),
+        _ => status.yellow(),
+    };
+    let mut lines = vec![format!("{status} {}: {}", mission.id, inert_line(&mission.directive, 100))];
+    lines.extend(mission.reason.iter().chain(&mission.phase).map(inert));
+    lines
+}
+
+/// Text that isn't Skep's own has a bar before each line, so that it can't pass for Skep's.
+fn quoted<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    lines.map(|line| format!("  │ {}", inert(line).chars().take(300).collect::<String>()))
+}
+
+fn summary(mission: &Mission) -> Vec<String> {
+    quoted(mission.summary.iter().flat_map(|text| text.lines()).take(MAX_OUTPUT_LINES)).collect()
+}
+
+fn diffstat(mission: &Mission) -> Vec<String> {
+    let shown = &mission.changes[..mission.changes.len().min(MAX_FILES)];
+    let width = shown.iter().map(|change| change.path.chars().count()).max().unwrap_or_default();
+    let counts = |added: u64, removed: u64| {
+        format!("{} {}", style(format!("+{added}")).green(), style(format!("-{removed}")).red())
+    };
+    let mut lines: Vec<String> = shown
+        .iter()
+        .map(|it| format!("  {:width$} | {}", inert_line(&it.path, 150), counts(it.added, it.removed)))
+        .collect();
+    if !lines.is_empty() {
+        let (added, removed) =
+            mission.changes.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
+        let files = match mission.changes.len() {
+            1 => "1 file".to_owned(),
+            count @ skep_proto::MAX_LISTED_CHANGES.. => format!("at least {count} files"),
+            count => format!("{count} files"),
+        };
+        lines.push(format!("  {files} changed, {}", counts(added, removed)));
+    }
+    lines
+}
+
+fn checks(mission: &Mission) -> Vec<String> {
+    let mut lines = Vec::new();
+    for check in &mission.checks {
+        let verdict = if check.passed { style("passed").green() } else { style("failed").red() };
+        lines.push(format!(
+            "  {verdict}  {} ({:.1}s)",
+            inert_line(&check.command, 100),
+            check.duration_ms as f64 / 1000.0
+        ));
+        let output: Vec<&str> = check.output.iter().flat_map(|output| output.lines()).collect();
+        lines.extend(quoted(output[output.len().saturating_sub(MAX_OUTPUT_LINES)..].iter().copied()));
+    }
+    if mission.commit.is_some() && !mission.checked {
+        lines.push(format!(
+            "  {}: no check ran, so nothing says that this work is good; give one with --check",
+            style("unchecked").yellow()
+        ));
+    }
+    lines
+}
+
+fn details(mission: &Mission) -> Vec<String> {
+    let mut lines = Vec::new();
+    for task in mission.tasks.iter().filter(|task| mission.tasks.len() > 1 || task.attempts > 1) {
+        lines.push(format!("task {}: {}, attempts: {}", task.id, task.status, task.attempts));
+    }
+    lines.extend(spend(mission).map(|spend| format!("spend: {spend}")));
+    for host in &mission.hosts {
+        if host.allowed {
+            lines.push(format!(
+                "reached: {}, {} sent, {} received",
+                host.host,
+                ByteSize(host.sent_bytes),
+                ByteSize(host.received_bytes)
+            ));
+        }
+        lines.extend(host.refusal.iter().map(|refusal| format!("refused: {refusal}")));
+    }
+    lines.extend(mission.notes.iter().map(|note| format!("note: {note}")));
+    lines.extend(mission.branch.iter().map(|branch| format!("branch: {branch}")));
+    lines.iter().map(|line| inert_line(line, 500)).collect()
+}
+
+fn next(mission: &Mission) -> Vec<String> {
+    let id = &mission.id;
+    let diff = (!mission.changes.is_empty()).then(|| format!("skep diff {id}"));
+    let commands = match mission.status.as_str() {
+        "succeeded" => vec![diff, mission.branch.as_ref().map(|branch| format!("git merge {branch}"))],
+        "no_changes" => vec![Some(format!("skep logs {id}"))],
+        "paused" => vec![Some(format!("skep resume {id}"))],
+        "failed" | "cancelled" => {
+            vec![Some(format!("skep logs {id}")), diff, Some(format!("skep retry {id}"))]
+        }
+        _ => vec![Some(format!("skep watch {id}"))],
+    };
+    let leads = std::iter::once("next:").chain(std::iter::repeat("     "));
+    leads.zip(commands.into_iter().flatten()).map(|(lead, command)| format!("{lead} {command}")).collect()
+}

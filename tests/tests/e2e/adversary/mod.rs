@@ -1,0 +1,1 @@
+//! Attempts by a hostile bee, each with its control.

@@ -1,0 +1,6 @@
+//! Skep's end-to-end tests, in one program. Each drives the real `skep` and real jails.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod adversary;
+mod mission;
