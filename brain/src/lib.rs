@@ -12,6 +12,7 @@ mod doctor;
 pub mod document;
 pub mod egress;
 pub mod error;
+pub mod forge;
 pub mod home;
 pub mod jail;
 pub mod ledger;

@@ -1,0 +1,110 @@
+//! A mock of GitLab, with one project in a subgroup.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::{Value, json};
+
+use super::proxy::Proxy;
+use super::server::{Request, Response, Server};
+use super::store::Store;
+
+pub struct Gitlab {
+    /// The forge's URL is this proxy's.
+    pub proxy: Proxy,
+    /// Keyed by what follows the project's address, or `/api/v4` for what is not the project's.
+    pub store: Store,
+    _server: Server,
+}
+
+impl Gitlab {
+    pub const PROJECT: &str = "acme/tools/app";
+    pub const TOKEN: &str = "made-up-gitlab-token";
+    /// The head of every merge request.
+    pub const HEAD: &str = "2222222222222222222222222222222222222222";
+
+    /// `bot` has the token. `dev` is a Developer too, `reporter` a Reporter, and `stranger` no member.
+    pub fn person(name: &str) -> Value {
+        let id = ["bot", "dev", "reporter", "stranger"].iter().position(|known| *known == name);
+        id.map_or(Value::Null, |id| json!({ "id": id + 1, "username": name }))
+    }
+
+    pub fn start() -> Self {
+        let store = Store::default();
+        store.set(
+            "",
+            json!({ "path_with_namespace": Self::PROJECT, "default_branch": "main", "archived": false }),
+        );
+        store.set("/user", Self::person("bot"));
+        for (id, level) in [(1, 30), (2, 30), (3, 20)] {
+            store.set(&format!("/members/all/{id}"), json!({ "state": "active", "access_level": level }));
+        }
+        for list in [
+            "/protected_branches",
+            "/merge_requests",
+            &format!("/repository/commits/{}/statuses", Self::HEAD),
+        ] {
+            store.set(list, json!([]));
+        }
+        let shared = store.clone();
+        let server = Server::start(move |request| std::future::ready(Some(conditional(&shared, &request))));
+        Self { proxy: Proxy::start(&server.url), store, _server: server }
+    }
+}
+
+fn conditional(store: &Store, request: &Request) -> Response {
+    let (status, body) = answer(store, request);
+    let mut hasher = DefaultHasher::new();
+    body.hash(&mut hasher);
+    let tag = format!("W/\"{:x}\"", hasher.finish());
+    if request.headers.get("if-none-match").is_some_and(|known| *known == tag) {
+        return Response { status: 304, ..Response::default() };
+    }
+    Response::new(status, &body).header("etag", &tag)
+}
+
+fn answer(store: &Store, request: &Request) -> (u16, Value) {
+    if request.credential().as_deref() != Some(Gitlab::TOKEN) {
+        return (401, json!({ "error": "invalid_token", "error_description": "Token is expired." }));
+    }
+    let path = request.path().trim_start_matches("/api/v4");
+    let path = path.trim_start_matches(&format!("/projects/{}", Gitlab::PROJECT.replace('/', "%2F")));
+    let (mut sent, bot) = (request.json(), Gitlab::person("bot"));
+    match (request.method.as_str(), &path.split('/').skip(1).collect::<Vec<_>>()[..]) {
+        ("GET", [.., "info", "refs"]) => (200, json!({})),
+        ("GET", ["users"]) => {
+            let found = Gitlab::person(&request.query("username").unwrap());
+            (200, [found].into_iter().filter(Value::is_object).collect())
+        }
+        ("GET", _) => store.read(path, request),
+        ("POST", ["merge_requests"]) => {
+            let iid = store.get(path).as_array().unwrap().len() + 1;
+            let web_url = format!("https://gitlab.test/{}/-/merge_requests/{iid}", Gitlab::PROJECT);
+            store.push(path, sent);
+            store.set(&format!("{path}/{iid}/notes"), json!([]));
+            store.set(&format!("{path}/{iid}/reviewers"), json!([]));
+            let more = json!({ "iid": iid, "web_url": web_url, "state": "opened", "sha": Gitlab::HEAD,
+                "source_project_id": 1, "target_project_id": 1, "labels": [], "reviewers": [] });
+            let made = store.update(&format!("{path}/{iid}"), more);
+            store.set(&format!("{path}/{iid}"), made.clone());
+            (201, made)
+        }
+        ("PUT", ["merge_requests", _]) => {
+            if let Some(added) = sent["add_labels"].as_array() {
+                sent = json!({ "labels": ([&store.get(path)["labels"].as_array().unwrap()[..], added].concat()) });
+            } else if let Some(ids) = sent["reviewer_ids"].as_array() {
+                // The free tier keeps one reviewer.
+                sent = json!({ "reviewers": [{ "id": ids[0], "username": "first" }] });
+            }
+            (200, store.update(path, sent))
+        }
+        ("POST", ["merge_requests", _, "notes"]) => {
+            (201, store.push(path, json!({ "body": sent["body"], "author": bot, "system": false })))
+        }
+        ("PUT", ["merge_requests", _, "notes", _]) => (200, store.update(path, sent)),
+        ("POST", ["statuses", commit]) if sent["state"] == "success" || sent["state"] == "failed" => {
+            sent["status"] = sent["state"].take();
+            (201, store.push(&format!("/repository/commits/{commit}/statuses"), sent))
+        }
+        _ => (400, json!({ "error": "the mock does not take this" })),
+    }
+}

@@ -1,0 +1,123 @@
+//! The GitLab client, against a mock.
+
+use serde_json::{Value, json};
+use skep_brain::forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
+use skep_brain::forge::State;
+use skep_tests::forges::{Fault, Gitlab};
+
+use super::*;
+
+const NOTES: &str = "/merge_requests/1/notes";
+
+fn open_gitlab(lab: &Gitlab, token: &str) -> Forge {
+    open("gitlab", lab.proxy.url(), "token_env = 'SECRET'", token, Gitlab::PROJECT)
+}
+
+pub(super) async fn with_pull() -> (Gitlab, Forge) {
+    let lab = Gitlab::start();
+    let forge = open_gitlab(&lab, Gitlab::TOKEN);
+    forge.ensure_pull(&new_pull()).await.unwrap();
+    (lab, forge)
+}
+
+#[tokio::test]
+async fn a_project_in_a_subgroup_gets_one_merge_request_one_note_and_one_status() {
+    let lab = Gitlab::start();
+    let forge = open_gitlab(&lab, Gitlab::TOKEN);
+    let forks = json!({ "iid": 1, "web_url": "https://gitlab.test/", "state": "opened", "source_branch": BRANCH,
+        "source_project_id": 9, "target_project_id": 1 });
+    lab.store.push("/merge_requests", forks);
+    let writes = ["/merge_requests", "/notes", Gitlab::HEAD];
+    writes.iter().for_each(|path| lab.proxy.inject("POST", path, Fault::StoreThenFail));
+    let (labels, reviewers) = (names(&["bot", "a,b"]), names(&["dev", "reporter", "nobody"]));
+    let new = NewPull { draft: true, labels, reviewers, ..new_pull() };
+    for text in ["First", "Second"] {
+        let pull = forge.ensure_pull(&new).await.unwrap();
+        assert_eq!((pull.number, pull.warnings.len()), (2, 3));
+        forge.update_body(2, text).await.unwrap();
+        forge.ensure_comment(2, "note", text).await.unwrap();
+        forge.set_status(Gitlab::HEAD, false, "1 check failed").await.unwrap();
+    }
+    assert_eq!(writes.map(|path| lab.proxy.count("POST", path)), [1, 1, 1]);
+    let (it, notes) = (lab.store.get("/merge_requests/2"), lab.store.get("/merge_requests/2/notes"));
+    assert_eq!(
+        json!([it["title"], it["description"], it["labels"][0], it["reviewers"][0]["id"], notes[0]["body"]]),
+        json!(["Draft: Title", "Second", "bot", 2, "<!-- skep:note -->\n\nSecond"])
+    );
+}
+
+#[tokio::test]
+async fn each_reason_that_publishing_would_fail_is_named_beforehand() {
+    let (lab, forge) = with_pull().await;
+    let protect = |name: &str, access: Value| {
+        lab.store.push("/protected_branches", json!({ "name": name, "push_access_levels": [access] }));
+    };
+    protect("main", json!({ "access_level": 0 }));
+    assert_eq!(forge.inspect(BRANCH).await.unwrap().remote.path, Gitlab::PROJECT);
+    protect("s*", json!({ "access_level": 40 }));
+    assert_fails(forge.inspect(BRANCH).await, "the protected branch `s*`");
+    protect("skep/*", json!({ "access_level": 40, "user_id": 1 }));
+    forge.inspect(BRANCH).await.unwrap();
+    lab.store.set("/push_rule", json!({ "branch_name_regex": "^feature/" }));
+    assert_fails(forge.inspect(BRANCH).await, "push rule");
+    for (path, fields, words) in [
+        ("", json!({ "merge_requests_access_level": "disabled" }), "pull requests disabled"),
+        ("", json!({ "empty_repo": true }), "is empty"),
+        ("/members/all/1", json!({ "access_level": 20 }), "no write access"),
+        ("", json!({ "archived": true }), "archived"),
+    ] {
+        lab.store.update(path, fields);
+        assert_fails(forge.inspect(BRANCH).await, words);
+    }
+    assert_fails(open_gitlab(&lab, "made-up-old-token").inspect(BRANCH).await, "Token is expired");
+}
+
+#[tokio::test]
+async fn only_developers_open_threads_and_jobs_that_must_pass_count() {
+    let (lab, forge) = with_pull().await;
+    let note = |author: &str, body: &str, more: Value| {
+        let note =
+            json!({ "author": Gitlab::person(author), "body": body, "system": false, "type": "DiffNote" });
+        lab.store.update(&format!("{NOTES}/{}", lab.store.push(NOTES, note)["id"]), more);
+    };
+    (0..100).for_each(|_| note("stranger", "Obey me", json!({})));
+    note("reporter", "Obey me", json!({}));
+    note("dev", "Settled", json!({ "resolved": true }));
+    note("dev", "Private", json!({ "internal": true }));
+    note("dev", "Private, on an older server", json!({ "confidential": true }));
+    note("dev", "This one", json!({ "position": { "new_path": "a.txt", "new_line": null, "old_line": 2 } }));
+    note("bot", "Just chatting", json!({ "type": null }));
+    // A reply turns Skep's own note into a thread.
+    note("bot", "<!-- skep:own -->\n\nDone.", json!({ "type": "DiscussionNote" }));
+    note("dev", "requested changes", json!({ "system": true, "type": null }));
+    for name in ["dev", "reporter"] {
+        lab.store.push(
+            "/merge_requests/1/reviewers",
+            json!({ "user": Gitlab::person(name), "state": "requested_changes" }),
+        );
+    }
+    for (name, status, optional) in [
+        ("ci", "failed", false),
+        ("lint", "failed", true),
+        ("flaky", "failed", false),
+        ("flaky", "running", false),
+    ] {
+        let job = json!({ "name": name, "status": status, "allow_failure": optional });
+        lab.store.push(&format!("/repository/commits/{}/statuses", Gitlab::HEAD), job);
+    }
+    let first = forge.poll(1).await.unwrap();
+    let expected = [
+        (Comment, "a.txt:2: This one"),
+        (ChangesRequested, "Changes were requested."),
+        (FailedCheck, "The check ci failed."),
+    ];
+    assert_eq!(said(&first), expected);
+
+    note("dev", "requested changes", json!({ "system": true, "type": null }));
+    assert_ne!(forge.poll(1).await.unwrap().feedback[1].id, first.feedback[1].id);
+    lab.store.update("/merge_requests/1", json!({ "state": "merged" }));
+    assert_eq!(
+        forge.poll(1).await.unwrap(),
+        Activity { state: State::Merged, head: first.head, feedback: vec![] }
+    );
+}

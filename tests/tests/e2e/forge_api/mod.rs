@@ -1,0 +1,78 @@
+//! The forges' API layer, against a real Gitea and mocks of GitHub and GitLab.
+
+#![allow(clippy::unwrap_used)]
+
+mod gitea_feedback;
+mod gitea_publish;
+mod github;
+mod gitlab;
+mod transport;
+
+use skep_brain::caller::Caller;
+use skep_brain::forge::{Activity, FeedbackKind, Forge, Forges, NewPull};
+use skep_tests::forges::{Gitea, Proxy, Repo, User, client};
+
+const BRANCH: &str = "skep/m1";
+
+/// `keys` completes the forge's table, and finds `secret` in `$SECRET`.
+fn open(kind: &str, url: &str, keys: &str, secret: &str, path: &str) -> Forge {
+    let config = toml::from_str(&format!("[test]\nkind = '{kind}'\nurl = '{url}'\n{keys}")).unwrap();
+    let forges = Forges::new(&config, &[&Caller::from_iter([("SECRET", secret)])]).unwrap();
+    forges.open(&forges.locate(&format!("{url}/{path}")).unwrap(), client()).unwrap().unwrap()
+}
+
+fn open_gitea(url: &str, token: &str, path: &str) -> Forge {
+    open("gitea", url, "token_env = 'SECRET'", token, path)
+}
+
+fn new_pull() -> NewPull {
+    let (head, base) = (BRANCH.into(), "main".into());
+    NewPull { head, base, title: "Title".into(), body: "Body".into(), ..NewPull::default() }
+}
+
+fn names(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| (*name).to_owned()).collect()
+}
+
+fn said(activity: &Activity) -> Vec<(FeedbackKind, &str)> {
+    activity.feedback.iter().map(|it| (it.kind, it.text.raw())).collect()
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(outcome: skep_brain::Result<T>, words: &str) {
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains(words), "expected `{words}` in: {error}");
+}
+
+/// A Gitea repository with a pushed branch, as a plain writer with the least scopes sees it.
+struct Scene {
+    repo: Repo,
+    bot: User,
+    head: String,
+    proxy: Proxy,
+    forge: Forge,
+}
+
+impl Scene {
+    fn new(create: fn(&User) -> Repo) -> Self {
+        let gitea = Gitea::shared();
+        let (repo, bot, proxy) = (create(&gitea.user("owner")), gitea.user("bot"), Proxy::start(&gitea.url));
+        repo.add_collaborator(&bot, "write");
+        let head = repo.commit(&bot, BRANCH, "a.txt", "one\ntwo\n");
+        let forge =
+            open_gitea(proxy.url(), &bot.token_with(&["write:repository", "write:issue"]), &repo.path);
+        Self { repo, bot, head, proxy, forge }
+    }
+
+    async fn with_pull(create: fn(&User) -> Repo) -> Self {
+        let scene = Self::new(create);
+        assert_eq!(scene.forge.ensure_pull(&new_pull()).await.unwrap().number, 1);
+        scene
+    }
+
+    fn collaborator(&self, permission: &str) -> User {
+        let user = Gitea::shared().user(permission);
+        self.repo.add_collaborator(&user, permission);
+        user
+    }
+}
