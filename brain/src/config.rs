@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::egress::{self, EgressConfig};
+use crate::forge::{self, ForgeConfig};
 use crate::home::Home;
 use crate::jail::{self, Limits};
 use crate::model::{self, Price, ProviderConfig};
@@ -20,6 +21,7 @@ pub struct Config {
     pub limits: Limits,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub prices: BTreeMap<String, Price>,
+    pub forges: BTreeMap<String, ForgeConfig>,
     pub egress: EgressConfig,
     pub repos: Vec<RepoConfig>,
 }
@@ -39,6 +41,9 @@ pub struct RepoConfig {
     pub allow: Vec<String>,
     #[serde(default)]
     pub allow_setup: Vec<String>,
+    /// Addresses of submodules that may be fetched with a token, or from a private place.
+    #[serde(default)]
+    pub submodules: Vec<String>,
 }
 
 impl Config {
@@ -51,7 +56,12 @@ impl Config {
         };
         config.limits.validate().map_err(|problem| Error::usage(format!("{name}: {problem}")))?;
         let keys = config.providers.values_mut().filter_map(|provider| provider.key_file.as_mut());
-        for path in keys.chain(&mut config.egress.ca_files).chain(&mut config.jail.bwrap) {
+        let tokens = config
+            .forges
+            .values_mut()
+            .flat_map(|forge| [&mut forge.token_file, &mut forge.app_key_file])
+            .flatten();
+        for path in keys.chain(tokens).chain(&mut config.egress.ca_files).chain(&mut config.jail.bwrap) {
             *path = resolve(&home.config, path);
         }
         Ok(config)
@@ -64,8 +74,10 @@ impl Config {
 
     /// The variables that hold keys.
     pub fn secret_variables(&self) -> Vec<String> {
-        let configured = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
-        configured.chain(model::KEY_VARIABLES.iter().copied()).map(str::to_owned).collect()
+        let keys = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
+        let tokens = self.forges.values().flat_map(|forge| [&forge.token_env, &forge.app_key_env]).flatten();
+        let usual = [model::KEY_VARIABLES, forge::VARIABLES].concat();
+        keys.chain(tokens.map(String::as_str)).chain(usual).map(str::to_owned).collect()
     }
 
     /// Every variable that the brain may want from a caller.
@@ -75,7 +87,8 @@ impl Config {
     }
 
     pub fn secret_files(&self) -> Vec<PathBuf> {
-        self.providers.values().filter_map(|provider| provider.key_file.clone()).collect()
+        let tokens = self.forges.values().flat_map(|forge| [&forge.token_file, &forge.app_key_file]);
+        self.providers.values().map(|provider| &provider.key_file).chain(tokens).flatten().cloned().collect()
     }
 }
 

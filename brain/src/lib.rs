@@ -18,6 +18,7 @@ pub mod jail;
 pub mod ledger;
 pub mod mission;
 pub mod model;
+pub mod receipt;
 pub mod redact;
 pub mod repo;
 pub mod runner;
@@ -38,6 +39,8 @@ pub struct Brain {
     ledger: ledger::Ledger,
     /// What `skep serve` took from its own environment. An on-demand brain has nothing here.
     own: caller::Caller,
+    /// Whether this is `skep serve`.
+    persistent: bool,
     activity: busy::Activity,
     live: mission::live::Board,
 }

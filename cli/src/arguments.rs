@@ -30,6 +30,9 @@ pub enum Command {
     /// Read or verify the signed ledger
     #[command(subcommand)]
     Audit(Audit),
+    /// Show or verify a mission's signed receipt
+    #[command(subcommand)]
+    Receipt(Receipt),
     /// This brain's identity
     #[command(subcommand)]
     Peer(Peer),
@@ -63,12 +66,16 @@ pub enum Mission {
     },
     /// Print a mission's latest change as a patch, even a refused one
     Diff(Id),
-    /// Stop a mission
+    /// Stop a mission, or stop following its pull request
     Cancel(Id),
     /// Go on with a failed or cancelled mission, from where it stopped
     Retry(GoOn),
     /// Go on with a paused mission, with this terminal's keys and variables
     Resume(GoOn),
+    /// Publish a mission that awaits review
+    Approve(GoOn),
+    /// End a mission that awaits review, and publish nothing
+    Reject(Id),
 }
 
 #[derive(Args)]
@@ -90,9 +97,9 @@ pub struct GoOn {
 #[derive(Args)]
 pub struct Access {
     /// The repository [default: the one you are in]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH|URL")]
     pub repo: Option<String>,
-    /// The commit to start from [default: HEAD]
+    /// The commit to start from [default: HEAD, or a URL's default branch]
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
     /// Show a host path read-only, and put its bin folder on PATH
@@ -104,6 +111,12 @@ pub struct Access {
     /// Let the jail reach a host, a *.domain or a group from config.toml
     #[arg(long, value_name = "HOST[:PORT]|GROUP")]
     pub allow: Vec<String>,
+    /// Fetch the submodule at this address even if it is private, with its forge's token
+    #[arg(long, value_name = "URL|PATH")]
+    pub submodule: Vec<String>,
+    /// Leave empty the submodules that would have to be fetched
+    #[arg(long)]
+    pub no_submodules: bool,
 }
 
 #[derive(Args)]
@@ -157,6 +170,37 @@ pub struct Run {
     /// Run this instead of an agent, with the prompt on its standard input
     #[arg(last = true)]
     pub command: Vec<String>,
+    #[command(flatten)]
+    pub publishing: Publishing,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Publishing")]
+pub struct Publishing {
+    /// Publish nothing until `skep approve`
+    #[arg(long)]
+    pub review: bool,
+    /// Push a local checkout's mission to its origin, and open a pull request
+    #[arg(long)]
+    pub pr: bool,
+    /// Open the pull request as a draft
+    #[arg(long)]
+    pub draft: bool,
+    /// Add a label to the pull request
+    #[arg(long, value_name = "NAME")]
+    pub label: Vec<String>,
+    /// Request a review of the pull request
+    #[arg(long, value_name = "NAME")]
+    pub reviewer: Vec<String>,
+    /// Rework the pull request when a review or a forge's check asks [default under `skep serve`]
+    #[arg(long, overrides_with = "no_follow")]
+    pub follow: bool,
+    /// Don't, even under `skep serve`
+    #[arg(long)]
+    pub no_follow: bool,
+    /// The most reworks [default: 5]
+    #[arg(long, value_name = "N")]
+    pub rounds: Option<u32>,
 }
 
 #[derive(Args)]
@@ -194,5 +238,25 @@ pub enum Audit {
 #[derive(Subcommand)]
 pub enum Peer {
     /// Print this brain's public key
-    Id,
+    Id {
+        /// In OpenSSH's form, for git's allowed_signers or a forge
+        #[arg(long)]
+        ssh: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Receipt {
+    /// Print a mission's receipt; with --json, the envelope that `verify` reads
+    Show(Id),
+    /// Check a receipt's signature, offline
+    Verify {
+        file: PathBuf,
+        /// The key that must have signed it, as `skep peer id` prints it [default: this brain's]
+        #[arg(long)]
+        key: Option<String>,
+        /// Also check that it is for this commit [default: HEAD]
+        #[arg(long, value_name = "REF", num_args = 0..=1, default_missing_value = "HEAD")]
+        commit: Option<String>,
+    },
 }

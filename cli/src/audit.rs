@@ -73,11 +73,15 @@ fn describe(event: &Value) -> String {
 fn verify_file(file: &Path, head: Option<String>, key: Option<String>) -> Result<AuditVerdict> {
     let export = std::fs::File::open(file)
         .map_err(|cause| Error::usage(format!("could not read {}: {cause}", file.display())))?;
-    let key = key
-        .map(|key| key.parse::<PublicKey>().map_err(|cause| Error::usage(format!("--key: {cause}"))))
-        .transpose()?;
-    let own = || Some(Identity::load(&Home::from_environment().ok()?.identity_file()).ok()?.public_key());
-    Ok(verify_export(BufReader::new(export), key.or_else(own).as_ref(), head))
+    Ok(verify_export(BufReader::new(export), key_or_own(key)?.as_ref(), head))
+}
+
+/// What `--key` gives, or else this home's key, if it has one.
+pub fn key_or_own(key: Option<String>) -> Result<Option<PublicKey>> {
+    let given =
+        key.map(|key| key.parse().map_err(|cause| Error::usage(format!("--key: {cause}")))).transpose()?;
+    Ok(given
+        .or_else(|| Some(Identity::load(&Home::from_environment().ok()?.identity_file()).ok()?.public_key())))
 }
 
 fn conclude(verdict: &AuditVerdict, output: Output) -> Result<u8> {

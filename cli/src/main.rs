@@ -9,6 +9,7 @@ mod live;
 mod missions;
 mod order;
 mod output;
+mod receipt;
 mod report;
 mod serve;
 
@@ -39,10 +40,13 @@ fn dispatch(command: Command, output: Output) -> Result<u8> {
         Command::Jail(trial) => runtime()?.block_on(jail::run(&home()?, trial, output)),
         Command::Doctor => runtime()?.block_on(doctor::run(&home()?, output)),
         Command::Audit(command) => runtime()?.block_on(audit::dispatch(command, output)),
-        Command::Peer(Peer::Id) => {
+        Command::Receipt(command) => runtime()?.block_on(receipt::dispatch(command, output)),
+        Command::Peer(Peer::Id { ssh }) => {
             let home = home()?;
-            let (name, key) = (Config::load(&home)?.name(), home.identity()?.public_key().to_string());
-            output.result(&serde_json::json!({ "name": name, "key": key }), || format!("{key}\n"))
+            let (name, key) = (Config::load(&home)?.name(), home.identity()?.public_key());
+            let (key, ssh_key) = (key.to_string(), key.to_openssh().context("spell the key")?);
+            let result = serde_json::json!({ "name": name, "key": key, "ssh_key": ssh_key });
+            output.result(&result, || format!("{}\n", if ssh { ssh_key } else { key }))
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

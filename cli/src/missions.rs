@@ -45,8 +45,18 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             }
             begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
         }
-        Command::Retry(again) => go_on(home, again, true, output).await,
-        Command::Resume(again) => go_on(home, again, false, output).await,
+        Command::Retry(again) => {
+            go_on(home, again, async |brain, request| brain.retry(request).await, output).await
+        }
+        Command::Resume(again) => {
+            go_on(home, again, async |brain, request| brain.resume(request).await, output).await
+        }
+        Command::Approve(again) => {
+            go_on(home, again, async |brain, request| brain.approve(request).await, output).await
+        }
+        Command::Reject(Id { id }) => {
+            show(connect(home).await?.reject(named(&id)).await.remote()?.into_inner())
+        }
         Command::Watch(Id { id }) => follow(&mut connect(home).await?, &id, None, output).await,
         Command::Show(Id { id }) => show(connect(home).await?.show(named(&id)).await.remote()?.into_inner()),
         Command::Cancel(Id { id }) => {
@@ -81,12 +91,17 @@ fn interrupts() -> Result<Signal> {
     signal(SignalKind::interrupt()).context("listen for Ctrl-C")
 }
 
-async fn go_on(home: &Home, GoOn { id, detach }: GoOn, is_retry: bool, output: Output) -> Result<u8> {
+async fn go_on(
+    home: &Home,
+    GoOn { id, detach }: GoOn,
+    call: impl AsyncFnOnce(&mut Brain, MissionRequest) -> Result<tonic::Response<Mission>, tonic::Status>,
+    output: Output,
+) -> Result<u8> {
     let mut brain = connect(home).await?;
     let known = brain.show(named(&id.id)).await.remote()?.into_inner();
     let request = MissionRequest { environment: Some(order::environment(home, &known.env)?), id: known.id };
     let interrupts = interrupts()?;
-    let mission = if is_retry { brain.retry(request).await } else { brain.resume(request).await };
+    let mission = call(&mut brain, request).await;
     begun(&mut brain, mission.remote()?.into_inner(), detach, interrupts, output).await
 }
 

@@ -47,6 +47,8 @@ pub fn request(home: &Home, mut order: Order, access: Access) -> Result<RunReque
     (order.repo, order.base) = (access.repo.or(order.repo), access.base.or(order.base));
     order.mount.extend(access.mount);
     order.allow.extend(access.allow);
+    order.submodules.extend(access.submodule);
+    order.no_submodules |= access.no_submodules;
     order.env.extend(access.env);
     let environment = environment(home, &order.env)?;
     for word in &mut order.env {
@@ -54,7 +56,7 @@ pub fn request(home: &Home, mut order: Order, access: Access) -> Result<RunReque
     }
     // The brain reports on a repository that can't be opened.
     let source = Source::find(Path::new(order.repo.as_deref().unwrap_or("."))).ok().flatten();
-    let (author_name, author_email) = source.map(|source| source.identity()).unwrap_or_default();
+    let (author_name, author_email) = Source::identity(source.as_ref());
     Ok(RunRequest { order: Some(order), environment: Some(environment), author_name, author_email })
 }
 
@@ -64,6 +66,7 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
         Some(dash) if dash == "-" => Some(document::text("the directive", std::io::stdin())?),
         given => given.or(file.directive),
     };
+    let publishing = run.publishing;
     let order = Order {
         directive,
         runner: run.runner.or(file.runner),
@@ -79,6 +82,13 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
         timeout_ms: run.timeout.or(file.timeout_ms),
         max_tokens: run.max_tokens.or(file.max_tokens),
         max_usd: run.max_usd.or(file.max_usd),
+        review: publishing.review || file.review,
+        pr: publishing.pr || file.pr,
+        draft: publishing.draft || file.draft,
+        labels: [file.labels, publishing.label].concat(),
+        reviewers: [file.reviewers, publishing.reviewer].concat(),
+        follow: (publishing.follow || publishing.no_follow).then_some(publishing.follow).or(file.follow),
+        rounds: publishing.rounds.or(file.rounds),
         ..file
     };
     request(home, order, run.access)

@@ -132,6 +132,8 @@ fn details(mission: &Mission) -> Vec<String> {
     }
     lines.extend(mission.notes.iter().map(|note| format!("note: {note}")));
     lines.extend(mission.branch.iter().map(|branch| format!("branch: {branch}")));
+    let followed = if mission.following { " (followed for feedback)" } else { "" };
+    lines.extend(mission.pr_url.iter().map(|url| format!("pull request: {url}{followed}")));
     lines.iter().map(|line| inert_line(line, 500)).collect()
 }
 
@@ -139,7 +141,16 @@ fn next(mission: &Mission) -> Vec<String> {
     let id = &mission.id;
     let diff = (!mission.changes.is_empty()).then(|| format!("skep diff {id}"));
     let commands = match mission.status.as_str() {
-        "succeeded" => vec![diff, mission.branch.as_ref().map(|branch| format!("git merge {branch}"))],
+        "succeeded" if mission.pr_url.is_some() => vec![diff, Some(format!("skep receipt show {id}"))],
+        "succeeded" => {
+            let fetch = |mirror| {
+                format!("git fetch '{}' skep/{id}:skep/{id}", inert_line(mirror, 4096).replace('\'', "'\\''"))
+            };
+            vec![diff, mission.mirror.as_ref().map(fetch), Some(format!("git merge skep/{id}"))]
+        }
+        "awaiting_review" => {
+            vec![diff, Some(format!("skep approve {id}")), Some(format!("skep reject {id}"))]
+        }
         "no_changes" => vec![Some(format!("skep logs {id}"))],
         "paused" => vec![Some(format!("skep resume {id}"))],
         "failed" | "cancelled" => {

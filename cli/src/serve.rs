@@ -45,7 +45,7 @@ pub fn serve(home: Home, on_demand: bool, output: Output) -> Result<u8> {
         let mut interrupt = signal(SignalKind::interrupt()).context("listen for signals")?;
         let mut quit = std::pin::pin!(async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } });
         let server = if on_demand {
-            let Some(server) = Server::bind(home.clone(), own).await? else { return Ok(DONE) };
+            let Some(server) = Server::bind(home.clone(), None).await? else { return Ok(DONE) };
             log_to_file(&home)?;
             server
         } else {
@@ -54,7 +54,7 @@ pub fn serve(home: Home, on_demand: bool, output: Output) -> Result<u8> {
             output.result(&serde_json::json!({ "state": home.state, "pid": std::process::id() }), String::new)?;
             server
         };
-        server.serve(!on_demand, quit).await.map(|()| DONE)
+        server.serve(quit).await.map(|()| DONE)
     });
     // Jails die with this process, and the next brain takes their missions up. Ending the runtime
     // first would only make those missions see errors.
@@ -64,7 +64,7 @@ pub fn serve(home: Home, on_demand: bool, output: Output) -> Result<u8> {
 
 async fn take_over(home: &Home, own: Caller) -> Result<Server> {
     for round in 0_u64.. {
-        if let Some(server) = Server::bind(home.clone(), own.clone()).await? {
+        if let Some(server) = Server::bind(home.clone(), Some(own.clone())).await? {
             return Ok(server);
         }
         if connect::find(home).await.is_some_and(|(_, hello)| hello.serving) {

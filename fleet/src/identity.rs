@@ -52,6 +52,12 @@ impl Identity {
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.0.sign(message).to_bytes()
     }
+
+    /// A commit's signature, in the SSH format that git verifies.
+    pub fn sign_for_git(&self, commit: &[u8]) -> Result<String, ssh_key::Error> {
+        let key = ssh_key::PrivateKey::from(ssh_key::private::Ed25519Keypair::from(&self.0));
+        key.sign("git", ssh_key::HashAlg::Sha512, commit)?.to_pem(ssh_key::LineEnding::LF)
+    }
 }
 
 fn create(path: &Path) -> io::Result<()> {
@@ -73,6 +79,11 @@ fn decode(text: &str) -> Option<[u8; 32]> {
 pub struct PublicKey(VerifyingKey);
 
 impl PublicKey {
+    /// As OpenSSH spells it, for git's `allowed_signers` and a forge's signing keys.
+    pub fn to_openssh(&self) -> Result<String, ssh_key::Error> {
+        ssh_key::PublicKey::from(ssh_key::public::Ed25519PublicKey::from(&self.0)).to_openssh()
+    }
+
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         Signature::from_slice(signature)
             .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())

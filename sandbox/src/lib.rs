@@ -20,6 +20,17 @@ pub use jail::{Exit, Jail};
 pub use root::host_owner;
 pub use spec::{BEE_ID, Mount, Spec};
 
+/// What holds for every jail, in the words that a receipt uses.
+pub const POLICY: [&str; 7] = [
+    "all namespaces unshared",
+    "no nested user namespaces",
+    "no capabilities",
+    "new session",
+    "cleared environment",
+    "read-only system",
+    "seccomp",
+];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("bubblewrap is not installed: there is no bwrap in {0}")]

@@ -35,8 +35,9 @@ pub struct Server {
 }
 
 impl Server {
-    /// Gives `None` if another brain has this home. `own` is the environment that `skep serve` began with.
-    pub async fn bind(home: Home, own: Caller) -> Result<Option<Self>> {
+    /// Gives `None` if another brain has this home. `own` is the environment that `skep serve` began with,
+    /// and an on-demand brain has none.
+    pub async fn bind(home: Home, own: Option<Caller>) -> Result<Option<Self>> {
         let lock = File::options()
             .write(true)
             .create(true)
@@ -59,7 +60,8 @@ impl Server {
             .context("close the socket to others")?;
 
         let (activity, live) = Default::default();
-        let brain = Arc::new(Brain { home, identity, ledger, own, activity, live });
+        let (persistent, own) = (own.is_some(), own.unwrap_or_default());
+        let brain = Arc::new(Brain { home, identity, ledger, own, persistent, activity, live });
         // Without a working configuration no jail can start, and a later brain sweeps.
         if let Ok(jailer) =
             Config::load(&brain.home).and_then(|config| Jailer::new(&brain.home, &config, &brain.activity))
@@ -70,15 +72,16 @@ impl Server {
         Ok(Some(Self { brain, listener, socket, _lock: lock }))
     }
 
-    /// Serves until `quit`, or, unless `persistent`, until there is no client and no work.
-    pub async fn serve(self, persistent: bool, quit: impl Future<Output = ()>) -> Result<()> {
+    /// Serves until `quit`, or, on demand, until there is no client and no work.
+    pub async fn serve(self, quit: impl Future<Output = ()>) -> Result<()> {
         let (activity, called) = (self.brain.activity.clone(), tokio::sync::Notify::new());
         let clients = UnixListenerStream::new(self.listener).filter_map(|stream| {
             let client = stream.map(|stream| Client::admit(stream, activity.begin()));
             called.notify_one();
             std::future::ready(client.transpose())
         });
-        let service = BrainServer::new(Service { brain: self.brain, persistent });
+        let persistent = self.brain.persistent;
+        let service = BrainServer::new(Service { brain: self.brain });
         let idle = async {
             let _ = tokio::time::timeout(FIRST_CLIENT, called.notified()).await;
             activity.idle().await;

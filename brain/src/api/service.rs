@@ -16,7 +16,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::peer::Principal;
 use crate::error::{Context, Kind};
 use crate::ledger::audit;
-use crate::mission::Trial;
+use crate::mission::{Surroundings, Trial};
 use crate::{Brain, Error, blocking, doctor};
 
 /// A watcher gets at most one view in this time.
@@ -24,7 +24,17 @@ const WATCH_PACE: Duration = Duration::from_millis(10);
 
 pub struct Service {
     pub brain: Arc<Brain>,
-    pub persistent: bool,
+}
+
+impl Service {
+    async fn go_on(
+        &self,
+        request: Request<MissionRequest>,
+    ) -> Result<(Arc<Brain>, String, Surroundings), Status> {
+        let (principal, request) = open(request)?;
+        let id = self.brain.resolve(&request.id).await?;
+        Ok((Arc::clone(&self.brain), id, Surroundings::new(principal, request.environment)))
+    }
 }
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -74,7 +84,7 @@ impl brain_server::Brain for Service {
     async fn hello(&self, _: Request<v1::HelloRequest>) -> Reply<v1::HelloReply> {
         Ok(Response::new(v1::HelloReply {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            serving: self.persistent,
+            serving: self.brain.persistent,
         }))
     }
 
@@ -142,21 +152,33 @@ impl brain_server::Brain for Service {
     }
 
     async fn cancel(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (principal, request) = open(request)?;
-        let id = self.brain.resolve(&request.id).await?;
-        Ok(Response::new(Arc::clone(&self.brain).cancel(principal, id).await?))
+        let (brain, id, around) = self.go_on(request).await?;
+        Ok(Response::new(brain.cancel(around.principal, id).await?))
     }
 
     async fn retry(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (principal, request) = open(request)?;
-        let id = self.brain.resolve(&request.id).await?;
-        Ok(Response::new(Arc::clone(&self.brain).retry(principal, id, request.environment.into()).await?))
+        let (brain, id, around) = self.go_on(request).await?;
+        Ok(Response::new(brain.retry(id, around).await?))
     }
 
     async fn resume(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (principal, request) = open(request)?;
-        let id = self.brain.resolve(&request.id).await?;
-        Ok(Response::new(Arc::clone(&self.brain).resume(principal, id, request.environment.into()).await?))
+        let (brain, id, around) = self.go_on(request).await?;
+        Ok(Response::new(brain.resume(id, around).await?))
+    }
+
+    async fn approve(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (brain, id, around) = self.go_on(request).await?;
+        Ok(Response::new(brain.approve(id, around).await?))
+    }
+
+    async fn reject(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (brain, id, around) = self.go_on(request).await?;
+        Ok(Response::new(brain.reject(&around.principal, &id).await?))
+    }
+
+    async fn receipt(&self, request: Request<MissionRequest>) -> Reply<v1::ReceiptReply> {
+        let envelope = self.brain.receipt(&self.brain.resolve(&request.get_ref().id).await?).await?;
+        Ok(Response::new(v1::ReceiptReply { envelope, key: self.brain.identity.public_key().to_string() }))
     }
 
     async fn jail(&self, request: Request<Streaming<JailInput>>) -> Reply<Many<JailOutput>> {
@@ -166,7 +188,12 @@ impl brain_server::Brain for Service {
         };
         let order = start.order.unwrap_or_default();
         let argv = order.command.clone();
-        let trial = Trial::prepare(Arc::clone(&self.brain), order, start.environment.into()).await?;
+        let trial = Trial::prepare(
+            Arc::clone(&self.brain),
+            order,
+            Surroundings::new(principal.clone(), start.environment),
+        )
+        .await?;
         let stdin = tokio_stream::StreamExt::map_while(input, |message| match message.ok()?.part? {
             jail_input::Part::Stdin(bytes) => Some(bytes),
             jail_input::Part::Start(_) => None,
@@ -186,8 +213,12 @@ impl brain_server::Brain for Service {
 
     async fn doctor(&self, request: Request<v1::DoctorRequest>) -> Reply<v1::DoctorReply> {
         let (principal, request) = open(request)?;
-        let findings =
-            doctor::examine(Arc::clone(&self.brain), principal, request.environment.into()).await?;
+        let findings = doctor::examine(
+            Arc::clone(&self.brain),
+            principal.clone(),
+            Surroundings::new(principal, request.environment),
+        )
+        .await?;
         Ok(Response::new(v1::DoctorReply { findings }))
     }
 

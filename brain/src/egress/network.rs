@@ -1,5 +1,6 @@
 //! The brain's own way out: its resolver, its upstream proxy and the authorities that it trusts.
 
+mod judged;
 mod roots;
 mod upstream;
 
@@ -123,15 +124,16 @@ impl Network {
                 .is_some_and(|host| host.is_loopback() || routes.exempts(&host));
             if url.scheme() == "http" { &http } else { &https }.clone().filter(|_| !direct)
         });
-        reqwest::Client::builder()
+        // Giving one also stops reqwest from reading this process's environment.
+        self.builder()?.proxy(proxy).build().context("prepare the HTTP client")
+    }
+
+    fn builder(&self) -> Result<reqwest::ClientBuilder> {
+        Ok(reqwest::Client::builder()
             .tls_backend_preconfigured(rustls::ClientConfig::clone(&*self.roots.tls()?))
-            // Giving one also stops reqwest from reading this process's environment.
-            .proxy(proxy)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .user_agent(concat!("skep/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .context("prepare the HTTP client")
+            .user_agent(concat!("skep/", env!("CARGO_PKG_VERSION"))))
     }
 
     /// The upstream proxy's password, for the redactor.

@@ -9,13 +9,14 @@ use tempfile::TempDir;
 use super::file::RepoFile;
 use super::order;
 use super::outfit::{Outfit, Surroundings};
+use super::reach::{Found, Reach};
 use super::state::{Mission, Plan, TaskPlan};
 use crate::authority::{Allowance, Authority, Grant, Tier};
 use crate::caller::Caller;
-use crate::config::{self, Config};
+use crate::config::{Config, RepoConfig};
 use crate::error::Context;
 use crate::model::{self, Providers};
-use crate::repo::{Author, Globs, Protection, Source, Store};
+use crate::repo::{Author, Globs, Protection, Store};
 use crate::runner::{self, Choice};
 use crate::{Brain, Error, Result, document, egress, jail};
 
@@ -28,19 +29,9 @@ pub struct Admitted {
 }
 
 /// The hosts, mounts and variables that the operator grants, by flags and by configuration.
-pub fn grant(
-    brain: &Brain,
-    config: &Config,
-    order: &Order,
-    from: &Path,
-    source: Option<&Source>,
-) -> Result<Grant> {
-    let is_this = |settings: &&config::RepoConfig| {
-        let named = config::resolve(&brain.home.config, settings.repo.as_ref()).canonicalize();
-        source.zip(named.ok()).is_some_and(|(source, named)| source.folders().contains(&named))
-    };
+pub fn grant(config: &Config, order: &Order, from: &Path, settings: &[&RepoConfig]) -> Result<Grant> {
     let (mut allow, mut allow_setup) = (order.allow.clone(), order.allow_setup.clone());
-    for settings in config.repos.iter().filter(is_this) {
+    for settings in settings {
         allow.extend_from_slice(&settings.allow);
         allow_setup.extend_from_slice(&settings.allow_setup);
     }
@@ -64,19 +55,20 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     order::validate(&order)?;
     let tasks = order::tasks(&order)?;
     let config = Config::load(&brain.home)?;
-    let source = Source::open(&around.directory.join(order.repo.as_deref().unwrap_or_default()))?;
-    let base = source.pin(order.base.as_deref())?;
-    source.check_room_for_branches()?;
+    let reach = Reach::new(brain, &config, &order, around)?;
+    let named = reach.named()?;
+    let (folders, configured) = (named.folders(), reach.settings(&named));
 
-    let mut grant = grant(brain, &config, &order, &around.directory, Some(&source))?;
-    let choice = choose(brain, &config, &order, &tasks, around, &source.folders())?;
+    let mut grant = grant(&config, &order, &around.directory, &configured)?;
+    let choice = choose(brain, &config, &order, &tasks, around, &folders)?;
     grant.models.extend(choice.model.as_ref().map(ToString::to_string));
-    let outfit = Outfit::new(brain, config, around, &source.folders(), &grant)?;
+    let outfit = Outfit::new(brain, config.clone(), around, &folders, &grant)?;
     outfit.passed()?;
 
     let (id, folder) = new_folder(brain)?;
-    let store = Store::create(&folder.path().join("git"), &source, &base, &brain.home.state.join("history"))?;
-    let missing = store.add_submodules(&source, &base)?;
+    let found = reach.find(named, Some(&format!("skep/{id}")))?;
+    let (store, missing) = reach.store(folder.path(), &found, &configured)?;
+    let Found { source, base, url, pull } = found;
     for name in tasks.iter().flat_map(|task| &task.instructions) {
         let absent = || {
             Error::usage(format!("the instructions file {name} is not in the base commit"))
@@ -89,6 +81,9 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let plan = Plan {
         directive: outfit.redactor.text(order.directive.as_deref().unwrap_or_default().trim()),
         repo: source.root(),
+        url,
+        pull,
+        review: order.review,
         base,
         runner: choice.runner.name().to_owned(),
         setup: or_own(order.setup, own.setup),
@@ -110,12 +105,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         Ok(true) => Some("your uncommitted changes are not included".to_owned()),
         Err(_) => Some("uncommitted changes, if you have any, are not included".to_owned()),
     });
-    let empty = |path| {
-        format!(
-            "the submodule {path} is empty in the jail; run `git submodule update --init --recursive` first"
-        )
-    };
-    mission.notes.extend(missing.into_iter().map(empty));
+    mission.notes.extend(missing.iter().map(|path| format!("the submodule {path} is empty in the jail")));
     Ok(Admitted { mission, folder })
 }
 

@@ -192,7 +192,7 @@ impl Drive {
     async fn build(&self, task: &Task, edited: Edited) -> Result<(Work, Vec<String>)> {
         let (plan, head, message) =
             (self.mission.plan.clone(), self.mission.head.clone(), self.message(task));
-        let redactor = self.outfit.redactor.clone();
+        let (redactor, signer) = (self.outfit.redactor.clone(), std::sync::Arc::clone(&self.brain.identity));
         let guard =
             Guard { protection: self.protection()?, fixtures: Globs::new(&plan.allow_secret)?, redactor };
         self.in_store(move |store| {
@@ -202,7 +202,7 @@ impl Drive {
             if edited.tree == store.tree_of(&head)? {
                 return Ok((work, Vec::new()));
             }
-            let commit = store.commit(&head, edited.tree, &plan.author, &message)?;
+            let commit = store.commit(&head, edited.tree, &plan.author, &message, &signer)?;
             let listed = store.changes(&plan.base, &commit, MAX_LISTED_CHANGES)?;
             let listing = |(path, added, removed): (String, u64, u64)| FileChange {
                 path: inert_line(crate::scan::mask(&guard.redactor, &path), 150),
@@ -221,6 +221,7 @@ impl Drive {
         let line =
             given.into_iter().flatten().flat_map(|text| text.lines()).find(|line| !line.trim().is_empty());
         let subject = line.map_or_else(|| format!("Run {}", shell_words(&task.plan.command)), str::to_owned);
+        let subject = if task.review.is_some() { format!("Rework: {subject}") } else { subject };
         let runner = if task.plan.command.is_empty() { &self.mission.plan.runner } else { "command" };
         let model = self.mission.model().map(|model| format!("Skep-Model: {model}\n")).unwrap_or_default();
         let subject = inert_line(self.outfit.redactor.text(&subject), 72);

@@ -27,7 +27,7 @@ pub const BRAIN: &str = "brain";
 
 /// A mission being carried out.
 pub struct Drive {
-    brain: Arc<Brain>,
+    pub brain: Arc<Brain>,
     /// The state that called for the present effect.
     pub mission: Mission,
     pub outfit: Outfit,
@@ -53,12 +53,14 @@ impl Brain {
                 return;
             };
             let reason = inert(error.to_string());
-            let event = if error.kind == Kind::MissingSecret {
-                Event::Paused { reason }
-            } else {
-                Event::Failed { reason }
+            let event = match error.kind {
+                Kind::MissingSecret => Event::Paused { reason: reason.clone() },
+                _ => Event::Failed { reason: reason.clone() },
             };
-            if let Err(unrecorded) = brain.transition(&id, BRAIN, event).await {
+            // A mission that is only followed has succeeded. It waits for `skep resume`, or the next brain.
+            if brain.mission(&id).await.is_ok_and(|mission| !mission.status.is_active()) {
+                claim.stall(reason);
+            } else if let Err(unrecorded) = brain.transition(&id, BRAIN, event).await {
                 tracing::error!("mission {id}: {unrecorded}");
                 claim.stall(unrecorded.to_string());
             }
@@ -67,14 +69,22 @@ impl Brain {
 }
 
 async fn drive(brain: &Arc<Brain>, claim: &Claim, mission: Mission, around: Surroundings) -> Result<()> {
-    let (stop, timeout) = (claim.cancelled.child_token(), Duration::from_millis(mission.plan.timeout_ms));
-    let alarm = stop.clone();
-    let _alarm =
-        AbortOnDropHandle::new(tokio::spawn(tokio::time::sleep(timeout).map(move |()| alarm.cancel())));
-    let shared = Arc::clone(brain);
+    let timeout = Duration::from_millis(mission.plan.timeout_ms);
+    let (shared, stop) = (Arc::clone(brain), claim.cancelled.clone());
     let mut drive = blocking(move || Drive::new(shared, mission, &around, stop)).await?;
+    let mut alarm = None;
 
     while let Some(effect) = drive.mission.effect() {
+        // Waiting for a review is not work. Each rework has the whole time-out anew.
+        if effect == Effect::Follow {
+            (alarm, drive.stop) = (None, claim.cancelled.clone());
+        } else if alarm.is_none() {
+            let stop = claim.cancelled.child_token();
+            drive.stop = stop.clone();
+            alarm = Some(AbortOnDropHandle::new(tokio::spawn(
+                tokio::time::sleep(timeout).map(move |()| stop.cancel()),
+            )));
+        }
         // An effect that finished is recorded, whatever it raced with.
         let outcome = if drive.stop.is_cancelled() {
             Err(Error::failed("stopped"))
@@ -103,7 +113,10 @@ impl Drive {
         around: &Surroundings,
         stop: CancellationToken,
     ) -> Result<Self> {
-        let (config, repo) = (Config::load(&brain.home)?, Source::open(&mission.plan.repo)?.folders());
+        // Only adding a local branch needs the checkout to be there still.
+        let repo = Source::open(&mission.plan.repo)
+            .map_or_else(|_| vec![mission.plan.repo.clone()], |source| source.folders());
+        let config = Config::load(&brain.home)?;
         let mut outfit = Outfit::new(&brain, config, around, &repo, mission.plan.authority.grant())?;
         let runner = runner::named(&mission.plan.runner)?;
         let absent = || Error::failed(format!("{} is not on PATH", runner.name())).hint(runner.install());
@@ -119,26 +132,21 @@ impl Drive {
 
     async fn perform(&self, effect: Effect) -> Result<Event> {
         self.brain.live.update(&self.mission.id, |live| (live.phase, live.action) = (None, None));
+        let no_pull = || Error::failed("the mission has no pull request");
         match effect {
             Effect::Start => Ok(Event::Started),
             Effect::Attempt { task } => self.attempt(&self.mission.tasks[task]).await,
             Effect::Check { commit } => self.check(commit).await,
             Effect::CheckBase => self.check_base().await,
+            Effect::Seal { commit } => self.seal(commit).await,
             Effect::Publish { commit } => self.publish(commit).await,
+            Effect::Announce => self.announce(self.mission.plan.pull.as_ref().ok_or_else(no_pull)?).await,
+            Effect::Follow => {
+                let (plan, pull) =
+                    self.mission.plan.pull.as_ref().zip(self.mission.pull.as_ref()).ok_or_else(no_pull)?;
+                self.follow(plan, pull).await
+            }
         }
-    }
-
-    async fn publish(&self, commit: String) -> Result<Event> {
-        let (repo, base, branch) = (
-            self.mission.plan.repo.clone(),
-            self.mission.plan.base.clone(),
-            format!("skep/{}", self.mission.id),
-        );
-        self.in_store(move |store| {
-            Source::open(&repo)?.add_branch(store, &base, &commit, &branch)?;
-            Ok(Event::Published { branch })
-        })
-        .await
     }
 
     pub async fn in_store<T: Send + 'static>(
@@ -179,10 +187,14 @@ impl Drive {
         )
     }
 
-    /// Shows the phase to watchers, and opens its part of the log.
-    pub fn begin_phase(&self, phase: &str) -> Result<Capture> {
+    pub fn show_phase(&self, phase: &str) {
         let shown = Some(self.outfit.redactor.text(phase));
         self.brain.live.update(&self.mission.id, |live| (live.phase, live.action) = (shown, None));
+    }
+
+    /// Shows the phase to watchers, and opens its part of the log.
+    pub fn begin_phase(&self, phase: &str) -> Result<Capture> {
+        self.show_phase(phase);
         self.capture("log", phase)
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::state::{CheckResult, FileChange, Mission};
+use super::state::{CheckResult, FileChange, Mission, PullRequest};
 use crate::egress::EgressFact;
 use crate::ledger::Record;
 use crate::ledger::chain::digest;
@@ -35,11 +35,44 @@ pub enum Event {
     Restarted,
     Worked(Work),
     Faltered(Work, Failure),
-    Checked { commit: String, results: Vec<CheckResult> },
-    BaseChecked { fails: bool },
-    Published { branch: String },
-    Failed { reason: String },
-    Paused { reason: String },
+    Checked {
+        commit: String,
+        results: Vec<CheckResult>,
+    },
+    BaseChecked {
+        fails: bool,
+    },
+    Approved {
+        commit: String,
+    },
+    Rejected,
+    Sealed {
+        commit: String,
+        receipt: String,
+    },
+    /// The branch holds the head, locally or on the forge.
+    Published,
+    /// Someone pushed to the branch during a rework.
+    Overtaken,
+    Announced {
+        pull: PullRequest,
+        is_open: bool,
+        warnings: Vec<String>,
+    },
+    Rework {
+        tip: String,
+        answers: Vec<String>,
+        review: Untrusted,
+    },
+    Unfollowed {
+        reason: String,
+    },
+    Failed {
+        reason: String,
+    },
+    Paused {
+        reason: String,
+    },
     Resumed,
     Cancelled,
     Retried,
@@ -48,8 +81,18 @@ pub enum Event {
 
 /// Something that a jail did. It changes only the tally.
 pub enum Fact {
-    JailStarting { purpose: &'static str, command: String, hosts: Vec<String> },
-    JailEnded { purpose: &'static str, exit_code: i32, limits: BTreeMap<String, String> },
+    JailStarting {
+        purpose: &'static str,
+        command: String,
+        hosts: Vec<String>,
+        bwrap: String,
+        program: String,
+    },
+    JailEnded {
+        purpose: &'static str,
+        exit_code: i32,
+        limits: BTreeMap<String, String>,
+    },
     Model(ModelFact),
     Egress(EgressFact),
 }
@@ -105,9 +148,26 @@ impl Event {
                 record("commit.checked", json!({ "commit": commit, "passed": passed, "results": results }))
             }
             Self::BaseChecked { fails } => record("base.checked", json!({ "passed": !fails })),
-            Self::Published { branch } => {
-                record("mission.published", json!({ "branch": branch, "commit": mission.head }))
+            Self::Approved { commit } => record("mission.approved", json!({ "commit": commit })),
+            Self::Rejected => record("mission.rejected", json!({ "commit": mission.head })),
+            Self::Sealed { commit, receipt } => {
+                with_text("receipt", receipt, record("receipt.signed", json!({ "commit": commit })))
             }
+            Self::Published => {
+                let data = json!({ "branch": mission.branch_name(), "commit": mission.head, "pushed": mission.plan.pull.is_some() });
+                record("mission.published", data)
+            }
+            Self::Overtaken => record("rework.overtaken", json!({ "commit": mission.head })),
+            Self::Announced { pull, .. } => {
+                let kind = if mission.pull.is_some() { "pull.updated" } else { "pull.opened" };
+                with_text("url", &pull.url, record(kind, json!({ "number": pull.number })))
+            }
+            Self::Rework { tip, answers, review } => with_text(
+                "feedback",
+                review.raw(),
+                record("rework.started", json!({ "from": tip, "answers": answers })),
+            ),
+            Self::Unfollowed { reason } => with_text("reason", reason, record("pull.unfollowed", json!({}))),
             Self::Failed { reason } => with_text("reason", reason, record("mission.failed", json!({}))),
             Self::Paused { reason } => with_text("reason", reason, record("mission.paused", json!({}))),
             Self::Resumed => record("mission.resumed", json!({})),
@@ -142,10 +202,10 @@ impl Fact {
 
     pub fn record(&self) -> Record {
         match self {
-            Self::JailStarting { purpose, command, hosts } => with_text(
+            Self::JailStarting { purpose, command, hosts, bwrap, .. } => with_text(
                 "command",
                 command,
-                record("jail.starting", json!({ "purpose": purpose, "hosts": hosts })),
+                record("jail.starting", json!({ "purpose": purpose, "hosts": hosts, "bwrap": bwrap })),
             ),
             Self::JailEnded { purpose, exit_code, limits } => {
                 record("jail.ended", json!({ "purpose": purpose, "exit_code": exit_code, "limits": limits }))

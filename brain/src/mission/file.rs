@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, de};
 use skep_proto::v1::{Order, TaskOrder};
 
-use crate::{Error, Result, config, document};
+use crate::{Error, Result, config, document, forge};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,6 +36,19 @@ struct MissionFile {
     max_tokens: Option<u64>,
     #[serde(alias = "max-usd")]
     max_usd: Option<f64>,
+    #[serde(alias = "submodule")]
+    submodules: Vec<String>,
+    #[serde(alias = "no-submodules")]
+    no_submodules: bool,
+    review: bool,
+    pr: bool,
+    draft: bool,
+    #[serde(alias = "label")]
+    labels: Vec<String>,
+    #[serde(alias = "reviewer")]
+    reviewers: Vec<String>,
+    follow: Option<bool>,
+    rounds: Option<u32>,
     task: Vec<TaskFile>,
 }
 
@@ -80,6 +93,7 @@ pub fn read(path: &Path) -> Result<Order> {
     let file: MissionFile = document::toml(&name, std::fs::File::open(path).map_err(unreadable)?)?;
     let path = std::path::absolute(path).map_err(unreadable)?;
     let resolve = |written: String| config::resolve(&path, written.as_ref()).display().to_string();
+    let locate = |written: String| if forge::is_url(&written) { written } else { resolve(written) };
     let task = |TaskFile { id, prompt, command, needs, instructions }| TaskOrder {
         id,
         prompt,
@@ -89,7 +103,7 @@ pub fn read(path: &Path) -> Result<Order> {
     };
     Ok(Order {
         directive: file.directive,
-        repo: file.repo.map(resolve),
+        repo: file.repo.map(locate),
         base: file.base,
         runner: file.runner,
         model: file.model,
@@ -107,6 +121,15 @@ pub fn read(path: &Path) -> Result<Order> {
         timeout_ms: file.timeout,
         max_tokens: file.max_tokens,
         max_usd: file.max_usd,
+        submodules: file.submodules.into_iter().map(locate).collect(),
+        no_submodules: file.no_submodules,
+        review: file.review,
+        pr: file.pr,
+        draft: file.draft,
+        labels: file.labels,
+        reviewers: file.reviewers,
+        follow: file.follow,
+        rounds: file.rounds,
         tasks: file.task.into_iter().map(task).collect(),
     })
 }

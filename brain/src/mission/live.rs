@@ -1,17 +1,20 @@
 //! What is going on right now. None of it outlives the brain.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::busy::Busy;
 
+const LETTING_GO: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Default)]
 pub struct Live {
     pub phase: Option<String>,
     pub action: Option<String>,
-    /// Why the mission stopped, when the ledger could not be told.
+    /// Why the mission stopped, when that is not in the ledger.
     pub stalled: Option<String>,
     holder: Option<CancellationToken>,
 }
@@ -38,6 +41,14 @@ impl Board {
             is_free
         });
         is_free.then(|| Claim { board: self.clone(), id: id.to_owned(), cancelled, _busy: busy })
+    }
+
+    /// A holder that has recorded its last event may take a moment more to let go.
+    pub async fn await_claim(&self, id: &str, busy: Busy) -> Option<Claim> {
+        let mut changes = self.changes();
+        let free = changes.wait_for(|all| all.get(id).is_none_or(|live| live.holder.is_none()));
+        tokio::time::timeout(LETTING_GO, free).await.ok().map(drop)?;
+        self.claim(id, busy)
     }
 
     /// Stops whoever holds the mission, and takes it over.

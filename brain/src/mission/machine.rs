@@ -17,10 +17,22 @@ pub const MAX_RESTARTS: u32 = 3;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     Start,
-    Attempt { task: usize },
-    Check { commit: String },
+    Attempt {
+        task: usize,
+    },
+    Check {
+        commit: String,
+    },
     CheckBase,
-    Publish { commit: String },
+    Seal {
+        commit: String,
+    },
+    Publish {
+        commit: String,
+    },
+    /// Opens the pull request, or tells it of a rework.
+    Announce,
+    Follow,
 }
 
 impl Mission {
@@ -36,7 +48,8 @@ impl Mission {
                 Some(Effect::Check { commit: self.tasks[task].built.as_ref().unwrap_or(&self.head).clone() })
             }
             (Status::Running, Some(task)) => Some(Effect::Attempt { task }),
-            (Status::Running, None) => Some(Effect::Publish { commit: self.head.clone() }),
+            (Status::Running, None) => Some(self.delivery_effect()),
+            (Status::Succeeded, _) if self.following => Some(Effect::Follow),
             _ => None,
         }
     }
@@ -44,7 +57,9 @@ impl Mission {
     /// An error means that the event can't happen in this state.
     pub fn apply(mut self, event: &Event, now: Timestamp) -> Result<Self> {
         let restarts = std::mem::take(&mut self.restarts);
-        match (event, self.effect(), self.running_task()) {
+        let is_delivery = self.deliver(event);
+        match (event, self.effect().filter(|_| self.status.is_active()), self.running_task()) {
+            _ if is_delivery => {}
             (Event::Fact(fact), ..) => {
                 self.restarts = restarts;
                 self.tally.count(fact);
@@ -67,7 +82,7 @@ impl Mission {
                 self.keep(task, work);
                 self.tasks[task].built.clone_from(&work.commit);
                 let is_last = self.tasks.iter().all(|other| other.status != Status::Queued);
-                let has_work = work.commit.is_some() || self.head != self.plan.base;
+                let has_work = work.commit.is_some() || self.head != *self.floor();
                 if is_last && has_work && !self.plan.checks.is_empty() {
                     self.tasks[task].checking = true;
                 } else {
@@ -109,9 +124,6 @@ impl Mission {
                 let reason = self.reason.take().unwrap_or_default();
                 self.end(Status::Failed, reason);
             }
-            (Event::Published { branch }, Some(Effect::Publish { .. }), _) => {
-                (self.status, self.branch) = (Status::Succeeded, Some(branch.clone()));
-            }
             (Event::Failed { reason }, Some(_), _) => self.end(Status::Failed, reason.clone()),
             (Event::Paused { reason }, Some(_), _) => {
                 (self.status, self.reason) = (Status::Paused, Some(reason.clone()))
@@ -120,7 +132,7 @@ impl Mission {
                 self.status = Status::Queued;
                 self.reason.take_if(|_| !self.asking_base);
             }
-            (Event::Cancelled, ..) if self.status == Status::Paused || self.status.is_active() => {
+            (Event::Cancelled, ..) if !self.status.is_over() => {
                 self.end(Status::Cancelled, "cancelled by the operator".to_owned());
             }
             (Event::Retried, ..) if matches!(self.status, Status::Failed | Status::Cancelled) => {
@@ -128,8 +140,7 @@ impl Mission {
             }
             _ => return Err(Error::failed(format!("mission {} is {}", self.id, self.status.name()))),
         }
-        let is_over = !self.status.is_active() && self.status != Status::Paused;
-        self.ended = is_over.then(|| self.ended.unwrap_or(now));
+        self.ended = self.status.is_over().then(|| self.ended.unwrap_or(now));
         Ok(self)
     }
 
@@ -151,7 +162,7 @@ impl Mission {
         self.advance();
     }
 
-    /// Starts the first task whose needs are met, or notices that there is nothing to publish.
+    /// Starts the first task whose needs are met, or concludes if none is left.
     fn advance(&mut self) {
         if self.running_task().is_some() || self.asking_base {
             return;
@@ -168,10 +179,7 @@ impl Mission {
                 task.status = Status::Running;
                 task.attempts += u32::from(!task.checking);
             }
-            None if self.head == self.plan.base => {
-                (self.status, self.latest, self.changes) = (Status::NoChanges, None, Vec::new());
-            }
-            None => {}
+            None => self.conclude(),
         }
     }
 
@@ -185,8 +193,8 @@ impl Mission {
         again
     }
 
-    fn end(&mut self, status: Status, reason: String) {
-        (self.status, self.reason, self.asking_base) = (status, Some(reason), false);
+    pub(super) fn end(&mut self, status: Status, reason: String) {
+        (self.status, self.reason, self.asking_base, self.following) = (status, Some(reason), false, false);
         for task in &mut self.tasks {
             task.status = match task.status {
                 Status::Running => status,

@@ -4,9 +4,11 @@ mod admit;
 mod attempt;
 mod bench;
 mod capture;
+mod delivery;
 mod driver;
 mod event;
 pub mod file;
+mod follow;
 mod hearing;
 pub(crate) mod live;
 mod machine;
@@ -14,6 +16,8 @@ mod order;
 mod outfit;
 mod present;
 mod prompt;
+mod publish;
+mod reach;
 mod state;
 mod tally;
 mod trial;
@@ -34,6 +38,8 @@ use crate::repo::Store;
 use crate::terminal::inert_line;
 use crate::{Brain, Error, Result, blocking};
 
+const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
+
 fn store(folder: &Path) -> Result<Store> {
     Store::open(&folder.join("git"))
 }
@@ -51,7 +57,7 @@ fn save(entry: &mut Entry<'_>, mission: &Mission, principal: String, mut record:
     record.data["status"] = mission.status.name().into();
     let record = Record { principal, mission: Some(mission.id.clone()), ..record };
     entry.put_mission(
-        mission.status.is_active(),
+        mission.effect().is_some(),
         &serde_json::to_string(mission).context("store the mission")?,
         record,
     )
@@ -108,7 +114,7 @@ impl Brain {
     }
 
     pub async fn start(self: Arc<Self>, principal: String, mut request: RunRequest) -> Result<v1::Mission> {
-        let around = Surroundings::from(request.environment.take());
+        let around = Surroundings::new(principal.clone(), request.environment.take());
         let (brain, seen, busy) = (Arc::clone(&self), around.clone(), self.activity.begin());
         let admit::Admitted { mission, folder } =
             blocking(move || admit::admit(&brain, request, &seen)).await?;
@@ -136,47 +142,39 @@ impl Brain {
         .await
     }
 
-    pub async fn retry(
-        self: Arc<Self>,
-        principal: String,
-        id: String,
-        around: Surroundings,
-    ) -> Result<v1::Mission> {
+    pub async fn retry(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
         let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
-        self.go_on(principal, id, Event::Retried, around).await.map_err(|error| error.hint(hint))
+        self.go_on(id, Event::Retried, around).await.map_err(|error| error.hint(hint))
     }
 
-    /// A mission that is running already, or has succeeded meanwhile, is left as it is.
-    pub async fn resume(
-        self: Arc<Self>,
-        principal: String,
-        id: String,
-        around: Surroundings,
-    ) -> Result<v1::Mission> {
+    /// A mission that needs no help, because it runs already or has got further meanwhile, is left as it is.
+    pub async fn resume(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
         let status = self.mission(&id).await?.status;
-        if status.is_done() || (status.is_active() && self.live.get(&id).stalled.is_none()) {
+        let is_stuck = matches!(status, Status::Paused | Status::Failed | Status::Cancelled);
+        if !is_stuck && self.live.get(&id).stalled.is_none() {
             return self.show(&id).await;
         }
         let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
-        self.go_on(principal, id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
+        self.go_on(id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
     }
 
-    async fn go_on(
-        self: Arc<Self>,
-        principal: String,
-        id: String,
-        event: Event,
-        around: Surroundings,
-    ) -> Result<v1::Mission> {
+    pub async fn approve(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
+        let commit = self.mission(&id).await?.head;
+        self.go_on(id, Event::Approved { commit }, around).await.map_err(|error| error.hint(NOT_HELD))
+    }
+
+    pub async fn reject(&self, principal: &str, id: &str) -> Result<v1::Mission> {
+        self.transition(id, principal, Event::Rejected).await.map_err(|error| error.hint(NOT_HELD))?;
+        self.show(id).await
+    }
+
+    async fn go_on(self: Arc<Self>, id: String, event: Event, around: Surroundings) -> Result<v1::Mission> {
         surely(async move {
-            // A driver that has recorded its last event may take a moment more to let go.
-            let claim = if self.mission(&id).await?.status.is_active() {
-                let claim = self.live.claim(&id, self.activity.begin());
-                claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?
-            } else {
-                self.live.seize(&id, self.activity.begin()).await
-            };
-            let mission = self.transition(&id, &principal, event).await?;
+            // An event that would be refused must not disturb whoever holds the mission.
+            self.mission(&id).await?.apply(&event, jiff::Timestamp::now())?;
+            let claim = self.live.await_claim(&id, self.activity.begin()).await;
+            let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
+            let mission = self.transition(&id, &around.principal, event).await?;
             self.launch(claim, mission.clone(), around);
             Ok(present::present(mission, live::Live::default()))
         })
@@ -187,8 +185,14 @@ impl Brain {
     pub async fn recover(self: &Arc<Self>) -> Result<()> {
         for id in self.ledger.transact(|entry| entry.active_mission_ids()).await? {
             let claim = self.live.seize(&id, self.activity.begin()).await;
-            match self.transition(&id, BRAIN, Event::Restarted).await {
+            let mission = match self.mission(&id).await {
                 Ok(mission) if mission.status.is_active() => {
+                    self.transition(&id, BRAIN, Event::Restarted).await
+                }
+                only_followed => only_followed,
+            };
+            match mission {
+                Ok(mission) if mission.effect().is_some() => {
                     let caller = mission.plan.settings.clone().into_iter().collect();
                     self.launch(claim, mission, Surroundings { caller, ..Surroundings::default() });
                 }
@@ -197,6 +201,16 @@ impl Brain {
             }
         }
         Ok(())
+    }
+
+    /// The envelope for the last commit that was published, or else for the one that is about to be.
+    pub async fn receipt(&self, id: &str) -> Result<String> {
+        let mission = self.mission(id).await?;
+        let none = Error::failed(format!("mission {id} is {}, and has no receipt", mission.status.name()));
+        let sealed = mission.delivered.or(mission.sealed).map(|sealed| sealed.receipt);
+        sealed.ok_or_else(|| {
+            none.hint("a receipt is signed when a commit is published; `skep audit list` has the events")
+        })
     }
 
     /// Gives `emit` the patch from the base to the latest commit, whether or not that was accepted.

@@ -42,6 +42,9 @@ pub fn validate(order: &Order) -> Result<()> {
         ("--env", &order.env),
         ("--allow", &order.allow),
         ("--allow-setup", &order.allow_setup),
+        ("--submodule", &order.submodules),
+        ("--label", &order.labels),
+        ("--reviewer", &order.reviewers),
     ];
     lists.into_iter().try_for_each(|(name, items)| validate_list(name, items))?;
     let prompts = order.tasks.iter().flat_map(|task| task.prompt.iter().chain(&task.command));
@@ -54,6 +57,10 @@ pub fn validate(order: &Order) -> Result<()> {
     require(
         order.timeout_ms.is_none_or(|ms| (1..=MAX_TIMEOUT_MS).contains(&ms)),
         "--timeout must be above zero and at most 30 days",
+    )?;
+    require(
+        order.rounds.is_none_or(|n| n <= MAX_ATTEMPTS),
+        format!("--rounds must be at most {MAX_ATTEMPTS}"),
     )?;
     require(order.max_tokens != Some(0), "--max-tokens must be above zero")?;
     require(

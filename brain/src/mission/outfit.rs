@@ -15,6 +15,7 @@ use crate::authority::{Authority, Grant};
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::egress::{self, Network, Proxy};
+use crate::forge::Forges;
 use crate::jail::link::Offer;
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
 use crate::model::{self, Gateway, ModelId, Providers, Route};
@@ -27,16 +28,19 @@ use crate::{Brain, Error, Result};
 /// Where a command came from. It is kept in memory only.
 #[derive(Clone, Default)]
 pub struct Surroundings {
+    /// Who gave it, as the ledger names them.
+    pub principal: String,
     pub caller: Caller,
     /// The values for `--env`.
     pub passed: Caller,
     pub directory: PathBuf,
 }
 
-impl From<Option<Environment>> for Surroundings {
-    fn from(environment: Option<Environment>) -> Self {
+impl Surroundings {
+    pub fn new(principal: String, environment: Option<Environment>) -> Self {
         let Environment { variables, directory, passed } = environment.unwrap_or_default();
         Self {
+            principal,
             caller: variables.into_iter().collect(),
             passed: passed.into_iter().collect(),
             directory: directory.into(),
@@ -50,7 +54,8 @@ pub struct Outfit {
     pub view: View,
     pub redactor: Redactor,
     pub providers: Providers,
-    network: Network,
+    pub forges: Forges,
+    pub network: Network,
     variables: Vec<(String, Option<Secret>)>,
 }
 
@@ -106,7 +111,17 @@ impl Outfit {
         let from_file = |path: PathBuf| Some((path.display().to_string(), Secret::from_file(&path).ok()?));
         secrets.extend(config.secret_files().into_iter().filter_map(from_file));
         let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
-        Ok(Self { config, jailer, view, redactor: Redactor::new(secrets)?, providers, network, variables })
+        let forges = Forges::new(&config.forges, &[&around.caller, &brain.own])?;
+        Ok(Self {
+            config,
+            jailer,
+            view,
+            redactor: Redactor::new(secrets)?,
+            providers,
+            forges,
+            network,
+            variables,
+        })
     }
 
     /// The variables that the operator passes by name.
@@ -150,6 +165,7 @@ impl Outfit {
         let mut env: BTreeMap<String, String> = self.view.variables();
         env.extend(egress::jail_variables().into_iter().chain(launch.env).chain(self.passed()?));
         let command = self.redactor.text(&shell_words(&launch.argv));
+        let (bwrap, program) = (self.jailer.bwrap().display().to_string(), resolve(&launch.argv, &env));
         let assignment = Assignment {
             argv: launch.argv,
             env: env.into_iter().collect(),
@@ -174,13 +190,30 @@ impl Outfit {
             offer,
         };
 
-        witness.record(Fact::JailStarting { purpose, command, hosts: hosts.into_iter().collect() }).await?;
+        witness
+            .record(Fact::JailStarting {
+                purpose,
+                command,
+                hosts: hosts.into_iter().collect(),
+                bwrap,
+                program,
+            })
+            .await?;
         let ended = self.jailer.run(job, stop).await?;
         witness
             .record(Fact::JailEnded { purpose, exit_code: ended.code, limits: ended.limits.clone() })
             .await?;
         Ok(ended)
     }
+}
+
+/// The program that a jail will find. Every folder on its `PATH` is at the same place outside.
+fn resolve(argv: &[String], env: &BTreeMap<String, String>) -> String {
+    let name = argv.first().map_or("", String::as_str);
+    let in_workspace = name.contains('/') && !name.starts_with('/');
+    let path = env.get("PATH").filter(|_| !in_workspace).into_iter().flat_map(std::env::split_paths);
+    let found = path.map(|folder| folder.join(name)).find_map(|program| program.canonicalize().ok());
+    found.map_or_else(|| name.to_owned(), |program| program.display().to_string())
 }
 
 pub fn shell_words(argv: &[String]) -> String {

@@ -3,36 +3,43 @@
 use skep_proto::v1;
 
 use super::live::Live;
-use super::outfit::shell_words;
 use super::state::{Mission, Status};
 use crate::terminal::inert;
 
 pub fn present(mission: Mission, live: Live) -> v1::Mission {
-    let model = mission.model().cloned();
-    let Mission { plan, tally, tasks, .. } = mission;
+    let (model, directive, branch) = (mission.model().cloned(), mission.purpose(), mission.branch_name());
+    let Mission { plan, tally, tasks, mut notes, delivered, .. } = mission;
+    let following = mission.following && live.stalled.is_none();
+    if mission.following && !mission.status.is_active() {
+        notes.extend(live.stalled.iter().map(|why| format!("following waits for `skep resume`: {why}")));
+        notes
+            .extend(live.action.iter().map(|why| format!("following the pull request fails for now: {why}")));
+    }
     let stalled = live.stalled.filter(|_| mission.status.is_active());
     let is_running = mission.status.is_active() && stalled.is_none();
-    let command = || {
-        tasks.first().map(|task| task.plan.prompt.clone().unwrap_or_else(|| shell_words(&task.plan.command)))
-    };
+    // Finished work that is not published yet, or else what was published last.
+    let is_ready =
+        mission.latest.as_ref() == Some(&mission.head) && tasks.iter().all(|task| task.status.is_done());
+    let ready = is_ready.then(|| (mission.passed.as_ref() == Some(&mission.head), mission.head));
+    let (checked, commit) = ready.or(delivered.clone().map(|sealed| (sealed.checked, sealed.commit))).unzip();
     v1::Mission {
         id: mission.id,
         status: if stalled.is_some() { Status::Paused } else { mission.status }.name().to_owned(),
         reason: stalled.or(mission.reason).filter(|_| !is_running),
-        checked: mission.passed.is_some() && mission.passed == mission.latest,
+        checked: checked.unwrap_or_default(),
         base: plan.base,
-        commit: Some(mission.head).filter(|head| {
-            mission.latest.as_ref() == Some(head) && tasks.iter().all(|task| task.status.is_done())
-        }),
-        branch: mission.branch,
-        pr_url: None,
+        commit,
+        branch: delivered.map(|_| branch),
+        pr_url: mission.pull.map(|pull| pull.url),
+        following,
+        mirror: plan.url.as_ref().map(|_| plan.repo.display().to_string()),
         usage: Some(v1::Usage {
             input_tokens: tally.usage.input_tokens,
             output_tokens: tally.usage.output_tokens,
             usd: tally.usage.micro_usd.map(|micro| micro as f64 / 1e6),
             requests: tally.requests,
         }),
-        directive: Some(plan.directive).filter(|text| !text.is_empty()).or_else(command).unwrap_or_default(),
+        directive,
         tasks: tasks
             .into_iter()
             .map(|task| v1::Task {
@@ -42,7 +49,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
                 failures: task.failures,
             })
             .collect(),
-        repo: plan.repo.display().to_string(),
+        repo: plan.url.unwrap_or_else(|| plan.repo.display().to_string()),
         runner: plan.runner,
         model,
         created: format!("{:.3}", mission.created),
@@ -77,7 +84,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
             })
             .collect(),
         limits: tally.limits.into_iter().collect(),
-        notes: mission.notes.into_iter().collect(),
+        notes: notes.into_iter().collect(),
         summary: mission.summary.map(|summary| inert(summary.raw())),
         phase: live.phase.filter(|_| is_running),
         action: live.action.filter(|_| is_running),

@@ -27,6 +27,11 @@ pub fn write(mission: &Mission, task: &Task, instructions: Vec<String>) -> Strin
             parts.push(format!("{lead}\n{}", Untrusted::new(lines.join("\n")).fence(source)));
         }
     }
+    parts.extend(
+        task.review
+            .iter()
+            .map(|review| include_str!("prompt/review.md").to_owned() + &review.fence("review")),
+    );
     if let Some(feedback) = &task.feedback {
         parts.push(
             include_str!("prompt/again.md").replace("{head}", &mission.head)

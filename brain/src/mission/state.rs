@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::outfit::shell_words;
 use crate::authority::{Authority, Spent};
 use crate::model::Usage;
 use crate::repo::Author;
@@ -19,6 +20,7 @@ pub enum Status {
     Queued,
     Running,
     Paused,
+    AwaitingReview,
     Succeeded,
     NoChanges,
     Failed,
@@ -33,6 +35,7 @@ impl Status {
             Self::Queued => "queued",
             Self::Running => "running",
             Self::Paused => "paused",
+            Self::AwaitingReview => "awaiting_review",
             Self::Succeeded => "succeeded",
             Self::NoChanges => "no_changes",
             Self::Failed => "failed",
@@ -46,6 +49,10 @@ impl Status {
         matches!(self, Self::Queued | Self::Running)
     }
 
+    pub fn is_over(self) -> bool {
+        !self.is_active() && !matches!(self, Self::Paused | Self::AwaitingReview)
+    }
+
     pub fn is_done(self) -> bool {
         matches!(self, Self::Succeeded | Self::NoChanges)
     }
@@ -55,7 +62,13 @@ impl Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     pub directive: String,
+    /// The operator's checkout, or the brain's mirror of `url`.
     pub repo: PathBuf,
+    pub url: Option<String>,
+    /// Without one, the result is a branch in `repo`.
+    pub pull: Option<PullPlan>,
+    /// Whether each commit waits for a person before it is published.
+    pub review: bool,
     pub base: String,
     pub runner: String,
     pub setup: Vec<String>,
@@ -71,6 +84,35 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullPlan {
+    /// The repository on its forge.
+    pub url: String,
+    /// The branch to merge into.
+    pub target: String,
+    pub draft: bool,
+    pub labels: Vec<String>,
+    pub reviewers: Vec<String>,
+    pub follow: bool,
+    /// The most reworks.
+    pub rounds: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+    pub opened: Timestamp,
+}
+
+/// A commit and its receipt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed {
+    pub commit: String,
+    pub checked: bool,
+    pub receipt: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskPlan {
     pub id: String,
     pub prompt: Option<String>,
@@ -96,6 +138,26 @@ pub struct Task {
     pub built: Option<String>,
     /// Whether `built` awaits its checks.
     pub checking: bool,
+    /// For a rework: the feedback that it answers, and that feedback's ids.
+    pub review: Option<Untrusted>,
+    pub answers: Vec<String>,
+}
+
+impl Task {
+    pub fn new(plan: TaskPlan) -> Self {
+        Self {
+            status: Status::Queued,
+            attempts: 0,
+            last_attempt: plan.attempts,
+            failures: Vec::new(),
+            feedback: None,
+            built: None,
+            checking: false,
+            review: None,
+            answers: Vec::new(),
+            plan,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,6 +195,9 @@ pub struct Tally {
     pub hosts: BTreeMap<String, HostUse>,
     /// How each limit was enforced.
     pub limits: BTreeMap<String, String>,
+    /// Where bwrap and the runners' programs were found.
+    pub bwrap: BTreeSet<String>,
+    pub programs: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,7 +221,17 @@ pub struct Mission {
     /// The checks failed for good, and the base is being checked before the mission ends.
     pub asking_base: bool,
     pub base_fails_checks: Option<bool>,
-    pub branch: Option<String>,
+    /// The commit that a person approved.
+    pub approved: Option<String>,
+    /// A commit that is about to be published, and the last one that was.
+    pub sealed: Option<Sealed>,
+    pub delivered: Option<Sealed>,
+    /// Where the branch was when it was last pushed or fetched.
+    pub pushed: Option<String>,
+    pub pull: Option<PullRequest>,
+    pub following: bool,
+    /// How many reworks have begun.
+    pub rounds: u32,
     pub changes: Vec<FileChange>,
     pub summary: Option<Untrusted>,
     pub notes: BTreeSet<String>,
@@ -167,16 +242,6 @@ pub struct Mission {
 
 impl Mission {
     pub fn new(id: String, plan: Plan, tasks: Vec<TaskPlan>, created: Timestamp) -> Self {
-        let task = |plan: TaskPlan| Task {
-            status: Status::Queued,
-            attempts: 0,
-            last_attempt: plan.attempts,
-            failures: Vec::new(),
-            feedback: None,
-            built: None,
-            checking: false,
-            plan,
-        };
         Self {
             format: FORMAT,
             id,
@@ -184,14 +249,20 @@ impl Mission {
             reason: None,
             created,
             ended: None,
-            tasks: tasks.into_iter().map(task).collect(),
+            tasks: tasks.into_iter().map(Task::new).collect(),
             head: plan.base.clone(),
             latest: None,
             passed: None,
             checks: Vec::new(),
             asking_base: false,
             base_fails_checks: None,
-            branch: None,
+            approved: None,
+            sealed: None,
+            delivered: None,
+            pushed: None,
+            pull: None,
+            following: false,
+            rounds: 0,
             changes: Vec::new(),
             summary: None,
             notes: BTreeSet::new(),
@@ -209,6 +280,16 @@ impl Mission {
             micro_usd: usage.micro_usd.unwrap_or_default(),
             upload_bytes: uploaded,
         })
+    }
+
+    /// The directive or, where there is none, what the first task does.
+    pub fn purpose(&self) -> String {
+        match self.tasks.first().filter(|_| self.plan.directive.is_empty()).map(|task| &task.plan) {
+            Some(task) => {
+                task.prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&task.command)))
+            }
+            None => self.plan.directive.clone(),
+        }
     }
 
     pub fn model(&self) -> Option<&String> {

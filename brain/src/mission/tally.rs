@@ -11,6 +11,10 @@ const MAX_HOSTS: usize = 200;
 impl Tally {
     pub(super) fn count(&mut self, fact: &Fact) {
         match fact {
+            Fact::JailStarting { purpose, bwrap, program, .. } => {
+                self.bwrap.insert(bwrap.clone());
+                self.programs.extend((*purpose == "runner").then(|| program.clone()));
+            }
             Fact::JailEnded { limits, .. } => self.limits.clone_from(limits),
             Fact::Model(ModelFact::Requested { reserved, .. }) => {
                 self.requests += 1;
@@ -33,7 +37,7 @@ impl Tally {
             Fact::Egress(EgressFact::Refused { host, port, refusal }) => {
                 self.at(host, *port, |used| used.refusal = Some(refusal.clone()));
             }
-            Fact::JailStarting { .. } | Fact::Model(ModelFact::Refused { .. }) => {}
+            Fact::Model(ModelFact::Refused { .. }) => {}
         }
     }
 

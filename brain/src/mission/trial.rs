@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::event::Fact;
 use super::outfit::{Outfit, Step, Surroundings, plain};
+use super::reach::{Named, Reach};
 use super::{admit, order};
 use crate::authority::Authority;
 use crate::config::Config;
@@ -21,7 +22,7 @@ use crate::egress::EgressFact;
 use crate::error::Context;
 use crate::jail::Ended;
 use crate::ledger::Record;
-use crate::repo::{Source, Store};
+use crate::repo::Source;
 use crate::witness::Witness;
 use crate::{Brain, Error, Result, blocking};
 
@@ -38,27 +39,23 @@ impl Trial {
         blocking(move || {
             order::validate(&order)?;
             let config = Config::load(&brain.home)?;
-            let source = match &order.repo {
-                Some(named) => Some(Source::open(&around.directory.join(named))?),
-                None => Source::find(&around.directory)?,
+            let reach = Reach::new(&brain, &config, &order, &around)?;
+            let named = match &order.repo {
+                Some(_) => Some(reach.named()?),
+                None => Source::find(&around.directory)?.map(Named::Local),
             };
-            let grant = admit::grant(&brain, &config, &order, &around.directory, source.as_ref())?;
-            let folders = source.as_ref().map(Source::folders).unwrap_or_default();
-            let outfit = Outfit::new(&brain, config, &around, &folders, &grant)?;
-            let copy = |source: Source| {
-                let (base, trials) = (source.pin(order.base.as_deref())?, brain.home.state.join("trials"));
+            let configured = named.as_ref().map(|named| reach.settings(named)).unwrap_or_default();
+            let grant = admit::grant(&config, &order, &around.directory, &configured)?;
+            let folders = named.as_ref().map(Named::folders).unwrap_or_default();
+            let outfit = Outfit::new(&brain, config.clone(), &around, &folders, &grant)?;
+            let copy = |named: Named| {
+                let (found, trials) = (reach.find(named, None)?, brain.home.state.join("trials"));
                 let folder = std::fs::create_dir_all(&trials)
                     .and_then(|()| tempfile::tempdir_in(trials))
                     .context("make a folder")?;
-                let store = Store::create(
-                    &folder.path().join("git"),
-                    &source,
-                    &base,
-                    &brain.home.state.join("history"),
-                )?;
-                store.add_submodules(&source, &base).map(|_| (folder, base))
+                reach.store(folder.path(), &found, &configured).map(|_| (folder, found.base))
             };
-            let repo = source.map(copy).transpose()?;
+            let repo = named.map(copy).transpose()?;
             Ok(Self { outfit, authority: Authority::from_operator(grant).for_check(), repo, brain })
         })
         .await

@@ -11,17 +11,22 @@ mod history;
 pub mod intake;
 mod path;
 mod protect;
+mod remote;
 mod source;
 mod store;
 mod submodule;
 mod tree;
+mod wire;
 
 pub use checkout::OBJECTS;
 pub use guard::Guard;
 pub use path::RepoPath;
 pub use protect::{Globs, Protection};
+pub use remote::{Listing, Pushed};
 pub use source::Source;
 pub use store::{Author, Store};
+pub use submodule::Wanted;
+pub use wire::Wire;
 
 use crate::Result;
 use crate::error::Context;

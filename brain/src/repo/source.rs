@@ -76,9 +76,9 @@ impl Source {
         Ok(!self.repo.statuses(Some(&mut options)).context("read the checkout's status")?.is_empty())
     }
 
-    /// The identity that git would commit with here.
-    pub fn identity(&self) -> (Option<String>, Option<String>) {
-        let config = self.repo.config().ok();
+    /// The identity that git would commit with, in this repository or outside any.
+    pub fn identity(source: Option<&Self>) -> (Option<String>, Option<String>) {
+        let config = source.map_or_else(git2::Config::open_default, |source| source.repo.config()).ok();
         let setting = |variable: &str, key: &str| {
             std::env::var(variable).ok().or_else(|| config.as_ref()?.get_string(key).ok())
         };

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Oid, Repository, RepositoryOpenFlags, Signature};
 use serde::{Deserialize, Serialize};
+use skep_fleet::Identity;
 
 use super::{LINK, RepoPath, Source, history, oid};
 use crate::error::Context;
@@ -109,19 +110,25 @@ impl Store {
         Err(Error::usage(format!("{name} is a loop of links")))
     }
 
-    pub fn commit(&self, parent: &str, tree: Oid, author: &Author, message: &str) -> Result<String> {
-        let parent = oid(parent)?;
-        let commit = || {
-            let who = Signature::now(&author.name, &author.email)?;
-            self.repo.commit(
-                None,
-                &who,
-                &who,
-                message,
-                &self.repo.find_tree(tree)?,
-                &[&self.repo.find_commit(parent)?],
-            )
-        };
-        Ok(commit().context("build the commit")?.to_string())
+    /// Builds a commit that `signer` signs.
+    pub fn commit(
+        &self,
+        parent: &str,
+        tree: Oid,
+        author: &Author,
+        message: &str,
+        signer: &Identity,
+    ) -> Result<String> {
+        const BUILD: &str = "build the commit";
+        let parent = self.repo.find_commit(oid(parent)?).context(BUILD)?;
+        let (who, tree) = (
+            Signature::now(&author.name, &author.email).context(BUILD)?,
+            self.repo.find_tree(tree).context(BUILD)?,
+        );
+        let content =
+            self.repo.commit_create_buffer(&who, &who, message, &tree, &[&parent]).context(BUILD)?;
+        let signature = signer.sign_for_git(&content).context(BUILD)?;
+        let content = std::str::from_utf8(&content).context(BUILD)?;
+        Ok(self.repo.commit_signed(content, signature.trim_end(), None).context(BUILD)?.to_string())
     }
 }

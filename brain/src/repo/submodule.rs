@@ -1,6 +1,7 @@
-//! Brings the commits of a base's submodules into a mission's store.
+//! Brings the commits of a base's submodules into a mission's store, without their history.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository};
 
@@ -11,31 +12,59 @@ use crate::{Error, Result};
 /// Nested ones included.
 const MAX_SUBMODULES: usize = 1000;
 
+/// A submodule that the operator's checkout does not have. All of it is the repository's word.
+pub struct Wanted {
+    pub path: String,
+    /// A URL or a host path, with any relative start resolved.
+    pub address: String,
+    pub commit: String,
+}
+
 impl Store {
-    /// Validates the base's tree, and copies each submodule that the checkout has, without its
-    /// history. `.gitmodules` is not read, so it can point nowhere. Returns the ones that are missing.
-    pub fn add_submodules(&self, source: &Source, base: &str) -> Result<Vec<String>> {
-        let (mut pending, mut missing, mut count) = (vec![(source.root(), oid(base)?)], Vec::new(), 0);
-        while let Some((folder, commit)) = pending.pop() {
-            let leaves = tree::leaves(&self.repo, self.tree_of(&commit.to_string())?)?;
-            for leaf in leaves.into_iter().filter(|leaf| leaf.mode == SUBMODULE) {
-                count += 1;
-                if count > MAX_SUBMODULES {
-                    return Err(Error::failed(format!(
-                        "the repository has over {MAX_SUBMODULES} submodules"
-                    )));
-                }
-                let at = folder.join(&leaf.path);
-                let Some(module) = checked_out(&at, leaf.id) else {
-                    missing.push(leaf.path.to_string());
+    /// Validates the base's tree, and copies each submodule from the checkout if that has it, or else
+    /// from what `obtain` gives. `address` is where the repository itself came from. Returns the
+    /// paths that stay empty.
+    pub fn add_submodules(
+        &self,
+        source: &Source,
+        base: &str,
+        address: String,
+        mut obtain: impl FnMut(&Wanted) -> Result<Option<Source>>,
+    ) -> Result<Vec<String>> {
+        let (mut pending, mut empty, mut count) =
+            (vec![(PathBuf::new(), oid(base)?, address)], Vec::new(), 0);
+        while let Some((folder, commit, address)) = pending.pop() {
+            let mut leaves = tree::leaves(&self.repo, self.tree_of(&commit.to_string())?)?;
+            leaves.retain(|leaf| leaf.mode == SUBMODULE);
+            count += leaves.len();
+            if count > MAX_SUBMODULES {
+                return Err(Error::failed(format!("the repository has over {MAX_SUBMODULES} submodules")));
+            }
+            let listing =
+                if leaves.is_empty() { None } else { self.text(&commit.to_string(), ".gitmodules")? };
+            let addresses = addresses(&listing.unwrap_or_default());
+            for leaf in leaves {
+                let inner = folder.join(&leaf.path);
+                let path = crate::terminal::inert_line(inner.as_os_str().as_encoded_bytes(), 200);
+                let named = addresses.get(leaf.path.bytes()).map(|named| resolve(&address, named));
+                let local = source.repo.workdir().and_then(|top| checked_out(&top.join(&inner), leaf.id));
+                let module = match (local, named.clone()) {
+                    (None, Some(address)) => {
+                        let wanted = Wanted { path: path.clone(), address, commit: leaf.id.to_string() };
+                        obtain(&wanted)?.map(|source| source.repo)
+                    }
+                    (local, _) => local,
+                };
+                let Some(module) = module else {
+                    empty.push(path);
                     continue;
                 };
                 history::copy_alone(&module, leaf.id, &self.objects().join("pack"))?;
                 self.repo.odb().and_then(|odb| odb.refresh()).context("read a submodule")?;
-                pending.push((at, leaf.id));
+                pending.push((inner, leaf.id, named.unwrap_or_default()));
             }
         }
-        Ok(missing)
+        Ok(empty)
     }
 }
 
@@ -44,4 +73,66 @@ fn checked_out(at: &Path, commit: Oid) -> Option<Repository> {
     let module = Repository::open(at).ok().filter(|_| at.canonicalize().is_ok_and(|real| real == at))?;
     module.find_commit(commit).is_ok().then_some(())?;
     Some(module)
+}
+
+/// Each submodule's address by its path, unless it is marked as not to be updated. libgit2 is not
+/// asked, because it would follow an `include` out of the repository.
+fn addresses(gitmodules: &str) -> HashMap<Vec<u8>, String> {
+    let mut sections: Vec<HashMap<String, &str>> = Vec::new();
+    for line in gitmodules.lines().map(str::trim) {
+        match (line.split_once('='), sections.last_mut()) {
+            _ if line.starts_with('[') => sections.push(HashMap::new()),
+            (Some((key, value)), Some(section)) => {
+                let quoted = value.trim().strip_prefix('"').and_then(|rest| rest.split('"').next());
+                let value = quoted.or(value.split(['#', ';']).next().map(str::trim));
+                section.insert(key.trim().to_lowercase(), value.unwrap_or_default());
+            }
+            _ => {}
+        }
+    }
+    let entry = |section: &HashMap<String, &str>| {
+        Some((
+            section.get("path")?.trim_end_matches('/').as_bytes().to_vec(),
+            (*section.get("url")?).to_owned(),
+        ))
+    };
+    sections.iter().filter(|section| section.get("update") != Some(&"none")).filter_map(entry).collect()
+}
+
+/// An address that starts with `./` or `../` is relative to the one of the repository above.
+fn resolve(above: &str, address: &str) -> String {
+    if !address.starts_with("./") && !address.starts_with("../") {
+        return address.to_owned();
+    }
+    let (mut start, mut rest) =
+        (above.trim_end_matches('/').to_owned() + "/", address.trim_start_matches("./"));
+    while let Some(after) = rest.strip_prefix("../") {
+        start.pop();
+        start.truncate(start.rfind(['/', ':']).map_or(0, |end| end + 1));
+        rest = after;
+    }
+    start + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relative_addresses_start_at_the_repository_above() {
+        for (above, address, expected) in [
+            ("https://forge.test/acme/app.git", "../lib.git", "https://forge.test/acme/lib.git"),
+            ("git@forge.test:acme/app", "../../other/lib", "git@forge.test:other/lib"),
+            ("/src/app/", "./vendor/lib", "/src/app/vendor/lib"),
+            ("/src/app", "https://forge.test/a/b", "https://forge.test/a/b"),
+        ] {
+            assert_eq!(resolve(above, address), expected);
+        }
+    }
+
+    #[test]
+    fn gitmodules_is_read_as_people_write_it() {
+        let text = "[submodule \"a\"]\n\tURL = ../a # ours\n\tpath=\"a b\"\n[submodule \"b\"]\npath = b\nurl = x\nupdate = none";
+        assert_eq!(addresses(text), [(b"a b".to_vec(), "../a".to_owned())].into());
+    }
 }

@@ -5,3 +5,4 @@
 mod adversary;
 mod forge_api;
 mod mission;
+mod publishing;

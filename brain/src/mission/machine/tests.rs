@@ -5,13 +5,16 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::authority::{Authority, Grant};
-use crate::mission::state::{Plan, TaskPlan};
+use crate::mission::state::{Plan, PullPlan, PullRequest, TaskPlan};
 use crate::repo::Author;
 
 fn mission(tasks: &[&str], attempts: u32) -> Mission {
     let plan = Plan {
         directive: "work".into(),
         repo: "/repo".into(),
+        url: None,
+        pull: None,
+        review: false,
         base: "base".into(),
         runner: "command".into(),
         setup: Vec::new(),
@@ -72,7 +75,7 @@ fn a_retry_after_a_failed_publication_only_publishes() {
     let events =
         [Event::Started, worked(Some("one")), checked("one", 0), failed, Event::Retried, Event::Started];
     let mission = after(mission(&["a"], 3), events);
-    assert_eq!(mission.effect(), Some(Effect::Publish { commit: "one".into() }));
+    assert_eq!(mission.effect(), Some(Effect::Seal { commit: "one".into() }));
     assert_eq!(statuses(&mission), [(Status::Succeeded, 1)]);
 }
 
@@ -103,7 +106,16 @@ fn any_event(choice: u8, commit: &str) -> Event {
         11 => Event::Retried,
         12..16 => worked(Some(commit)),
         16..20 => checked(commit, 0),
-        _ => Event::Published { branch: "skep/m".into() },
+        20 => Event::Approved { commit: commit.into() },
+        21 => Event::Rejected,
+        22 => Event::Overtaken,
+        23 => Event::Rework { tip: "theirs".into(), answers: Vec::new(), review: Untrusted::default() },
+        24..27 => Event::Sealed { commit: commit.into(), receipt: String::new() },
+        27..30 => Event::Published,
+        _ => {
+            let pull = PullRequest { number: 1, url: String::new(), opened: Timestamp::UNIX_EPOCH };
+            Event::Announced { pull, is_open: true, warnings: Vec::new() }
+        }
     }
 }
 
@@ -111,17 +123,22 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn whatever_happens_only_a_commit_that_passed_is_published(
-        events in prop::collection::vec((0..22_u8, prop::sample::select(vec!["one", "two"])), 0..200),
+    fn whatever_happens_only_a_commit_that_passed_and_was_approved_is_published(
+        events in prop::collection::vec((0..32_u8, prop::sample::select(vec!["one", "two"])), 0..600),
+        (review, on_forge) in any::<(bool, bool)>(),
     ) {
         let mut mission = mission(&["a", "b"], 2);
+        let (url, target, draft, labels, reviewers) = Default::default();
+        let pull = PullPlan { url, target, draft, labels, reviewers, follow: true, rounds: 5 };
+        (mission.plan.review, mission.plan.pull) = (review, on_forge.then_some(pull));
         for (choice, commit) in events {
-            let was_done = mission.status.is_done();
+            let was_done = mission.status.is_done() && !mission.following;
             if let Ok(next) = mission.clone().apply(&any_event(choice, commit), Timestamp::UNIX_EPOCH) {
                 prop_assert!(!was_done);
                 mission = next;
             }
             if let Some(Effect::Publish { commit }) = mission.effect() {
+                prop_assert!(!review || mission.approved.as_ref() == Some(&commit));
                 prop_assert_eq!(Some(commit), mission.passed.clone());
                 prop_assert!(mission.tasks.iter().all(|task| task.status.is_done()));
             }

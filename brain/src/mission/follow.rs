@@ -1,0 +1,86 @@
+//! Follows an open pull request until it asks for a rework, or is merged or closed.
+
+use std::time::{Duration, Instant};
+
+use super::driver::Drive;
+use super::event::Event;
+use super::state::{PullPlan, PullRequest};
+use crate::forge::{Feedback, FeedbackKind, Forge, State};
+use crate::untrusted::Untrusted;
+use crate::{Error, Result};
+
+/// Polls slow down as a pull request stays quiet.
+const QUICKEST: Duration = Duration::from_secs(2);
+const SLOWEST: Duration = Duration::from_secs(60);
+const MAX_DAYS: i64 = 30;
+/// More waits for the next round.
+const MAX_FEEDBACK_BYTES: usize = 128 * 1024;
+
+impl Drive {
+    pub(super) async fn follow(&self, plan: &PullPlan, pull: &PullRequest) -> Result<Event> {
+        let ((forge, url), began) = (self.forge(plan)?, Instant::now());
+        let follow = async {
+            while jiff::Timestamp::now().duration_since(pull.opened).as_hours() < MAX_DAYS * 24 {
+                let looked = self.look(&forge, &url, plan, pull).await;
+                // A forge that is down is asked again. `skep show` says what is wrong meanwhile.
+                let trouble = looked.as_ref().err().map(|error| self.outfit.redactor.text(&error.message));
+                self.brain.live.update(&self.mission.id, |live| live.action = trouble);
+                if let Ok(Some(event)) = looked {
+                    return event;
+                }
+                tokio::time::sleep((began.elapsed() / 20).clamp(QUICKEST, SLOWEST)).await;
+            }
+            Event::Unfollowed { reason: format!("it has been open for {MAX_DAYS} days") }
+        };
+        self.stop.run_until_cancelled(follow).await.ok_or_else(|| Error::failed("stopped"))
+    }
+
+    async fn look(
+        &self,
+        forge: &Forge,
+        url: &url::Url,
+        plan: &PullPlan,
+        pull: &PullRequest,
+    ) -> Result<Option<Event>> {
+        let (mission, activity) = (&self.mission, forge.poll(pull.number).await?);
+        let is_new = |item: &Feedback| !mission.tasks.iter().any(|task| task.answers.contains(&item.id));
+        let fresh: Vec<Feedback> = activity.feedback.into_iter().filter(is_new).collect();
+        let left = mission.authority().grant().allowance;
+        let reason = match activity.state {
+            State::Merged => "it was merged".to_owned(),
+            State::Closed => "it was closed".to_owned(),
+            State::Open if fresh.is_empty() => return Ok(None),
+            State::Open if mission.rounds >= plan.rounds => {
+                format!("it has new feedback, but --rounds allows {} reworks", plan.rounds)
+            }
+            State::Open if left.tokens == Some(0) || left.micro_usd == Some(0) => {
+                "it has new feedback, but the budget is spent".to_owned()
+            }
+            State::Open => {
+                let (wire, branch, known) =
+                    (self.wire(forge, url.clone()).await?, mission.branch_name(), mission.head.clone());
+                let tip = self.in_store(move |store| store.fetch_branch(&wire, &branch, &known)).await?;
+                // Just after a push, a forge may still describe the commit before, and its failed checks.
+                return Ok((tip == activity.head).then(|| self.rework(tip, fresh)));
+            }
+        };
+        Ok(Some(Event::Unfollowed { reason }))
+    }
+
+    fn rework(&self, tip: String, fresh: Vec<Feedback>) -> Event {
+        let (mut answers, mut text) = (Vec::new(), String::new());
+        for item in fresh {
+            if text.len() > MAX_FEEDBACK_BYTES {
+                break;
+            }
+            let kind = match item.kind {
+                FeedbackKind::ChangesRequested => "Changes requested by",
+                FeedbackKind::Comment => "Comment by",
+                FeedbackKind::FailedCheck => "Failed check:",
+            };
+            text += &format!("{kind} {}\n{}\n\n", item.author.raw(), item.text.raw());
+            answers.push(item.id);
+        }
+        Event::Rework { tip, answers, review: Untrusted::new(self.outfit.redactor.text(text.trim_end())) }
+    }
+}

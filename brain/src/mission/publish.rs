@@ -1,0 +1,205 @@
+//! Hands finished work over: its receipt, and then a local branch, or a push and a pull request.
+
+use serde_json::{Value, json};
+
+use super::driver::Drive;
+use super::event::Event;
+use super::state::{PullPlan, PullRequest};
+use crate::error::Context;
+use crate::forge::describe::{self, Description, Spend, TEMPLATE_PATHS};
+use crate::forge::{Forge, NewPull, State};
+use crate::ledger::chain::digest;
+use crate::receipt::Envelope;
+use crate::repo::{Pushed, Source, Wire};
+use crate::untrusted::Untrusted;
+use crate::{Error, Result};
+
+const KEPT: &str = "the commit is kept, and `skep retry` publishes it without running the agent again";
+
+fn kept(error: Error) -> Error {
+    let hint = error.hint.as_ref().map_or_else(|| KEPT.to_owned(), |hint| format!("{hint}; {KEPT}"));
+    Error { hint: Some(hint), ..error }
+}
+
+impl Drive {
+    pub(super) async fn seal(&self, commit: String) -> Result<Event> {
+        let at = commit.clone();
+        let tree = self.in_store(move |store| store.tree_of(&at)).await?.to_string();
+        let (events, head) = self.brain.ledger.transact(|entry| entry.head()).await?;
+        let predicate = self.predicate(&commit, json!({ "events": events, "head": head }));
+        let receipt = serde_json::to_string(&Envelope::seal(&self.brain.identity, &commit, &tree, predicate));
+        Ok(Event::Sealed { receipt: receipt.context("write the receipt")?, commit })
+    }
+
+    /// No output, and of free text only the checks' commands.
+    fn predicate(&self, commit: &str, ledger: Value) -> Value {
+        let (mission, redactor) = (&self.mission, &self.outfit.redactor);
+        let (plan, tally, grant) = (&mission.plan, &mission.tally, mission.plan.authority.grant());
+        let checks = mission
+            .checks
+            .iter()
+            .map(|check| json!({ "command": redactor.text(&check.command), "exit_code": check.exit_code }));
+        let egress = tally.hosts.iter().map(|(host, used)| {
+            json!({ "host": host, "connections": used.connections, "sent_bytes": used.sent, "received_bytes": used.received, "refused": used.refusal.is_some() })
+        });
+        let jail = json!({
+            "bwrap": tally.bwrap,
+            "policy": skep_sandbox::POLICY,
+            "mounts": grant.mounts,
+            "variables": grant.variables,
+            "allow": grant.hosts,
+            "allow_setup": grant.setup_hosts,
+            "limits": tally.limits,
+            "protect": plan.protect,
+            "unprotect": plan.unprotect,
+            "allow_secret": plan.allow_secret,
+        });
+        json!({
+            "mission": mission.id,
+            "skep": env!("CARGO_PKG_VERSION"),
+            "time": format!("{:.0}", jiff::Timestamp::now()),
+            "base": plan.base,
+            // It differs from the base once people have added to the branch.
+            "builds_on": mission.floor(),
+            "directive_sha256": digest(&plan.directive),
+            "runner": { "name": plan.runner, "paths": tally.programs },
+            "models": grant.models,
+            "usage": tally.usage,
+            "jail": jail,
+            "setup_sha256": plan.setup.iter().map(digest).collect::<Vec<_>>(),
+            "checked": mission.passed.as_deref() == Some(commit),
+            "checks": checks.collect::<Vec<_>>(),
+            "egress": egress.collect::<Vec<_>>(),
+            "approved": mission.approved.as_deref() == Some(commit),
+            "ledger": ledger,
+        })
+    }
+
+    pub(super) async fn publish(&self, commit: String) -> Result<Event> {
+        let (plan, branch, from) =
+            (self.mission.plan.clone(), self.mission.branch_name(), self.mission.pushed.clone());
+        let Some(pull) = &plan.pull else {
+            let add =
+                move |store: &_| Source::open(&plan.repo)?.add_branch(store, &plan.base, &commit, &branch);
+            return self.in_store(add).await.map(|()| Event::Published).map_err(kept);
+        };
+        self.show_phase("pushing");
+        let (forge, url) = self.forge(pull).map_err(kept)?;
+        let wire = self.wire(&forge, url).await.map_err(kept)?;
+        match self
+            .in_store(move |store| store.push(&wire, &branch, &plan.base, from.as_deref(), &commit))
+            .await
+            .map_err(kept)?
+        {
+            Pushed::Done => Ok(Event::Published),
+            Pushed::Overtaken if self.mission.pushed.is_some() => Ok(Event::Overtaken),
+            Pushed::Overtaken => {
+                let error = Error::failed(format!(
+                    "{} already holds someone else's commit",
+                    self.mission.branch_name()
+                ));
+                Err(kept(error.hint("rename or delete that branch")))
+            }
+        }
+    }
+
+    pub(super) fn forge(&self, pull: &PullPlan) -> Result<(Forge, url::Url)> {
+        let remote = self.outfit.forges.locate(&pull.url)?;
+        let gone = || {
+            Error::usage(format!("config.toml no longer has the forge of {}", pull.url)).hint("restore it")
+        };
+        Ok((self.outfit.forges.open(&remote, self.outfit.network.client()?)?.ok_or_else(gone)?, remote.url))
+    }
+
+    pub(super) async fn wire(&self, forge: &Forge, url: url::Url) -> Result<Wire> {
+        let (client, credential) = (self.outfit.network.client()?, Some(forge.git_credential().await?));
+        Ok(Wire {
+            url,
+            client,
+            credential,
+            max_bytes: self.outfit.jailer.limits.workspace.0,
+            stop: self.stop.clone(),
+        })
+    }
+
+    /// Opens the pull request. After a rework it comments instead, and leaves people's edits alone.
+    pub(super) async fn announce(&self, plan: &PullPlan) -> Result<Event> {
+        self.show_phase("writing to the pull request");
+        let announce = async {
+            let (mission, (forge, _)) = (&self.mission, self.forge(plan)?);
+            let is_new = mission.tasks.last().is_some_and(|task| task.built.is_some());
+            if mission.passed.as_ref() == Some(&mission.head) && !mission.checks.is_empty() {
+                let passed = format!("{0} of {0} checks passed in a fresh jail", mission.checks.len());
+                forge.set_status(&mission.head, true, &passed).await?;
+            }
+            let Some(pull) = mission.pull.clone() else { return self.open_pull(&forge, plan).await };
+            let summary = describe::quote(&mission.summary.clone().unwrap_or_default());
+            let words = if is_new {
+                format!("Reworked in {}.\n\n{}", mission.head, describe::body(&self.description()))
+            } else {
+                format!("The rework changed nothing. The agent's summary (unverified):\n\n{summary}")
+            };
+            let words = &words[..words.floor_char_boundary(describe::MAX_BODY_BYTES)];
+            forge.ensure_comment(pull.number, &format!("{}/{}", mission.id, mission.rounds), words).await?;
+            Ok(Event::Announced { pull, is_open: true, warnings: Vec::new() })
+        };
+        self.stop
+            .run_until_cancelled(announce)
+            .await
+            .unwrap_or_else(|| Err(Error::failed("stopped")))
+            .map_err(kept)
+    }
+
+    async fn open_pull(&self, forge: &Forge, plan: &PullPlan) -> Result<Event> {
+        let (kind, base) = (forge.kind(), self.mission.plan.base.clone());
+        let template = self.in_store(move |store| {
+            // A template that can't be read is no reason to withhold the work.
+            let mut paths = TEMPLATE_PATHS.iter().filter(|(forge, _)| *forge == kind);
+            Ok(paths.find_map(|(_, path)| store.text(&base, path).ok()?).map(Untrusted::new))
+        });
+        let description = Description { template: template.await?, ..self.description() };
+        let new = NewPull {
+            head: self.mission.branch_name(),
+            base: plan.target.clone(),
+            title: describe::title(&description.directive),
+            body: describe::body(&description),
+            draft: plan.draft,
+            labels: plan.labels.clone(),
+            reviewers: plan.reviewers.clone(),
+        };
+        let found = forge.ensure_pull(&new).await?;
+        let pull = PullRequest { number: found.number, url: found.url, opened: jiff::Timestamp::now() };
+        Ok(Event::Announced { pull, is_open: found.state == State::Open, warnings: found.warnings })
+    }
+
+    fn description(&self) -> Description {
+        let (mission, redactor) = (&self.mission, &self.outfit.redactor);
+        let hosts = |refused: bool| {
+            let hosts = mission.tally.hosts.iter();
+            let these =
+                hosts.filter(|(_, used)| if refused { used.refusal.is_some() } else { used.connections > 0 });
+            these.map(|(host, _)| Untrusted::new(host)).collect()
+        };
+        let usage = mission.tally.usage;
+        Description {
+            mission: mission.id.clone(),
+            directive: redactor.text(&mission.purpose()),
+            checks: mission
+                .checks
+                .iter()
+                .map(|check| (redactor.text(&check.command), check.exit_code == 0))
+                .collect(),
+            checked: mission.passed.as_ref() == Some(&mission.head),
+            spend: Spend {
+                input_tokens: usage.input_tokens,
+                output_tokens: usage.output_tokens,
+                micro_usd: usage.micro_usd,
+            },
+            hosts_reached: hosts(false),
+            hosts_refused: hosts(true),
+            summary: mission.summary.clone().unwrap_or_default(),
+            receipt: mission.delivered.as_ref().map(|sealed| sealed.receipt.clone()).unwrap_or_default(),
+            template: None,
+        }
+    }
+}

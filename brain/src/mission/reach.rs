@@ -1,0 +1,291 @@
+//! Finds the repository that an order names, fetching it if it is remote, and where its result goes.
+//!
+//! Everything here blocks.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use skep_proto::v1::Order;
+use tokio_util::sync::CancellationToken;
+
+use super::outfit::Surroundings;
+use super::state::PullPlan;
+use crate::config::{self, Config, RepoConfig};
+use crate::egress::{self, Network};
+use crate::forge::{self, Forge, Forges, NewPull, Remote};
+use crate::ledger::Record;
+use crate::ledger::chain::digest;
+use crate::repo::{Listing, Source, Store, Wanted, Wire};
+use crate::terminal::inert_line;
+use crate::{Brain, Error, Result};
+
+const DEFAULT_ROUNDS: u32 = 5;
+
+pub enum Named {
+    Local(Source),
+    Remote(Remote),
+}
+
+impl Named {
+    /// The operator's folders that hold the repository.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Local(source) => source.folders(),
+            Self::Remote(_) => Vec::new(),
+        }
+    }
+}
+
+/// A repository whose base is at hand.
+pub struct Found {
+    pub source: Source,
+    pub base: String,
+    pub url: Option<String>,
+    pub pull: Option<PullPlan>,
+}
+
+pub struct Reach<'a> {
+    brain: &'a Brain,
+    config: &'a Config,
+    order: &'a Order,
+    around: &'a Surroundings,
+    forges: Forges,
+    network: Network,
+}
+
+fn wait<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Handle::current().block_on(work)
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(
+        brain: &'a Brain,
+        config: &'a Config,
+        order: &'a Order,
+        around: &'a Surroundings,
+    ) -> Result<Self> {
+        let forges = Forges::new(&config.forges, &[&around.caller, &brain.own])?;
+        let network = Network::new(&config.egress, around.caller.or(&brain.own, egress::VARIABLES))?;
+        Ok(Self { brain, config, order, around, forges, network })
+    }
+
+    pub fn named(&self) -> Result<Named> {
+        match self.order.repo.as_deref().unwrap_or_default() {
+            url if forge::is_url(url) => self.forges.locate(url).map(Named::Remote),
+            path => Source::open(&self.around.directory.join(path)).map(Named::Local),
+        }
+    }
+
+    /// The `[[repos]]` entries for this repository, however they spell it.
+    pub fn settings(&self, named: &Named) -> Vec<&'a RepoConfig> {
+        let is_this = |settings: &&RepoConfig| match named {
+            Named::Remote(remote) => self.means(&settings.repo, remote),
+            Named::Local(source) => {
+                let path = config::resolve(&self.brain.home.config, settings.repo.as_ref()).canonicalize();
+                path.is_ok_and(|path| source.folders().contains(&path))
+            }
+        };
+        self.config.repos.iter().filter(is_this).collect()
+    }
+
+    fn means(&self, text: &str, remote: &Remote) -> bool {
+        forge::is_url(text) && self.forges.locate(text).is_ok_and(|other| other.key() == remote.key())
+    }
+
+    /// `branch` is what the mission would publish. A trial has none.
+    pub fn find(&self, named: Named, branch: Option<&str>) -> Result<Found> {
+        let order = self.order;
+        let found = match (named, branch) {
+            (Named::Remote(remote), _) => self.fetch(&remote, branch)?,
+            (Named::Local(source), Some(branch)) if order.pr => self.with_origin(source, branch)?,
+            (Named::Local(source), _) => {
+                branch.map(|_| source.check_room_for_branches()).transpose()?;
+                Found { base: source.pin(order.base.as_deref())?, source, url: None, pull: None }
+            }
+        };
+        let wants_pull = order.pr
+            || order.draft
+            || order.follow == Some(true)
+            || order.labels.len() + order.reviewers.len() > 0;
+        if wants_pull && found.pull.is_none() {
+            return Err(Error::usage("these options need a pull request, and this mission would open none")
+                .hint("add --pr for a local checkout, or add the repository's forge under [forges] in config.toml"));
+        }
+        Ok(found)
+    }
+
+    fn fetch(&self, remote: &Remote, branch: Option<&str>) -> Result<Found> {
+        let forge = self.forges.open(remote, self.network.client()?)?;
+        let inspected =
+            forge.as_ref().zip(branch).map(|(forge, branch)| wait(forge.inspect(branch))).transpose()?;
+        let remote = inspected.as_ref().map_or(remote, |repository| &repository.remote);
+        let wire = self.wire(remote, forge.as_ref(), self.network.client()?)?;
+        let (source, _alone) = self.mirror(remote)?;
+        let listing = source.list(&wire)?;
+        let empty = || {
+            Error::usage(format!("{} is empty, or has no default branch", remote.url))
+                .hint("push a first commit, or give --base")
+        };
+        let default =
+            inspected.as_ref().map(|it| it.default_branch.as_str()).or(listing.default_branch.as_deref());
+        let name = self.order.base.as_deref().filter(|base| *base != "HEAD").or(default).ok_or_else(empty)?;
+        let name = name.trim_start_matches("refs/heads/").trim_start_matches("refs/tags/");
+        let target = default.filter(|_| listing.branch(name).is_none()).unwrap_or(name);
+        let pull = inspected
+            .as_ref()
+            .zip(branch)
+            .map(|(_, branch)| self.pull(remote, branch, target, &listing))
+            .transpose()?;
+        Ok(Found {
+            base: source.fetch_base(&wire, &listing, name)?,
+            source,
+            url: Some(remote.url.to_string()),
+            pull,
+        })
+    }
+
+    fn with_origin(&self, source: Source, branch: &str) -> Result<Found> {
+        let base = source.pin(self.order.base.as_deref())?;
+        let origin = source.origin().filter(|url| forge::is_url(url)).ok_or_else(|| {
+            Error::usage("--pr needs a remote named origin, on a forge")
+                .hint("add one: git remote add origin URL")
+        })?;
+        let remote = self
+            .forges
+            .locate(&origin)
+            .map_err(|error| Error { message: format!("origin: {}", error.message), ..error })?;
+        let forge = self.forges.open(&remote, self.network.client()?)?.ok_or_else(|| {
+            Error::usage(format!("origin, {}, is on no forge that Skep knows", remote.url))
+                .hint("add it under [forges] in config.toml")
+        })?;
+        let repository = wait(forge.inspect(branch))?;
+        let listing = source.list(&self.wire(&repository.remote, Some(&forge), self.network.client()?)?)?;
+        let target =
+            source.remote_branch(self.order.base.as_deref(), &listing).unwrap_or(repository.default_branch);
+        if !source.was_pushed(&base, &target, &listing)? {
+            return Err(Error::usage(format!(
+                "the base {base:.12} has commits that origin's {target} lacks, and a push would publish them"
+            ))
+            .hint(format!("push them first, or start from there with --base origin/{target}")));
+        }
+        Ok(Found {
+            pull: Some(self.pull(&repository.remote, branch, &target, &listing)?),
+            source,
+            base,
+            url: None,
+        })
+    }
+
+    fn pull(&self, remote: &Remote, branch: &str, target: &str, listing: &Listing) -> Result<PullPlan> {
+        if listing.branch("skep").is_some() {
+            return Err(Error::usage(format!(
+                "{} has a branch named skep, which leaves git no room for skep/<id>",
+                remote.url
+            ))
+            .hint("rename it"));
+        }
+        let Order { draft, labels, reviewers, follow, rounds, .. } = self.order.clone();
+        // The words come later. All else can be held to the forges' limits now.
+        let [head, title, body] = [branch; 3].map(str::to_owned);
+        let new = NewPull { head, base: target.to_owned(), title, body, draft, labels, reviewers };
+        new.check()?;
+        let (follow, rounds) = (follow.unwrap_or(self.brain.persistent), rounds.unwrap_or(DEFAULT_ROUNDS));
+        Ok(PullPlan {
+            url: remote.url.to_string(),
+            target: new.base,
+            draft,
+            labels: new.labels,
+            reviewers: new.reviewers,
+            follow,
+            rounds,
+        })
+    }
+
+    /// Puts the fetch on the record first.
+    fn wire(&self, remote: &Remote, forge: Option<&Forge>, client: reqwest::Client) -> Result<Wire> {
+        let data = json!({ "host": remote.url.host_str(), "with_token": forge.is_some() });
+        let (principal, texts) = (self.around.principal.clone(), vec![("url", remote.url.to_string())]);
+        wait(self.brain.ledger.transact(|entry| {
+            entry.append(Record { principal, mission: None, kind: "repo.fetching", data, texts })
+        }))?;
+        let credential = forge.map(|forge| wait(forge.git_credential())).transpose()?;
+        let stop = CancellationToken::new();
+        Ok(Wire {
+            url: remote.url.clone(),
+            client,
+            credential,
+            max_bytes: self.config.limits.workspace.0,
+            stop,
+        })
+    }
+
+    fn mirror(&self, remote: &Remote) -> Result<(Source, File)> {
+        Source::mirror(&self.brain.home.state.join("remotes").join(&digest(remote.key())[..32]))
+    }
+
+    /// Makes a store in `folder`, and returns it with the submodules that stay empty.
+    pub fn store(
+        &self,
+        folder: &Path,
+        found: &Found,
+        settings: &[&RepoConfig],
+    ) -> Result<(Store, Vec<String>)> {
+        let store = Store::create(
+            &folder.join("git"),
+            &found.source,
+            &found.base,
+            &self.brain.home.state.join("history"),
+        )?;
+        let configured = settings.iter().flat_map(|settings| &settings.submodules);
+        let listed: Vec<&String> = self.order.submodules.iter().chain(configured).collect();
+        let address = found
+            .url
+            .clone()
+            .or_else(|| found.source.origin())
+            .unwrap_or_else(|| found.source.root().display().to_string());
+        let own = found.url.as_ref().or(found.pull.as_ref().map(|pull| &pull.url));
+        let empty = store.add_submodules(&found.source, &found.base, address, |wanted| {
+            if self.order.no_submodules {
+                return Ok(None);
+            }
+            self.submodule(wanted, &listed, own).map(Some).map_err(|error| {
+                Error::failed(format!("the submodule {} is refused: {}", wanted.path, error.message)).hint(
+                    "if you trust it, name its address with --submodule or run `git submodule update --init`; \
+                     --no-submodules leaves it empty",
+                )
+            })
+        })?;
+        Ok((store, empty))
+    }
+
+    /// Only a submodule that the operator lists gets a token, a host path or a private address.
+    fn submodule(&self, wanted: &Wanted, listed: &[&String], own: Option<&String>) -> Result<Source> {
+        if wanted.address.starts_with("file://") || !forge::is_url(&wanted.address) {
+            let real = |text: &str| {
+                self.around.directory.join(text.trim_start_matches("file://")).canonicalize().ok()
+            };
+            let path = real(&wanted.address)
+                .filter(|path| listed.iter().any(|listed| real(listed).as_ref() == Some(path)));
+            let unlisted =
+                || Error::failed(format!("it names the host path {}", inert_line(&wanted.address, 200)));
+            return Source::open(&path.ok_or_else(unlisted)?);
+        }
+        let remote = self.forges.locate(&wanted.address)?;
+        let is_listed = listed.iter().any(|listed| self.means(listed, &remote));
+        let is_own_host = own
+            .and_then(|own| own.parse::<url::Url>().ok())
+            .is_some_and(|own| own.origin() == remote.url.origin());
+        let judged = (!is_listed && !is_own_host)
+            .then(|| wait(self.network.judged(&self.config.egress, &remote.url)))
+            .transpose()?;
+        let client =
+            judged.as_ref().map_or_else(|| self.network.client(), |judged| Ok(judged.client.clone()))?;
+        let forge = if is_listed { self.forges.open(&remote, client.clone())? } else { None };
+        let wire = self.wire(&remote, forge.as_ref(), client)?;
+        let (source, _alone) = self.mirror(&remote)?;
+        // The remote is always asked, so that what a token fetched earlier is not had without one.
+        source.fetch_base(&wire, &source.list(&wire)?, &wanted.commit)?;
+        Ok(source)
+    }
+}

@@ -1,0 +1,176 @@
+//! Fetches from a remote repository, and pushes one mission's branch to it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
+use git2::{
+    AutotagOption, Direction, FetchOptions, FetchPrune, Oid, PushOptions, RemoteCallbacks, Repository,
+    RepositoryInitOptions,
+};
+
+use super::{Source, Store, Wire, oid};
+use crate::error::Context;
+use crate::terminal::inert_line;
+use crate::{Error, Result};
+
+const EVERYTHING: [&str; 2] = ["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"];
+
+/// What a remote repository advertises.
+pub struct Listing {
+    refs: BTreeMap<String, Oid>,
+    pub default_branch: Option<String>,
+}
+
+impl Listing {
+    pub fn branch(&self, name: &str) -> Option<Oid> {
+        self.refs.get(&format!("refs/heads/{name}")).copied()
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Pushed {
+    Done,
+    /// The branch is not where Skep left it. Nothing was sent.
+    Overtaken,
+}
+
+fn fetch(repo: &Repository, wire: &Wire, refspecs: &[&str]) -> Result<()> {
+    let mut options = FetchOptions::new();
+    options.download_tags(AutotagOption::None).prune(FetchPrune::On).update_fetchhead(false);
+    wire.talk(repo, None, |remote| remote.fetch(refspecs, Some(&mut options), None))
+}
+
+impl Source {
+    /// The brain's own copy of a remote repository. It is the caller's alone while the file is open.
+    pub fn mirror(path: &Path) -> Result<(Self, File)> {
+        let step = format!("prepare {}", path.display());
+        std::fs::create_dir_all(path).context(&step)?;
+        let lock = File::open(path).and_then(|folder| folder.lock().map(|()| folder)).context(&step)?;
+        let repo =
+            Repository::init_opts(path, RepositoryInitOptions::new().bare(true).external_template(false));
+        Ok((Self { repo: repo.context(&step)? }, lock))
+    }
+
+    pub fn origin(&self) -> Option<String> {
+        self.repo.config().ok()?.get_string("remote.origin.url").ok()
+    }
+
+    pub fn list(&self, wire: &Wire) -> Result<Listing> {
+        wire.talk(&self.repo, None, |remote| {
+            remote.connect(Direction::Fetch)?;
+            let default =
+                remote.default_branch().ok().map(|name| String::from_utf8_lossy(&name).into_owned());
+            let refs = remote.list()?.iter().map(|head| (head.name().to_owned(), head.oid())).collect();
+            Ok(Listing {
+                refs,
+                default_branch: default.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())),
+            })
+        })
+    }
+
+    /// Fetches a branch, a tag or a commit into a mirror, and pins it.
+    pub fn fetch_base(&self, wire: &Wire, listing: &Listing, name: &str) -> Result<String> {
+        let places = [("refs/heads", "refs/remotes/origin"), ("refs/tags", "refs/tags")];
+        if let Some((there, here)) =
+            places.iter().find(|(there, _)| listing.refs.contains_key(&format!("{there}/{name}")))
+        {
+            fetch(&self.repo, wire, &[&format!("+{there}/{name}:{here}/{name}")])?;
+            return self.pin(Some(&format!("{here}/{name}")));
+        }
+        let unknown = || {
+            Error::usage(format!("{} has no branch, tag or commit {}", wire.url, inert_line(name, 80)))
+                .hint("correct --base, or leave it out for the default branch")
+        };
+        if !(7..=40).contains(&name.len()) || !name.bytes().all(|c| c.is_ascii_hexdigit()) {
+            return Err(unknown());
+        }
+        fetch(&self.repo, wire, &EVERYTHING)?;
+        if name.len() == 40 && self.pin(Some(name)).is_err() {
+            // No branch leads to it. Some servers give it all the same.
+            let _ = fetch(&self.repo, wire, &[name]);
+        }
+        self.pin(Some(name)).map_err(|_| unknown())
+    }
+
+    /// The remote's branch that `base`, or else the checked-out branch, stands for.
+    pub fn remote_branch(&self, base: Option<&str>, listing: &Listing) -> Option<String> {
+        let head = || Some(self.repo.head().ok()?.shorthand().ok()?.to_owned());
+        let name = base.filter(|base| *base != "HEAD").map(str::to_owned).or_else(head)?;
+        let upstream =
+            self.repo.config().and_then(|config| config.get_string(&format!("branch.{name}.merge"))).ok();
+        let names = [Some(name.trim_start_matches("origin/")), upstream.as_deref()];
+        let mut names = names.into_iter().flatten().map(|name| name.trim_start_matches("refs/heads/"));
+        names.find(|name| listing.branch(name).is_some()).map(str::to_owned)
+    }
+
+    /// Whether the remote's `branch` holds `commit`, as far as this checkout can tell.
+    pub fn was_pushed(&self, commit: &str, branch: &str, listing: &Listing) -> Result<bool> {
+        let commit = oid(commit)?;
+        let tracked = self.repo.refname_to_id(&format!("refs/remotes/origin/{branch}")).ok();
+        let tip = listing.branch(branch).filter(|tip| self.repo.find_commit(*tip).is_ok()).or(tracked);
+        Ok(tip
+            .is_some_and(|tip| tip == commit || self.repo.graph_descendant_of(tip, commit).unwrap_or(false)))
+    }
+}
+
+impl Store {
+    /// Moves the remote's `branch` from `from`, or from nothing, to `commit`. Doing it twice changes nothing.
+    pub fn push(
+        &self,
+        wire: &Wire,
+        branch: &str,
+        base: &str,
+        from: Option<&str>,
+        commit: &str,
+    ) -> Result<Pushed> {
+        let (expected, commit) = (from.map(oid).transpose()?, oid(commit)?);
+        let (found, refused, said) = (Cell::new(None), RefCell::new(None), RefCell::new(Vec::new()));
+        let mut callbacks = RemoteCallbacks::new();
+        // The server in turn refuses the update if the branch moves after this.
+        callbacks.push_negotiation(|updates| {
+            let there = updates.first().map(git2::PushUpdate::src).filter(|there| !there.is_zero());
+            found.set(Some(there));
+            if there == expected { Ok(()) } else { Err(git2::Error::from_str("the branch has moved")) }
+        });
+        callbacks.push_update_reference(|_, status| {
+            refused.replace(status.map(str::to_owned));
+            Ok(())
+        });
+        callbacks.sideband_progress(|words| {
+            let mut said = said.borrow_mut();
+            if said.len() < 4096 {
+                said.extend_from_slice(words);
+            }
+            true
+        });
+        let mut options = PushOptions::new();
+        options.remote_callbacks(callbacks);
+        let refspec = format!("{commit}:refs/heads/{branch}");
+        let pushed =
+            wire.talk(&self.repo, Some(oid(base)?), |remote| remote.push(&[refspec], Some(&mut options)));
+        match (found.get(), refused.take()) {
+            (Some(there), _) if there == Some(commit) => Ok(Pushed::Done),
+            (Some(there), _) if there != expected => Ok(Pushed::Overtaken),
+            (_, Some(status)) => {
+                let why = wire.quote(&format!("{status}: {}", String::from_utf8_lossy(&said.take())));
+                Err(Error::failed(format!(
+                    "{} refused the push to {branch}: {}",
+                    wire.url,
+                    why.trim_end_matches(':')
+                )))
+            }
+            (_, None) => pushed.map(|()| Pushed::Done),
+        }
+    }
+
+    /// Fetches the mission's branch as people have left it, and returns its newest commit.
+    pub fn fetch_branch(&self, wire: &Wire, branch: &str, known: &str) -> Result<String> {
+        const COPY: &str = "refs/pushed";
+        // A ref tells the remote what it need not send again.
+        self.repo.reference(COPY, oid(known)?, true, "").context("note the pushed commit")?;
+        fetch(&self.repo, wire, &[&format!("+refs/heads/{branch}:{COPY}")])?;
+        Ok(self.repo.refname_to_id(COPY).context(format!("find {branch} at {}", wire.url))?.to_string())
+    }
+}
