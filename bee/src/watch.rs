@@ -1,7 +1,7 @@
 //! The limits that are set and measured inside the jail: storage always, and memory and processes
 //! where the brain has no cgroup for them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -52,15 +52,15 @@ fn lower(resource: Resource, to: u64) -> io::Result<()> {
 }
 
 fn watch(limits: &Watch) -> Result<(), Error> {
-    let mut storage_due = Instant::now();
+    let (mut storage_due, mut in_memory) = (Instant::now(), 0);
     loop {
         std::thread::sleep(TICK);
         if limits.memory_bytes > 0 || limits.processes > 0 {
-            load(limits)?;
+            load(limits, in_memory)?;
         }
         let now = Instant::now();
         if now >= storage_due {
-            storage(limits)?;
+            in_memory = storage(limits)?;
             storage_due = now + now.elapsed() * STORAGE_SHARE;
         }
     }
@@ -70,26 +70,49 @@ fn within(used: u64, limit: u64, kind: TroubleKind) -> Result<(), Error> {
     if limit > 0 && used > limit { Err(Error::Trouble(kind, String::new())) } else { Ok(()) }
 }
 
+/// For each process, a folder of `/proc` that shows its memory and its descriptors.
 fn processes() -> io::Result<Vec<PathBuf>> {
     let mut all = fs::read_dir("/proc")?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     all.retain(|path| path.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()).is_some());
-    Ok(all)
+    Ok(all.into_iter().map(living_thread).collect())
 }
 
-fn load(limits: &Watch) -> Result<(), Error> {
-    let (mut threads, mut kibibytes) = (0, 0);
+/// A process whose main thread has ended shows neither in its own folder, though it still runs.
+fn living_thread(process: PathBuf) -> PathBuf {
+    let lives =
+        |thread: &PathBuf| fs::read(thread.join("statm")).is_ok_and(|pages| !pages.starts_with(b"0 "));
+    if lives(&process) {
+        return process;
+    }
+    let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
+    threads.map(|thread| thread.path()).find(lives).unwrap_or(process)
+}
+
+/// The bytes in System V shared memory, which stays when no process is attached.
+fn segments() -> u64 {
+    let table = fs::read_to_string("/proc/sysvipc/shm").unwrap_or_default();
+    // The last two columns are the bytes in memory and in swap.
+    let sizes = table.lines().flat_map(|line| line.split_whitespace().rev().take(2));
+    sizes.filter_map(|size| size.parse::<u64>().ok()).sum()
+}
+
+/// `in_memory` is the size of the open files that are made of memory.
+fn load(limits: &Watch, in_memory: u64) -> Result<(), Error> {
+    let (mut threads, mut private, mut mapped) = (0, 0, 0);
     for status in processes()?.iter().filter_map(|process| fs::read(process.join("status")).ok()) {
         for line in String::from_utf8_lossy(&status).lines() {
             let mut words = line.split_whitespace();
             match (words.next(), words.next().and_then(|number| number.parse::<u64>().ok())) {
                 (Some("Threads:"), Some(count)) => threads += count,
-                (Some("RssAnon:" | "RssShmem:" | "VmSwap:"), Some(size)) => kibibytes += size,
+                (Some("RssAnon:" | "VmSwap:"), Some(kibibytes)) => private += kibibytes * 1024,
+                (Some("RssShmem:"), Some(kibibytes)) => mapped += kibibytes * 1024,
                 _ => {}
             }
         }
     }
     within(threads, limits.processes, TroubleKind::Processes)?;
-    within(kibibytes * 1024, limits.memory_bytes, TroubleKind::Memory)
+    // Shared memory may be mapped or not, and must not count as both.
+    within(private + mapped.max(in_memory + segments()), limits.memory_bytes, TroubleKind::Memory)
 }
 
 #[derive(Clone, Default)]
@@ -111,26 +134,34 @@ impl Visitor for Stored {
 }
 
 /// Measures the workspace, the home, files that are deleted but still open, and the temporary folders.
-pub fn storage(limits: &Watch) -> Result<(), Error> {
+/// Returns the size of the open files that are made of memory, which it finds on the way.
+pub fn storage(limits: &Watch) -> Result<u64, Error> {
     let mut stored = Stored::default();
     for root in [WORKSPACE, HOME] {
         stored = measure(Path::new(root), &stored)?;
     }
     let disk = fs::metadata(WORKSPACE)?.dev();
     let open = processes()?.into_iter().filter_map(|process| fs::read_dir(process.join("fd")).ok());
-    for meta in open.flatten().filter_map(|descriptor| fs::metadata(descriptor.ok()?.path()).ok()) {
-        if meta.dev() == disk && meta.nlink() == 0 && stored.counted.insert(meta.ino()) {
+    let mut in_memory = HashMap::new();
+    for descriptor in open.flatten().flatten().map(|entry| entry.path()) {
+        let Some(meta) = fs::metadata(&descriptor).ok().filter(|meta| meta.nlink() == 0) else { continue };
+        if meta.dev() == disk && stored.counted.insert(meta.ino()) {
             stored.bytes += meta.blocks() * 512;
+        } else if fs::read_link(&descriptor).is_ok_and(|name| name.to_string_lossy().starts_with("/memfd:")) {
+            in_memory.insert(meta.ino(), meta.blocks() * 512);
         }
     }
     within(stored.bytes, limits.disk_bytes, TroubleKind::Disk)?;
-    within(stored.files, limits.disk_files, TroubleKind::Files)?;
     for folder in ["/tmp", "/var/tmp", "/dev/shm"] {
-        if rustix::fs::statvfs(folder).map_err(io::Error::from)?.f_bavail == 0 {
+        let room = rustix::fs::statvfs(folder).map_err(io::Error::from)?;
+        if room.f_bavail == 0 {
             return Err(Error::Trouble(TroubleKind::Temporary, folder.to_owned()));
         }
+        // An empty file takes none of the folder's size, but it does take the kernel's memory.
+        stored.files += room.f_files.saturating_sub(room.f_ffree);
     }
-    Ok(())
+    within(stored.files, limits.disk_files, TroubleKind::Files)?;
+    Ok(in_memory.values().sum())
 }
 
 fn measure(root: &Path, so_far: &Stored) -> io::Result<Stored> {

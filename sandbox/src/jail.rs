@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
 use command_fds::CommandFdExt;
@@ -32,6 +32,8 @@ pub struct Exit {
     pub code: i32,
     /// What bwrap or the first process wrote to standard error.
     pub complaint: String,
+    /// The most memory that any one process held, if that was more than this process has ever held.
+    pub peak_bytes: Option<u64>,
 }
 
 impl Jail {
@@ -152,7 +154,27 @@ fn wait(mut child: Child) -> io::Result<Exit> {
     if let Some(stderr) = child.stderr.take() {
         stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
     }
-    let status = child.wait()?;
+    let (status, peak_bytes) = reap(child)?;
     let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
-    Ok(Exit { code, complaint: String::from_utf8_lossy(&complaint).trim().to_owned() })
+    Ok(Exit { code, complaint: String::from_utf8_lossy(&complaint).trim().to_owned(), peak_bytes })
+}
+
+/// Waits as [`Child::wait`] does, and also learns the peak memory of the largest descendant.
+#[expect(unsafe_code)]
+fn reap(child: Child) -> io::Result<(ExitStatus, Option<u64>)> {
+    // SAFETY: `rusage` holds only numbers, so zeros make a valid one.
+    let [mut theirs, mut ours]: [libc::rusage; 2] = unsafe { std::mem::zeroed() };
+    let mut status = 0;
+    // SAFETY: both pointers are to locals of the right type.
+    while unsafe { libc::wait4(child.id().cast_signed(), &mut status, 0, &mut theirs) } < 0 {
+        let cause = io::Error::last_os_error();
+        if cause.kind() != io::ErrorKind::Interrupted {
+            return Err(cause);
+        }
+    }
+    // SAFETY: the pointer is to a local of the right type.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut ours) };
+    // bwrap began as a copy of this process, so a peak no higher than ours may be that copy's.
+    let peak = (theirs.ru_maxrss > ours.ru_maxrss).then(|| theirs.ru_maxrss.unsigned_abs() * 1024);
+    Ok((ExitStatus::from_raw(status), peak))
 }

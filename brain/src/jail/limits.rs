@@ -16,6 +16,7 @@ pub struct Limits {
     pub cpus: f64,
     /// The workspace and the home together.
     pub workspace: ByteSize,
+    /// In the workspace, the home and the temporary folders together.
     pub files: u64,
     /// For each of `/tmp`, `/var/tmp` and `/dev/shm`.
     pub temporary: ByteSize,

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use skep_proto::v1::{Assignment, TroubleKind, Watch};
 use skep_sandbox::cgroup::{Breach, Version};
-use skep_sandbox::{Bwrap, Jail, Mount, Spec};
+use skep_sandbox::{Bwrap, Exit, Jail, Mount, Spec};
 use tokio_util::sync::CancellationToken;
 
 pub use self::diagnose::missing_tool;
@@ -96,7 +96,8 @@ impl Jailer {
         let socket = socket.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(socket));
         let held = jail.holds();
         let (gateway, proxy) = (job.offer.gateway.clone(), job.offer.proxy.clone());
-        let assignment = Assignment { watch: Some(self.watch(&held)), ..job.assignment };
+        let watch = self.watch(&held);
+        let assignment = Assignment { watch: Some(watch), ..job.assignment };
         let link = Served::start(
             socket.context("open the link")?,
             Offer { assignment: Some(assignment), ..job.offer },
@@ -135,7 +136,8 @@ impl Jailer {
             return Err(diagnose::of_bwrap(&exit.complaint));
         }
         let complaint = (!exit.complaint.is_empty()).then(|| Error::failed(inert_line(&exit.complaint, 400)));
-        Ok(Ended { code: exit.code, trouble: trouble.or(complaint), limits: enforcement(&held) })
+        let trouble = trouble.or(complaint).or_else(|| self.limits.passed(between_polls(&exit, &watch)?));
+        Ok(Ended { code: exit.code, trouble, limits: enforcement(&held) })
     }
 
     fn spec(&self, job: &Job<'_>) -> Result<Spec> {
@@ -169,6 +171,15 @@ impl Jailer {
             yield_cpu: unless_held("cpu", 1) == 1,
         }
     }
+}
+
+/// The limit that a failed program passed too briefly for the bee to measure it.
+fn between_polls(exit: &Exit, watch: &Watch) -> Option<TroubleKind> {
+    if exit.code == 128 + rustix::process::Signal::XFSZ.as_raw() {
+        return Some(TroubleKind::Disk);
+    }
+    (exit.code != 0 && watch.memory_bytes > 0 && exit.peak_bytes? > watch.memory_bytes)
+        .then_some(TroubleKind::Memory)
 }
 
 fn enforcement(held: &[(&str, Version)]) -> BTreeMap<String, String> {
