@@ -177,7 +177,12 @@ impl Link for Shared {
     }
 
     async fn report(&self, request: Request<Trouble>) -> Result<Response<Acknowledged>, Status> {
-        self.claim(|offer| offer.trouble.replace(request.into_inner()).is_none().then_some(())).await?;
+        let first =
+            |offer: &mut Offer| offer.trouble.is_none().then(|| offer.trouble = Some(request.into_inner()));
+        self.claim(first).await?;
         Ok(Response::new(Acknowledged {}))
     }
 }
+
+#[cfg(test)]
+mod tests;
