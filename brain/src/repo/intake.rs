@@ -182,3 +182,6 @@ impl Store {
 fn is_attributes(path: &RepoPath) -> bool {
     path.names().last() == Some(b".gitattributes")
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,20 @@
 //! A mission, from the command line to its branch.
 
+mod attempts;
+mod bad_input;
+mod brain;
+mod changes;
+mod command_line;
+mod files;
+mod fixture;
+mod full_disk;
+mod jail;
+mod ledger;
+mod operations;
+mod repositories;
+mod stopping;
+mod toolchains;
+
 use skep_tests::World;
 
 #[test]

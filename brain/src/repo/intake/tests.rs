@@ -1,0 +1,73 @@
+//! Streams that an honest bee never sends.
+
+use skep_proto::v1::Acknowledged;
+
+use super::*;
+
+const FILE: i32 = 0o100_644;
+const END: Part = Part::End(Acknowledged {});
+
+fn put(path: &str, mode: i32, size: u64) -> Part {
+    Part::Put(Entry { path: path.as_bytes().to_vec().into(), mode: mode.cast_unsigned(), size })
+}
+
+fn data(text: &str) -> Part {
+    Part::Data(text.as_bytes().to_vec().into())
+}
+
+/// What becomes of `parts` on a commit that holds `cfg -> /outside`.
+fn outcome(parts: impl IntoIterator<Item = Part>) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let repo = git2::Repository::init_bare(folder.path()).unwrap();
+    let mut root = repo.treebuilder(None).unwrap();
+    root.insert("cfg", repo.blob(b"/outside").unwrap(), LINK).unwrap();
+    let tree = repo.find_tree(root.write().unwrap()).unwrap();
+    let who = git2::Signature::now("Operator", "operator@example.com").unwrap();
+    let base = repo.commit(None, &who, &who, "Start", &tree, &[]).unwrap().to_string();
+    match Store::open(folder.path()).unwrap().take_in(&base, Limits::default(), parts).unwrap() {
+        Intake::Whole(_) => "whole".to_owned(),
+        Intake::Cut => "cut".to_owned(),
+        Intake::Refused(why) => why,
+    }
+}
+
+#[test]
+fn a_path_out_of_the_tree_or_into_git_is_refused_by_name() {
+    for path in ["../x", "a/../../x", "/x", "a//x", "./x", ".git/x", ".GIT/x", "a/.git", "git~1/x", ".git./x"]
+    {
+        let refusal = format!("{path} is not a path that a repository may hold");
+        assert_eq!(outcome([put(path, FILE, 0), END]), refusal);
+        assert_eq!(outcome([Part::Delete(path.as_bytes().to_vec().into()), END]), refusal);
+    }
+    assert_eq!(outcome([put("a/.github", FILE, 0), END]), "whole");
+}
+
+#[test]
+fn a_path_under_a_link_is_refused_unless_the_link_is_deleted() {
+    assert_eq!(outcome([put("cfg/x", FILE, 0), END]), "cfg/x lies under a link or a file");
+    let new_link = [put("new/x", FILE, 0), put("new", LINK, 1), data("/"), END];
+    assert_eq!(outcome(new_link), "new/x lies under a link or a file");
+    assert_eq!(outcome([Part::Delete(b"cfg".to_vec().into()), put("cfg/x", FILE, 0), END]), "whole");
+}
+
+#[test]
+fn a_stream_that_stops_early_is_cut_and_never_whole() {
+    let whole = [put("x", FILE, 2), data("a"), data("b"), END];
+    for length in 0..whole.len() {
+        assert_eq!(outcome(whole[..length].to_vec()), "cut");
+    }
+    assert_eq!(outcome(whole), "whole");
+}
+
+#[test]
+fn a_wrong_size_or_mode_is_refused() {
+    for content in ["a", "abc"] {
+        assert_eq!(
+            outcome([put("x", FILE, 2), data(content), END]),
+            "x does not have the size that was announced"
+        );
+    }
+    for mode in [0o160_000, 0o040_000, 0o104_755] {
+        assert_eq!(outcome([put("x", mode, 0), END]), "x is neither a file nor a link");
+    }
+}
