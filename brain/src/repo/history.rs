@@ -22,13 +22,18 @@ const COPY: &str = "copy the repository's history";
 
 /// Puts the history of `base` in `packs`, and returns the commits at which that history is cut.
 pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<Vec<String>> {
-    let shallow = fs::read_to_string(repo.commondir().join("shallow")).unwrap_or_default();
+    // From a linked worktree, libgit2 does not see where a shallow history ends.
+    let main = repo.is_worktree().then(|| Repository::open(repo.commondir())).transpose().context(COPY)?;
+    let repo = main.as_ref().unwrap_or(repo);
+    let listed = |name| fs::read_to_string(repo.commondir().join(name)).unwrap_or_default();
+    let shallow = ["shallow", "info/grafts"].map(listed).join("\n");
+    let cuts = shallow.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect();
     // Deepening a shallow clone changes what a commit's history is.
     let key = digest([repo.commondir().as_os_str().as_encoded_bytes(), shallow.as_bytes()].concat());
     let layers = cache.join(&key[..32]);
     let layer = layers.join(base.to_string());
     if layer.exists() && link_all(&layer, packs).is_ok() {
-        return Ok(shallow.lines().map(str::to_owned).collect());
+        return Ok(cuts);
     }
 
     let mut known: Vec<PathBuf> =
@@ -51,7 +56,7 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<
     match whole {
         Ok(()) => {}
         // A partial clone lacks old files. The base alone will do, as a shallow history.
-        Err(error) if error.code() == ErrorCode::NotFound => {
+        Err(error) if is_missing(&error) => {
             return copy_alone(repo, base, packs).map(|()| vec![base.to_string()]);
         }
         Err(error) => return Err(error).context(COPY),
@@ -67,17 +72,22 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<
         let bin = tempfile::tempdir_in(cache).context(COPY)?;
         let _ = fs::rename(old, bin.path());
     }
-    Ok(shallow.lines().map(str::to_owned).collect())
+    Ok(cuts)
 }
 
 /// Puts one commit and its files in `packs`.
 pub fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
     write_pack(repo, packs, |pack| pack.insert_commit(commit)).map_err(|error| {
-        let missing = error.code() == ErrorCode::NotFound;
+        let missing = is_missing(&error);
         let error = Error::failed(format!("could not {COPY}: {}", error.message()));
         let fetch = format!("a partial clone fetches what it lacks with: git archive {commit} >/dev/null");
         if missing { error.hint(fetch + "; otherwise run `git fsck`") } else { error }
     })
+}
+
+/// While it walks a tree, libgit2 keeps the words of this error and loses its code.
+fn is_missing(error: &git2::Error) -> bool {
+    error.code() == ErrorCode::NotFound || error.message().contains("object not found")
 }
 
 fn write_pack(
