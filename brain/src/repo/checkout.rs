@@ -76,8 +76,14 @@ impl Store {
         let (mut repo, tree) = (Self::open(self.repo.path())?.repo, self.tree_of(commit)?);
         let mut write = || {
             repo.set_workdir(folder, false)?;
-            repo.set_index(&mut Index::open(&git.join("index"))?)?;
-            repo.checkout_tree(repo.find_tree(tree)?.as_object(), Some(CheckoutBuilder::new().force()))
+            // The index comes first, so that attributes apply to files written before `.gitattributes` is.
+            let mut index = Index::open(&git.join("index"))?;
+            repo.set_index(&mut index)?;
+            index.read_tree(&repo.find_tree(tree)?)?;
+            repo.checkout_tree(
+                repo.find_tree(tree)?.as_object(),
+                Some(CheckoutBuilder::new().force().refresh(false)),
+            )
         };
         write().context(CHECK_OUT)
     }

@@ -83,7 +83,7 @@ impl Edits {
     /// The inner error is a refusal, with the path named.
     pub fn apply(&self, repo: &Repository, root: Oid) -> Result<Result<Edited, String>> {
         let mut submodules = Vec::new();
-        match self.apply_to(repo, Some(root), &mut submodules)? {
+        match self.apply_to(repo, Some(root), b"", &mut submodules)? {
             Err(refusal) => Ok(Err(refusal)),
             Ok(Some(tree)) => Ok(Ok(Edited { tree, submodules })),
             Ok(None) => {
@@ -98,6 +98,7 @@ impl Edits {
         &self,
         repo: &Repository,
         folder: Option<Oid>,
+        prefix: &[u8],
         submodules: &mut Vec<String>,
     ) -> Result<Result<Option<Oid>, String>> {
         let folder = folder.map(|id| repo.find_tree(id)).transpose().context(BUILD)?;
@@ -110,9 +111,12 @@ impl Edits {
             }
             match (new, edit.inside.first_put()) {
                 _ if edit.inside.0.is_empty() => {}
-                (Some((_, SUBMODULE)), _) => submodules.push(crate::terminal::inert_line(name, 100)),
+                (Some((_, SUBMODULE)), _) => {
+                    submodules.push(crate::terminal::inert_line([prefix, name].concat(), 100))
+                }
                 (None | Some((_, FOLDER)), _) => {
-                    match edit.inside.apply_to(repo, new.map(|(id, _)| id), submodules)? {
+                    let prefix = [prefix, name, b"/"].concat();
+                    match edit.inside.apply_to(repo, new.map(|(id, _)| id), &prefix, submodules)? {
                         Ok(id) => new = id.map(|id| (id, FOLDER)),
                         refusal => return Ok(refusal),
                     }
