@@ -1,11 +1,11 @@
 //! Sends the changed files to the brain, as data.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::change::Part;
@@ -31,11 +31,26 @@ async fn send_all(sender: mpsc::Sender<Change>, workspace: &Path, changes: Chang
     }
     for path in changes.written {
         let name = Path::new(OsStr::from_bytes(&path));
-        send_file(&sender, &workspace.join(name), path.clone()).await.map_err(|cause| {
-            io::Error::other(format!("could not read {:.200}: {cause}", name.to_string_lossy()))
-        })?;
+        let unread =
+            |cause| io::Error::other(format!("could not read {:.200}: {cause}", name.to_string_lossy()));
+        make_readable(workspace, name).map_err(unread)?;
+        send_file(&sender, &workspace.join(name), path.clone()).await.map_err(unread)?;
     }
     send(&sender, Part::End(Acknowledged {})).await
+}
+
+/// A program may have shut the file, or a folder above it, even to itself.
+fn make_readable(workspace: &Path, name: &Path) -> io::Result<()> {
+    let mut path = PathBuf::new();
+    for step in std::iter::once(workspace.as_os_str()).chain(name) {
+        path.push(step);
+        let meta = path.symlink_metadata()?;
+        let needed = if meta.is_dir() { 0o100 } else { 0o400 };
+        if meta.mode() & needed == 0 {
+            fs::set_permissions(&path, Permissions::from_mode(meta.mode() | needed))?;
+        }
+    }
+    Ok(())
 }
 
 async fn send_file(sender: &mpsc::Sender<Change>, file: &Path, path: Vec<u8>) -> io::Result<()> {

@@ -25,6 +25,9 @@ use tonic::transport::Channel;
 use crate::program::Program;
 use crate::snapshot::Snapshot;
 
+/// A shell's status for a program that it can't find.
+const NOT_FOUND: u8 = 127;
+
 type Link = LinkClient<Channel>;
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +57,7 @@ pub fn work() -> Result<u8, Error> {
                 program::kill_all();
                 let kind = if let Error::Trouble(kind, _) = error { kind } else { TroubleKind::Unspecified };
                 link.report(Trouble { kind: kind.into(), detail: error.to_string() }).await?;
-                Ok(BEE_FAILED)
+                Ok(if kind == TroubleKind::ProgramMissing { NOT_FOUND } else { BEE_FAILED })
             }
         }
     });
