@@ -106,6 +106,14 @@ pub fn verify_export(
             match (&signed, serde_json::from_str::<Event>(line)) {
                 _ if line.is_empty() => {}
                 (Some(_), _) => return Err(format!("line {number} comes after the signed head")),
+                (None, _) if line.starts_with('[') => {
+                    return Err(format!(
+                        "line {number} starts an array: export without --json, for one event a line"
+                    ));
+                }
+                (None, Ok(_)) if repeats_a_field(line) => {
+                    return Err(format!("line {number} was edited: it repeats a field"));
+                }
                 (None, Ok(event)) => chain.follow(&event)?,
                 (None, Err(cause)) => {
                     let neither =
@@ -127,6 +135,16 @@ pub fn verify_export(
     };
     let result = { verify }();
     verdict(chain, result)
+}
+
+/// A parser keeps the last of two fields with one name, so no hash covers the first, which a reader may believe.
+fn repeats_a_field(line: &str) -> bool {
+    let fields = |json: &str| {
+        let unescaped = json.replace(r"\\", "").replace(r#"\""#, "");
+        unescaped.split('"').step_by(2).map(|outside| outside.matches(':').count()).sum::<usize>()
+    };
+    serde_json::from_str::<serde_json::Value>(line)
+        .is_ok_and(|kept| fields(&kept.to_string()) != fields(line))
 }
 
 fn verdict(chain: Follower, result: Result<(), String>) -> AuditVerdict {

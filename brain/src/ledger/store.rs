@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, params};
 use serde_json::Value;
 use skep_fleet::Identity;
 
@@ -54,9 +54,20 @@ impl Store {
         let private =
             |path: &Path| File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
         private(&db_path).context(&step)?;
-        let mut db = Connection::open(&db_path).context(&step)?;
-        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").context(&step)?;
-        let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).context(&step)?;
+        let unusable = |cause: rusqlite::Error| {
+            let error = Error::failed(format!("could not {step}: {cause}"));
+            match cause.sqlite_error_code() {
+                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => damaged(&error.message),
+                // This is all that SQLite says when its shared-memory file finds no room.
+                Some(ErrorCode::SystemIoFailure) => {
+                    error.hint("if the disk is full, free some space, then try again")
+                }
+                _ => error,
+            }
+        };
+        let mut db = Connection::open(&db_path).map_err(unusable)?;
+        db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").map_err(unusable)?;
+        let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
         let Some(migrations) = MIGRATIONS.get(version as usize..) else {
             return Err(
                 Error::failed(format!("{} was written by a newer Skep", db_path.display())).hint("upgrade")
@@ -69,13 +80,13 @@ impl Store {
             head_file.sync_all().context(WRITE)?;
         }
         if !migrations.is_empty() {
-            let migration = db.transaction().context(&step)?;
-            migration.execute_batch(&migrations.concat()).context(&step)?;
+            let migration = db.transaction().map_err(unusable)?;
+            migration.execute_batch(&migrations.concat()).map_err(unusable)?;
             migration
                 .execute("INSERT OR IGNORE INTO checkpoint VALUES (1, ?)", [json(&origin)?])
                 .context(&step)?;
             migration.pragma_update(None, "user_version", MIGRATIONS.len() as u32).context(&step)?;
-            migration.commit().context(&step)?;
+            migration.commit().map_err(unusable)?;
         }
         let damage = check_tail(&db, &head_path, &identity).err();
         Ok(Self { db, head_file, identity, damage, grew: false, lost: None })
@@ -121,6 +132,11 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn damaged(how: &str) -> Error {
+    Error::failed(format!("the ledger is damaged, so nothing can run: {how}"))
+        .hint("see `skep audit verify`; restore ledger.* from a backup, or move them away to start anew")
 }
 
 fn json(head: &Head) -> Result<String> {
@@ -191,9 +207,7 @@ pub struct Entry<'a> {
 impl Entry<'_> {
     pub fn append(&mut self, record: Record) -> Result<()> {
         if let Some(damage) = self.damage {
-            return Err(Error::failed(format!("the ledger is damaged, so nothing can run: {damage}")).hint(
-                "see `skep audit verify`; restore ledger.* from a backup, or move them away to start anew",
-            ));
+            return Err(damaged(damage));
         }
         let Record { principal, mission, kind, mut data, texts } = record;
         for (name, text) in texts {
