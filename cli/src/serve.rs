@@ -33,7 +33,12 @@ pub fn serve(home: Home, on_demand: bool, output: Output) -> Result<u8> {
     let files = process::getrlimit(Resource::Nofile).maximum.map(|most| most.min(1 << 20));
     process::setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files })
         .context("raise the limit on open files")?;
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).init();
+    // Reporting that a line could not be logged, as on a full disk, would panic whoever logged it.
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_max_level(tracing::Level::WARN)
+        .init();
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
