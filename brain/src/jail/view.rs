@@ -158,7 +158,10 @@ impl View {
     pub fn mount(&mut self, paths: &BTreeSet<PathBuf>) -> Result<()> {
         for path in paths.iter().rev() {
             self.show(path)?;
-            let bin = if path.ends_with("bin") { path.clone() } else { path.join("bin") };
+            // The jail may lack the folders that a path with `..` passes through.
+            let climbs = path.components().any(|part| part.as_os_str() == "..");
+            let path = path.canonicalize().ok().filter(|_| climbs).unwrap_or_else(|| path.clone());
+            let bin = if path.ends_with("bin") { path } else { path.join("bin") };
             self.path.splice(..0, bin.is_dir().then_some(bin));
         }
         Ok(())
