@@ -29,7 +29,8 @@ pub fn toml<T: DeserializeOwned>(name: &str, source: impl Read) -> Result<T> {
     toml::from_str(&text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
-        let error = Error::usage(format!("{name}, line {line}: {}", inert_line(error.message(), 600)));
+        let error =
+            Error::usage(format!("{name}, line {line}: {}", inert_line(without_value(error.message()), 600)));
         let typographic = ['“', '”', '‘', '’', '\u{a0}', '\u{200b}', '\r'];
         match text.split('\n').nth(line - 1).and_then(|line| line.chars().find(|c| typographic.contains(c))) {
             Some(odd) => error.hint(format!(
@@ -39,4 +40,12 @@ pub fn toml<T: DeserializeOwned>(name: &str, source: impl Read) -> Result<T> {
             None => error,
         }
     })
+}
+
+/// serde quotes a string that it finds in the wrong place.
+fn without_value(message: &str) -> String {
+    let parts = message
+        .split_once("string \"")
+        .and_then(|(lead, rest)| Some((lead, rest.rsplit_once("\", expected")?.1)));
+    parts.map_or_else(|| message.to_owned(), |(lead, wanted)| format!("{lead}string, expected{wanted}"))
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use console::style;
 use serde::Serialize;
 use skep_brain::error::{Context, Kind};
-use skep_brain::terminal::{Inert, inert};
+use skep_brain::terminal::{Inert, inert, inert_line};
 use skep_brain::{Error, Result};
 use skep_proto::v1::Chunk;
 use tonic::Streaming;
@@ -88,11 +88,15 @@ pub fn tell(line: &str) {
 
 pub fn refuse_usage(error: &clap::Error) -> ! {
     let wants_json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    let (output, message) = (Output { json: wants_json }, error.to_string());
     if error.use_stderr() {
-        let message = error.to_string();
-        let first = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        let _ = Output { json: wants_json }
-            .result(&serde_json::json!({ "error": first, "hint": "see --help" }), String::new);
+        let cause = message.strip_prefix("error: ").and_then(|rest| rest.split("\n\n").next());
+        let cause = inert_line(cause.unwrap_or("a command is missing"), 400);
+        let _ = output.result(&serde_json::json!({ "error": cause, "hint": "see --help" }), String::new);
+    } else if wants_json {
+        let key = if error.kind() == clap::error::ErrorKind::DisplayVersion { "version" } else { "help" };
+        let status = output.result(&serde_json::json!({ key: message.trim_end() }), String::new);
+        std::process::exit(status.unwrap_or(FAILED).into());
     }
     error.exit()
 }
