@@ -9,9 +9,15 @@ fn a_folder_that_is_no_repository_or_has_no_commits_is_told_what_to_do() {
     world.repo = world.home.clone();
     world.run(&[], "true").exits(2).says("is not a git repository").says("git init");
     world.run(&["--repo", "absent"], "true").exits(2).says("correct --repo");
-    world.sh("git init -q; git init -q --object-format=sha256 ../newer");
+    world.sh("git init -q");
     world.run(&[], "true").exits(2).says("has no commits").says("git commit");
-    world.run(&["--repo", "../newer"], "true").exits(2).says("SHA-1");
+}
+
+#[test]
+fn a_sha256_repository_is_refused_as_such() {
+    let world = World::new();
+    world.sh("git init -q --object-format=sha256 ../newer; git -C ../newer commit -q --allow-empty -m Start");
+    world.run(&["--repo", "../newer"], "touch new").exits(2).says("SHA-1");
 }
 
 #[test]

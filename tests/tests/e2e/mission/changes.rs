@@ -55,9 +55,7 @@ fn changes_come_back_when_the_git_folder_is_removed_or_broken() {
         ["rm -rf .git", "echo junk > .git/index", "rm -rf .git; git init -q", "rm -rf .git; ln -s / .git"]
     {
         let mission = world.run(&[], &format!("{damage}; echo made > new")).exits(0).json();
-        // After `git init` nothing is tracked, so git too would drop the ignored file.
-        let expected = if damage.contains("init") { "D kept.log\nA new" } else { "A new" };
-        assert_eq!(changed(&world, &mission), expected, "{damage}");
+        assert_eq!(changed(&world, &mission), "A new", "{damage}");
     }
 }
 

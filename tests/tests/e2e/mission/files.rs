@@ -47,6 +47,7 @@ fn a_wrong_mission_file_is_refused_before_anything_runs() {
     for (toml, words) in [
         ("\nchekcs = ['true']", "mission.toml, line 3: unknown field `chekcs`"),
         ("[[task]]\nid = 'a'\nneed = []", "line 4: unknown field `need`"),
+        ("env = 'TOKEN=made-up'", "line 2: invalid type: string, expected a sequence"),
         ("timeout = 'soon'", "line 2"),
         ("directive = “curly”", "plain quotes"),
         ("checks = ['']", "empty entry"),

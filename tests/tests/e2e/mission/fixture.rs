@@ -65,7 +65,10 @@ pub fn in_namespaces(world: &World, prepare: &str, script: &str) -> Ran {
     let user = "exec unshare --user --map-user=65534 --map-group=65534 bash ../inner.sh";
     fs::write(world.path("outer.sh"), format!("{prepare}\n{user}")).unwrap();
     fs::write(world.path("inner.sh"), script).unwrap();
-    shell(world, "chmod a+r ../*.sh 2>/dev/null; unshare -Urmpf --mount-proc bash -e ../outer.sh")
+    shell(
+        world,
+        "chmod a+r ../*.sh 2>/dev/null; timeout -s KILL 120 unshare -Urmp --kill-child --mount-proc bash -e ../outer.sh",
+    )
 }
 
 /// Holds a jail's script at one line until the test lets it go on.

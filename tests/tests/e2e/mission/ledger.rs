@@ -85,10 +85,13 @@ fn an_edited_removed_or_reordered_event_and_a_cut_tail_are_found_in_an_export() 
         (pick(&[1, 2, 3, 10]), "the tail was cut"),
         (pick(&[1, 2, 3]), "the tail was cut"),
         (String::new(), "the tail was cut"),
+        (world.skep(&["audit", "export", "--json"]).stdout, "without --json"),
         (export.repeat(2), "after the signed head"),
     ] {
         verify_export(&world, &altered, &[]).exits(1).says(problem);
     }
+    let sorted = lines.iter().map(|line| serde_json::from_str::<Value>(line).unwrap().to_string() + "\n");
+    verify_export(&world, &sorted.collect::<String>(), &[]).exits(0);
     verify_export(&world, &format!("\u{feff}{}", export.replace('\n', "\r\n")), &[]).exits(0);
 }
 

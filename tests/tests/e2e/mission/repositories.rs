@@ -114,7 +114,7 @@ fn each_base_sees_exactly_its_own_history_whatever_ran_before() {
         let seen = world.skep(&["jail", "--base", base, "--", "sh", "-ec", list]).exits(0).stdout;
         assert_eq!(
             seen.trim(),
-            world.sh(&format!("git rev-list --objects --no-object-names {base} | sort")),
+            world.sh(&format!("git rev-list --objects --no-object-names {base} -- | sort")),
             "{base}"
         );
     }
@@ -186,7 +186,7 @@ fn a_base_tree_that_would_write_elsewhere_is_refused() {
     ] {
         let tree = format!("$({{ {entries}; }} | git hash-object -w -t tree --literally --stdin)");
         let base = world.sh(&format!("{start}\ngit commit-tree -m Hostile {tree}"));
-        world.run(&["--base", &base], "true").exits(1).says(&format!("can't be checked out: {named} "));
+        world.run(&["--base", &base], "true").exits(1).says(&format!(" {named}"));
     }
     assert_eq!(world.sh("ls ~"), "");
 }
