@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use skep_tests::World;
 
-use super::fixture::{Latch, ask, assert_holds, in_namespaces, jail, shell, text};
+use super::fixture::{Latch, ask, in_namespaces, jail, shell, text};
 
 const TRY_BOTH: &str =
     "skep doctor; echo doctor=$?; skep run -- touch new; echo run=$?; git branch --list 'skep/*'";
@@ -166,7 +166,7 @@ fn a_flood_of_output_keeps_its_head_and_tail_and_the_brains_memory_flat() {
             && log.ends_with("last\n")
             && log.len() < 50 << 20
     );
-    assert_holds(text(&mission, "status"), "no_changes");
+    assert_eq!(text(&mission, "status"), "no_changes");
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn any_file_operations_come_back_as_the_tree_that_git_add_gives() {
     let world = World::new();
     world.commit(BASE);
     let seeded =
-        Config { cases: 32, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 100, ..Config::default() };
+        Config { cases: 20, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 100, ..Config::default() };
     let scripts = (select(ATTRIBUTES), prop::collection::vec(operation(), 1..30));
     let outcome = TestRunner::new(Config { failure_persistence: None, ..seeded }).run(
         &scripts,

@@ -9,7 +9,9 @@ use super::fixture::{changed, file};
 
 /// What a program of the tests' own environment prints.
 fn own(program: &str, arguments: &[&str]) -> PathBuf {
-    Ran::from(Command::new(program).args(arguments).output().unwrap()).exits(0).stdout.trim().into()
+    let ran = Ran::from(Command::new(program).args(arguments).output().unwrap());
+    assert_eq!(ran.code, 0, "a tool is missing: {program} {arguments:?} gave {ran:#?}");
+    ran.stdout.trim().into()
 }
 
 /// Installs an imitation under the home: `program` prints the file `data`, and `marks` exist.
