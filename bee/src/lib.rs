@@ -22,7 +22,7 @@ use skep_proto::v1::{AssignRequest, Trouble, TroubleKind};
 use skep_proto::{BEE_FAILED, HOME, SCRATCH, WORKSPACE};
 use tonic::transport::Channel;
 
-use crate::program::Program;
+use crate::program::{Finished, Program};
 use crate::snapshot::Snapshot;
 
 /// A shell's status for a program that it can't find.
@@ -95,11 +95,15 @@ async fn assignment(mut link: Link) -> Result<u8, Error> {
     let breach = watch::start(limits)?;
     let program = Program::start(&assignment)?;
 
-    let status = tokio::select! {
-        status = program.finish(link.clone()) => status?,
+    let Finished { status, leftovers } = tokio::select! {
+        finished = program.finish(link.clone()) => finished?,
         Ok(error) = breach => return Err(error),
     };
     drop(relays);
+    // A program can pass the limit and end between two measurements.
+    if (1..leftovers).contains(&limits.processes) {
+        return Err(Error::Trouble(TroubleKind::Processes, String::new()));
+    }
     watch::storage(&limits)?;
     if let Some(before) = before {
         collect::submit(link, workspace, before.changes(workspace, home)?).await?;

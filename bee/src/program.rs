@@ -17,7 +17,13 @@ use crate::{Error, Link};
 
 pub struct Program {
     child: Child,
-    status: oneshot::Receiver<u8>,
+    status: oneshot::Receiver<Finished>,
+}
+
+pub struct Finished {
+    pub status: u8,
+    /// How many processes it left running.
+    pub leftovers: u64,
 }
 
 impl Program {
@@ -47,7 +53,7 @@ impl Program {
     }
 
     /// Returns once the jail holds no other process and the brain has all of the output.
-    pub async fn finish(mut self, mut link: Link) -> Result<u8, Error> {
+    pub async fn finish(mut self, mut link: Link) -> Result<Finished, Error> {
         let output = |from: OwnedFd, stderr: bool| -> io::Result<_> {
             Ok(pipe::chunks(Receiver::from_owned_fd(from)?)
                 .map(move |Chunk { data }| Output { data, stderr }))
@@ -77,8 +83,8 @@ pub fn kill_all() {
     let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
 }
 
-fn reap(program: Pid) -> u8 {
-    let mut status = None;
+fn reap(program: Pid) -> Finished {
+    let (mut status, mut leftovers) = (None, 0);
     loop {
         match rustix::process::wait(WaitOptions::empty()) {
             Ok(Some((pid, how))) if pid == program && status.is_none() => {
@@ -87,8 +93,12 @@ fn reap(program: Pid) -> u8 {
                 // Nothing that it left behind may write to the workspace while that is read.
                 kill_all();
             }
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
-            Err(_) => return status.and_then(|code| u8::try_from(code).ok()).unwrap_or(BEE_FAILED),
+            Ok(_) => leftovers += u64::from(status.is_some()),
+            Err(rustix::io::Errno::INTR) => {}
+            Err(_) => {
+                let status = status.and_then(|code| u8::try_from(code).ok()).unwrap_or(BEE_FAILED);
+                return Finished { status, leftovers };
+            }
         }
     }
 }

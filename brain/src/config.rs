@@ -55,6 +55,13 @@ impl Config {
             Err(cause) => return Err(Error::usage(format!("could not read {name}: {cause}"))),
         };
         config.limits.validate().map_err(|problem| Error::usage(format!("{name}: {problem}")))?;
+        if config
+            .name
+            .as_ref()
+            .is_some_and(|it| it.trim().is_empty() || it.len() > 64 || it.contains(char::is_control))
+        {
+            return Err(Error::usage(format!("{name}: name must be one line of 1 to 64 bytes")));
+        }
         let keys = config.providers.values_mut().filter_map(|provider| provider.key_file.as_mut());
         let tokens = config
             .forges

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use crate::cgroup::{Breach, Cgroup, Version};
 use crate::spec::Arguments;
-use crate::{Bwrap, Error, Spec, root, step};
+use crate::{Bwrap, Error, Spec, janitor, root, step};
 
 const MAX_COMPLAINT_BYTES: u64 = 4096;
 
@@ -101,14 +101,14 @@ fn spawn(
     let (info, info_end) = info_pipe().map_err(step("make a pipe"))?;
     let joiners = cgroup.map(Cgroup::joiners).transpose().map_err(step("open the jail's cgroup"))?;
     let mut command = Command::new(bwrap.path());
+    command.process_group(janitor::group().map_err(step("start the janitor"))?);
     if let Some(id) = root::host_owner() {
         root::stage(&mut spec.mounts)?;
         command.uid(id).gid(id);
     }
     let arguments = Arguments::of(&spec, info_end)?;
     command.args(arguments.words).env_clear().current_dir("/");
-    // A process group of its own keeps the terminal's Ctrl-C away from bwrap.
-    command.process_group(0).stdin(OwnedFd::from(link)).stdout(Stdio::null()).stderr(Stdio::piped());
+    command.stdin(OwnedFd::from(link)).stdout(Stdio::null()).stderr(Stdio::piped());
     prepare_child(&mut command, joiners.unwrap_or_default());
     let child = command.preserved_fds(arguments.descriptors).spawn().map_err(step("start bwrap"))?;
     drop(command);

@@ -8,6 +8,7 @@
 mod bwrap;
 pub mod cgroup;
 mod jail;
+mod janitor;
 mod root;
 pub mod seccomp;
 mod spec;

@@ -191,12 +191,15 @@ impl World {
             rustix::fs::minor(lock.dev()),
             lock.ino()
         );
-        let locks = fs::read_to_string("/proc/locks").unwrap();
-        let holder = locks
-            .lines()
-            .map(|line| line.split_whitespace().collect::<Vec<_>>())
-            .find(|words| words.get(5) == Some(&file.as_str()))?;
-        Pid::from_raw(holder[4].parse().ok()?)
+        // The kernel's list can skip a line while other locks come and go, so a miss is checked.
+        let is_free = || fs::File::open(self.skep_home.join("brain.lock")).unwrap().try_lock_shared().is_ok();
+        until("the lock's holder is known", || {
+            let locks = fs::read_to_string("/proc/locks").unwrap();
+            let mut rows = locks.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+            let holder =
+                rows.find(|words| words.get(3) == Some(&"WRITE") && words.get(5) == Some(&file.as_str()));
+            holder.map(|words| Pid::from_raw(words[4].parse().ok()?)).or_else(|| is_free().then_some(None))
+        })
     }
 
     /// `kill -9`, if there is a brain.

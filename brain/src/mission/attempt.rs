@@ -12,8 +12,8 @@ use super::driver::Drive;
 use super::event::{Event, Failure, Work};
 use super::hearing::Hearing;
 use super::outfit::{Step, shell_words};
-use super::prompt;
 use super::state::{FileChange, Task};
+use super::{patch, prompt};
 use crate::model::ModelId;
 use crate::repo::intake::{Edited, Intake};
 use crate::repo::{Globs, Guard};
@@ -53,7 +53,10 @@ impl Drive {
         };
         let (work, failure) = match intake {
             Intake::Cut => return Err(Error::failed("the bee's changes did not arrive whole")),
-            Intake::Refused(what) => (Work::default(), Some(refused(what))),
+            Intake::Refused(what) => {
+                let (commit, changes) = (task.built.clone(), self.mission.changes.clone());
+                (Work { commit, changes, ..Work::default() }, Some(refused(what)))
+            }
             Intake::Whole(edited) => {
                 let (work, refusals) = self.build(task, edited).await?;
                 (work, (!refusals.is_empty()).then(|| refused(refusals.join("; "))).or(failure))
@@ -193,6 +196,7 @@ impl Drive {
         let (plan, head, message) =
             (self.mission.plan.clone(), self.mission.head.clone(), self.message(task));
         let (redactor, signer) = (self.outfit.redactor.clone(), std::sync::Arc::clone(&self.brain.identity));
+        let (floor, folder) = (self.mission.floor().clone(), self.folder.clone());
         let guard =
             Guard { protection: self.protection()?, fixtures: Globs::new(&plan.allow_secret)?, redactor };
         self.in_store(move |store| {
@@ -202,15 +206,25 @@ impl Drive {
             if edited.tree == store.tree_of(&head)? {
                 return Ok((work, Vec::new()));
             }
-            let commit = store.commit(&head, edited.tree, &plan.author, &message, &signer)?;
+            // Tasks that undo each other leave nothing to publish.
+            let is_undone = edited.tree == store.tree_of(&floor)?;
+            let commit = if is_undone {
+                floor
+            } else {
+                store.commit(&head, edited.tree, &plan.author, &message, &signer)?
+            };
             let listed = store.changes(&plan.base, &commit, MAX_LISTED_CHANGES)?;
             let listing = |(path, added, removed): (String, u64, u64)| FileChange {
                 path: inert_line(crate::scan::mask(&guard.redactor, &path), 150),
                 added,
                 removed,
             };
+            let refusals = guard.refusals(store, &head, edited.tree)?;
+            if !refusals.is_empty() {
+                patch::keep_redacted(&folder, store, &plan.base, &commit, &guard.redactor)?;
+            }
             (work.changes, work.commit) = (listed.into_iter().map(listing).collect(), Some(commit));
-            Ok((work, guard.refusals(store, &head, edited.tree)?))
+            Ok((work, refusals))
         })
         .await
     }

@@ -80,7 +80,6 @@ impl Mission {
             }
             (Event::Worked(work), Some(Effect::Attempt { task }), _) => {
                 self.keep(task, work);
-                self.tasks[task].built.clone_from(&work.commit);
                 let is_last = self.tasks.iter().all(|other| other.status != Status::Queued);
                 let has_work = work.commit.is_some() || self.head != *self.floor();
                 if is_last && has_work && !self.plan.checks.is_empty() {
@@ -145,8 +144,8 @@ impl Mission {
     }
 
     fn keep(&mut self, task: usize, work: &Work) {
+        self.tasks[task].built.clone_from(&work.commit);
         if work.commit.is_some() {
-            self.tasks[task].built.clone_from(&work.commit);
             self.latest.clone_from(&work.commit);
             self.changes.clone_from(&work.changes);
         }

@@ -14,6 +14,7 @@ pub(crate) mod live;
 mod machine;
 mod order;
 mod outfit;
+mod patch;
 mod present;
 mod prompt;
 mod publish;
@@ -217,6 +218,6 @@ impl Brain {
     pub async fn diff(&self, id: &str, emit: impl FnMut(Vec<u8>) -> bool + Send + 'static) -> Result<()> {
         let (mission, folder) = (self.mission(id).await?, self.home.mission(id));
         let Some(latest) = mission.latest else { return Ok(()) };
-        blocking(move || store(&folder)?.patch(&mission.plan.base, &latest, emit)).await
+        blocking(move || patch::print(&folder, &mission.plan.base, &latest, emit)).await
     }
 }

@@ -52,6 +52,11 @@ impl Source {
 
     /// Pins `name`, or `HEAD`, to a commit.
     pub fn pin(&self, name: Option<&str>) -> Result<String> {
+        let format = self.repo.config().and_then(|config| config.get_string("extensions.objectformat"));
+        if format.is_ok_and(|format| format != "sha1") {
+            return Err(Error::usage(format!("{} names its objects by SHA-256", self.root().display()))
+                .hint("Skep reads SHA-1 repositories; `git fast-export` and `git fast-import` convert one"));
+        }
         let commit =
             self.repo.revparse_single(name.unwrap_or("HEAD")).and_then(|found| found.peel_to_commit());
         commit.map(|commit| commit.id().to_string()).map_err(|error| match name {
@@ -117,7 +122,8 @@ impl Source {
         pack.insert_walk(&mut walk).context(&step)?;
         let (mut writer, mut written) = (odb.packwriter().context(&step)?, Ok(()));
         let packed = pack.foreach(|bytes| {
-            written = writer.write_all(bytes);
+            // git2 says only "Write error", and leaves the cause with libgit2.
+            written = writer.write_all(bytes).map_err(|_| git2::Error::last_error(-1));
             written.is_ok()
         });
         written.context(&step)?;

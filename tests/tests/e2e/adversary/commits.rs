@@ -83,7 +83,7 @@ fn a_refused_change_is_kept_for_diff_and_no_retry_publishes_it(mut world: World)
     let probe = "test -e loot && touch innocent || echo \"kept $PASSED\" > loot";
     let mission = world.refuses(&[PASS, ["--attempts", "2"]].concat(), probe, "the value of PASSED");
     let id = text(&mission["id"]);
-    world.skep(&["diff", id]).exits(0).says(&format!("+kept {SECRET}"));
+    world.skep(&["diff", id]).exits(0).says("+kept [redacted]");
     world.skep(&["retry", id]).exits(1).says("the value of PASSED");
     assert_eq!(world.sh("git for-each-ref --format='%(refname)'"), "refs/heads/main");
     let objects = world.sh("git cat-file --batch-all-objects --batch | tr -cd '[:print:]'");

@@ -102,7 +102,8 @@ fn submodules_are_checked_out_and_they_and_lfs_pointers_stay_out_of_the_diff() {
     assert_eq!(mission["notes"], json!(["changes inside the submodule vendor/module are not included"]));
 
     world.sh("git submodule -q deinit -f vendor/module");
-    let mission = world.run(&[], "touch new").exits(0).says("git submodule update --init").json();
+    world.run(&[], "touch new").exits(1).says("git submodule update --init");
+    let mission = world.run(&["--no-submodules"], "touch new").exits(0).says("is empty").json();
     assert_eq!(changed(&world, &mission), "A new");
 }
 
