@@ -4,6 +4,7 @@
 
 pub mod forges;
 pub mod scripted;
+pub mod stub;
 mod world;
 
 use std::path::PathBuf;

@@ -4,5 +4,7 @@
 
 mod adversary;
 mod forge_api;
+mod agents;
+mod egress;
 mod mission;
 mod publishing;

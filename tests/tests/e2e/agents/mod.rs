@@ -1,0 +1,50 @@
+//! Agents and models: real coding agents, their keys, and the gateway between them and a provider.
+
+mod budget;
+mod gateway;
+mod keys;
+mod llama;
+mod real;
+mod runners;
+
+use serde_json::Value;
+use skep_tests::scripted::ScriptedModel;
+use skep_tests::{World, tool};
+
+const KEY: &str = "made-up-key-7f3a9c0d5e1b";
+/// The model that [`ASK`] calls.
+const MODEL: [&str; 2] = ["--model", "openai/small"];
+/// One inference request from a shell, which fails unless it is answered.
+const ASK: &str = r#"curl -sS --fail-with-body "$OPENAI_BASE_URL/chat/completions" \
+    -d '{"model": "small", "messages": [{"role": "user", "content": "Hello"}]}'"#;
+
+/// A scripted model, and an operator who has its key and all four agents.
+pub fn scripted(script: impl Fn(&str) -> Vec<String> + Send + Sync + 'static) -> (World, ScriptedModel) {
+    let (mut world, model) = (World::new(), ScriptedModel::start(KEY, script));
+    world.variables.extend(model.variables());
+    world.put_first_on_path(&tool("agents/node_modules/.bin"));
+    (world, model)
+}
+
+/// The `data` of each event of one kind in the ledger.
+pub fn events(world: &World, kind: &str) -> Vec<Value> {
+    let all = world.skep(&["audit", "list", "--json"]).exits(0).json();
+    let of_kind = all.as_array().unwrap().iter().filter(|event| event["kind"] == kind);
+    of_kind.map(|event| event["data"].clone()).collect()
+}
+
+/// A file on the mission's branch.
+pub fn file(world: &World, mission: &Value, path: &str) -> String {
+    world.sh(&format!("git show {}:{path}", mission["branch"].as_str().unwrap()))
+}
+
+fn usage(mission: &Value) -> (u64, u64) {
+    let count = |name| mission["usage"][name].as_u64().unwrap();
+    (count("input_tokens"), count("output_tokens"))
+}
+
+/// The files under `SKEP_HOME` that hold `text`.
+pub fn stored(world: &World, text: &str) -> String {
+    world.wait_until_brain_exits();
+    world.sh(&format!("grep -rlaF -D skip -- '{text}' \"$SKEP_HOME\" || test $? = 1"))
+}
