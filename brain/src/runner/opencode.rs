@@ -9,6 +9,9 @@ use super::gemini::Gemini;
 use super::{Launch, Runner, Said, words};
 use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
 
+/// OpenCode fetches its plugin package at every start, unless its folder says that it has it.
+const PLUGIN_LOCK: &str = r#"{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}"#;
+
 pub struct OpenCode;
 
 impl Runner for OpenCode {
@@ -43,7 +46,9 @@ impl Runner for OpenCode {
                 ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
                 // It would install packages into the repository's `.opencode` folder.
                 ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
-            ]);
+            ])
+            .home_file(".config/opencode/node_modules/.keep", String::new())
+            .home_file(".config/opencode/package-lock.json", PLUGIN_LOCK.to_owned());
         let Some((model, api)) = model else { return launch };
         let (package, version) = match api {
             Api::Anthropic => ("@ai-sdk/anthropic", "/v1"),
