@@ -1,5 +1,7 @@
-//! The variables and files that point a jail's tools at the proxy.
+//! The variables and files that point a jail's tools at the proxy, and at the authorities to trust.
 
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use skep_proto::PROXY_ADDRESS;
 
 /// The jail's own loopback. Any other address, even 127.0.0.2, is the brain's to reach.
@@ -42,4 +44,24 @@ pub fn jail_home_files() -> Vec<(String, String)> {
         direct = DIRECT_FOR_JAVA,
     );
     vec![(".m2/settings.xml".to_owned(), maven)]
+}
+
+/// A PEM bundle as a JKS file, since the JVM reads no PEM. It has no password, and so no checksum.
+pub fn java_trust_store(bundle: &[u8]) -> Vec<u8> {
+    const MAGIC: u32 = 0xfeed_feed;
+    const VERSION: u32 = 2;
+    const TRUSTED_CERTIFICATE: u32 = 2;
+    let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(bundle).flatten().collect();
+    let mut store = [MAGIC, VERSION, certificates.len() as u32].map(u32::to_be_bytes).concat();
+    for (alias, certificate) in certificates.iter().enumerate() {
+        let (created, length) = (0_u64, certificate.len() as u32);
+        store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
+        store.extend(text(&alias.to_string()));
+        store.extend(created.to_be_bytes());
+        store.extend(text("X.509"));
+        store.extend(length.to_be_bytes());
+        store.extend_from_slice(certificate);
+    }
+    store
 }

@@ -13,7 +13,7 @@ pub mod target;
 use std::net::IpAddr;
 
 pub use config::{EgressConfig, expand};
-pub use jail::{jail_home_files, jail_variables};
+pub use jail::{jail_home_files, jail_variables, java_trust_store};
 pub use network::{Network, VARIABLES};
 pub use proxy::Proxy;
 
