@@ -26,11 +26,12 @@ pub fn scripted(script: impl Fn(&str) -> Vec<String> + Send + Sync + 'static) ->
     (world, model)
 }
 
-/// The `data` of each event of one kind in the ledger.
+/// The `data` of each event of one kind in the ledger, without the mission's status.
 pub fn events(world: &World, kind: &str) -> Vec<Value> {
     let all = world.skep(&["audit", "list", "--json"]).exits(0).json();
     let of_kind = all.as_array().unwrap().iter().filter(|event| event["kind"] == kind);
-    of_kind.map(|event| event["data"].clone()).collect()
+    let fields = of_kind.map(|event| event["data"].as_object().unwrap().clone().into_iter());
+    fields.map(|fields| fields.filter(|(name, _)| name != "status").collect()).collect()
 }
 
 /// A file on the mission's branch.

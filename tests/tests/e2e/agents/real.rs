@@ -35,7 +35,10 @@ fn edits(runner: &str) {
 fn idles(runner: &str) {
     let (world, model) = scripted(|_| Vec::new());
     let mission = world.skep(&["run", "--json", "Look around", "--runner", runner]).exits(0).json();
-    assert_eq!(json!([mission["status"], mission["changes"]]), json!(["no_changes", []]));
+    assert_eq!(
+        json!([mission["status"], mission["changes"], mission["hosts"]]),
+        json!(["no_changes", [], []])
+    );
     assert_eq!(world.sh("git branch --format='%(refname:short)'"), "main");
     assert!(!model.requests().is_empty());
 }

@@ -59,3 +59,24 @@ fn an_agent_that_exits_0_without_reporting_success_has_failed() {
     assert_eq!(world.sh("git branch --list 'skep/*'"), "");
     run(&world, r#"{"type": "result", "is_error": false}"#).exits(0).says("branch: skep/");
 }
+
+#[test]
+fn opencode_also_speaks_responses_chat_completions_and_gemini() {
+    let (world, model) = scripted(|_| vec!["echo made > new".to_owned()]);
+    world.configure(&format!(
+        "[providers.local]\napi = 'openai'\nurl = '{}/v1'\nkey_env = 'OPENAI_API_KEY'",
+        model.url()
+    ));
+    for (name, path) in [
+        ("openai/small", "/v1/responses"),
+        ("local/small", "/v1/chat/completions"),
+        ("gemini/small", "/v1beta/models/small:streamGenerateContent?alt=sse"),
+    ] {
+        let before = model.usage();
+        let flags = ["--runner", "opencode", "--model", name, "--attempts", "1"];
+        let mission = world.skep(&[&["run", "--json", "Work"], &flags[..]].concat()).exits(0).json();
+        assert_eq!(file(&world, &mission, "new"), "made");
+        assert_eq!(model.requests().pop().unwrap().path, path);
+        assert_eq!(super::usage(&mission), (model.usage().0 - before.0, model.usage().1 - before.1));
+    }
+}

@@ -64,8 +64,9 @@ fn tls_config(authority_file: &Path) -> Arc<ServerConfig> {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     std::fs::write(authority_file, authority.pem()).unwrap();
 
-    let (mut own, key) =
-        (CertificateParams::new([OUTSIDE.to_string()]).unwrap(), KeyPair::generate().unwrap());
+    // Through a proxy, npm checks an address's certificate against the name `localhost`.
+    let names = [OUTSIDE.to_string(), "localhost".to_owned()];
+    let (mut own, key) = (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
     own.use_authority_key_identifier_extension = true;
     let chain = vec![own.signed_by(&key, &authority).unwrap().der().clone()];
     let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());

@@ -68,7 +68,8 @@ fn npm_installs() {
         tar czf greeting.tgz package
         version='{"name": "greeting", "version": "1.0.0", "dist": {"tarball": "'$SITE'/greeting.tgz"}}'
         echo '{"name": "greeting", "versions": {"1.0.0": '$version'}}' > greeting"#;
-    let fetch = "npm install --registry $SITE --no-audit --no-update-notifier greeting@1.0.0 >&2
+    let fetch =
+        "npm install --registry $SITE --fetch-retries 0 --no-audit --no-update-notifier greeting@1.0.0 >&2
         cat node_modules/greeting/page";
     fetches(Some(&tool("agents/node_modules/.bin")), publish, fetch);
 }
