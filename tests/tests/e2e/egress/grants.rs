@@ -18,7 +18,8 @@ fn no_host_is_open_by_default_and_the_refusal_names_the_flag_that_opens_it() {
     let line = format!("refused: {refusal}\n");
     assert!(ran.stderr.contains(&line) && ran.stdout.contains(&line), "{ran:#?}");
     let refused = json!([{
-        "host": host, "allowed": false, "connections": 0, "sent_bytes": 0, "received_bytes": 0, "refusal": refusal,
+        "host": host, "allowed": false, "refusal": refusal,
+        "connections": 0, "sent_bytes": 0, "received_bytes": 0,
     }]);
     assert_eq!(world.run(&[], &script).exits(1).json()["hosts"], refused);
     world.skep(&["jail", "--", "sh", "-c", &script]).exits(22).says(&refusal);

@@ -81,7 +81,8 @@ fn cargo_fetches() {
         tar czf greeting.crate greeting-1.0.0
         sum=$(sha256sum greeting.crate | cut -c-64)
         echo '{"dl": "'$SITE'/{crate}.crate"}' > config.json
-        echo '{"name": "greeting", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "'$sum'"}' > gr/ee/greeting"#;
+        echo '{"name": "greeting", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "'$sum'"}' \
+            > gr/ee/greeting"#;
     let fetch = r#"cargo init -q --name project
         echo 'greeting = { version = "1", registry = "site" }' >> Cargo.toml
         CARGO_REGISTRIES_SITE_INDEX=sparse+$SITE/ cargo fetch

@@ -81,7 +81,11 @@ fn every_connection_is_in_the_ledger_with_its_bytes() {
     let port = host.address.port();
     let opened = json!({ "host": OUTSIDE, "port": port, "verdict": "allowed", "address": OUTSIDE });
     assert_eq!(events(&world, "egress.opened"), [opened.clone(), opened]);
-    let closed = |bytes: u32| json!({ "host": OUTSIDE, "port": port, "verdict": "allowed", "sent_bytes": bytes, "received_bytes": bytes });
+    let closed = |bytes: u32| {
+        json!({
+            "host": OUTSIDE, "port": port, "verdict": "allowed", "sent_bytes": bytes, "received_bytes": bytes,
+        })
+    };
     assert_eq!(events(&world, "egress.closed"), [closed(10), closed(70_000)]);
     world.skep(&["audit", "verify"]).exits(0);
 }
