@@ -60,7 +60,7 @@ def widen(tensor: dict[str, Any]) -> Weights:
 def interleave(weights: Weights, heads: int) -> Weights:
     """The source keeps a head's rotary pairs in two halves; llama.cpp wants them adjacent."""
     rows = np.arange(len(weights)).reshape(heads, 2, -1)
-    return weights[rows.transpose(0, 2, 1).ravel()]
+    return weights.take(rows.transpose(0, 2, 1).ravel(), axis=0)
 
 
 def convert(model: str, out: Path) -> None:
