@@ -99,7 +99,7 @@ async fn assignment(mut link: Link) -> Result<u8, Error> {
         finished = program.finish(link.clone()) => finished?,
         Ok(error) = breach => return Err(error),
     };
-    drop(relays);
+    relays.finish().await;
     // A program can pass the limit and end between two measurements.
     if (1..leftovers).contains(&limits.processes) {
         return Err(Error::Trouble(TroubleKind::Processes, String::new()));

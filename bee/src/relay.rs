@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use skep_proto::{MODEL_ADDRESS, PROXY_ADDRESS, pipe};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tonic::Status;
 
@@ -16,24 +17,48 @@ enum Service {
     Proxy,
 }
 
-/// Relays until the result is dropped.
-pub async fn listen(link: &Link) -> io::Result<JoinSet<()>> {
-    let mut listeners = JoinSet::new();
-    for (address, service) in [(MODEL_ADDRESS, Service::Model), (PROXY_ADDRESS, Service::Proxy)] {
-        listeners.spawn(accept(TcpListener::bind(address).await?, service, link.clone()));
-    }
-    Ok(listeners)
+/// How long what a finished program wrote may take to reach its host.
+const LINGER: Duration = Duration::from_secs(5);
+
+pub struct Relays {
+    listeners: JoinSet<()>,
+    /// Each connection to the proxy holds a sender.
+    open: mpsc::Receiver<()>,
 }
 
-async fn accept(listener: TcpListener, service: Service, link: Link) {
-    let mut connections = JoinSet::new();
+impl Relays {
+    /// As a kernel would, delivers what is left in the sockets of processes that have exited.
+    pub async fn finish(mut self) {
+        self.listeners.shutdown().await;
+        let _ = tokio::time::timeout(LINGER, self.open.recv()).await;
+    }
+}
+
+pub async fn listen(link: &Link) -> io::Result<Relays> {
+    let (mut listeners, (held, open)) = (JoinSet::new(), mpsc::channel(1));
+    listeners.spawn(accept(TcpListener::bind(MODEL_ADDRESS).await?, Service::Model, link.clone(), None));
+    listeners.spawn(accept(
+        TcpListener::bind(PROXY_ADDRESS).await?,
+        Service::Proxy,
+        link.clone(),
+        Some(held),
+    ));
+    Ok(Relays { listeners, open })
+}
+
+async fn accept(listener: TcpListener, service: Service, link: Link, held: Option<mpsc::Sender<()>>) {
     loop {
         match listener.accept().await {
-            Ok((connection, _)) => drop(connections.spawn(carry(connection, service, link.clone()))),
+            Ok((connection, _)) => {
+                let (carried, held) = (carry(connection, service, link.clone()), held.clone());
+                tokio::spawn(async move {
+                    let _held = held;
+                    carried.await
+                });
+            }
             // Out of descriptors: the caller waits in the backlog until one is free.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
         }
-        while connections.try_join_next().is_some() {}
     }
 }
 

@@ -26,7 +26,11 @@ pub enum Command {
     /// Try a command in the bees' jail, and exit as it does
     Jail(Trial),
     /// Start a real jail, and report on runners, keys and toolchains
-    Doctor,
+    Doctor {
+        /// Only print the AppArmor profile that Ubuntu 24.04 needs
+        #[arg(long)]
+        apparmor_profile: bool,
+    },
     /// Read or verify the signed ledger
     #[command(subcommand)]
     Audit(Audit),

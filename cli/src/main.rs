@@ -38,7 +38,11 @@ fn dispatch(command: Command, output: Output) -> Result<u8> {
         Command::Serve { on_demand } => serve::serve(home()?, on_demand, output),
         Command::Mission(command) => runtime()?.block_on(missions::dispatch(&home()?, command, output)),
         Command::Jail(trial) => runtime()?.block_on(jail::run(&home()?, trial, output)),
-        Command::Doctor => runtime()?.block_on(doctor::run(&home()?, output)),
+        Command::Doctor { apparmor_profile: true } => {
+            let profile = include_str!("../../deploy/apparmor/skep-bwrap");
+            output.result(&serde_json::json!({ "profile": profile }), || profile.to_owned())
+        }
+        Command::Doctor { .. } => runtime()?.block_on(doctor::run(&home()?, output)),
         Command::Audit(command) => runtime()?.block_on(audit::dispatch(command, output)),
         Command::Receipt(command) => runtime()?.block_on(receipt::dispatch(command, output)),
         Command::Peer(Peer::Id { ssh }) => {

@@ -110,6 +110,9 @@ fn checks(mission: &Mission) -> Vec<String> {
             style("unchecked").yellow()
         ));
     }
+    if mission.status == "no_changes" {
+        lines.push("  nothing was changed, so no check ran and there is no branch".to_owned());
+    }
     lines
 }
 
@@ -154,7 +157,11 @@ fn next(mission: &Mission) -> Vec<String> {
         "no_changes" => vec![Some(format!("skep logs {id}"))],
         "paused" => vec![Some(format!("skep resume {id}"))],
         "failed" | "cancelled" => {
-            vec![Some(format!("skep logs {id}")), diff, Some(format!("skep retry {id}"))]
+            vec![
+                Some(format!("skep logs {id}")),
+                diff,
+                (!mission.budget_spent).then(|| format!("skep retry {id}")),
+            ]
         }
         _ => vec![Some(format!("skep watch {id}"))],
     };

@@ -28,8 +28,8 @@ pub fn of_bwrap(complaint: &str) -> Error {
         "this container masks parts of /proc, so the kernel refuses a fresh one; \
          start it with --security-opt systempaths=unconfined (Docker) or unmask=ALL (Podman)"
     } else if says(&["uid map", "RTM_NEWADDR", "RTM_NEWLINK", "make / slave"]) {
-        "AppArmor forbids user namespaces here, as on Ubuntu 24.04; copy deploy/apparmor/skep-bwrap to \
-         /etc/apparmor.d/ and load it with: sudo apparmor_parser -r /etc/apparmor.d/skep-bwrap"
+        "AppArmor forbids user namespaces here, as on Ubuntu 24.04; load a profile for bwrap: \
+         skep doctor --apparmor-profile | sudo tee /etc/apparmor.d/skep-bwrap && sudo apparmor_parser -r /etc/apparmor.d/skep-bwrap"
     } else if says(&["namespace"]) {
         "user namespaces are off: set the sysctls user.max_user_namespaces=15000 and, where it exists, \
          kernel.unprivileged_userns_clone=1; a container needs --security-opt seccomp=unconfined"

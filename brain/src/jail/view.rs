@@ -17,6 +17,7 @@ use crate::{Error, Result};
 /// Kernel interfaces, live sockets, and the places that a jail has of its own.
 const RESERVED: [&str; 7] = ["/run", "/proc", "/sys", "/dev", "/skep", WORKSPACE, HOME];
 const CA_BUNDLE: &str = "/skep/ca.pem";
+const JAVA_CA_STORE: &str = "/skep/ca.jks";
 const CA_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -172,10 +173,11 @@ impl View {
         if !extra_roots.is_empty() {
             let usual =
                 system::CA_BUNDLES.iter().find_map(|bundle| std::fs::read(bundle).ok()).unwrap_or_default();
-            self.mounts.push(Mount::File {
-                content: [&usual[..], b"\n", extra_roots].concat(),
-                to: CA_BUNDLE.into(),
-            });
+            let bundle = [&usual[..], b"\n", extra_roots].concat();
+            let files = [(crate::egress::java_trust_store(&bundle), JAVA_CA_STORE), (bundle, CA_BUNDLE)];
+            self.mounts.extend(files.map(|(content, to)| Mount::File { content, to: to.into() }));
+            let java = format!("-Djavax.net.ssl.trustStore={JAVA_CA_STORE}");
+            self.variables.insert("JDK_JAVA_OPTIONS".to_owned(), java);
             self.variables.extend(CA_VARIABLES.map(|name| (name.to_owned(), CA_BUNDLE.to_owned())));
         }
     }

@@ -45,7 +45,6 @@ impl Drive {
         let (mission, activity) = (&self.mission, forge.poll(pull.number).await?);
         let is_new = |item: &Feedback| !mission.tasks.iter().any(|task| task.answers.contains(&item.id));
         let fresh: Vec<Feedback> = activity.feedback.into_iter().filter(is_new).collect();
-        let left = mission.authority().grant().allowance;
         let reason = match activity.state {
             State::Merged => "it was merged".to_owned(),
             State::Closed => "it was closed".to_owned(),
@@ -53,7 +52,7 @@ impl Drive {
             State::Open if mission.rounds >= plan.rounds => {
                 format!("it has new feedback, but --rounds allows {} reworks", plan.rounds)
             }
-            State::Open if left.tokens == Some(0) || left.micro_usd == Some(0) => {
+            State::Open if mission.is_budget_spent() => {
                 "it has new feedback, but the budget is spent".to_owned()
             }
             State::Open => {

@@ -111,7 +111,7 @@ impl Mission {
             (Event::BaseChecked { fails }, Some(Effect::CheckBase), _) => {
                 self.base_fails_checks = Some(*fails);
                 let before = if *fails {
-                    "; it already fails on the base commit, before any of this work"
+                    "; it already fails on the base commit, so this work did not break it"
                 } else {
                     ""
                 };

@@ -8,6 +8,7 @@ use crate::terminal::inert;
 
 pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let (model, directive, branch) = (mission.model().cloned(), mission.purpose(), mission.branch_name());
+    let budget_spent = mission.is_budget_spent();
     let Mission { plan, tally, tasks, mut notes, delivered, .. } = mission;
     let following = mission.following && live.stalled.is_none();
     if mission.following && !mission.status.is_active() {
@@ -32,6 +33,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         branch: delivered.map(|_| branch),
         pr_url: mission.pull.map(|pull| pull.url),
         following,
+        budget_spent,
         mirror: plan.url.as_ref().map(|_| plan.repo.display().to_string()),
         usage: Some(v1::Usage {
             input_tokens: tally.usage.input_tokens,

@@ -282,6 +282,11 @@ impl Mission {
         })
     }
 
+    pub fn is_budget_spent(&self) -> bool {
+        let left = self.authority().grant().allowance;
+        left.tokens == Some(0) || left.micro_usd == Some(0)
+    }
+
     /// The directive or, where there is none, what the first task does.
     pub fn purpose(&self) -> String {
         match self.tasks.first().filter(|_| self.plan.directive.is_empty()).map(|task| &task.plan) {

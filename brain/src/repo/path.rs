@@ -28,7 +28,11 @@ impl RepoPath {
         let options = Options { protect_windows: false, protect_hfs: true, protect_ntfs: true };
         for (number, name) in path.names().enumerate() {
             let mode = (is_link && number + 1 == depth).then_some(Mode::Symlink);
-            let invalid = gix_validate::path::component(name.into(), mode, options).is_err();
+            // On Windows a backslash ends a name, so git refuses `.git` beside one.
+            let mut pieces =
+                name.split(|byte| *byte == b'\\').filter(|piece| !matches!(*piece, b"" | b"." | b".."));
+            let is_invalid = |name: &[u8]| gix_validate::path::component(name.into(), mode, options).is_err();
+            let invalid = is_invalid(name) || pieces.any(is_invalid);
             if invalid || name == b"." || name == b".." || name.contains(&0) {
                 return Err(format!("{path} is not a path that a repository may hold"));
             }

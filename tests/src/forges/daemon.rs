@@ -16,14 +16,6 @@ wait
 rm -rf "$folder"
 "#;
 
-/// A file that `scripts/forge-tools` installs.
-pub(super) fn tool(path: &str) -> PathBuf {
-    let usual = || std::env::home_dir().unwrap().join(".cache/skep-dev");
-    let path = std::env::var_os("SKEP_CACHE").map_or_else(usual, PathBuf::from).join(path);
-    assert!(path.exists(), "{} is missing: run scripts/forge-tools", path.display());
-    path
-}
-
 pub(super) fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -10,8 +10,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::daemon::{Daemon, free_port, output, tool};
+use super::daemon::{Daemon, free_port, output};
 use super::server::{Request, Response, eventually};
+use crate::tool;
 
 const PASSWORD: &str = "made-up-password";
 const NOBODY: u32 = 65534;

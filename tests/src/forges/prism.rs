@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::daemon::{Daemon, free_port, tool};
+use super::daemon::{Daemon, free_port};
+use crate::tool;
 
 /// The operations that Skep uses. Prism refuses any other.
 const OPERATIONS: &str = "apps/create-installation-access-token apps/get-repo-installation checks/list-for-ref \

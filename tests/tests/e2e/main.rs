@@ -3,8 +3,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod adversary;
-mod forge_api;
 mod agents;
 mod egress;
+mod forge_api;
 mod mission;
 mod publishing;

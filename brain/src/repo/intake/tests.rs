@@ -33,8 +33,20 @@ fn outcome(parts: impl IntoIterator<Item = Part>) -> String {
 
 #[test]
 fn a_path_out_of_the_tree_or_into_git_is_refused_by_name() {
-    for path in ["../x", "a/../../x", "/x", "a//x", "./x", ".git/x", ".GIT/x", "a/.git", "git~1/x", ".git./x"]
-    {
+    for path in [
+        "../x",
+        "a/../../x",
+        "/x",
+        "a//x",
+        "./x",
+        ".git/x",
+        ".GIT/x",
+        "a/.git",
+        "git~1/x",
+        ".git./x",
+        "git~1\\",
+        "a\\.git",
+    ] {
         let refusal = format!("{path} is not a path that a repository may hold");
         assert_eq!(outcome([put(path, FILE, 0), END]), refusal);
         assert_eq!(outcome([Part::Delete(path.as_bytes().to_vec().into()), END]), refusal);

@@ -56,7 +56,7 @@ fn parser(argument: impl AsRef<std::ffi::OsStr>) -> Ran {
 
 #[test]
 fn the_apparmor_profile_parses() {
-    let mut profile = fs::read_to_string(project().join("deploy/apparmor/skep-bwrap")).unwrap();
+    let mut profile = skep_tests::World::new().skep(&["doctor", "--apparmor-profile"]).exits(0).stdout;
     // These two lines came with AppArmor 4. An older parser checks all but them.
     let is_older = parser("--version").exits(0).stdout.contains("parser version 3.");
     for line in ["\nabi <abi/4.0>,\n", "\n  userns,\n"] {
