@@ -18,7 +18,7 @@ use std::path::Path;
 
 use rustix::process::{DumpableBehavior, getpid, set_dumpable_behavior};
 use skep_proto::v1::link_client::LinkClient;
-use skep_proto::v1::{AssignRequest, Trouble, TroubleKind};
+use skep_proto::v1::{Acknowledged, AssignRequest, Trouble, TroubleKind};
 use skep_proto::{BEE_FAILED, HOME, SCRATCH, WORKSPACE};
 use tonic::transport::Channel;
 
@@ -95,11 +95,19 @@ async fn assignment(mut link: Link) -> Result<u8, Error> {
     let breach = watch::start(limits)?;
     let program = Program::start(&assignment)?;
 
+    let (mut finishing, mut waiting) = (std::pin::pin!(program.finish(link.clone())), link.clone());
     let Finished { status, leftovers } = tokio::select! {
-        finished = program.finish(link.clone()) => finished?,
+        finished = &mut finishing => {
+            relays.finish().await;
+            finished?
+        }
+        Ok(_) = waiting.await_halt(Acknowledged {}) => {
+            program::kill_all();
+            drop(relays);
+            finishing.await?
+        }
         Ok(error) = breach => return Err(error),
     };
-    relays.finish().await;
     // A program can pass the limit and end between two measurements.
     if (1..leftovers).contains(&limits.processes) {
         return Err(Error::Trouble(TroubleKind::Processes, String::new()));

@@ -73,12 +73,18 @@ pub enum Mission {
     /// Stop a mission, or stop following its pull request
     Cancel(Id),
     /// Go on with a failed or cancelled mission, from where it stopped
-    Retry(GoOn),
+    Retry {
+        #[command(flatten)]
+        again: GoOn,
+        /// A new time-out for the whole mission
+        #[arg(long, value_name = "30m", value_parser = milliseconds)]
+        timeout: Option<u64>,
+    },
     /// Go on with a paused mission, with this terminal's keys and variables
     Resume(GoOn),
     /// Publish a mission that awaits review
     Approve(GoOn),
-    /// End a mission that awaits review, and publish nothing
+    /// Publish nothing of what awaits review
     Reject(Id),
 }
 

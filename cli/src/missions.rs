@@ -15,7 +15,7 @@ use crate::output::{DONE, FAILED, Output, WAITING, tell};
 use crate::{order, report};
 
 fn named(id: &str) -> MissionRequest {
-    MissionRequest { id: id.to_owned(), environment: None }
+    MissionRequest { id: id.to_owned(), ..MissionRequest::default() }
 }
 
 pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) -> Result<u8> {
@@ -45,8 +45,14 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             }
             begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
         }
-        Command::Retry(again) => {
-            go_on(home, again, async |brain, request| brain.retry(request).await, output).await
+        Command::Retry { again, timeout } => {
+            go_on(
+                home,
+                again,
+                async |brain, request| brain.retry(MissionRequest { timeout_ms: timeout, ..request }).await,
+                output,
+            )
+            .await
         }
         Command::Resume(again) => {
             go_on(home, again, async |brain, request| brain.resume(request).await, output).await
@@ -55,7 +61,9 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             go_on(home, again, async |brain, request| brain.approve(request).await, output).await
         }
         Command::Reject(Id { id }) => {
-            show(connect(home).await?.reject(named(&id)).await.remote()?.into_inner())
+            let mut brain = connect(home).await?;
+            let request = from_here(home, &mut brain, &id).await?;
+            show(brain.reject(request).await.remote()?.into_inner())
         }
         Command::Watch(Id { id }) => follow(&mut connect(home).await?, &id, None, output).await,
         Command::Show(Id { id }) => show(connect(home).await?.show(named(&id)).await.remote()?.into_inner()),
@@ -91,6 +99,12 @@ fn interrupts() -> Result<Signal> {
     signal(SignalKind::interrupt()).context("listen for Ctrl-C")
 }
 
+/// A request that carries what the mission needs from this terminal.
+async fn from_here(home: &Home, brain: &mut Brain, id: &str) -> Result<MissionRequest> {
+    let known = brain.show(named(id)).await.remote()?.into_inner();
+    Ok(MissionRequest { environment: Some(order::environment(home, &known.env)?), ..named(&known.id) })
+}
+
 async fn go_on(
     home: &Home,
     GoOn { id, detach }: GoOn,
@@ -98,8 +112,7 @@ async fn go_on(
     output: Output,
 ) -> Result<u8> {
     let mut brain = connect(home).await?;
-    let known = brain.show(named(&id.id)).await.remote()?.into_inner();
-    let request = MissionRequest { environment: Some(order::environment(home, &known.env)?), id: known.id };
+    let request = from_here(home, &mut brain, &id.id).await?;
     let interrupts = interrupts()?;
     let mission = call(&mut brain, request).await;
     begun(&mut brain, mission.remote()?.into_inner(), detach, interrupts, output).await

@@ -111,7 +111,9 @@ fn checks(mission: &Mission) -> Vec<String> {
         ));
     }
     if mission.status == "no_changes" {
-        lines.push("  nothing was changed, so no check ran and there is no branch".to_owned());
+        let failures = mission.tasks.iter().flat_map(|task| &task.failures);
+        lines.extend(failures.map(|failure| format!("  not accepted: {}", inert_line(failure, 300))));
+        lines.push("  nothing was changed in the end, so there is no branch".to_owned());
     }
     lines
 }

@@ -157,8 +157,9 @@ impl brain_server::Brain for Service {
     }
 
     async fn retry(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let timeout_ms = request.get_ref().timeout_ms;
         let (brain, id, around) = self.go_on(request).await?;
-        Ok(Response::new(brain.retry(id, around).await?))
+        Ok(Response::new(brain.retry(id, timeout_ms, around).await?))
     }
 
     async fn resume(&self, request: Request<MissionRequest>) -> Reply<Mission> {
@@ -173,7 +174,7 @@ impl brain_server::Brain for Service {
 
     async fn reject(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let (brain, id, around) = self.go_on(request).await?;
-        Ok(Response::new(brain.reject(&around.principal, &id).await?))
+        Ok(Response::new(brain.reject(id, around).await?))
     }
 
     async fn receipt(&self, request: Request<MissionRequest>) -> Reply<v1::ReceiptReply> {

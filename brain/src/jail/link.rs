@@ -28,7 +28,7 @@ const MAX_STREAMS: u32 = 256;
 const STREAM_WINDOW_BYTES: u32 = 128 * 1024;
 const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(499);
 
-/// What a link offers. Each of the first three can be asked for once.
+/// What a link offers. All but the gateway and the proxy can be asked for once.
 #[derive(Default)]
 pub struct Offer {
     pub assignment: Option<Assignment>,
@@ -36,6 +36,7 @@ pub struct Offer {
     pub changes: Option<mpsc::Sender<Part>>,
     pub gateway: Option<Gateway>,
     pub proxy: Option<Proxy>,
+    pub halt: Option<CancellationToken>,
     /// Set by the bee.
     pub trouble: Option<Trouble>,
 }
@@ -174,6 +175,11 @@ impl Link for Shared {
             Ok(Response::new(Acknowledged {}))
         });
         forward.await.ok().flatten().unwrap_or_else(|| Err(Status::cancelled("the link is closed")))
+    }
+
+    async fn await_halt(&self, _: Request<Acknowledged>) -> Result<Response<Acknowledged>, Status> {
+        self.claim(|offer| offer.halt.take()).await?.cancelled().await;
+        Ok(Response::new(Acknowledged {}))
     }
 
     async fn report(&self, request: Request<Trouble>) -> Result<Response<Acknowledged>, Status> {

@@ -10,7 +10,7 @@ mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use skep_proto::v1::{Assignment, TroubleKind, Watch};
 use skep_sandbox::cgroup::{Breach, Version};
@@ -36,6 +36,7 @@ pub const VARIABLES: &[&str] = &["PATH", "HOME", "RUSTUP_HOME", "XDG_DATA_HOME",
 const BEE: &str = "/skep/bee";
 /// bwrap takes 9000 arguments, three to a mount.
 const MAX_MOUNTS: usize = 2500;
+const HALT_GRACE: Duration = Duration::from_secs(5);
 const BREACH_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -97,10 +98,11 @@ impl Jailer {
         let held = jail.holds();
         let (gateway, proxy) = (job.offer.gateway.clone(), job.offer.proxy.clone());
         let watch = self.watch(&held);
+        let (halt, collects) = (CancellationToken::new(), job.assignment.collect);
         let assignment = Assignment { watch: Some(watch), ..job.assignment };
         let link = Served::start(
             socket.context("open the link")?,
-            Offer { assignment: Some(assignment), ..job.offer },
+            Offer { assignment: Some(assignment), halt: Some(halt.clone()), ..job.offer },
         );
 
         let fatal = || {
@@ -111,7 +113,7 @@ impl Jailer {
             let services = gateway.as_ref().and_then(|it| it.failure()).or_else(|| proxy.as_ref()?.failure());
             move |jail: &Jail| services.or_else(|| jail.breach().and_then(breach))
         };
-        let mut stopped = false;
+        let (mut stopped, mut halted) = (false, None);
         let exit = loop {
             tokio::select! {
                 biased;
@@ -120,7 +122,12 @@ impl Jailer {
                 () = tokio::time::sleep(BREACH_POLL) => {}
             }
             if stopped || fatal()(&jail).is_some() {
-                jail.kill();
+                // A runner's bee kills the program itself, and gets a moment to send the work so far.
+                halt.cancel();
+                let is_overdue = halted.get_or_insert_with(Instant::now).elapsed() > HALT_GRACE;
+                if !collects || is_overdue || jail.breach().is_some() {
+                    jail.kill();
+                }
             }
         };
         let left = link.close().await;
@@ -142,10 +149,7 @@ impl Jailer {
 
     fn spec(&self, job: &Job<'_>) -> Result<Spec> {
         let mut own = job.scratch.mounts(job.read_only);
-        if own.len() > MAX_MOUNTS {
-            return Err(Error::failed(format!("the protected paths need over {MAX_MOUNTS} mounts"))
-                .hint("protect whole folders, such as test/**, rather than scattered files"));
-        }
+        check_mount_count(own.len())?;
         own.push(self.bee_mount());
         own.extend(
             job.objects.map(|from| Mount::ReadOnly { from: from.to_owned(), to: repo::OBJECTS.into() }),
@@ -180,6 +184,14 @@ fn between_polls(exit: &Exit, watch: &Watch) -> Option<TroubleKind> {
     }
     (exit.code != 0 && watch.memory_bytes > 0 && exit.peak_bytes? > watch.memory_bytes)
         .then_some(TroubleKind::Memory)
+}
+
+pub fn check_mount_count(count: usize) -> Result<()> {
+    if count > MAX_MOUNTS {
+        return Err(Error::failed(format!("the protected paths need over {MAX_MOUNTS} mounts"))
+            .hint("protect whole folders, such as test/**, rather than scattered files"));
+    }
+    Ok(())
 }
 
 fn enforcement(held: &[(&str, Version)]) -> BTreeMap<String, String> {

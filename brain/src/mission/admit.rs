@@ -96,10 +96,18 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         authority: Authority::from_operator(grant),
         settings: settings(&around.caller),
     };
-    Protection::new(&plan.protect, &plan.unprotect)?;
+    let protection = Protection::new(&plan.protect, &plan.unprotect)?;
+    if !plan.protect.is_empty() && !plan.checks.is_empty() {
+        jail::check_mount_count(store.protected_paths(&plan.base, &protection)?.len())?;
+    }
     Globs::new(&plan.allow_secret)?;
 
     let mut mission = Mission::new(id, plan, tasks, jiff::Timestamp::now());
+    let directive = order.directive.unwrap_or_default();
+    let hidden = outfit.redactor.find(directive.as_bytes());
+    mission.notes.extend(hidden.map(|(name, _)| {
+        format!("the directive held the value of {name}, which the agent gets as [redacted]")
+    }));
     mission.notes.extend(match source.has_uncommitted_work() {
         Ok(false) => None,
         Ok(true) => Some("your uncommitted changes are not included".to_owned()),

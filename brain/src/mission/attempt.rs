@@ -6,11 +6,12 @@ use skep_proto::v1::Output;
 use skep_proto::{CHUNK_BYTES, MAX_LISTED_CHANGES};
 use tokio::sync::mpsc;
 
-use super::bench::{Bench, missing_tool};
+use super::bench::Bench;
 use super::capture::Capture;
-use super::driver::Drive;
+use super::driver::{BRAIN, Drive};
 use super::event::{Event, Failure, Work};
 use super::hearing::Hearing;
+use super::missing::{advice_on, missing_tool};
 use super::outfit::{Step, shell_words};
 use super::state::{FileChange, Task};
 use super::{patch, prompt};
@@ -40,9 +41,10 @@ impl Drive {
             let last: String =
                 last.iter().rev().map(|line| format!("\n  {}", inert_line(line, 200))).collect();
             return Err(Error::failed(format!(
-                "the setup line `{}` fails on the base commit with status {}, before any work{last}",
+                "the setup line `{}` fails on the base commit with status {}, before any work{}{last}",
                 inert_line(&failed.command, 120),
                 failed.exit_code,
+                advice_on(&output),
             )));
         }
         let Ran { intake, summary, failure } = self.run(task, &bench, from, runner, launch).await?;
@@ -55,7 +57,10 @@ impl Drive {
             Intake::Cut => return Err(Error::failed("the bee's changes did not arrive whole")),
             Intake::Refused(what) => {
                 let (commit, changes) = (task.built.clone(), self.mission.changes.clone());
-                (Work { commit, changes, ..Work::default() }, Some(refused(what)))
+                (
+                    Work { commit, changes, ..Work::default() },
+                    Some(refused(format!("{what}; none of it was kept"))),
+                )
             }
             Intake::Whole(edited) => {
                 let (work, refusals) = self.build(task, edited).await?;
@@ -139,6 +144,10 @@ impl Drive {
         if let Some(trouble) =
             ended.trouble.filter(|_| self.stop.is_cancelled() || !matches!(intake, Intake::Refused(_)))
         {
+            if let Intake::Whole(edited) = intake {
+                let (work, _) = self.build(task, edited).await?;
+                self.brain.transition(&self.mission.id, BRAIN, Event::Interrupted(work)).await?;
+            }
             return Err(trouble);
         }
         if let Some(tool) = missing_tool(&task.plan.command.join(" "), ended.code, &output) {
@@ -156,7 +165,9 @@ impl Drive {
                 "{name} reported an error: {}",
                 inert_line(self.outfit.redactor.text(why.raw()), 300)
             )),
-            _ if ended.code != 0 => Some(format!("{name} exited with status {}{last}", ended.code)),
+            _ if ended.code != 0 => {
+                Some(format!("{name} exited with status {}{last}{}", ended.code, advice_on(&output)))
+            }
             None if runner.reports_outcome() => Some(format!("{name} stopped before it had finished{last}")),
             _ => None,
         };

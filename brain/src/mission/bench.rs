@@ -11,16 +11,13 @@ use tokio::sync::mpsc;
 use super::capture::Capture;
 use super::driver::Drive;
 use super::event::Event;
+use super::missing::missing_tool;
 use super::outfit::{Step, plain};
 use super::state::CheckResult;
 use crate::Result;
 use crate::jail::{self, Scratch};
 use crate::repo::Protection;
 use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
-
-/// The shell's status for a command that it could not find.
-pub const NOT_FOUND: i32 = 127;
 
 pub struct Bench<'a> {
     drive: &'a Drive,
@@ -58,7 +55,7 @@ impl Drive {
         Ok(Event::Checked { results: self.judge(&commit, &self.mission.plan.checks).await?, commit })
     }
 
-    /// Whether the first failure was there before the work.
+    /// Whether the first failure was there before the work or, with no work, whether any check fails.
     pub(super) async fn check_base(&self) -> Result<Event> {
         let failed = self
             .mission
@@ -68,7 +65,8 @@ impl Drive {
             .map(|result| result.command.clone());
         let first: Vec<String> =
             failed.take(1).filter(|line| self.mission.plan.checks.contains(line)).collect();
-        let results = self.judge(&self.mission.plan.base, &first).await?;
+        let checks = if self.mission.checks.is_empty() { &self.mission.plan.checks } else { &first };
+        let results = self.judge(&self.mission.plan.base, checks).await?;
         Ok(Event::BaseChecked { fails: results.iter().any(|result| result.exit_code != 0) })
     }
 }
@@ -126,18 +124,4 @@ impl Bench<'_> {
             output: (ended.code != 0).then_some(output),
         })
     }
-}
-
-/// The word of `line` that the shell says it could not find, unless it is a file of the repository.
-pub fn missing_tool<'a>(line: &'a str, code: i32, output: &Untrusted) -> Option<&'a str> {
-    let unfound = |word: &&str| {
-        let endings: &[&str] = match word.find('/') {
-            None => &["command not found", "not found"],
-            Some(0) => &["No such file or directory", "not found"],
-            Some(_) => &[],
-        };
-        endings.iter().any(|ending| output.raw().contains(&format!(": {word}: {ending}")))
-    };
-    let mut words = line.split(|c: char| c.is_whitespace() || ";&|()'\"".contains(c));
-    words.find(unfound).filter(|_| code == NOT_FOUND)
 }

@@ -31,7 +31,11 @@ impl Mission {
                 self.status = Status::AwaitingReview;
             }
         } else if self.pushed.is_none() {
-            (self.status, self.latest, self.changes) = (Status::NoChanges, None, Vec::new());
+            (self.latest, self.changes, self.checks) = Default::default();
+            self.asking_base = !self.plan.checks.is_empty();
+            if !self.asking_base {
+                self.status = Status::NoChanges;
+            }
         } else {
             self.latest = self.delivered.as_ref().map(|sealed| sealed.commit.clone());
         }
@@ -44,6 +48,9 @@ impl Mission {
                 if self.status == Status::AwaitingReview && *commit == self.head =>
             {
                 (self.status, self.approved) = (Status::Queued, Some(commit.clone()));
+            }
+            (Event::Rejected, _) if self.status == Status::AwaitingReview && self.pull.is_some() => {
+                self.drop_rework("the operator rejected it");
             }
             (Event::Rejected, _) if self.status == Status::AwaitingReview => {
                 self.end(Status::Cancelled, "rejected by the operator".to_owned());
@@ -67,12 +74,11 @@ impl Mission {
             // The rework is dropped with its claim on the feedback, so the next poll starts it anew.
             (Event::Overtaken, Some(Effect::Publish { .. })) if self.pull.is_some() => {
                 self.tasks.pop();
-                (self.head, self.sealed) = (self.floor().clone(), None);
-                self.latest = self.delivered.as_ref().map(|sealed| sealed.commit.clone());
-                (self.status, self.following) = (Status::Succeeded, true);
+                self.drop_rework("the branch or the pull request changed meanwhile");
             }
-            (Event::Rework { tip, answers, review }, Some(Effect::Follow)) => {
+            (Event::Rework { tip, answers, review, notes }, Some(Effect::Follow)) => {
                 self.rounds += 1;
+                self.notes.extend(notes.iter().cloned());
                 let task = Task::new(self.rework_plan());
                 self.tasks.push(Task { answers: answers.clone(), review: Some(review.clone()), ..task });
                 (self.status, self.head, self.pushed) = (Status::Queued, tip.clone(), Some(tip.clone()));
@@ -83,6 +89,15 @@ impl Mission {
             _ => return false,
         }
         true
+    }
+
+    /// Goes back to following the pull request as it was.
+    fn drop_rework(&mut self, why: &str) {
+        self.notes.insert(format!("rework {} was not pushed: {why}", self.rounds));
+        (self.sealed, self.checks, self.changes, self.summary) = Default::default();
+        (self.head, self.latest) =
+            (self.floor().clone(), self.delivered.as_ref().map(|sealed| sealed.commit.clone()));
+        (self.status, self.following) = (Status::Succeeded, true);
     }
 
     fn unfollow(&mut self, reason: &str) {

@@ -30,6 +30,7 @@ pub struct Drive {
     pub brain: Arc<Brain>,
     /// The state that called for the present effect.
     pub mission: Mission,
+    pub around: Surroundings,
     pub outfit: Outfit,
     /// The agent's program, which only an attempt needs.
     pub agent: Result<PathBuf>,
@@ -71,7 +72,7 @@ impl Brain {
 async fn drive(brain: &Arc<Brain>, claim: &Claim, mission: Mission, around: Surroundings) -> Result<()> {
     let timeout = Duration::from_millis(mission.plan.timeout_ms);
     let (shared, stop) = (Arc::clone(brain), claim.cancelled.clone());
-    let mut drive = blocking(move || Drive::new(shared, mission, &around, stop)).await?;
+    let mut drive = blocking(move || Drive::new(shared, mission, around, stop)).await?;
     let mut alarm = None;
 
     while let Some(effect) = drive.mission.effect() {
@@ -97,7 +98,7 @@ async fn drive(brain: &Arc<Brain>, claim: &Claim, mission: Mission, around: Surr
             Err(_) if claim.cancelled.is_cancelled() => return Ok(()),
             Err(_) if drive.stop.is_cancelled() => {
                 let error = Error::failed(format!("timed out after {}", humantime::format_duration(timeout)));
-                return Err(error.hint("allow more with --timeout"));
+                return Err(error.hint("`skep retry --timeout` allows more"));
             }
             Err(error) => return Err(Error { message: drive.outfit.redactor.text(&error.message), ..error }),
         };
@@ -110,14 +111,14 @@ impl Drive {
     fn new(
         brain: Arc<Brain>,
         mission: Mission,
-        around: &Surroundings,
+        around: Surroundings,
         stop: CancellationToken,
     ) -> Result<Self> {
         // Only adding a local branch needs the checkout to be there still.
         let repo = Source::open(&mission.plan.repo)
             .map_or_else(|_| vec![mission.plan.repo.clone()], |source| source.folders());
         let config = Config::load(&brain.home)?;
-        let mut outfit = Outfit::new(&brain, config, around, &repo, mission.plan.authority.grant())?;
+        let mut outfit = Outfit::new(&brain, config, &around, &repo, mission.plan.authority.grant())?;
         let runner = runner::named(&mission.plan.runner)?;
         let absent = || Error::failed(format!("{} is not on PATH", runner.name())).hint(runner.install());
         let agent = runner::locate(runner, &jail::search_path(&around.caller, &repo))
@@ -127,7 +128,16 @@ impl Drive {
                 Ok(found.program)
             });
         let folder = brain.home.mission(&mission.id);
-        Ok(Self { objects: super::store(&folder)?.objects(), brain, mission, outfit, agent, folder, stop })
+        Ok(Self {
+            objects: super::store(&folder)?.objects(),
+            brain,
+            mission,
+            around,
+            outfit,
+            agent,
+            folder,
+            stop,
+        })
     }
 
     async fn perform(&self, effect: Effect) -> Result<Event> {

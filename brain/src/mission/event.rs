@@ -35,6 +35,8 @@ pub enum Event {
     Restarted,
     Worked(Work),
     Faltered(Work, Failure),
+    /// What there was when a cancel, the time-out or the budget stopped the attempt.
+    Interrupted(Work),
     Checked {
         commit: String,
         results: Vec<CheckResult>,
@@ -52,7 +54,7 @@ pub enum Event {
     },
     /// The branch holds the head, locally or on the forge.
     Published,
-    /// Someone pushed to the branch during a rework.
+    /// Someone pushed to the branch, or ended the pull request, during a rework.
     Overtaken,
     Announced {
         pull: PullRequest,
@@ -63,6 +65,7 @@ pub enum Event {
         tip: String,
         answers: Vec<String>,
         review: Untrusted,
+        notes: Vec<String>,
     },
     Unfollowed {
         reason: String,
@@ -75,7 +78,9 @@ pub enum Event {
     },
     Resumed,
     Cancelled,
-    Retried,
+    Retried {
+        timeout_ms: Option<u64>,
+    },
     Fact(Fact),
 }
 
@@ -138,6 +143,7 @@ impl Event {
             Self::Started => record("mission.started", json!({})),
             Self::Restarted => record("mission.restarted", json!({})),
             Self::Worked(work) => attempt("attempt.finished", work),
+            Self::Interrupted(work) => attempt("attempt.interrupted", work),
             Self::Faltered(work, failure) => {
                 with_text("reason", &failure.reason, attempt("attempt.failed", work))
             }
@@ -162,7 +168,7 @@ impl Event {
                 let kind = if mission.pull.is_some() { "pull.updated" } else { "pull.opened" };
                 with_text("url", &pull.url, record(kind, json!({ "number": pull.number })))
             }
-            Self::Rework { tip, answers, review } => with_text(
+            Self::Rework { tip, answers, review, .. } => with_text(
                 "feedback",
                 review.raw(),
                 record("rework.started", json!({ "from": tip, "answers": answers })),
@@ -172,7 +178,7 @@ impl Event {
             Self::Paused { reason } => with_text("reason", reason, record("mission.paused", json!({}))),
             Self::Resumed => record("mission.resumed", json!({})),
             Self::Cancelled => record("mission.cancelled", json!({})),
-            Self::Retried => record("mission.retried", json!({})),
+            Self::Retried { timeout_ms } => record("mission.retried", json!({ "timeout_ms": timeout_ms })),
             Self::Fact(fact) => fact.record(),
         }
     }

@@ -18,15 +18,17 @@ const MAX_FEEDBACK_BYTES: usize = 128 * 1024;
 
 impl Drive {
     pub(super) async fn follow(&self, plan: &PullPlan, pull: &PullRequest) -> Result<Event> {
-        let ((forge, url), began) = (self.forge(plan)?, Instant::now());
+        let ((mut forge, url), began) = (self.forge(plan)?, Instant::now());
         let follow = async {
             while jiff::Timestamp::now().duration_since(pull.opened).as_hours() < MAX_DAYS * 24 {
                 let looked = self.look(&forge, &url, plan, pull).await;
                 // A forge that is down is asked again. `skep show` says what is wrong meanwhile.
                 let trouble = looked.as_ref().err().map(|error| self.outfit.redactor.text(&error.message));
                 self.brain.live.update(&self.mission.id, |live| live.action = trouble);
-                if let Ok(Some(event)) = looked {
-                    return event;
+                match looked {
+                    Ok(Some(event)) => return event,
+                    Ok(None) => {}
+                    Err(_) => forge = self.forge(plan).map_or(forge, |(renewed, _)| renewed),
                 }
                 tokio::time::sleep((began.elapsed() / 20).clamp(QUICKEST, SLOWEST)).await;
             }
@@ -58,15 +60,19 @@ impl Drive {
             State::Open => {
                 let (wire, branch, known) =
                     (self.wire(forge, url.clone()).await?, mission.branch_name(), mission.head.clone());
-                let tip = self.in_store(move |store| store.fetch_branch(&wire, &branch, &known)).await?;
+                let fetch = self.in_store(move |store| {
+                    let tip = store.fetch_branch(&wire, &branch, &known)?;
+                    Ok((store.empty_submodules(&tip)?, tip))
+                });
+                let (empty, tip) = fetch.await?;
                 // Just after a push, a forge may still describe the commit before, and its failed checks.
-                return Ok((tip == activity.head).then(|| self.rework(tip, fresh)));
+                return Ok((tip == activity.head).then(|| self.rework(tip, fresh, &empty)));
             }
         };
         Ok(Some(Event::Unfollowed { reason }))
     }
 
-    fn rework(&self, tip: String, fresh: Vec<Feedback>) -> Event {
+    fn rework(&self, tip: String, fresh: Vec<Feedback>, empty_submodules: &[String]) -> Event {
         let (mut answers, mut text) = (Vec::new(), String::new());
         for item in fresh {
             if text.len() > MAX_FEEDBACK_BYTES {
@@ -80,6 +86,15 @@ impl Drive {
             text += &format!("{kind} {}\n{}\n\n", item.author.raw(), item.text.raw());
             answers.push(item.id);
         }
-        Event::Rework { tip, answers, review: Untrusted::new(self.outfit.redactor.text(text.trim_end())) }
+        let notes = empty_submodules
+            .iter()
+            .map(|path| format!("the submodule {path} is empty in the jail"))
+            .collect();
+        Event::Rework {
+            tip,
+            answers,
+            review: Untrusted::new(self.outfit.redactor.text(text.trim_end())),
+            notes,
+        }
     }
 }

@@ -16,6 +16,8 @@ pub struct Live {
     pub action: Option<String>,
     /// Why the mission stopped, when that is not in the ledger.
     pub stalled: Option<String>,
+    /// Whether a restarted brain took the mission up, without any caller's secrets.
+    pub recovered: bool,
     holder: Option<CancellationToken>,
 }
 

@@ -7,6 +7,7 @@
 use jiff::Timestamp;
 
 use super::event::{Event, Failure, Work};
+use super::missing::advice_on;
 use super::state::{CheckResult, Mission, Status};
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
@@ -94,6 +95,18 @@ impl Mission {
                     self.end(Status::Failed, failure.reason.clone());
                 }
             }
+            (Event::Interrupted(work), Some(Effect::Attempt { task }), _) => {
+                let before = self.tasks[task].built.clone();
+                self.keep(task, work);
+                // An agent can take up half-done work. A command starts over.
+                let task = &mut self.tasks[task];
+                if !task.plan.command.is_empty() {
+                    task.built = before;
+                } else if task.built.is_some() {
+                    task.feedback
+                        .get_or_insert_with(|| Untrusted::new("It was stopped before it had finished."));
+                }
+            }
             (Event::Checked { commit, results }, Some(Effect::Check { commit: due }), Some(task))
                 if *commit == due =>
             {
@@ -110,18 +123,11 @@ impl Mission {
             }
             (Event::BaseChecked { fails }, Some(Effect::CheckBase), _) => {
                 self.base_fails_checks = Some(*fails);
-                let before = if *fails {
-                    "; it already fails on the base commit, so this work did not break it"
-                } else {
-                    ""
-                };
-                let reason = self.reason.take().unwrap_or_default() + before;
-                self.end(Status::Failed, reason);
+                self.end_after_base();
             }
-            // Whatever keeps the base from being checked, the mission failed for its first reason.
+            // Whatever keeps the base from being checked, the mission's outcome was settled before.
             (Event::Failed { .. } | Event::Paused { .. } | Event::Cancelled, Some(Effect::CheckBase), _) => {
-                let reason = self.reason.take().unwrap_or_default();
-                self.end(Status::Failed, reason);
+                self.end_after_base()
             }
             (Event::Failed { reason }, Some(_), _) => self.end(Status::Failed, reason.clone()),
             (Event::Paused { reason }, Some(_), _) => {
@@ -134,8 +140,11 @@ impl Mission {
             (Event::Cancelled, ..) if !self.status.is_over() => {
                 self.end(Status::Cancelled, "cancelled by the operator".to_owned());
             }
-            (Event::Retried, ..) if matches!(self.status, Status::Failed | Status::Cancelled) => {
-                self.reopen()
+            (Event::Retried { timeout_ms }, ..)
+                if matches!(self.status, Status::Failed | Status::Cancelled) =>
+            {
+                self.plan.timeout_ms = timeout_ms.unwrap_or(self.plan.timeout_ms);
+                self.reopen();
             }
             _ => return Err(Error::failed(format!("mission {} is {}", self.id, self.status.name()))),
         }
@@ -203,6 +212,26 @@ impl Mission {
         }
     }
 
+    fn end_after_base(&mut self) {
+        let fails = self.base_fails_checks == Some(true);
+        match self.reason.take() {
+            Some(reason) => {
+                let before = if fails {
+                    "; it already fails on the base commit, so this work did not break it"
+                } else {
+                    ""
+                };
+                self.end(Status::Failed, reason + before);
+            }
+            None => {
+                (self.status, self.asking_base) = (Status::NoChanges, false);
+                self.reason = fails.then(|| {
+                    "nothing was changed, and the checks already fail on the base commit".to_owned()
+                });
+            }
+        }
+    }
+
     /// Finished tasks stay finished, and the others get a new round of attempts.
     fn reopen(&mut self) {
         (self.status, self.reason, self.base_fails_checks) = (Status::Queued, None, None);
@@ -218,7 +247,12 @@ fn failure_of(results: &[CheckResult], checks: &[String]) -> Option<Failure> {
     let failed: Vec<&CheckResult> = results.iter().filter(|result| result.exit_code != 0).collect();
     let reason = match failed.first() {
         Some(first) => {
-            format!("`{}` failed with status {}", inert_line(&first.command, 120), first.exit_code)
+            format!(
+                "`{}` failed with status {}{}",
+                inert_line(&first.command, 120),
+                first.exit_code,
+                first.output.as_ref().map(advice_on).unwrap_or_default()
+            )
         }
         None if results.iter().map(|result| &result.command).eq(checks) => return None,
         None => "not every check ran".to_owned(),

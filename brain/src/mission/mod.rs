@@ -12,6 +12,7 @@ mod follow;
 mod hearing;
 pub(crate) mod live;
 mod machine;
+mod missing;
 mod order;
 mod outfit;
 mod patch;
@@ -117,6 +118,7 @@ impl Brain {
     pub async fn start(self: Arc<Self>, principal: String, mut request: RunRequest) -> Result<v1::Mission> {
         let around = Surroundings::new(principal.clone(), request.environment.take());
         let (brain, seen, busy) = (Arc::clone(&self), around.clone(), self.activity.begin());
+        let _waiting = around.abandoned.clone().drop_guard();
         let admit::Admitted { mission, folder } =
             blocking(move || admit::admit(&brain, request, &seen)).await?;
         surely(async move {
@@ -143,20 +145,38 @@ impl Brain {
         .await
     }
 
-    pub async fn retry(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
+    pub async fn retry(
+        self: Arc<Self>,
+        id: String,
+        timeout_ms: Option<u64>,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        order::validate(&v1::Order { timeout_ms, ..v1::Order::default() })?;
         let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
-        self.go_on(id, Event::Retried, around).await.map_err(|error| error.hint(hint))
+        self.go_on(id, Event::Retried { timeout_ms }, around).await.map_err(|error| error.hint(hint))
     }
 
-    /// A mission that needs no help, because it runs already or has got further meanwhile, is left as it is.
+    /// Gives the mission this caller's secrets. One that needs none is left as it is.
     pub async fn resume(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
-        let status = self.mission(&id).await?.status;
-        let is_stuck = matches!(status, Status::Paused | Status::Failed | Status::Cancelled);
-        if !is_stuck && self.live.get(&id).stalled.is_none() {
-            return self.show(&id).await;
-        }
-        let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
-        self.go_on(id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
+        surely(async move {
+            let (mission, live) = (self.mission(&id).await?, self.live.get(&id));
+            let has_secrets = mission.model().is_some()
+                || mission.plan.pull.is_some()
+                || !mission.plan.authority.grant().variables.is_empty();
+            let is_only_followed = mission.following && mission.status.is_done();
+            let may_lack = is_only_followed || (live.recovered && has_secrets);
+            if may_lack {
+                drop(self.live.seize(&id, self.activity.begin()).await);
+            }
+            let mission = self.mission(&id).await?;
+            let is_stuck = matches!(mission.status, Status::Paused | Status::Failed | Status::Cancelled);
+            if !is_stuck && (mission.effect().is_none() || (!may_lack && live.stalled.is_none())) {
+                return self.show(&id).await;
+            }
+            let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
+            self.go_on(id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
+        })
+        .await
     }
 
     pub async fn approve(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
@@ -164,9 +184,8 @@ impl Brain {
         self.go_on(id, Event::Approved { commit }, around).await.map_err(|error| error.hint(NOT_HELD))
     }
 
-    pub async fn reject(&self, principal: &str, id: &str) -> Result<v1::Mission> {
-        self.transition(id, principal, Event::Rejected).await.map_err(|error| error.hint(NOT_HELD))?;
-        self.show(id).await
+    pub async fn reject(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
+        self.go_on(id, Event::Rejected, around).await.map_err(|error| error.hint(NOT_HELD))
     }
 
     async fn go_on(self: Arc<Self>, id: String, event: Event, around: Surroundings) -> Result<v1::Mission> {
@@ -176,7 +195,9 @@ impl Brain {
             let claim = self.live.await_claim(&id, self.activity.begin()).await;
             let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
             let mission = self.transition(&id, &around.principal, event).await?;
-            self.launch(claim, mission.clone(), around);
+            if mission.effect().is_some() {
+                self.launch(claim, mission.clone(), around);
+            }
             Ok(present::present(mission, live::Live::default()))
         })
         .await
@@ -186,6 +207,7 @@ impl Brain {
     pub async fn recover(self: &Arc<Self>) -> Result<()> {
         for id in self.ledger.transact(|entry| entry.active_mission_ids()).await? {
             let claim = self.live.seize(&id, self.activity.begin()).await;
+            self.live.update(&id, |live| live.recovered = true);
             let mission = match self.mission(&id).await {
                 Ok(mission) if mission.status.is_active() => {
                     self.transition(&id, BRAIN, Event::Restarted).await

@@ -15,7 +15,6 @@ use crate::authority::{Authority, Grant};
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::egress::{self, Network, Proxy};
-use crate::forge::Forges;
 use crate::jail::link::Offer;
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
 use crate::model::{self, Gateway, ModelId, Providers, Route};
@@ -34,6 +33,8 @@ pub struct Surroundings {
     /// The values for `--env`.
     pub passed: Caller,
     pub directory: PathBuf,
+    /// Set when the caller stops waiting for its request to be admitted.
+    pub abandoned: CancellationToken,
 }
 
 impl Surroundings {
@@ -44,6 +45,7 @@ impl Surroundings {
             caller: variables.into_iter().collect(),
             passed: passed.into_iter().collect(),
             directory: directory.into(),
+            abandoned: CancellationToken::new(),
         }
     }
 }
@@ -53,8 +55,9 @@ pub struct Outfit {
     pub jailer: Jailer,
     pub view: View,
     pub redactor: Redactor,
+    /// For what goes into a jail, where the values of `--env` are no secret and must stay as they are.
+    inward: Redactor,
     pub providers: Providers,
-    pub forges: Forges,
     pub network: Network,
     variables: Vec<(String, Option<Secret>)>,
 }
@@ -100,7 +103,6 @@ impl Outfit {
             .map(|name| (name.clone(), around.passed.variable(name).cloned()))
             .collect();
         let mut secrets = network.secrets();
-        secrets.extend(variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
         for name in config.secret_variables() {
             secrets.extend(
                 [&around.caller, &brain.own]
@@ -111,14 +113,15 @@ impl Outfit {
         let from_file = |path: PathBuf| Some((path.display().to_string(), Secret::from_file(&path).ok()?));
         secrets.extend(config.secret_files().into_iter().filter_map(from_file));
         let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
-        let forges = Forges::new(&config.forges, &[&around.caller, &brain.own])?;
+        let inward = Redactor::new(secrets.clone())?;
+        secrets.extend(variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
         Ok(Self {
             config,
             jailer,
             view,
             redactor: Redactor::new(secrets)?,
+            inward,
             providers,
-            forges,
             network,
             variables,
         })
@@ -150,7 +153,7 @@ impl Outfit {
                 "--max-usd can't be enforced: config.toml no longer has the model's price",
             ));
         }
-        Ok(Gateway::new(routes, *allowance, self.redactor.clone(), witness.map(Fact::Model)))
+        Ok(Gateway::new(routes, *allowance, self.inward.clone(), witness.map(Fact::Model)))
     }
 
     /// Runs the step, on the record.

@@ -14,7 +14,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     if mission.following && !mission.status.is_active() {
         notes.extend(live.stalled.iter().map(|why| format!("following waits for `skep resume`: {why}")));
         notes
-            .extend(live.action.iter().map(|why| format!("following the pull request fails for now: {why}")));
+            .extend(live.action.iter().map(|why| format!("following the pull request fails for now (`skep resume` gives it this terminal's token): {why}")));
     }
     let stalled = live.stalled.filter(|_| mission.status.is_active());
     let is_running = mission.status.is_active() && stalled.is_none();

@@ -7,7 +7,7 @@ use super::event::Event;
 use super::state::{PullPlan, PullRequest};
 use crate::error::Context;
 use crate::forge::describe::{self, Description, Spend, TEMPLATE_PATHS};
-use crate::forge::{Forge, NewPull, State};
+use crate::forge::{Forge, Forges, NewPull, State};
 use crate::ledger::chain::digest;
 use crate::receipt::Envelope;
 use crate::repo::{Pushed, Source, Wire};
@@ -85,6 +85,11 @@ impl Drive {
         };
         self.show_phase("pushing");
         let (forge, url) = self.forge(pull).map_err(kept)?;
+        if let Some(open) = &self.mission.pull
+            && forge.poll(open.number).await.map_err(kept)?.state != State::Open
+        {
+            return Ok(Event::Overtaken);
+        }
         let wire = self.wire(&forge, url).await.map_err(kept)?;
         match self
             .in_store(move |store| store.push(&wire, &branch, &plan.base, from.as_deref(), &commit))
@@ -104,11 +109,13 @@ impl Drive {
     }
 
     pub(super) fn forge(&self, pull: &PullPlan) -> Result<(Forge, url::Url)> {
-        let remote = self.outfit.forges.locate(&pull.url)?;
+        // A token's file is read each time, because it may have been renewed.
+        let forges = Forges::new(&self.outfit.config.forges, &[&self.around.caller, &self.brain.own])?;
+        let remote = forges.locate(&pull.url)?;
         let gone = || {
             Error::usage(format!("config.toml no longer has the forge of {}", pull.url)).hint("restore it")
         };
-        Ok((self.outfit.forges.open(&remote, self.outfit.network.client()?)?.ok_or_else(gone)?, remote.url))
+        Ok((forges.open(&remote, self.outfit.network.client()?)?.ok_or_else(gone)?, remote.url))
     }
 
     pub(super) async fn wire(&self, forge: &Forge, url: url::Url) -> Result<Wire> {
@@ -117,7 +124,7 @@ impl Drive {
             url,
             client,
             credential,
-            max_bytes: self.outfit.jailer.limits.workspace.0,
+            bytes_left: std::sync::Arc::new(self.outfit.jailer.limits.workspace.0.into()),
             stop: self.stop.clone(),
         })
     }
@@ -127,21 +134,20 @@ impl Drive {
         self.show_phase("writing to the pull request");
         let announce = async {
             let (mission, (forge, _)) = (&self.mission, self.forge(plan)?);
-            let is_new = mission.tasks.last().is_some_and(|task| task.built.is_some());
+            let (pull, is_open, mut warnings) = match &mission.pull {
+                Some(pull) => {
+                    self.report_rework(&forge, pull).await.map(|()| (pull.clone(), true, Vec::new()))?
+                }
+                None => self.open_pull(&forge, plan).await?,
+            };
             if mission.passed.as_ref() == Some(&mission.head) && !mission.checks.is_empty() {
                 let passed = format!("{0} of {0} checks passed in a fresh jail", mission.checks.len());
-                forge.set_status(&mission.head, true, &passed).await?;
+                let refused = forge.set_status(&mission.head, true, &passed).await.err();
+                warnings.extend(
+                    refused.map(|error| format!("could not set the commit's status: {}", error.message)),
+                );
             }
-            let Some(pull) = mission.pull.clone() else { return self.open_pull(&forge, plan).await };
-            let summary = describe::quote(&mission.summary.clone().unwrap_or_default());
-            let words = if is_new {
-                format!("Reworked in {}.\n\n{}", mission.head, describe::body(&self.description()))
-            } else {
-                format!("The rework changed nothing. The agent's summary (unverified):\n\n{summary}")
-            };
-            let words = &words[..words.floor_char_boundary(describe::MAX_BODY_BYTES)];
-            forge.ensure_comment(pull.number, &format!("{}/{}", mission.id, mission.rounds), words).await?;
-            Ok(Event::Announced { pull, is_open: true, warnings: Vec::new() })
+            Ok(Event::Announced { pull, is_open, warnings })
         };
         self.stop
             .run_until_cancelled(announce)
@@ -150,7 +156,27 @@ impl Drive {
             .map_err(kept)
     }
 
-    async fn open_pull(&self, forge: &Forge, plan: &PullPlan) -> Result<Event> {
+    async fn report_rework(&self, forge: &Forge, pull: &PullRequest) -> Result<()> {
+        let mission = &self.mission;
+        let words = match &mission.summary {
+            _ if mission.tasks.last().is_some_and(|task| task.built.is_some()) => {
+                format!("Reworked in {}.\n\n{}", mission.head, describe::body(&self.description()))
+            }
+            // With no commit to approve, nobody has read these words.
+            Some(summary) if !mission.plan.review => {
+                format!(
+                    "The rework changed nothing. The agent's summary (unverified):\n\n{}",
+                    describe::quote(summary)
+                )
+            }
+            _ => "The rework changed nothing.".to_owned(),
+        };
+        let words = &words[..words.floor_char_boundary(describe::MAX_BODY_BYTES)];
+        forge.ensure_comment(pull.number, &format!("{}/{}", mission.id, mission.rounds), words).await
+    }
+
+    /// Also gives whether it is open, and what could not be set.
+    async fn open_pull(&self, forge: &Forge, plan: &PullPlan) -> Result<(PullRequest, bool, Vec<String>)> {
         let (kind, base) = (forge.kind(), self.mission.plan.base.clone());
         let template = self.in_store(move |store| {
             // A template that can't be read is no reason to withhold the work.
@@ -169,7 +195,7 @@ impl Drive {
         };
         let found = forge.ensure_pull(&new).await?;
         let pull = PullRequest { number: found.number, url: found.url, opened: jiff::Timestamp::now() };
-        Ok(Event::Announced { pull, is_open: found.state == State::Open, warnings: found.warnings })
+        Ok((pull, found.state == State::Open, found.warnings))
     }
 
     fn description(&self) -> Description {

@@ -4,10 +4,11 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde_json::json;
 use skep_proto::v1::Order;
-use tokio_util::sync::CancellationToken;
 
 use super::outfit::Surroundings;
 use super::state::PullPlan;
@@ -52,6 +53,8 @@ pub struct Reach<'a> {
     around: &'a Surroundings,
     forges: Forges,
     network: Network,
+    /// What the repository and all of its submodules may still send.
+    bytes_left: Arc<AtomicU64>,
 }
 
 fn wait<T>(work: impl Future<Output = T>) -> T {
@@ -67,13 +70,25 @@ impl<'a> Reach<'a> {
     ) -> Result<Self> {
         let forges = Forges::new(&config.forges, &[&around.caller, &brain.own])?;
         let network = Network::new(&config.egress, around.caller.or(&brain.own, egress::VARIABLES))?;
-        Ok(Self { brain, config, order, around, forges, network })
+        Ok(Self {
+            brain,
+            config,
+            order,
+            around,
+            forges,
+            network,
+            bytes_left: Arc::new(config.limits.workspace.0.into()),
+        })
     }
 
     pub fn named(&self) -> Result<Named> {
         match self.order.repo.as_deref().unwrap_or_default() {
             url if forge::is_url(url) => self.forges.locate(url).map(Named::Remote),
-            path => Source::open(&self.around.directory.join(path)).map(Named::Local),
+            path => {
+                // Of all that can be wrong with an order, this is what to hear of first.
+                let source = Source::open(&self.around.directory.join(path))?;
+                source.pin(self.order.base.as_deref()).map(|_| Named::Local(source))
+            }
         }
     }
 
@@ -210,14 +225,8 @@ impl<'a> Reach<'a> {
             entry.append(Record { principal, mission: None, kind: "repo.fetching", data, texts })
         }))?;
         let credential = forge.map(|forge| wait(forge.git_credential())).transpose()?;
-        let stop = CancellationToken::new();
-        Ok(Wire {
-            url: remote.url.clone(),
-            client,
-            credential,
-            max_bytes: self.config.limits.workspace.0,
-            stop,
-        })
+        let (bytes_left, stop) = (Arc::clone(&self.bytes_left), self.around.abandoned.clone());
+        Ok(Wire { url: remote.url.clone(), client, credential, bytes_left, stop })
     }
 
     fn mirror(&self, remote: &Remote) -> Result<(Source, File)> {

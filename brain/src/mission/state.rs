@@ -58,7 +58,7 @@ impl Status {
     }
 }
 
-/// What the operator ordered, with every default filled in. It never changes.
+/// What the operator ordered, with every default filled in. Only a retry's time-out changes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     pub directive: String,
@@ -218,7 +218,7 @@ pub struct Mission {
     /// The commit that passed the checks.
     pub passed: Option<String>,
     pub checks: Vec<CheckResult>,
-    /// The checks failed for good, and the base is being checked before the mission ends.
+    /// The checks failed for good or nothing changed, and the base is being checked before the mission ends.
     pub asking_base: bool,
     pub base_fails_checks: Option<bool>,
     /// The commit that a person approved.

@@ -36,6 +36,7 @@ pub struct Trial {
 
 impl Trial {
     pub async fn prepare(brain: Arc<Brain>, order: Order, around: Surroundings) -> Result<Self> {
+        let _waiting = around.abandoned.clone().drop_guard();
         blocking(move || {
             order::validate(&order)?;
             let config = Config::load(&brain.home)?;

@@ -86,10 +86,9 @@ impl Source {
         if !(7..=40).contains(&name.len()) || !name.bytes().all(|c| c.is_ascii_hexdigit()) {
             return Err(unknown());
         }
-        fetch(&self.repo, wire, &EVERYTHING)?;
-        if name.len() == 40 && self.pin(Some(name)).is_err() {
-            // No branch leads to it. Some servers give it all the same.
-            let _ = fetch(&self.repo, wire, &[name]);
+        // Most servers give a commit by its whole id. From the others it takes every branch.
+        if name.len() < 40 || fetch(&self.repo, wire, &[name]).and_then(|()| self.pin(Some(name))).is_err() {
+            fetch(&self.repo, wire, &EVERYTHING)?;
         }
         self.pin(Some(name)).map_err(|_| unknown())
     }
@@ -152,7 +151,13 @@ impl Store {
             wire.talk(&self.repo, Some(oid(base)?), |remote| remote.push(&[refspec], Some(&mut options)));
         match (found.get(), refused.take()) {
             (Some(there), _) if there == Some(commit) => Ok(Pushed::Done),
-            (Some(there), _) if there != expected => Ok(Pushed::Overtaken),
+            (Some(None), _) if expected.is_some() => Ok(Pushed::Overtaken),
+            // An earlier push may have landed unrecorded, and someone built on it since.
+            (Some(there), _) if there != expected => {
+                let tip = oid(&self.fetch_branch(wire, branch, from.unwrap_or(base))?)?;
+                let has_landed = self.repo.graph_descendant_of(tip, commit).context("read the branch")?;
+                Ok(if has_landed { Pushed::Done } else { Pushed::Overtaken })
+            }
             (_, Some(status)) => {
                 let why = wire.quote(&format!("{status}: {}", String::from_utf8_lossy(&said.take())));
                 Err(Error::failed(format!(

@@ -66,6 +66,14 @@ impl Store {
         }
         Ok(empty)
     }
+
+    /// The submodules of `commit` that the store lacks.
+    pub fn empty_submodules(&self, commit: &str) -> Result<Vec<String>> {
+        let leaves = tree::leaves(&self.repo, self.tree_of(commit)?)?;
+        let absent =
+            leaves.iter().filter(|leaf| leaf.mode == SUBMODULE && self.repo.find_commit(leaf.id).is_err());
+        Ok(absent.take(MAX_SUBMODULES).map(|leaf| leaf.path.to_string()).collect())
+    }
 }
 
 /// The repository at `at`, if no link leads there and it has `commit`.

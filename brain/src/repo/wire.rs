@@ -5,13 +5,14 @@
 
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
 use git2::{Oid, Remote, Repository};
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
 use reqwest::Response;
 use tokio_util::sync::CancellationToken;
 use url::Url;
@@ -24,6 +25,8 @@ use crate::{Error, Result};
 const SCHEME: &str = "skep";
 /// A forge may take this long to pack a large repository, or to run its hooks.
 const SILENCE: Duration = Duration::from_secs(600);
+/// Some hosts speak smart HTTP only to a client whose name starts so.
+const AGENT: &str = concat!("git/2.0 (skep ", env!("CARGO_PKG_VERSION"), ")");
 const MAX_REDIRECTS: usize = 3;
 const MAX_REFS_BYTES: u64 = 256 * 1024 * 1024;
 
@@ -34,8 +37,8 @@ pub struct Wire {
     /// It must follow no redirect.
     pub client: reqwest::Client,
     pub credential: Option<Credential>,
-    /// The most that one answer may hold.
-    pub max_bytes: u64,
+    /// What fetches may still receive.
+    pub bytes_left: Arc<AtomicU64>,
     pub stop: CancellationToken,
 }
 
@@ -158,7 +161,7 @@ impl Exchange {
             if let Some(credential) = wire.credential.as_ref().filter(|credential| credential.covers(&url)) {
                 request = request.basic_auth(&credential.username, Some(credential.token.expose()));
             }
-            let response = wire.wait(request.send())?;
+            let response = wire.wait(request.header(USER_AGENT, AGENT).send())?;
             let header =
                 |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
             if response.status().is_success() && header(CONTENT_TYPE).starts_with(&expected) {
@@ -184,14 +187,22 @@ impl Exchange {
         };
         let wire = &self.session.wire;
         let whole = self.service == Service::ReceivePackLs;
-        let most = if self.service == Service::UploadPack { wire.max_bytes } else { MAX_REFS_BYTES };
         let mut bytes = Vec::new();
         while let Some(chunk) = wire.wait(response.chunk())? {
-            self.received += chunk.len() as u64;
-            if self.received > most {
-                let error =
-                    Error::failed(format!("{} sent more than {}", wire.url, bytesize::ByteSize(most)));
-                return Err(error.hint("limits.workspace in config.toml bounds a fetch"));
+            let size = chunk.len() as u64;
+            self.received += size;
+            let fits = match self.service {
+                Service::UploadPack => wire
+                    .bytes_left
+                    .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(size))
+                    .is_ok(),
+                _ => self.received <= MAX_REFS_BYTES,
+            };
+            if !fits {
+                let error = Error::failed(format!("{} sent too much", wire.url));
+                return Err(
+                    error.hint("limits.workspace in config.toml bounds a fetch, and 256 MiB a list of refs")
+                );
             }
             bytes.extend_from_slice(&chunk);
             if !whole && !bytes.is_empty() {

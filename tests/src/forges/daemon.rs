@@ -1,7 +1,7 @@
 //! Runs an installed tool for no longer than the test process lives.
 
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use super::server::{Request, eventually};

@@ -72,8 +72,14 @@ fn dependents_of_a_failed_task_are_skipped() {
 #[test]
 fn a_retry_after_a_failed_publication_only_publishes() {
     let failed = Event::Failed { reason: "disk".into() };
-    let events =
-        [Event::Started, worked(Some("one")), checked("one", 0), failed, Event::Retried, Event::Started];
+    let events = [
+        Event::Started,
+        worked(Some("one")),
+        checked("one", 0),
+        failed,
+        Event::Retried { timeout_ms: None },
+        Event::Started,
+    ];
     let mission = after(mission(&["a"], 3), events);
     assert_eq!(mission.effect(), Some(Effect::Seal { commit: "one".into() }));
     assert_eq!(statuses(&mission), [(Status::Succeeded, 1)]);
@@ -103,14 +109,20 @@ fn any_event(choice: u8, commit: &str) -> Event {
         8 => Event::Paused { reason: "key".into() },
         9 => Event::Resumed,
         10 => Event::Cancelled,
-        11 => Event::Retried,
+        11 => Event::Retried { timeout_ms: None },
         12..16 => worked(Some(commit)),
         16..20 => checked(commit, 0),
         20 => Event::Approved { commit: commit.into() },
         21 => Event::Rejected,
         22 => Event::Overtaken,
-        23 => Event::Rework { tip: "theirs".into(), answers: Vec::new(), review: Untrusted::default() },
-        24..27 => Event::Sealed { commit: commit.into(), receipt: String::new() },
+        23 => Event::Rework {
+            tip: "theirs".into(),
+            answers: Vec::new(),
+            review: Untrusted::default(),
+            notes: Vec::new(),
+        },
+        24 => Event::Interrupted(Work { commit: Some(commit.into()), ..Work::default() }),
+        25..27 => Event::Sealed { commit: commit.into(), receipt: String::new() },
         27..30 => Event::Published,
         _ => {
             let pull = PullRequest { number: 1, url: String::new(), opened: Timestamp::UNIX_EPOCH };

@@ -43,9 +43,9 @@ fn every_step_is_an_event_with_a_principal_and_no_free_text() {
     assert_eq!(
         events.iter().map(|event| text(event, "kind")).collect::<Vec<_>>().join(" "),
         "mission.created mission.started jail.starting jail.ended attempt.finished \
-         jail.starting jail.ended commit.checked mission.published"
+         jail.starting jail.ended commit.checked receipt.signed mission.published"
     );
-    assert_eq!((&head["head"], text(&events[8]["data"], "status")), (&events[8]["hash"], "succeeded"));
+    assert_eq!((&head["head"], text(&events[9]["data"], "status")), (&events[9]["hash"], "succeeded"));
     assert!(events.iter().all(|event| !text(event, "principal").is_empty()) && !export.contains("Private"));
 }
 
@@ -82,7 +82,7 @@ fn an_edited_removed_or_reordered_event_and_a_cut_tail_are_found_in_an_export() 
         (export.replace("\"passed\":true", "\"passed\":false,\"passed\":true"), "line 8"),
         (pick(&[1, 2, 4, 5, 6, 7, 8, 9, 10]), "event 3 was removed"),
         (pick(&[1, 2, 4, 3, 5, 6, 7, 8, 9, 10]), "event 3 was removed or moved"),
-        (pick(&[1, 2, 3, 10]), "the tail was cut"),
+        (pick(&[1, 2, 3, 11]), "the tail was cut"),
         (pick(&[1, 2, 3]), "the tail was cut"),
         (String::new(), "the tail was cut"),
         (world.skep(&["audit", "export", "--json"]).stdout, "without --json"),

@@ -8,6 +8,7 @@ mod command_line;
 mod files;
 mod fixture;
 mod full_disk;
+mod interruptions;
 mod jail;
 mod ledger;
 mod operations;

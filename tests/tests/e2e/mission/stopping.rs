@@ -20,7 +20,7 @@ fn a_time_out_fails_the_mission_and_leaves_no_process() {
     let world = World::new();
     let latch = Latch::new(&world);
     let mission = world.run(&["--timeout", "1s"], &stubborn(&latch)).exits(1).json();
-    assert_eq!(text(&mission, "reason"), "timed out after 1s\nhint: allow more with --timeout");
+    assert_eq!(text(&mission, "reason"), "timed out after 1s\nhint: `skep retry --timeout` allows more");
     assert!(!latch.is_awaited());
 }
 

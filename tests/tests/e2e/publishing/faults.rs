@@ -104,3 +104,23 @@ fn a_redirect_to_another_host_gets_no_token() {
         .skep(&["jail", "--repo", &office.url_of(&office.repo), "--", "test", "-f", "README.md"])
         .exits(0);
 }
+
+#[test]
+fn an_unrecorded_push_that_someone_built_on_still_counts() {
+    let office = Office::new();
+    office.proxy.inject("POST", "/git-receive-pack", Fault::StoreThenHangUp);
+    let failed = office.run(&[], "touch new").exits(1).json();
+    let theirs =
+        office.repo.commit(&office.owner, &format!("skep/{}", text(&failed["id"])), "theirs", "mine");
+    office.ask("retry", &failed).exits(0);
+    assert_eq!(office.repo.pulls()[0]["head"]["sha"], theirs);
+}
+
+#[test]
+fn a_status_that_is_refused_does_not_cost_the_pull_request() {
+    let office = Office::new();
+    let held = office.run(&["--review", "--check", "true"], "touch new").exits(3).json();
+    office.proxy.inject("POST", text(&held["commit"]), Fault::Answer(Response::new(403, &json!({}))));
+    office.ask("approve", &held).exits(0).says("could not set the commit's status");
+    assert_eq!(office.repo.pulls().len(), 1);
+}

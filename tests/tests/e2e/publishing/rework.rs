@@ -141,3 +141,41 @@ fn serve_follows_by_default_and_lends_its_token() {
     assert_eq!(office.run(&["--no-follow"], "touch new").exits(0).json()["following"], false);
     serve.kill().and_then(|()| serve.wait()).unwrap();
 }
+
+#[test]
+fn a_rework_that_is_rejected_or_outlived_by_its_pull_request_is_not_pushed() {
+    let (office, reviewer) = with_reviewer();
+    let first = office.run(&["--follow", "--review"], SAVE_PROMPT).exits(3).json();
+    let first = office.ask("approve", &first).exits(0).json();
+    let ask_for = |words: &str| {
+        office.repo.review(&reviewer, 1, "REQUEST_CHANGES", words, &[]);
+        office.wait_for(&first, "the rework awaits review", |now| now["status"] == "awaiting_review");
+    };
+    ask_for("One");
+    let rejected = office.ask("reject", &first).exits(0).json();
+    assert_eq!(
+        json!([rejected["status"], rejected["following"], rejected["commit"]]),
+        json!(["succeeded", true, first["commit"]])
+    );
+
+    ask_for("Two");
+    office.repo.api(&office.owner, "PATCH", "/pulls/1", json!({ "state": "closed" }));
+    office.ask("approve", &first).exits(0).says("rework 2 was not pushed");
+    assert_eq!(on_branch(&office, &first, "git rev-parse HEAD"), text(&first["commit"]));
+}
+
+#[test]
+fn resume_replaces_a_token_that_stopped_working() {
+    let (mut office, reviewer) = with_reviewer();
+    let bot = Gitea::shared().user("bot");
+    office.repo.add_collaborator(&bot, "write");
+    office.world.set("WORK_TOKEN", &bot.token);
+    let first = office.run(&["--follow"], SAVE_PROMPT).exits(0).json();
+    office.repo.api(&office.owner, "DELETE", &format!("/collaborators/{}", bot.name), json!(null));
+    office.wait_for(&first, "the trouble shows", |now| now["notes"].to_string().contains("skep resume"));
+
+    office.world.set("WORK_TOKEN", office.owner.token.clone());
+    office.ask("resume", &first).exits(0);
+    office.repo.review(&reviewer, 1, "REQUEST_CHANGES", "More", &[]);
+    reworked(&office, &first);
+}
