@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Remark, User, likeliest};
-use crate::forge::http::{Answer, Http, Refusable, escape};
+use crate::forge::http::{Answer, Http, Refusable, backoff, escape};
 use crate::forge::{FeedbackKind, NewPull, STATUS_CONTEXT, State};
 
 pub(super) const DIALECT: Dialect = Dialect {
@@ -26,6 +26,10 @@ pub(super) const DIALECT: Dialect = Dialect {
 
 /// The lowest role that can push.
 const DEVELOPER: u64 = 30;
+
+/// The system's notes of a review's verdict. The API gives only their words.
+const REQUESTED_CHANGES: &str = "requested changes";
+const APPROVED: &str = "approved this merge request";
 
 struct Gitlab {
     http: Http,
@@ -59,6 +63,7 @@ struct Access {
     access_level: Option<u64>,
     user_id: Option<i64>,
     group_id: Option<u64>,
+    member_role_id: Option<u64>,
     deploy_key_id: Option<u64>,
 }
 
@@ -134,9 +139,9 @@ impl Protection {
 }
 
 impl Access {
-    /// A group's members, and the role of someone who is no member, are not known here.
+    /// A group's members, a custom role's holders and a non-member's role are not known here.
     fn may_admit(&self, user: i64, role: Option<u64>) -> bool {
-        match (self.user_id, self.group_id, self.deploy_key_id, self.access_level) {
+        match (self.user_id, self.group_id.or(self.member_role_id), self.deploy_key_id, self.access_level) {
             (Some(named), ..) => named == user,
             (_, Some(_), ..) => true,
             (_, _, None, Some(least @ 1..)) => role.is_none_or(|role| role >= least),
@@ -158,6 +163,19 @@ impl Note {
             body: self.body,
         }
     }
+}
+
+/// Who is requesting changes. A listed reviewer has a state, which a new request for review
+/// resets. Anyone else's request is recorded only as a note, and stands until they approve.
+fn objectors(reviewers: &[Reviewer], notes: &[Note]) -> Vec<Person> {
+    let verdicts = notes.iter().filter(|it| it.system && [REQUESTED_CHANGES, APPROVED].contains(&&*it.body));
+    let latest: BTreeMap<i64, &Note> = verdicts.map(|note| (note.author.id, note)).collect();
+    let unlisted = (latest.into_values())
+        .filter(|note| note.body == REQUESTED_CHANGES)
+        .map(|note| &note.author)
+        .filter(|author| reviewers.iter().all(|it| it.user.id != author.id));
+    let listed = reviewers.iter().filter(|it| it.state == "requested_changes").map(|it| &it.user);
+    listed.chain(unlisted).cloned().collect()
 }
 
 impl Gitlab {
@@ -294,13 +312,11 @@ impl Api for Gitlab {
     async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
         let path = format!("{}/reviewers", self.request(pull));
         let reviewers = self.http.list::<Reviewer>(&path).await.unless(&[404])?.unwrap_or_default();
-        let objectors: Vec<Person> =
-            reviewers.into_iter().filter(|it| it.state == "requested_changes").map(|it| it.user).collect();
         let mut notes = self.notes(pull).await?;
+        let objectors = objectors(&reviewers, &notes);
         // A request for changes has no id. The system's note of it tells one from the next.
         let request = |person: &Person| {
-            let records =
-                |it: &&Note| it.system && it.author.id == person.id && it.body == "requested changes";
+            let records = |it: &&Note| it.system && it.author.id == person.id && it.body == REQUESTED_CHANGES;
             Remark {
                 id: format!("review:{}:{}", person.id, notes.iter().rfind(records).map_or(0, |note| note.id)),
                 kind: FeedbackKind::ChangesRequested,
@@ -341,6 +357,15 @@ impl Api for Gitlab {
     async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()> {
         let state = if passed { "success" } else { "failed" };
         let fields = json!({ "state": state, "name": STATUS_CONTEXT, "description": description });
-        self.http.post::<IgnoredAny>(&format!("{}/statuses/{commit}", self.at), fields).await.map(drop)
+        let path = format!("{}/statuses/{commit}", self.at);
+        let post = || self.http.post::<IgnoredAny>(&path, fields.clone());
+        // 409 means that another update to the commit's status is under way.
+        for attempt in 1..=3 {
+            if post().await.unless(&[409])?.is_some() {
+                return Ok(());
+            }
+            tokio::time::sleep(backoff(attempt)).await;
+        }
+        post().await.map(drop)
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skep_brain::forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
 use skep_brain::forge::State;
-use skep_tests::forges::{Fault, Gitlab};
+use skep_tests::forges::{Fault, Gitlab, Response};
 
 use super::*;
 
@@ -120,4 +120,75 @@ async fn only_developers_open_threads_and_jobs_that_must_pass_count() {
         forge.poll(1).await.unwrap(),
         Activity { state: State::Merged, head: first.head, feedback: vec![] }
     );
+}
+
+#[tokio::test]
+async fn a_branch_open_to_a_group_or_a_custom_role_is_not_refused_beforehand() {
+    let (lab, forge) = with_pull().await;
+    let protect = |access: Value| {
+        lab.store.set("/protected_branches", json!([{ "name": "skep/*", "push_access_levels": [access] }]));
+    };
+    for grantee in ["group_id", "member_role_id"] {
+        protect(json!({ "access_level": 40, grantee: null }));
+        assert_fails(forge.inspect(BRANCH).await, "the protected branch `skep/*`");
+        for level in [json!(40), Value::Null] {
+            protect(json!({ "access_level": level, grantee: 7 }));
+            forge.inspect(BRANCH).await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_writer_who_is_not_a_reviewer_requests_changes_until_approving() {
+    let (lab, forge) = with_pull().await;
+    let note = |author: &str, body: &str, system: bool| {
+        lab.store.push(NOTES, json!({ "author": Gitlab::person(author), "body": body, "system": system }));
+    };
+    let poll = async || forge.poll(1).await.unwrap();
+    note("reporter", "requested changes", true);
+    note("stranger", "requested changes", true);
+    note("bot", "requested changes", false);
+    note("dev", "Rename it", false);
+    assert_eq!(said(&poll().await), []);
+
+    note("dev", "requested changes", true);
+    note("bot", "approved this merge request", true);
+    let first = poll().await;
+    let expected = [(Comment, "Rename it"), (ChangesRequested, "Changes were requested.")];
+    assert_eq!(said(&first), expected);
+    note("dev", "approved this merge request", true);
+    assert_eq!(said(&poll().await), []);
+
+    // GitLab withdraws the approval after it records the request.
+    note("dev", "requested changes", true);
+    note("dev", "unapproved this merge request", true);
+    let second = poll().await;
+    assert_eq!(said(&second), expected);
+    assert_ne!(second.feedback[1].id, first.feedback[1].id);
+
+    // Once they are listed, their state decides.
+    let list = |state: &str| {
+        let reviewers = json!([{ "user": Gitlab::person("dev"), "state": state }]);
+        lab.store.set("/merge_requests/1/reviewers", reviewers);
+    };
+    list("requested_changes");
+    assert_eq!(poll().await, second);
+    list("unreviewed");
+    assert_eq!(said(&poll().await), []);
+}
+
+#[tokio::test]
+async fn a_status_waits_a_while_for_another_update_to_end() {
+    let (lab, forge) = with_pull().await;
+    let busy = |times: usize| {
+        let said = json!({ "message": "Another update to this commit status is in progress" });
+        (0..times)
+            .for_each(|_| lab.proxy.inject("POST", Gitlab::HEAD, Fault::Answer(Response::new(409, &said))));
+    };
+    busy(2);
+    forge.set_status(Gitlab::HEAD, true, "Passed").await.unwrap();
+    busy(4);
+    assert_fails(forge.set_status(Gitlab::HEAD, false, "Failed").await, "in progress");
+    let stored = lab.store.get(&format!("/repository/commits/{}/statuses", Gitlab::HEAD));
+    assert_eq!((lab.proxy.count("POST", Gitlab::HEAD), stored.as_array().unwrap().len()), (7, 1));
 }
