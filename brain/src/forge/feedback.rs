@@ -56,7 +56,7 @@ pub struct Feedback {
 
 impl Forge {
     pub async fn poll(&self, number: u64) -> Result<Activity> {
-        let pull = self.api.pull(number).await?;
+        let pull = self.api.pulls().pull(number).await?;
         if !is_commit(&pull.head) {
             return Err(Error::failed(format!(
                 "the forge {} names no head for the pull request",
@@ -67,7 +67,8 @@ impl Forge {
         let mut feedback = Vec::new();
         if pull.state == State::Open {
             feedback = self.writers_remarks(number).await?;
-            let checks = [self.api.statuses(&pull.head).await?, self.api.check_runs(&pull.head).await?];
+            let checks =
+                [self.api.pulls().statuses(&pull.head).await?, self.api.check_runs(&pull.head).await?];
             let failed = (checks.into_iter().flatten())
                 .filter(|check| check.passed == Some(false) && check.name != STATUS_CONTEXT)
                 .map(|check| (check.name.clone(), check))

@@ -82,19 +82,14 @@ impl Forge {
         // One at a time, since a forge turns down a whole list for one bad name.
         if found.state == State::Open {
             for label in &new.labels {
-                note("add the label", label, self.api.add_label(found.number, label).await);
+                note("add the label", label, self.api.pulls().add_label(found.number, label).await);
             }
             for name in &new.reviewers {
-                let outcome = self.api.add_reviewer(found.number, name.trim_start_matches('@')).await;
+                let outcome = self.api.pulls().add_reviewer(found.number, name.trim_start_matches('@')).await;
                 note("request a review from", name, outcome);
             }
         }
         Ok(Pull { number: found.number, url: url.into(), state: found.state, warnings })
-    }
-
-    pub async fn update_body(&self, number: u64, body: &str) -> Result<()> {
-        check_size("a pull request's body", body, MAX_BODY_BYTES)?;
-        Ok(self.api.set_body(number, body).await?)
     }
 
     /// Leaves exactly one comment of Skep's with this marker, and with this body. The body is sent as
@@ -110,15 +105,15 @@ impl Forge {
         let look =
             || async { Ok(Some(self.own_comments(number, &mark).await?).filter(|own| !own.is_empty())) };
         let make = || async {
-            self.api.create_comment(number, &text).await?;
+            self.api.pulls().create_comment(number, &text).await?;
             self.own_comments(number, &mark).await
         };
         // A request that timed out can be stored late, after its repeat. The oldest copy stays.
         for (index, comment) in once(look, make).await?.iter().enumerate() {
             if index > 0 {
-                self.api.delete_comment(number, comment.id).await?;
+                self.api.pulls().delete_comment(number, comment.id).await?;
             } else if comment.body.trim_end() != text {
-                self.api.edit_comment(number, comment.id, &text).await?;
+                self.api.pulls().edit_comment(number, comment.id, &text).await?;
             }
         }
         Ok(())
@@ -133,17 +128,17 @@ impl Forge {
         let description: String = description.chars().filter(|c| c.len_utf8() < 4).collect();
         let description = inert_line(description, MAX_STATUS_CHARS);
         let look = || async {
-            let statuses = self.api.statuses(commit).await?;
+            let statuses = self.api.pulls().statuses(commit).await?;
             let own = statuses.iter().find(|status| status.name == STATUS_CONTEXT);
             Ok(own.filter(|own| own.passed == Some(passed) && own.description == description).map(drop))
         };
-        Ok(once(look, || self.api.create_status(commit, passed, &description)).await?)
+        Ok(once(look, || self.api.pulls().create_status(commit, passed, &description)).await?)
     }
 
     /// Oldest first. Anyone can copy a mark, so the author has to be the token's account, or a
     /// writer where the token may not ask whose it is.
     async fn own_comments(&self, number: u64, mark: &str) -> Answer<Vec<Comment>> {
-        let mut marked = self.api.comments(number).await?;
+        let mut marked = self.api.pulls().comments(number).await?;
         marked.retain(|comment| comment.body.starts_with(mark));
         let account = if marked.is_empty() { None } else { self.api.account().await? };
         let mut own = BTreeMap::new();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::github_app::App;
 use super::wire::{Permissions, Pull, Repo, Review, Written};
-use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Remark, User, likeliest};
+use super::{Api, Check, Dialect, Facts, PullFacts, Pulls, Remark, User, likeliest};
 use crate::forge::NewPull;
 use crate::forge::http::{Answer, Http, Refusable, Tokens, escape};
 
@@ -107,6 +107,10 @@ impl Rule {
 
 #[async_trait]
 impl Api for Github {
+    fn pulls(&self) -> &dyn Pulls {
+        &self.repo
+    }
+
     async fn facts(&self) -> Answer<Facts> {
         let Repo { http, at } = &self.repo;
         let found: Repository = http.get(at).await?;
@@ -209,45 +213,5 @@ impl Api for Github {
             }
         };
         Ok(runs.into_iter().map(check).collect())
-    }
-
-    async fn pull(&self, pull: u64) -> Answer<PullFacts> {
-        self.repo.pull(pull).await
-    }
-
-    async fn set_body(&self, pull: u64, body: &str) -> Answer<()> {
-        self.repo.set_body(pull, body).await
-    }
-
-    async fn add_label(&self, pull: u64, label: &str) -> Answer<bool> {
-        self.repo.add_label(pull, label).await
-    }
-
-    async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool> {
-        self.repo.add_reviewer(pull, name).await
-    }
-
-    async fn comments(&self, pull: u64) -> Answer<Vec<Comment>> {
-        self.repo.comments(pull).await
-    }
-
-    async fn create_comment(&self, pull: u64, body: &str) -> Answer<()> {
-        self.repo.create_comment(pull, body).await
-    }
-
-    async fn edit_comment(&self, _pull: u64, id: u64, body: &str) -> Answer<()> {
-        self.repo.edit_comment(id, body).await
-    }
-
-    async fn delete_comment(&self, _pull: u64, id: u64) -> Answer<()> {
-        self.repo.delete_comment(id).await
-    }
-
-    async fn statuses(&self, commit: &str) -> Answer<Vec<Check>> {
-        self.repo.statuses(commit).await
-    }
-
-    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()> {
-        self.repo.create_status(commit, passed, description).await
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Remark, User, likeliest};
+use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Pulls, Remark, User, likeliest};
 use crate::forge::http::{Answer, Http, Refusable, backoff, escape};
 use crate::forge::{FeedbackKind, NewPull, STATUS_CONTEXT, State};
 
@@ -199,6 +199,10 @@ impl Gitlab {
 
 #[async_trait]
 impl Api for Gitlab {
+    fn pulls(&self) -> &dyn Pulls {
+        self
+    }
+
     async fn facts(&self) -> Answer<Facts> {
         let project: Project = self.http.get(&self.at).await?;
         let me: Person = self.http.get("user").await?;
@@ -258,12 +262,38 @@ impl Api for Gitlab {
         self.http.post::<MergeRequest>(&format!("{}/merge_requests", self.at), fields).await.map(Into::into)
     }
 
+    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
+        let path = format!("{}/reviewers", self.request(pull));
+        let reviewers = self.http.list::<Reviewer>(&path).await.unless(&[404])?.unwrap_or_default();
+        let mut notes = self.notes(pull).await?;
+        let objectors = objectors(&reviewers, &notes);
+        // A request for changes has no id. The system's note of it tells one from the next.
+        let request = |person: &Person| {
+            let records = |it: &&Note| it.system && it.author.id == person.id && it.body == REQUESTED_CHANGES;
+            Remark {
+                id: format!("review:{}:{}", person.id, notes.iter().rfind(records).map_or(0, |note| note.id)),
+                kind: FeedbackKind::ChangesRequested,
+                author: person.clone().into(),
+                body: String::new(),
+                place: None,
+            }
+        };
+        let requests: Vec<Remark> = objectors.iter().map(request).collect();
+        // A review's summary is a plain note. An internal note must not reach an agent, whose
+        // words are published.
+        notes.retain(|note| {
+            let reviews = note.thread.is_some() || objectors.iter().any(|person| person.id == note.author.id);
+            let set_aside = [note.resolved, note.internal, note.confidential].contains(&Some(true));
+            reviews && !note.system && !set_aside
+        });
+        Ok(notes.into_iter().map(Note::remark).chain(requests).collect())
+    }
+}
+
+#[async_trait]
+impl Pulls for Gitlab {
     async fn pull(&self, pull: u64) -> Answer<PullFacts> {
         self.http.get::<MergeRequest>(&self.request(pull)).await.map(Into::into)
-    }
-
-    async fn set_body(&self, pull: u64, body: &str) -> Answer<()> {
-        self.http.put::<IgnoredAny>(&self.request(pull), json!({ "description": body })).await.map(drop)
     }
 
     async fn add_label(&self, pull: u64, label: &str) -> Answer<bool> {
@@ -307,33 +337,6 @@ impl Api for Gitlab {
 
     async fn delete_comment(&self, pull: u64, id: u64) -> Answer<()> {
         self.http.delete(&format!("{}/notes/{id}", self.request(pull))).await
-    }
-
-    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
-        let path = format!("{}/reviewers", self.request(pull));
-        let reviewers = self.http.list::<Reviewer>(&path).await.unless(&[404])?.unwrap_or_default();
-        let mut notes = self.notes(pull).await?;
-        let objectors = objectors(&reviewers, &notes);
-        // A request for changes has no id. The system's note of it tells one from the next.
-        let request = |person: &Person| {
-            let records = |it: &&Note| it.system && it.author.id == person.id && it.body == REQUESTED_CHANGES;
-            Remark {
-                id: format!("review:{}:{}", person.id, notes.iter().rfind(records).map_or(0, |note| note.id)),
-                kind: FeedbackKind::ChangesRequested,
-                author: person.clone().into(),
-                body: String::new(),
-                place: None,
-            }
-        };
-        let requests: Vec<Remark> = objectors.iter().map(request).collect();
-        // A review's summary is a plain note. An internal note must not reach an agent, whose
-        // words are published.
-        notes.retain(|note| {
-            let reviews = note.thread.is_some() || objectors.iter().any(|person| person.id == note.author.id);
-            let set_aside = [note.resolved, note.internal, note.confidential].contains(&Some(true));
-            reviews && !note.system && !set_aside
-        });
-        Ok(notes.into_iter().map(Note::remark).chain(requests).collect())
     }
 
     async fn statuses(&self, commit: &str) -> Answer<Vec<Check>> {

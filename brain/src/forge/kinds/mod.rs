@@ -61,6 +61,7 @@ pub(super) struct Connection<'a> {
 /// One repository's API. `pull` is a pull request's number.
 #[async_trait]
 pub(super) trait Api: Send + Sync {
+    fn pulls(&self) -> &dyn Pulls;
     async fn facts(&self) -> Answer<Facts>;
     /// Names a rule that is known to refuse this account's pushes to `branch`.
     async fn rule_against(&self, branch: &str) -> Answer<Option<String>>;
@@ -72,27 +73,31 @@ pub(super) trait Api: Send + Sync {
     /// In any state, and only with its head in this repository.
     async fn find_pull(&self, new: &NewPull) -> Answer<Option<PullFacts>>;
     async fn create_pull(&self, new: &NewPull) -> Answer<PullFacts>;
+
+    /// Everyone's reviews and review comments that were submitted and still stand.
+    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>>;
+
+    /// Results that a forge keeps apart from its statuses.
+    async fn check_runs(&self, _commit: &str) -> Answer<Vec<Check>> {
+        Ok(Vec::new())
+    }
+}
+
+/// The calls on a pull request and its commits that GitHub and Gitea spell alike.
+#[async_trait]
+pub(super) trait Pulls: Send + Sync {
     async fn pull(&self, pull: u64) -> Answer<PullFacts>;
-    async fn set_body(&self, pull: u64, body: &str) -> Answer<()>;
     /// Both give false if the forge passed over the name in silence.
     async fn add_label(&self, pull: u64, label: &str) -> Answer<bool>;
     async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool>;
-
     /// The conversation's comments.
     async fn comments(&self, pull: u64) -> Answer<Vec<Comment>>;
     async fn create_comment(&self, pull: u64, body: &str) -> Answer<()>;
     async fn edit_comment(&self, pull: u64, id: u64, body: &str) -> Answer<()>;
     async fn delete_comment(&self, pull: u64, id: u64) -> Answer<()>;
-    /// Everyone's reviews and review comments that were submitted and still stand.
-    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>>;
-
     /// The newest of each name.
     async fn statuses(&self, commit: &str) -> Answer<Vec<Check>>;
     async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()>;
-    /// Results that a forge keeps apart from its statuses.
-    async fn check_runs(&self, _commit: &str) -> Answer<Vec<Check>> {
-        Ok(Vec::new())
-    }
 }
 
 pub(super) struct Facts {

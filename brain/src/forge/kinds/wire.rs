@@ -1,10 +1,11 @@
 //! The part of GitHub's API that Gitea copies.
 
+use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Check, Comment, PullFacts, Remark, User};
+use super::{Check, Comment, PullFacts, Pulls, Remark, User};
 use crate::forge::http::{Answer, Http, escape};
 use crate::forge::{FeedbackKind, STATUS_CONTEXT, State};
 
@@ -146,21 +147,24 @@ impl Repo {
         self.http.post::<Pull>(&format!("{}/pulls", self.at), fields).await.map(Into::into)
     }
 
-    pub async fn pull(&self, pull: u64) -> Answer<PullFacts> {
+    pub async fn reviews(&self, pull: u64) -> Answer<Vec<Review>> {
+        self.http.list(&format!("{}/pulls/{pull}/reviews", self.at)).await
+    }
+}
+
+#[async_trait]
+impl Pulls for Repo {
+    async fn pull(&self, pull: u64) -> Answer<PullFacts> {
         self.http.get::<Pull>(&format!("{}/pulls/{pull}", self.at)).await.map(Into::into)
     }
 
-    pub async fn set_body(&self, pull: u64, body: &str) -> Answer<()> {
-        self.http.patch(&format!("{}/pulls/{pull}", self.at), json!({ "body": body })).await
-    }
-
-    pub async fn add_label(&self, pull: u64, label: &str) -> Answer<bool> {
+    async fn add_label(&self, pull: u64, label: &str) -> Answer<bool> {
         let path = format!("{}/issues/{pull}/labels", self.at);
         let now: Vec<Value> = self.http.post(&path, json!({ "labels": [label] })).await?;
         Ok(now.iter().filter_map(|set| set["name"].as_str()).any(|name| name.eq_ignore_ascii_case(label)))
     }
 
-    pub async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool> {
+    async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool> {
         let fields = match name.split_once('/') {
             Some((_, team)) => json!({ "team_reviewers": [team] }),
             None => json!({ "reviewers": [name] }),
@@ -169,30 +173,26 @@ impl Repo {
         self.http.post::<IgnoredAny>(&path, fields).await.map(|_| true)
     }
 
-    pub async fn reviews(&self, pull: u64) -> Answer<Vec<Review>> {
-        self.http.list(&format!("{}/pulls/{pull}/reviews", self.at)).await
-    }
-
-    pub async fn comments(&self, pull: u64) -> Answer<Vec<Comment>> {
+    async fn comments(&self, pull: u64) -> Answer<Vec<Comment>> {
         let all: Vec<Written> = self.http.list(&format!("{}/issues/{pull}/comments", self.at)).await?;
         let whole = |it: Written| Some(Comment { id: it.id, author: it.user?, body: it.body? });
         Ok(all.into_iter().filter_map(whole).collect())
     }
 
-    pub async fn create_comment(&self, pull: u64, body: &str) -> Answer<()> {
+    async fn create_comment(&self, pull: u64, body: &str) -> Answer<()> {
         let path = format!("{}/issues/{pull}/comments", self.at);
         self.http.post::<IgnoredAny>(&path, json!({ "body": body })).await.map(drop)
     }
 
-    pub async fn edit_comment(&self, id: u64, body: &str) -> Answer<()> {
+    async fn edit_comment(&self, _pull: u64, id: u64, body: &str) -> Answer<()> {
         self.http.patch(&format!("{}/issues/comments/{id}", self.at), json!({ "body": body })).await
     }
 
-    pub async fn delete_comment(&self, id: u64) -> Answer<()> {
+    async fn delete_comment(&self, _pull: u64, id: u64) -> Answer<()> {
         self.http.delete(&format!("{}/issues/comments/{id}", self.at)).await
     }
 
-    pub async fn statuses(&self, commit: &str) -> Answer<Vec<Check>> {
+    async fn statuses(&self, commit: &str) -> Answer<Vec<Check>> {
         #[derive(Deserialize)]
         struct Combined {
             statuses: Option<Vec<Status>>,
@@ -218,7 +218,7 @@ impl Repo {
         Ok(all.into_iter().map(check).collect())
     }
 
-    pub async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()> {
+    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()> {
         let state = if passed { "success" } else { "failure" };
         let fields = json!({ "state": state, "context": STATUS_CONTEXT, "description": description });
         self.http.post::<IgnoredAny>(&format!("{}/statuses/{commit}", self.at), fields).await.map(drop)

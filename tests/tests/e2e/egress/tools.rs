@@ -137,3 +137,26 @@ fn maven_trusts_the_operators_authority() {
     let world = operator(TRUST);
     fetches_from(&world, &Site::tls(&world), PUBLISH_PARENT, FETCH_PARENT);
 }
+
+#[test]
+fn the_brain_fetches_a_repository_and_its_submodule_over_https_only_with_the_authority() {
+    let world = World::new();
+    let (module, project) = (Site::tls(&world), {
+        world.sh("mv ../ca.pem ../first.pem");
+        Site::tls(&world)
+    });
+    world.sh(&format!(
+        "cd ../site; git init -q lib; cp page lib; git -C lib add page; git -C lib commit -qm Start
+        git init -q app; cd app; git -c protocol.file.allow=always submodule -q add ../lib
+        git config -f .gitmodules submodule.lib.url {}/lib; git commit -qam Start",
+        module.url
+    ));
+    let fetch = || world.skep(&["jail", "--repo", &format!("{}/app", project.url), "--", "cat", "lib/page"]);
+    let trust =
+        |files: &str| world.configure(&format!("[egress]\nprivate = ['{OUTSIDE}']\nca_files = [{files}]"));
+    fetch().exits(1).says("certificate");
+    trust("'../ca.pem'");
+    fetch().exits(1).says("the submodule lib is refused").says("certificate");
+    trust("'../ca.pem', '../first.pem'");
+    assert_eq!(fetch().exits(0).stdout, "welcome\n");
+}

@@ -115,7 +115,6 @@ async fn a_bad_label_or_reviewer_is_a_warning_and_the_good_ones_are_set() {
     let pull = forge.ensure_pull(&NewPull { draft: true, labels, reviewers, ..new_pull() }).await.unwrap();
     let steps: Vec<&str> = pull.warnings.iter().map(|warning| warning.split(':').next().unwrap()).collect();
     assert_eq!(steps, ["could not add the label unheard", "could not request a review from nobody"]);
-    forge.update_body(1, "Newer").await.unwrap();
     let it = repo.get("/pulls/1");
     assert_eq!(
         json!([
@@ -125,7 +124,7 @@ async fn a_bad_label_or_reviewer_is_a_warning_and_the_good_ones_are_set() {
             it["labels"][0]["name"],
             it["requested_reviewers"][0]["login"]
         ]),
-        json!([pull.url, true, "Newer", "bot", repo.owner.name])
+        json!([pull.url, true, new_pull().body, "bot", repo.owner.name])
     );
 }
 

@@ -28,7 +28,6 @@ async fn a_repository_gets_one_pull_request_one_comment_and_one_status() {
     for text in ["First", "Second"] {
         let pull = forge.ensure_pull(&new).await.unwrap();
         assert_eq!((pull.url.as_str(), pull.warnings.len()), ("https://github.test/acme/app/pull/1", 1));
-        forge.update_body(1, text).await.unwrap();
         forge.ensure_comment(1, "note", text).await.unwrap();
         forge.set_status(Github::HEAD, true, "1 check passed").await.unwrap();
         // A fork's branch of the same name.
@@ -45,7 +44,7 @@ async fn a_repository_gets_one_pull_request_one_comment_and_one_status() {
             asked[0]["reviewers"],
             asked[1]["team_reviewers"]
         ]),
-        json!([true, "Second", "<!-- skep:note -->\n\nSecond", ["dev"], ["core"]])
+        json!([true, new.body, "<!-- skep:note -->\n\nSecond", ["dev"], ["core"]])
     );
 }
 

@@ -34,7 +34,6 @@ async fn a_project_in_a_subgroup_gets_one_merge_request_one_note_and_one_status(
     for text in ["First", "Second"] {
         let pull = forge.ensure_pull(&new).await.unwrap();
         assert_eq!((pull.number, pull.warnings.len()), (2, 3));
-        forge.update_body(2, text).await.unwrap();
         forge.ensure_comment(2, "note", text).await.unwrap();
         forge.set_status(Gitlab::HEAD, false, "1 check failed").await.unwrap();
     }
@@ -42,7 +41,7 @@ async fn a_project_in_a_subgroup_gets_one_merge_request_one_note_and_one_status(
     let (it, notes) = (lab.store.get("/merge_requests/2"), lab.store.get("/merge_requests/2/notes"));
     assert_eq!(
         json!([it["title"], it["description"], it["labels"][0], it["reviewers"][0]["id"], notes[0]["body"]]),
-        json!(["Draft: Title", "Second", "bot", 2, "<!-- skep:note -->\n\nSecond"])
+        json!(["Draft: Title", new.body, "bot", 2, "<!-- skep:note -->\n\nSecond"])
     );
 }
 

@@ -129,7 +129,7 @@ async fn input_over_its_limit_is_refused_before_anything_is_sent() {
     assert_fails(forge.inspect("skep/../main").await, "not a branch name");
     assert_fails(forge.ensure_pull(&NewPull { title: " ".into(), ..new_pull() }).await, "title");
     assert_fails(forge.ensure_pull(&NewPull { labels: names(&["a"; 21]), ..new_pull() }).await, "20 labels");
-    assert_fails(forge.update_body(1, &"x".repeat(65_001)).await, "65000 bytes");
+    assert_fails(forge.ensure_comment(1, "long", &"x".repeat(65_001)).await, "65000 bytes");
     assert_fails(forge.ensure_comment(1, "a -->", "Done.").await, "marker");
     assert_fails(forge.set_status("../main", true, "").await, "full id");
     assert_eq!(lab.proxy.exchanges().len(), before);

@@ -64,8 +64,8 @@ fn a_branch_named_skep_is_refused_before_the_work() {
 #[test]
 fn a_home_that_cannot_be_used_is_told_the_remedy() {
     let mut world = World::new();
-    world.sh("mkdir -m 1777 ../shared");
-    for home in ["../shared", "README.md"] {
+    world.sh("mkdir -m 1777 ../public");
+    for home in ["../public", "README.md"] {
         world.set("SKEP_HOME", home);
         world.skep(&["ls"]).says("set SKEP_HOME to a folder of your own");
     }
