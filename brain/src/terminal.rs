@@ -74,4 +74,18 @@ mod tests {
         let text: String = "x\x1b[31mé".bytes().map(|byte| inert.push(&[byte])).collect();
         assert_eq!(text, "xé");
     }
+
+    #[test]
+    fn a_sequence_that_is_never_closed_is_not_kept() {
+        struct Kept(usize);
+        impl vte::Perform for Kept {
+            fn osc_dispatch(&mut self, parts: &[&[u8]], _: bool) {
+                self.0 = parts.concat().len();
+            }
+        }
+        let (mut inert, mut kept) = (Inert::default(), Kept(0));
+        assert_eq!(inert.push(&[&b"\x1b]0;"[..], &[b'a'; 100_000]].concat()), "");
+        inert.parser.advance(&mut kept, b"\x07");
+        assert!((1..=1024).contains(&kept.0), "{} bytes were kept", kept.0);
+    }
 }

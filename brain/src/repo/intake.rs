@@ -16,6 +16,10 @@ use crate::error::Context;
 use crate::jail::Limits;
 
 const MAX_LINK_BYTES: u64 = 4095;
+/// Each folder on a changed path takes memory. A change may name this many files and folders for
+/// each of `changed_files`, and never fewer than [`MIN_NAMES`].
+const NAMES_PER_FILE: u64 = 8;
+const MIN_NAMES: u64 = 4096;
 const STORE: &str = "store a changed file";
 
 /// What the stream asks for, once each part has been validated.
@@ -31,13 +35,15 @@ pub struct Parser {
     limits: Limits,
     files: u64,
     bytes: u64,
+    names: u64,
+    previous: Option<RepoPath>,
     /// The file being received, and its announced size.
     open: Option<(RepoPath, i32, Vec<u8>, u64)>,
 }
 
 impl Parser {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, files: 0, bytes: 0, open: None }
+        Self { limits, files: 0, bytes: 0, names: 0, previous: None, open: None }
     }
 
     pub fn push(&mut self, part: Part) -> Result<Option<Step>, String> {
@@ -51,8 +57,9 @@ impl Parser {
             (Part::Data(_), None) => return Err("data came without a file".to_owned()),
             (Part::End(_), None) => return Ok(Some(Step::End)),
             (Part::Delete(path), None) => {
-                self.count(0)?;
-                return Ok(Some(Step::Delete(RepoPath::new(&path, false)?)));
+                let path = RepoPath::new(&path, false)?;
+                self.count(&path, 0)?;
+                return Ok(Some(Step::Delete(path)));
             }
             (Part::Put(entry), None) => self.begin(&entry)?,
         }
@@ -73,12 +80,12 @@ impl Parser {
         if ByteSize(entry.size) > self.limits.changed_file {
             return Err(format!("{path} is larger than {} (limits.changed_file)", self.limits.changed_file));
         }
-        self.count(entry.size)?;
+        self.count(&path, entry.size)?;
         self.open = Some((path, mode, Vec::new(), entry.size));
         Ok(())
     }
 
-    fn count(&mut self, bytes: u64) -> Result<(), String> {
+    fn count(&mut self, path: &RepoPath, bytes: u64) -> Result<(), String> {
         (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
         let Limits { changed_files, changed_total, .. } = self.limits;
         if self.files > changed_files {
@@ -86,6 +93,16 @@ impl Parser {
         }
         if ByteSize(self.bytes) > changed_total {
             return Err(format!("the changed files hold over {changed_total} (limits.changed_total)"));
+        }
+        // Paths come sorted, so a folder that they share counts once.
+        let previous = self.previous.replace(path.clone());
+        let pairs = previous.iter().flat_map(RepoPath::names).zip(path.names());
+        self.names += (path.names().count() - pairs.take_while(|(old, new)| old == new).count()) as u64;
+        let most = changed_files.saturating_mul(NAMES_PER_FILE).max(MIN_NAMES);
+        if self.names > most {
+            return Err(format!(
+                "the changed paths name over {most} files and folders (limits.changed_files)"
+            ));
         }
         Ok(())
     }

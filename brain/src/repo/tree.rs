@@ -10,6 +10,8 @@ use crate::{Error, Result};
 
 /// A few small objects can describe billions of files.
 const MAX_ENTRIES: usize = 2_000_000;
+/// They can also give each file a long path.
+const MAX_PATH_BYTES: usize = 256 << 20;
 const BUILD: &str = "build the tree";
 
 #[derive(Clone, Debug)]
@@ -21,8 +23,13 @@ pub struct Leaf {
 
 /// Every file, link and submodule. It refuses a tree that could make a checkout write elsewhere.
 pub fn leaves(repo: &Repository, root: Oid) -> Result<Vec<Leaf>> {
+    leaves_within(repo, root, MAX_PATH_BYTES)
+}
+
+fn leaves_within(repo: &Repository, root: Oid, max_path_bytes: usize) -> Result<Vec<Leaf>> {
     let unsafe_tree = |problem: String| Error::failed(format!("the commit can't be checked out: {problem}"));
     let (mut leaves, mut folders, mut entries) = (Vec::new(), vec![(Vec::new(), root)], 0);
+    let mut path_bytes = 0;
     while let Some((prefix, id)) = folders.pop() {
         let mut names = HashSet::new();
         for entry in &repo.find_tree(id).context("read a tree")? {
@@ -34,6 +41,10 @@ pub fn leaves(repo: &Repository, root: Oid) -> Result<Vec<Leaf>> {
             entries += 1;
             if entries > MAX_ENTRIES {
                 return Err(unsafe_tree(format!("it has over {MAX_ENTRIES} files and folders")));
+            }
+            path_bytes += path.bytes().len();
+            if path_bytes > max_path_bytes {
+                return Err(unsafe_tree(format!("its paths add up to over {} MiB", max_path_bytes >> 20)));
             }
             match mode {
                 FOLDER => folders.push(([path.bytes(), b"/"].concat(), id)),
@@ -133,5 +144,27 @@ impl Edits {
             }
         }
         Ok(Ok((!builder.is_empty()).then(|| builder.write()).transpose().context(BUILD)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_objects_cannot_describe_any_amount_of_paths() {
+        let folder = tempfile::tempdir().unwrap();
+        let repo = Repository::init_bare(folder.path()).unwrap();
+        let (mut id, mut mode) = (repo.blob(b"").unwrap(), 0o100_644);
+        for _ in 0..10 {
+            let mut builder = repo.treebuilder(None).unwrap();
+            for letter in ["a", "b"] {
+                builder.insert(letter.repeat(200), id, mode).unwrap();
+            }
+            (id, mode) = (builder.write().unwrap(), FOLDER);
+        }
+        assert_eq!(leaves(&repo, id).unwrap().len(), 1024);
+        let refusal = leaves_within(&repo, id, 1 << 20).unwrap_err().message;
+        assert_eq!(refusal, "the commit can't be checked out: its paths add up to over 1 MiB");
     }
 }

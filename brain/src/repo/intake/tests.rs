@@ -83,3 +83,16 @@ fn a_wrong_size_or_mode_is_refused() {
         assert_eq!(outcome([put("x", mode, 0), END]), "x is neither a file nor a link");
     }
 }
+
+#[test]
+fn many_deep_paths_are_refused_unless_they_share_their_folders() {
+    let refusal = |path: fn(u32, String) -> String| {
+        let mut parser = Parser::new(Limits { changed_files: 1000, ..Limits::default() });
+        (0..1000).find_map(|number| parser.push(put(&path(number, "a/".repeat(50)), FILE, 0)).err())
+    };
+    assert_eq!(refusal(|number, folders| format!("{folders}{number}")), None);
+    assert_eq!(
+        refusal(|number, folders| format!("{number}/{folders}x")).unwrap(),
+        "the changed paths name over 8000 files and folders (limits.changed_files)"
+    );
+}
