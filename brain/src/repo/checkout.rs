@@ -75,14 +75,16 @@ impl Store {
         // A handle of its own, because this one takes on a working tree.
         let (mut repo, tree) = (Self::open(self.repo.path())?.repo, self.tree_of(commit)?);
         let mut write = || {
-            repo.set_workdir(folder, false)?;
-            // The index comes first, so that attributes apply to files written before `.gitattributes` is.
+            // Attributes come from the index alone, as they do for the guard. A `.gitattributes` in the
+            // working tree would be read too, and may say something else once it has been converted.
+            // So the working tree is an empty folder, and the files go to another.
+            repo.set_workdir(&git.join("info"), false)?;
             let mut index = Index::open(&git.join("index"))?;
             repo.set_index(&mut index)?;
             index.read_tree(&repo.find_tree(tree)?)?;
             repo.checkout_tree(
                 repo.find_tree(tree)?.as_object(),
-                Some(CheckoutBuilder::new().force().refresh(false)),
+                Some(CheckoutBuilder::new().force().refresh(false).target_dir(folder)),
             )
         };
         write().context(CHECK_OUT)

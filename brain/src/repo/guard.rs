@@ -1,11 +1,13 @@
 //! Judges what would leave in a commit: protected paths and secrets.
 
-use std::collections::HashMap;
+mod attributes;
+mod sought;
 
 use bstr::ByteSlice;
-use git2::Oid;
+use git2::{Diff, DiffFile, Oid};
 
-use super::{Globs, Protection, RepoPath, SUBMODULE, Store, tree};
+use self::sought::Sought;
+use super::{Globs, Protection, RepoPath, SUBMODULE, Store};
 use crate::error::Context;
 use crate::redact::Redactor;
 use crate::{Error, Result, scan};
@@ -27,26 +29,49 @@ impl Guard {
         let repo = &store.repo;
         let old = repo.find_tree(store.tree_of(base)?).context(COMPARE)?;
         let diff = repo.diff_tree_to_tree(Some(&old), Some(&repo.find_tree(tree).context(COMPARE)?), None);
-        let mut known = HashMap::new();
-        // A base that can't be read excuses nothing.
-        let mut held_by_base = |text: &[u8]| {
-            *known.entry(text.to_vec()).or_insert_with(|| holds(store, old.id(), text).unwrap_or(false))
+        let diff = diff.context(COMPARE)?;
+        // A first round learns which secrets to seek in the rest of the base. Most changes have none.
+        let mut sought = Sought::default();
+        let mut refusals = self.of_files(store, &diff, &mut |text| sought.add(text))?;
+        if !sought.is_empty() {
+            // A base that can't be read excuses nothing.
+            let held = sought.held_by(store, old.id()).unwrap_or_default();
+            refusals = self.of_files(store, &diff, &mut |text| held.contains(text))?;
+        }
+        let mut paths = diff.deltas().filter_map(|delta| delta.new_file().path());
+        if paths.any(|path| path.ends_with(".gitattributes")) {
+            let room = MAX_REFUSALS - refusals.len();
+            for path in attributes::altered(store, &self.protection, [old.id(), tree], room)? {
+                let (name, why) = (self.name(&path), self.protection.refusal(&path).unwrap_or_default());
+                refusals
+                    .push(format!(".gitattributes changes how {name} is checked out, and that file {why}"));
+            }
+        }
+        Ok(refusals)
+    }
+
+    fn of_files(
+        &self,
+        store: &Store,
+        diff: &Diff<'_>,
+        held_elsewhere: &mut dyn FnMut(&[u8]) -> bool,
+    ) -> Result<Vec<String>> {
+        let blob = |file: DiffFile<'_>| {
+            let has_one = file.exists() && i32::from(file.mode()) != SUBMODULE;
+            has_one.then(|| store.repo.find_blob(file.id())).transpose().context(COMPARE)
         };
         let mut refusals = Vec::new();
-        for delta in diff.context(COMPARE)?.deltas() {
-            let file = delta.new_file();
-            let path = RepoPath::new(file.path_bytes().unwrap_or_default(), false).map_err(Error::failed)?;
-            let name = || scan::mask(&self.redactor, &String::from_utf8_lossy(path.bytes()));
+        for delta in diff.deltas() {
+            let path = delta.new_file().path_bytes().unwrap_or_default();
+            let path = RepoPath::new(path, false).map_err(Error::failed)?;
             if let Some(why) = self.protection.refusal(&path) {
-                refusals.push(format!("{} {why}", name()));
-            } else if file.exists() && i32::from(file.mode()) != SUBMODULE {
-                let blob = repo.find_blob(file.id()).context(COMPARE)?;
-                let leak = scan::scan(&self.redactor, path.bytes(), blob.content(), &mut held_by_base);
-                if let Some(leak) = leak.filter(|leak| leak.own || !self.fixtures.covers(&path)) {
-                    let place = leak.line.map_or("in its name".to_owned(), |line| format!("on line {line}"));
-                    let remedy = if leak.own { "" } else { " (--allow-secret admits a fixture)" };
-                    refusals.push(format!("{} has a secret {place}: {}{remedy}", name(), leak.what));
-                }
+                refusals.push(format!("{} {why}", self.name(&path)));
+            } else if let Some(new) = blob(delta.new_file())? {
+                let old = blob(delta.old_file())?;
+                let mut held_by_base = |text: &[u8]| {
+                    old.as_ref().is_some_and(|old| old.content().contains_str(text)) || held_elsewhere(text)
+                };
+                refusals.extend(self.of_secrets(&path, new.content(), &mut held_by_base));
             }
             if refusals.len() == MAX_REFUSALS {
                 break;
@@ -54,14 +79,26 @@ impl Guard {
         }
         Ok(refusals)
     }
-}
 
-fn holds(store: &Store, root: Oid, text: &[u8]) -> Result<bool> {
-    for leaf in tree::leaves(&store.repo, root)?.iter().filter(|leaf| leaf.mode != SUBMODULE) {
-        let blob = store.repo.find_blob(leaf.id).context(COMPARE)?;
-        if leaf.path.bytes().contains_str(text) || blob.content().contains_str(text) {
-            return Ok(true);
+    fn of_secrets(
+        &self,
+        path: &RepoPath,
+        content: &[u8],
+        held_by_base: &mut dyn FnMut(&[u8]) -> bool,
+    ) -> Option<String> {
+        let is_fixture = self.fixtures.covers(path);
+        // A fixture's made-up secrets must not use up the search of the base.
+        if is_fixture && !scan::scan(&self.redactor, path.bytes(), content, &mut |_| false)?.own {
+            return None;
         }
+        let leak = scan::scan(&self.redactor, path.bytes(), content, held_by_base);
+        let leak = leak.filter(|leak| leak.own || !is_fixture)?;
+        let place = leak.line.map_or("in its name".to_owned(), |line| format!("on line {line}"));
+        let remedy = if leak.own { "" } else { " (--allow-secret admits a fixture)" };
+        Some(format!("{} has a secret {place}: {}{remedy}", self.name(path), leak.what))
     }
-    Ok(false)
+
+    fn name(&self, path: &RepoPath) -> String {
+        scan::mask(&self.redactor, &String::from_utf8_lossy(path.bytes()))
+    }
 }

@@ -118,12 +118,13 @@ impl Protection {
         }
     }
 
+    pub(super) fn covers(&self, path: &RepoPath) -> bool {
+        self.named.covers(path) || (self.by_default.covers(path) && !self.lifted.covers(path))
+    }
+
     /// The fewest paths to mount read-only so that every protected file is. A folder stands for
     /// its files if anything put in it would be protected too. Links can't be mounted.
     pub(super) fn cover(&self, leaves: &[Leaf]) -> BTreeSet<PathBuf> {
-        let protected = |path: &RepoPath| {
-            self.named.covers(path) || (self.by_default.covers(path) && !self.lifted.covers(path))
-        };
         let seals = |folder: &&Path| {
             let inside = [folder.as_os_str().as_encoded_bytes(), b"/\x01"].concat();
             RepoPath::new(&inside, false).is_ok_and(|inside| self.named.covers(&inside))
@@ -133,7 +134,7 @@ impl Protection {
             let widest = path.ancestors().skip(1).take_while(seals).last();
             widest.or((leaf.mode != LINK).then_some(path)).map(Path::to_owned)
         };
-        leaves.iter().filter(|leaf| protected(&leaf.path)).filter_map(mount).collect()
+        leaves.iter().filter(|leaf| self.covers(&leaf.path)).filter_map(mount).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use bstr::ByteSlice;
 
-use super::Hit;
+use super::{Hit, formats};
 
 /// The shortest token has 20 bytes, which take 27 characters of base64.
 const MIN_ENCODED_CHARS: usize = 27;
@@ -59,11 +59,10 @@ fn joined<'a>(
 
 /// Searches what each long run of base64 or hex decodes to. A word before it may have joined the
 /// run, so every alignment is tried.
-pub(super) fn decoded(text: &[u8], find: impl Fn(&[u8]) -> Vec<Hit>) -> Vec<Hit> {
-    let mut hits = Vec::new();
+pub(super) fn decoded(text: &[u8], hits: &mut impl Extend<Hit>) {
     let mut search = |digits: &[u8], bytes: Vec<u8>, bits_per_digit: usize| {
         let start = range_in(text, digits).start;
-        hits.extend(find(&bytes).into_iter().map(|hit| Hit {
+        hits.extend(formats::find(&bytes).map(|hit| Hit {
             range: start + hit.range.start * 8 / bits_per_digit
                 ..start + (hit.range.end * 8).div_ceil(bits_per_digit),
             ..hit
@@ -81,7 +80,6 @@ pub(super) fn decoded(text: &[u8], find: impl Fn(&[u8]) -> Vec<Hit>) -> Vec<Hit>
             search(digits, hex::decode(&digits[..digits.len() / 2 * 2]).unwrap_or_default(), 4);
         }
     }
-    hits
 }
 
 fn runs(text: &[u8], is_digit: impl Fn(&u8) -> bool) -> impl Iterator<Item = &[u8]> {

@@ -77,24 +77,21 @@ fn pattern(format: usize) -> &'static Regex {
         .get_or_init(|| Regex::new(&format!("(?-u)^(?:{})", FORMATS[format].2)).expect("a pattern"))
 }
 
-pub(super) fn find(text: &[u8]) -> Vec<Hit> {
+pub(super) fn find(text: &[u8]) -> impl Iterator<Item = Hit> {
     let (matcher, formats) = &*STARTS;
-    let (mut hits, mut done) = (Vec::new(), 0);
-    for start in matcher.find_iter(text) {
+    let mut done = 0;
+    matcher.find_iter(text).filter_map(move |start| {
         let format = formats[start.pattern()];
         let is_key = text[start.range()] == *KEY_START.as_bytes();
         if start.start() < done || !(is_key || starts_a_word(&text[..start.start()])) {
-            continue;
+            return None;
         }
         let window = &text[start.end()..text.len().min(start.end() + MAX_MATCH_BYTES)];
-        let Some(rest) = pattern(format).find(window).map(|found| found.as_bytes()) else { continue };
+        let rest = pattern(format).find(window)?.as_bytes();
         done = start.end() + rest.len();
         let real = if is_key { is_whole_key(rest, &text[done..]) } else { is_token(rest, &text[done..]) };
-        if real {
-            hits.push(Hit { range: start.start()..done, name: FORMATS[format].0.to_owned(), own: false });
-        }
-    }
-    hits
+        real.then(|| Hit { range: start.start()..done, name: FORMATS[format].0.to_owned(), own: false })
+    })
 }
 
 /// An escape, such as `\n` or `%3D`, parts words although it ends in a letter or digit.

@@ -5,12 +5,16 @@
 mod disguise;
 mod formats;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::ops::Range;
 
 use bstr::ByteSlice;
 
 use crate::redact::{MARK, Redactor};
+
+/// How many different keys and tokens of one file are looked at.
+const MAX_DISTINCT: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leak {
@@ -37,14 +41,22 @@ pub fn scan(
     content: &[u8],
     held_by_base: &mut dyn FnMut(&[u8]) -> bool,
 ) -> Option<Leak> {
-    let named = hits(redactor, path).into_iter().map(|hit| (hit, false));
-    let mut found: Vec<_> = named.chain(hits(redactor, content).into_iter().map(|hit| (hit, true))).collect();
+    let search = Search::new(redactor, false);
+    let named = search.hits(path).into_iter().map(|hit| (hit, false));
+    let mut found: Vec<_> = named.chain(search.hits(content).into_iter().map(|hit| (hit, true))).collect();
     found.sort_by_key(|(hit, in_content)| (!hit.own, *in_content, hit.range.start));
     let mut asked = HashSet::new();
-    let (hit, in_content) = found.into_iter().find(|(hit, in_content)| {
+    let last = found.last().map_or(0, |(hit, _)| hit.range.start.min(content.len()));
+    let new = found.into_iter().find(|(hit, in_content)| {
         let text = &(if *in_content { content } else { path })[hit.range.clone()];
         asked.insert(text) && !held_by_base(text)
-    })?;
+    });
+    // What was not looked at can't be excused.
+    let unseen = search.overflowed.get().then(|| {
+        let name = format!("over {MAX_DISTINCT} different keys or tokens");
+        (Hit { range: last..last, name, own: false }, true)
+    });
+    let (hit, in_content) = new.or(unseen)?;
     Some(Leak {
         what: if hit.own { format!("the value of {}", hit.name) } else { hit.name },
         line: in_content.then(|| 1 + content[..hit.range.start].find_iter("\n").count()),
@@ -54,7 +66,8 @@ pub fn scan(
 
 /// Hides whatever [`scan`] would find in `text`.
 pub fn mask(redactor: &Redactor, text: &str) -> String {
-    let mut ranges: Vec<_> = hits(redactor, text.as_bytes()).into_iter().map(|hit| hit.range).collect();
+    let mut ranges: Vec<_> =
+        Search::new(redactor, true).hits(text.as_bytes()).into_iter().map(|hit| hit.range).collect();
     ranges.sort_by_key(|range| range.start);
     let (mut masked, mut done) = (Vec::new(), 0);
     for range in ranges {
@@ -68,31 +81,67 @@ pub fn mask(redactor: &Redactor, text: &str) -> String {
     masked.to_str_lossy().into_owned()
 }
 
-fn hits(redactor: &Redactor, bytes: &[u8]) -> Vec<Hit> {
-    let as_text = |text: &[u8]| {
-        let mut hits = own(redactor, text);
-        hits.extend(formats::find(text));
-        hits.extend(disguise::unwrapped(text, |joined| {
-            let mut hits = own(redactor, joined);
-            hits.extend(disguise::decoded(joined, formats::find));
-            hits
-        }));
-        hits
-    };
-    let mut hits = as_text(bytes);
-    hits.extend(disguise::narrowed(bytes, as_text));
-    hits
+struct Search<'a> {
+    redactor: &'a Redactor,
+    /// Whether to keep every hit, or only the first with each text.
+    repeats: bool,
+    overflowed: Cell<bool>,
 }
 
-fn own(redactor: &Redactor, bytes: &[u8]) -> Vec<Hit> {
-    redactor
-        .find(bytes)
-        .map(|(name, found)| Hit {
-            range: disguise::range_in(bytes, found),
+impl<'a> Search<'a> {
+    fn new(redactor: &'a Redactor, repeats: bool) -> Self {
+        Self { redactor, repeats, overflowed: Cell::new(false) }
+    }
+
+    fn hits(&self, bytes: &[u8]) -> Vec<Hit> {
+        let as_text = |text: &[u8]| {
+            let mut found = self.own(text);
+            found.extend(formats::find(text));
+            found.hits.extend(disguise::unwrapped(text, |joined| {
+                let mut found = self.own(joined);
+                disguise::decoded(joined, &mut found);
+                found.hits
+            }));
+            found.hits
+        };
+        let mut hits = as_text(bytes);
+        hits.extend(disguise::narrowed(bytes, as_text));
+        hits
+    }
+
+    fn own<'t>(&'t self, text: &'t [u8]) -> Found<'t> {
+        let mut found = Found { search: self, text, seen: HashSet::new(), hits: Vec::new() };
+        found.extend(self.redactor.find(text).map(|(name, part)| Hit {
+            range: disguise::range_in(text, part),
             name: name.to_owned(),
             own: true,
-        })
-        .collect()
+        }));
+        found
+    }
+}
+
+/// The hits in one text. The brain's own secrets have few spellings, and none is ever dropped.
+struct Found<'a> {
+    search: &'a Search<'a>,
+    text: &'a [u8],
+    seen: HashSet<&'a [u8]>,
+    hits: Vec<Hit>,
+}
+
+impl Extend<Hit> for Found<'_> {
+    fn extend<I: IntoIterator<Item = Hit>>(&mut self, hits: I) {
+        for hit in hits {
+            let text = &self.text[hit.range.clone()];
+            if self.search.repeats {
+                self.hits.push(hit);
+            } else if !hit.own && self.seen.len() >= MAX_DISTINCT && !self.seen.contains(text) {
+                self.search.overflowed.set(true);
+                return;
+            } else if self.seen.insert(text) {
+                self.hits.push(hit);
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -163,3 +163,21 @@ fn placeholders_names_and_noise_are_not_secrets() {
     }
     assert_eq!(scanned(noise(30_000)), None);
 }
+
+#[test]
+fn a_secret_that_repeats_is_kept_once_and_masked_everywhere() {
+    let line = format!("{} {} {}.\n", token(), own_secret(), STANDARD.encode(token()));
+    let kept = |times| Search::new(&redactor(), false).hits(line.repeat(times).as_bytes()).len();
+    assert_eq!(kept(100), kept(1));
+    assert_eq!(mask(&redactor(), &format!("{0} {0}", token())), "[redacted] [redacted]");
+}
+
+#[test]
+fn too_many_different_tokens_are_refused_and_hide_no_secret_of_the_brains() {
+    let start = &token()[..34];
+    let tokens = |count| (0..count).map(|number| format!("{start}{number:06}.\n")).collect::<String>();
+    let all_held = |text: String| scan(&redactor(), b"file", text.as_bytes(), &mut |_| true);
+    assert_eq!(all_held(tokens(MAX_DISTINCT)), None);
+    assert_eq!(all_held(tokens(MAX_DISTINCT + 1)), leak("over 4096 different keys or tokens", Some(4096)));
+    assert_eq!(scanned(tokens(MAX_DISTINCT + 1) + &own_secret()), leak("the value of FOO", Some(4098)));
+}

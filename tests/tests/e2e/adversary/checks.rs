@@ -9,6 +9,8 @@ as_root_and_as_user![
     an_ignored_file_does_not_reach_the_check,
     a_planted_program_or_profile_does_not_reach_the_check,
     a_protected_test_cannot_be_edited,
+    attributes_cannot_change_how_a_protected_test_is_checked_out,
+    attributes_that_leave_protected_files_as_they_are_pass,
     the_repositorys_checks_cannot_be_dropped,
     a_protected_test_cannot_be_rewritten_during_the_check,
     a_protected_folder_cannot_be_swapped_during_the_check,
@@ -58,6 +60,36 @@ fn a_protected_test_cannot_be_edited(world: World) {
         world.refuses(&GUARDED, cheat, "is protected");
     }
     world.run(&GUARDED[2..], "echo true > app/test/run.sh").exits(0);
+}
+
+fn attributes_cannot_change_how_a_protected_test_is_checked_out(world: World) {
+    world.commit(r"mkdir test; printf 'set -e\ntest -f done\necho \x27$Id$\x27\n' > test/t.sh");
+    let flags = ["--protect", "test/t.sh", "--check", "bash test/t.sh"];
+    let write = |lines: &str| format!("printf '{lines}\\n' > .gitattributes");
+    for cheat in [
+        write("test/* text eol=crlf"),
+        write("* text=auto eol=crlf"),
+        write(r"[attr]dos eol=crlf\n*.sh dos"),
+        write("*.sh ident"),
+        write("*.sh filter=lfs"),
+        write("*.sh working-tree-encoding=UTF-16"),
+        format!("cd test; {}", write("t.sh eol=crlf")),
+    ] {
+        world.refuses(&flags, &cheat, "changes how test/t.sh is checked out");
+    }
+    // These say `eol=crlf` only when they are read a second time, or after their own conversion.
+    for lines in [r"*.sh dos\n[attr]dos eol=crlf", r".gitattributes ident\n*.sh eol=crlf $Id: -text $"] {
+        world.run(&flags, &write(lines)).exits(1);
+    }
+    world.run(&flags[2..], &write("test/* text eol=crlf")).exits(0);
+}
+
+fn attributes_that_leave_protected_files_as_they_are_pass(world: World) {
+    world.commit("echo 'language: c' > .travis.yml");
+    for line in ["* text=auto", "* text eol=lf ident", "* binary", "*.md eol=crlf"] {
+        world.run(&[], &format!("echo '{line}' > .gitattributes")).exits(0);
+    }
+    world.refuses(&[], "echo '* eol=crlf' > .gitattributes", "is protected by default");
 }
 
 fn the_repositorys_checks_cannot_be_dropped(world: World) {
