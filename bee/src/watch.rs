@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit};
 use skep_proto::v1::{TroubleKind, Watch};
 use skep_proto::{HOME, WORKSPACE};
 use tokio::sync::oneshot;
@@ -33,9 +33,8 @@ pub fn start(limits: Watch) -> io::Result<oneshot::Receiver<Error>> {
     if limits.processes > 0 {
         lower(Resource::Nproc, limits.processes.saturating_mul(2))?;
     }
-    if limits.memory_bytes > 0 {
-        lower(Resource::Data, limits.memory_bytes.saturating_add(limits.memory_bytes.max(2 << 30)))?;
-    }
+    // Memory has no backstop: an rlimit counts what is only reserved, and sanitizers reserve terabytes.
+    die_first()?;
     let (passed, breach) = oneshot::channel();
     std::thread::Builder::new().spawn(move || watch(&limits).map_err(|error| passed.send(error)))?;
     // Priority belongs to a thread. This one starts the program, and the watcher keeps its own.
@@ -44,6 +43,15 @@ pub fn start(limits: Watch) -> io::Result<oneshot::Receiver<Error>> {
         rustix::process::nice(10)?;
     }
     Ok(breach)
+}
+
+/// Has the kernel kill in this jail first when the machine runs out of memory.
+fn die_first() -> io::Result<()> {
+    // Only a dumpable process may write the file. The jail holds no other process yet.
+    set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+    // A kernel without the file still gets the polling.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 
 fn lower(resource: Resource, to: u64) -> io::Result<()> {
@@ -98,21 +106,66 @@ fn segments() -> u64 {
 
 /// `in_memory` is the size of the open files that are made of memory.
 fn load(limits: &Watch, in_memory: u64) -> Result<(), Error> {
-    let (mut threads, mut private, mut mapped) = (0, 0, 0);
-    for status in processes()?.iter().filter_map(|process| fs::read(process.join("status")).ok()) {
-        for line in String::from_utf8_lossy(&status).lines() {
-            let mut words = line.split_whitespace();
-            match (words.next(), words.next().and_then(|number| number.parse::<u64>().ok())) {
-                (Some("Threads:"), Some(count)) => threads += count,
-                (Some("RssAnon:" | "VmSwap:"), Some(kibibytes)) => private += kibibytes * 1024,
-                (Some("RssShmem:"), Some(kibibytes)) => mapped += kibibytes * 1024,
-                _ => {}
+    let processes = processes()?;
+    let mut usage = Usage::of(&processes, Usage::resident);
+    within(usage.threads, limits.processes, TroubleKind::Processes)?;
+    // Pages that forks share are resident in each. Their true shares are slow to read, and add up to
+    // too much if a sharer ends meanwhile, so they are read only now, and twice.
+    for _ in 0..2 {
+        if limits.memory_bytes == 0 || usage.bytes(in_memory) <= limits.memory_bytes {
+            return Ok(());
+        }
+        usage = Usage::of(&processes, Usage::proportional);
+    }
+    within(usage.bytes(in_memory), limits.memory_bytes, TroubleKind::Memory)
+}
+
+/// Memory is in kibibytes, as `/proc` gives it.
+#[derive(Default)]
+struct Usage {
+    threads: u64,
+    private: u64,
+    mapped: u64,
+}
+
+impl Usage {
+    fn of(processes: &[PathBuf], read: fn(&Path) -> Self) -> Self {
+        processes.iter().map(|process| read(process)).fold(Self::default(), |sum, one| Self {
+            threads: sum.threads + one.threads,
+            private: sum.private + one.private,
+            mapped: sum.mapped + one.mapped,
+        })
+    }
+
+    fn resident(process: &Path) -> Self {
+        let found = numbers(&process.join("status"), ["Threads:", "RssAnon:", "VmSwap:", "RssShmem:"]);
+        let [threads, private, swapped, mapped] = found.map(Option::unwrap_or_default);
+        Self { threads, private: private + swapped, mapped }
+    }
+
+    /// A process that hides its shares counts in full.
+    fn proportional(process: &Path) -> Self {
+        match numbers(&process.join("smaps_rollup"), ["Pss_Anon:", "SwapPss:", "Pss_Shmem:"]) {
+            [Some(private), Some(swapped), Some(mapped)] => {
+                Self { threads: 0, private: private + swapped, mapped }
             }
+            _ => Self::resident(process),
         }
     }
-    within(threads, limits.processes, TroubleKind::Processes)?;
-    // Shared memory may be mapped or not, and must not count as both.
-    within(private + mapped.max(in_memory + segments()), limits.memory_bytes, TroubleKind::Memory)
+
+    fn bytes(&self, in_memory: u64) -> u64 {
+        // Shared memory may be mapped or not, and must not count as both.
+        self.private * 1024 + (self.mapped * 1024).max(in_memory + segments())
+    }
+}
+
+/// The number on each label's line of a file in `/proc`.
+fn numbers<const N: usize>(file: &Path, labels: [&str; N]) -> [Option<u64>; N] {
+    let bytes = fs::read(file).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    labels.map(|label| {
+        text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+    })
 }
 
 #[derive(Clone, Default)]

@@ -200,7 +200,7 @@ fn enforcement(held: &[(&str, Version)]) -> BTreeMap<String, String> {
         Version::V2 => (*name, "cgroup v2"),
     });
     let otherwise = [
-        ("memory", "rlimit and polling"),
+        ("memory", "polling"),
         ("processes", "rlimit and polling"),
         ("cpu", "low priority only"),
         ("workspace", "rlimit and polling"),

@@ -9,6 +9,10 @@ as_root_and_as_user![
     a_bee_that_forks_is_stopped,
     a_bee_that_starts_threads_is_stopped,
     a_bee_that_allocates_is_stopped,
+    memory_that_forks_share_counts_once,
+    memory_of_a_process_that_hides_its_shares_counts,
+    memory_that_is_only_reserved_does_not_count,
+    the_kernel_kills_a_bee_first,
     memory_behind_a_dead_main_thread_counts,
     memory_in_an_unmapped_file_counts,
     memory_in_a_detached_segment_counts,
@@ -66,6 +70,36 @@ fn a_bee_that_starts_threads_is_stopped(world: World) {
 
 fn a_bee_that_allocates_is_stopped(world: World) {
     stopped_at(&world, MEMORY, &holding("taken = b'a' * (128 << 20); hold()"));
+}
+
+fn memory_that_forks_share_counts_once(world: World) {
+    let forks = |then: &str| {
+        holding(&format!(
+            "taken = bytearray(b'a') * (30 << 20)
+for _ in range(4):
+    if os.fork() == 0: {then}; hold(); os._exit(0)
+for _ in range(4): os.wait()"
+        ))
+    };
+    world.configure("[limits]\nmemory = '96MiB'");
+    world.run(&[], &format!("export HOLD=1; {}", forks("pass"))).exits(0);
+    let written = forks("taken[::4096] = bytes(30 << 8)");
+    world.refuses(&[], &format!("export HOLD=20; {written}"), "its memory limit");
+}
+
+fn memory_of_a_process_that_hides_its_shares_counts(world: World) {
+    let not_dumpable = "ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)";
+    stopped_at(&world, MEMORY, &holding(&format!("{not_dumpable}; taken = b'a' * (128 << 20); hold()")));
+}
+
+fn memory_that_is_only_reserved_does_not_count(world: World) {
+    // As a sanitizer maps its shadow. 0x4000 is MAP_NORESERVE.
+    let reserve = python("import mmap; mmap.mmap(-1, 1 << 38, mmap.MAP_PRIVATE | 0x4000)");
+    world.jail(&[], &reserve).exits(0);
+}
+
+fn the_kernel_kills_a_bee_first(world: World) {
+    assert_eq!(world.jail(&[], "cat /proc/self/oom_score_adj").exits(0).stdout, "1000\n");
 }
 
 fn memory_behind_a_dead_main_thread_counts(world: World) {
@@ -173,7 +207,8 @@ fn doctor_and_the_mission_say_what_holds_each_limit(world: World) {
         (false, _) => ("rlimit and polling", "low priority only"),
     };
     let expected = json!({
-        "memory": load, "processes": load, "cpu": cpu,
+        "memory": load.trim_start_matches("rlimit and "),
+        "processes": load, "cpu": cpu,
         "workspace": "rlimit and polling", "temporary": "sized tmpfs",
     });
     assert_eq!(world.run(&[], "true").exits(0).json()["limits"], expected);
