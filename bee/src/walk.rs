@@ -40,6 +40,8 @@ pub trait Visitor {
 struct Level {
     name: CString,
     stat: Stat,
+    /// Whether the folder has a mode of the walk's, and must get its own back.
+    opened: bool,
     /// The length of the folder's path, with its final slash.
     prefix: usize,
     unvisited: Vec<CString>,
@@ -59,8 +61,8 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<bool> {
     while let Some(mut level) = levels.pop() {
         let Some(name) = level.unvisited.pop() else {
             let parent = levels.last().map(|_| openat(&folder, c"..", FOLDER, Mode::empty()));
-            if is_shut(&level.stat) {
-                fchmod(&folder, Mode::from_raw_mode(level.stat.st_mode))?;
+            if level.opened {
+                shut(&folder, &level.stat)?;
             }
             let (Some(parent), Some(above)) = (parent, levels.last()) else { break };
             folder = match parent {
@@ -93,8 +95,16 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<bool> {
     Ok(true)
 }
 
-fn is_shut(stat: &Stat) -> bool {
-    !Mode::from_raw_mode(stat.st_mode).contains(Mode::RUSR | Mode::XUSR)
+fn open_mode(stat: &Stat) -> Mode {
+    Mode::from_raw_mode(stat.st_mode) | Mode::RUSR | Mode::XUSR
+}
+
+/// Gives a folder back the mode in `stat`, unless a running program has set another meanwhile.
+fn shut(folder: &OwnedFd, stat: &Stat) -> Result<(), Errno> {
+    if Mode::from_raw_mode(fstat(folder)?.st_mode) == open_mode(stat) {
+        fchmod(folder, Mode::from_raw_mode(stat.st_mode))?;
+    }
+    Ok(())
 }
 
 /// Opens a folder, for the length of the visit even one whose owner shut it.
@@ -104,13 +114,10 @@ fn descend(
     stat: Stat,
     prefix: usize,
 ) -> Result<(OwnedFd, Level), Errno> {
-    if is_shut(&stat) {
-        chmodat(
-            parent,
-            &name,
-            Mode::from_raw_mode(stat.st_mode) | Mode::RUSR | Mode::XUSR,
-            AtFlags::empty(),
-        )?;
+    let mode = Mode::from_raw_mode(stat.st_mode);
+    let mut opened = mode != open_mode(&stat);
+    if opened {
+        chmodat(parent, &name, open_mode(&stat), AtFlags::empty())?;
     }
     let folder = openat(parent, &name, FOLDER, Mode::empty())?;
     let mut unvisited = Vec::new();
@@ -118,5 +125,49 @@ fn descend(
         unvisited.push(entry?.file_name().to_owned());
     }
     unvisited.retain(|name| ![c".", c".."].contains(&name.as_c_str()));
-    Ok((folder, Level { name, stat, prefix, unvisited }))
+    // Once it is listed, the walk needs only to search it.
+    if opened && mode.contains(Mode::XUSR) {
+        shut(&folder, &stat)?;
+        opened = false;
+    }
+    Ok((folder, Level { name, stat, opened, prefix, unvisited }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    /// Notes the folder's mode during the visit, and may set one as a running program would.
+    struct Program {
+        sets: Option<u32>,
+        saw: u32,
+    }
+
+    impl Visitor for Program {
+        fn visit(&mut self, entry: &Entry<'_>) -> io::Result<bool> {
+            self.saw = fstat(entry.parent)?.st_mode & 0o777;
+            self.sets.map(|mode| fchmod(entry.parent, Mode::from_raw_mode(mode))).transpose()?;
+            Ok(true)
+        }
+    }
+
+    #[test]
+    fn a_shut_folder_gets_its_mode_back_unless_a_program_set_another() {
+        for (before, sets, during, after) in
+            [(0, None, 0o500, 0), (0, Some(0o755), 0o500, 0o755), (0o300, None, 0o300, 0o300)]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            let set = |mode| fs::set_permissions(folder.path(), Permissions::from_mode(mode)).unwrap();
+            fs::write(folder.path().join("file"), "").unwrap();
+            set(before);
+            let mut program = Program { sets, saw: 0 };
+            assert!(walk(folder.path(), &mut program).unwrap());
+            let left = folder.path().metadata().unwrap().permissions().mode() & 0o777;
+            set(0o700);
+            assert_eq!((program.saw, left), (during, after));
+        }
+    }
 }

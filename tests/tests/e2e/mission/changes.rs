@@ -225,3 +225,31 @@ fn protected_paths_are_read_only_in_checks() {
             .says("failed with status");
     }
 }
+
+#[test]
+fn a_file_that_was_only_touched_is_not_the_agents_work() {
+    let world = World::new();
+    world.commit(
+        r"for n in {1..9}; do echo $n > $n; printf 'a\r\n' > $n.bat; done; ln -s 1 link
+        echo '*.bat eol=crlf' > .gitattributes",
+    );
+    world.configure("[limits]\nchanged_files = 3");
+    let setup = ["--setup", "echo made > made; echo more >> README.md; ln -s 2 pointer"];
+    for touch in ["git stash -qu; git stash pop -q", "chmod -R g+w .; touch -h *"] {
+        let mission = world.run(&setup, &format!("{touch}; echo x > 1; chmod +x 2")).exits(0).json();
+        assert_eq!(changed(&world, &mission), "M 1\nM 2", "{touch}");
+    }
+    let mission = world.run(&setup, r"echo mine > made; printf 'b\r\n' > 1.bat").exits(0).json();
+    assert_eq!(changed(&world, &mission), "M 1.bat\nA made");
+}
+
+#[test]
+fn secrets_that_the_base_holds_may_stay_or_move_and_excuse_no_other() {
+    let world = World::new();
+    let tokens = |numbers: &str| format!("printf 'ghp_%s.\\n' aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0{{{numbers}}}");
+    world.commit(&format!("{} > kept; {} > moved", tokens("100000..100599"), tokens("200000..200599")));
+    let script = "echo more >> kept; mv moved elsewhere";
+    world.run(&[], script).exits(0);
+    let added = format!("{script}; {} >> elsewhere", tokens("200599..200600"));
+    world.run(&[], &added).exits(1).says("elsewhere has a secret on line 602");
+}
