@@ -4,6 +4,7 @@
 
 use std::ops::RangeInclusive;
 
+use bstr::ByteSlice;
 use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -16,6 +17,7 @@ const HTTP_STARTS: [&str; 9] =
     ["GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS ", "TRACE ", "CONNECT "];
 /// Forges offer SSH on port 443.
 const SSH_START: &str = "SSH-";
+const HTTP_PORT: u16 = 80;
 
 pub(super) enum Greeting {
     /// TLS for the right name, or a protocol that names no host: relay it as it is.
@@ -75,6 +77,9 @@ fn server_name(name: Option<&str>, host: &Host) -> Greeting {
 }
 
 async fn plain(bee: &mut (impl AsyncRead + Unpin), first: &mut Vec<u8>, target: &Target) -> Greeting {
+    if target.port == HTTP_PORT {
+        return Greeting::Http;
+    }
     let web = WEB_PORTS.contains(&target.port);
     let starts = if web { &[SSH_START][..] } else { &HTTP_STARTS };
     let undecided = |first: &[u8]| {
@@ -84,6 +89,42 @@ async fn plain(bee: &mut (impl AsyncRead + Unpin), first: &mut Vec<u8>, target: 
     // On a web port all but SSH is held to be HTTP, so that an odd method can't keep its Host header.
     match (web, starts.iter().any(|start| first.starts_with(start.as_bytes()))) {
         (true, false) | (false, true) => Greeting::Http,
-        _ => Greeting::Opaque,
+        (true, true) => ssh(bee, first).await,
+        (false, false) => Greeting::Opaque,
+    }
+}
+
+/// A web server would take `SSH-2.0-x / HTTP/1.1` for a request, and obey its Host header.
+async fn ssh(bee: &mut (impl AsyncRead + Unpin), first: &mut Vec<u8>) -> Greeting {
+    while !first.contains(&b'\n') && more(bee, first).await {}
+    match first.split_once_str("\n") {
+        Some((banner, _)) if !banner.to_ascii_uppercase().contains_str("HTTP/") => Greeting::Opaque,
+        _ => Greeting::Refused("the SSH banner was unfinished, or was an HTTP request".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_cannot_pass_as_an_ssh_banner() {
+        for (port, rest, expected) in [
+            (443, "\r\nkeys HTTP/", "opaque"),
+            (443, " / HTTP/1.1\r\n", "refused"),
+            (443, "\t/\thttp/1.1\n", "refused"),
+            (443, " / HT", "refused"),
+            (80, "\r\n", "http"),
+            (80, " / HTTP/1.1\r\n", "http"),
+        ] {
+            let target = Target { host: Host::parse("a.test").unwrap(), port };
+            let mut bee = b"SSH-2.0-x".chain(rest.as_bytes());
+            let verdict = match read(&mut bee, &mut Vec::new(), &target).await {
+                Greeting::Opaque => "opaque",
+                Greeting::Http => "http",
+                Greeting::Refused(_) => "refused",
+            };
+            assert_eq!(verdict, expected, "{port} {rest:?}");
+        }
     }
 }
