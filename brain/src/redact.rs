@@ -22,31 +22,44 @@ struct Known {
     matcher: AhoCorasick,
     /// Each pattern of `matcher`, with the name of the secret that it spells.
     forms: Vec<(String, Vec<u8>)>,
+    /// Matches the first of `forms`, which are whole secrets. The rest are only hidden: a line such
+    /// as a key's heading is no leak by itself.
+    whole: AhoCorasick,
 }
 
 impl Redactor {
     /// `secrets` pairs each value with the name that a person knows it by.
     pub fn new(secrets: impl IntoIterator<Item = (String, Secret)>) -> Result<Self> {
-        let mut forms = Vec::new();
+        let (mut forms, mut pieces) = (Vec::new(), Vec::new());
         for (name, secret) in secrets {
             if secret.expose().len() >= MIN_SECRET_BYTES {
                 forms.extend(forms_of(secret.expose()).into_iter().map(|form| (name.clone(), form)));
+                pieces.extend(pieces_of(secret.expose()).into_iter().map(|piece| (name.clone(), piece)));
             }
         }
         if forms.is_empty() {
             return Ok(Self(None));
         }
-        let matcher = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(forms.iter().map(|(_, form)| form))
-            .context("prepare the redactor")?;
-        Ok(Self(Some(Arc::new(Known { matcher, forms }))))
+        let build = |forms: &[(String, Vec<u8>)]| {
+            AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(forms.iter().map(|(_, form)| form))
+                .context("prepare the redactor")
+        };
+        let whole = build(&forms)?;
+        let matcher = if pieces.is_empty() {
+            whole.clone()
+        } else {
+            forms.append(&mut pieces);
+            build(&forms)?
+        };
+        Ok(Self(Some(Arc::new(Known { matcher, forms, whole }))))
     }
 
     /// Each occurrence of a secret: its name and the matching bytes.
     pub fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (&'a str, &'a [u8])> {
         self.0.iter().flat_map(move |known| {
-            let hits = known.matcher.find_iter(bytes);
+            let hits = known.whole.find_iter(bytes);
             hits.map(move |hit| (known.forms[hit.pattern()].0.as_str(), &bytes[hit.range()]))
         })
     }
@@ -103,6 +116,16 @@ fn forms_of(secret: &str) -> Vec<Vec<u8>> {
     forms.sort();
     forms.dedup();
     forms.into_iter().map(String::into_bytes).collect()
+}
+
+/// How a secret of several lines shows in a patch: with a sign before each line, or only in part.
+fn pieces_of(secret: &str) -> Vec<Vec<u8>> {
+    if !secret.contains('\n') {
+        return Vec::new();
+    }
+    let signed = ["\n+", "\n-", "\n "].map(|sign| secret.trim().replace('\n', sign));
+    let pieces = signed.into_iter().chain(secret.lines().map(|line| line.trim().to_owned()));
+    pieces.filter(|piece| piece.len() >= MIN_SECRET_BYTES).map(String::into_bytes).collect()
 }
 
 /// Redacts text that arrives in chunks. It holds back only an end that could start a secret, so a
@@ -169,5 +192,22 @@ mod tests {
     #[test]
     fn a_complete_event_is_not_held_back() {
         assert_eq!(redactor().stream().push(b"data: sk\n\n"), b"data: sk\n\n");
+    }
+
+    #[test]
+    fn a_secret_of_several_lines_is_redacted_in_a_patch() {
+        let secret = Secret::new("made-up-first\nab\nmade-up-last\n");
+        let redactor = Redactor::new([("KEY".to_owned(), secret)]).unwrap();
+        for (patch, shown) in [
+            ("+made-up-first\n+ab\n+made-up-last\n", "+[redacted]\n"),
+            ("-made-up-first\n-ab\n-made-up-last\n", "-[redacted]\n"),
+            (" ab\n+made-up-last\n", " ab\n+[redacted]\n"),
+        ] {
+            let mut stream = redactor.stream();
+            let out: Vec<u8> =
+                patch.split_inclusive('\n').flat_map(|line| stream.push(line.as_bytes())).collect();
+            assert_eq!(String::from_utf8([out, stream.finish()].concat()).unwrap(), shown);
+        }
+        assert_eq!(redactor.find(b"made-up-first\n").count(), 0);
     }
 }
