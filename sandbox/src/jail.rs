@@ -110,7 +110,7 @@ fn spawn(
     command.args(arguments.words).env_clear().current_dir("/");
     command.stdin(OwnedFd::from(link)).stdout(Stdio::null()).stderr(Stdio::piped());
     prepare_child(&mut command, joiners.unwrap_or_default());
-    let child = command.preserved_fds(arguments.descriptors).spawn().map_err(step("start bwrap"))?;
+    let child = command.preserved_fds(arguments.descriptors).spawn().map_err(not_started)?;
     drop(command);
     Ok((child, first_process(info)))
 }
@@ -123,14 +123,29 @@ fn prepare_child(command: &mut Command, joiners: Vec<OwnedFd>) {
             rustix::io::write(joiner, b"0")?;
         }
         // A descriptor that this process inherited, or that a C library opened, must not leak in.
-        // SAFETY: the call takes no pointer, and only marks descriptors.
-        match unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        close_on_exec_from(3)
     };
     // SAFETY: the closure makes system calls only. It neither allocates nor locks.
     unsafe { command.pre_exec(prepare) };
+}
+
+#[expect(unsafe_code)]
+fn close_on_exec_from(first: u32) -> io::Result<()> {
+    // SAFETY: the call takes no pointer, and only marks descriptors.
+    match unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// A child reports only a number, so the call is tried again here, on no descriptor.
+fn not_started(cause: io::Error) -> Error {
+    let is_unknown = matches!(cause.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS));
+    if is_unknown && close_on_exec_from(u32::MAX).is_err() {
+        Error::OldKernel
+    } else {
+        step("start bwrap")(cause)
+    }
 }
 
 /// bwrap's end can also read. Otherwise, if this process died first, bwrap would die of a broken
@@ -178,3 +193,6 @@ fn reap(child: Child) -> io::Result<(ExitStatus, Option<u64>)> {
     let peak = (theirs.ru_maxrss > ours.ru_maxrss).then(|| theirs.ru_maxrss.unsigned_abs() * 1024);
     Ok((ExitStatus::from_raw(status), peak))
 }
+
+#[cfg(test)]
+mod tests;

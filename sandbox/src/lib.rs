@@ -38,6 +38,8 @@ pub enum Error {
     NotInstalled(String),
     #[error("{bwrap} is refused: someone else can write {writable}")]
     Writable { bwrap: PathBuf, writable: PathBuf },
+    #[error("it needs Linux 5.11 or later, for close_range with CLOSE_RANGE_CLOEXEC")]
+    OldKernel,
     #[error("could not {step}: {cause}")]
     Step { step: String, cause: io::Error },
 }

@@ -11,6 +11,9 @@ pub fn of_sandbox(error: skep_sandbox::Error) -> Error {
         skep_sandbox::Error::Writable { .. } => {
             "make it root's and run chmod go-w on it, or use the system's bwrap"
         }
+        skep_sandbox::Error::OldKernel => {
+            "upgrade the kernel, or a container's seccomp profile that lacks the call"
+        }
         skep_sandbox::Error::Step { step, .. } if step.contains("namespace") => {
             "run Skep as an ordinary user, or give this container CAP_SYS_ADMIN"
         }

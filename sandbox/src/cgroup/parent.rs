@@ -17,14 +17,25 @@ pub(super) fn child_name(suffix: impl Display) -> String {
 
 pub(super) fn discover() -> Vec<Group> {
     let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    ready(own_groups(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo")))
+    let own = own_groups(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"));
+    ready(own, Path::new("/run/systemd/system").exists())
 }
 
-pub(super) fn ready(own: Vec<Group>) -> Vec<Group> {
+pub(super) fn ready(own: Vec<Group>, under_systemd: bool) -> Vec<Group> {
+    let is_ours = |group: &Group| !under_systemd || is_delegated(&group.folder);
     own.into_iter()
         .inspect(|group| sweep(&group.folder))
-        .filter(|group| group.version == Version::V1 || delegate(group))
+        .filter(|group| group.version == Version::V1 || (is_ours(group) && delegate(group)))
         .collect()
+}
+
+/// Whether systemd marked the group for `Delegate=yes`. It stops any other unit whole when the
+/// kernel kills one of its processes for want of memory.
+fn is_delegated(folder: &Path) -> bool {
+    ["user.delegate", "trusted.delegate"].into_iter().any(|name| {
+        let mut value = [0];
+        rustix::fs::getxattr(folder, name, &mut value[..]).is_ok() && value == *b"1"
+    })
 }
 
 /// The groups that `memberships` names and that have a controller of use, where `mounts` shows them.

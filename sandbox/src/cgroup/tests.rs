@@ -100,6 +100,10 @@ fn v1_groups_are_found_under_shared_and_partial_mounts() {
 
 /// Readies a delegated v2 group that holds `members`.
 fn imitation(root: &Path, members: &str) -> Vec<Group> {
+    parent::ready(unit(root, members), false)
+}
+
+fn unit(root: &Path, members: &str) -> Vec<Group> {
     fs::create_dir_all(root.join("unit")).unwrap();
     for (file, text) in [
         ("cgroup.controllers", "cpuset cpu io memory pids\n"),
@@ -110,7 +114,7 @@ fn imitation(root: &Path, members: &str) -> Vec<Group> {
         fs::write(root.join("unit").join(file), text).unwrap();
     }
     let mounts = format!("1 0 0:1 / {} rw - cgroup2 cgroup2 rw,nsdelegate", root.display());
-    parent::ready(parent::own_groups("0::/unit\n", &mounts))
+    parent::own_groups("0::/unit\n", &mounts)
 }
 
 #[test]
@@ -141,6 +145,19 @@ fn on_v2_a_shared_group_is_left_alone() {
     let parents = imitation(root.path(), &format!("{}\n{}\n", std::process::id(), i32::MAX));
     assert!(Cgroup::beneath(&parents, &ROOMY).is_none());
     assert_eq!(fs::read_dir(root.path().join("unit")).unwrap().count(), 4);
+}
+
+#[test]
+fn under_systemd_a_v2_group_is_used_only_if_it_is_marked_as_delegated() {
+    let root = tempfile::tempdir().unwrap();
+    let own = unit(root.path(), &std::process::id().to_string());
+    assert_eq!(parent::ready(own.clone(), true), []);
+    assert_eq!(own[0].read("cgroup.subtree_control"), "");
+    match rustix::fs::setxattr(&own[0].folder, "user.delegate", b"1", rustix::fs::XattrFlags::empty()) {
+        Ok(()) => assert_eq!(parent::ready(own.clone(), true), own),
+        // Before Linux 6.6, a tmpfs holds no such mark.
+        Err(cause) => assert_eq!(cause, rustix::io::Errno::NOTSUP),
+    }
 }
 
 #[test]
