@@ -35,6 +35,8 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
                     started = &mut starting => break started.remote()?.into_inner(),
                     _ = interrupts.recv() => if std::mem::replace(&mut interrupted, true) {
                         return Err(Error::failed("interrupted").hint("`skep ls` shows whether the mission began"));
+                    } else {
+                        live.say("cancelling once the repository is ready; Ctrl-C again stops at once");
                     },
                 }
             };

@@ -46,13 +46,19 @@ fn store(folder: &Path) -> Result<Store> {
     Store::open(&folder.join("git"))
 }
 
+/// All that every format of a stored mission has.
+#[derive(serde::Deserialize)]
+struct Versioned {
+    format: u32,
+}
+
 fn load(entry: &Entry<'_>, id: &str) -> Result<Mission> {
     let state = entry.mission(id)?.ok_or_else(|| Error::usage(format!("there is no mission {id}")))?;
-    let mission: Mission = serde_json::from_str(&state).context(format!("read mission {id}"))?;
-    if mission.format > FORMAT {
+    let step = format!("read mission {id}");
+    if serde_json::from_str::<Versioned>(&state).context(&step)?.format > FORMAT {
         return Err(Error::failed(format!("mission {id} was written by a newer Skep")).hint("upgrade"));
     }
-    Ok(mission)
+    serde_json::from_str(&state).context(step)
 }
 
 fn save(entry: &mut Entry<'_>, mission: &Mission, principal: String, mut record: Record) -> Result<()> {

@@ -6,5 +6,6 @@ mod adversary;
 mod agents;
 mod egress;
 mod forge_api;
+mod formats;
 mod mission;
 mod publishing;
