@@ -3,6 +3,7 @@
 Each is held by a filter of this program's own until a timer interrupts it. The kernel ranks an
 error above that, so "held" means that no other filter refuses the call.
 """
+
 import ctypes
 import errno
 import os
@@ -23,16 +24,29 @@ def call(*words):
 
 
 def refusal(number, *arguments):
-    steps = [(LOAD_NUMBER, 0, 0, 0), (JUMP_IF_EQUAL, 0, 1, number), (RETURN, 0, 0, HOLD), (RETURN, 0, 0, ALLOW)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = ctypes.create_string_buffer(struct.pack("HP", len(steps), ctypes.addressof(code)))
+    steps = [
+        (LOAD_NUMBER, 0, 0, 0),
+        (JUMP_IF_EQUAL, 0, 1, number),
+        (RETURN, 0, 0, HOLD),
+        (RETURN, 0, 0, ALLOW),
+    ]
+    code = ctypes.create_string_buffer(
+        b"".join(struct.pack("HBBI", *step) for step in steps)
+    )
+    program = ctypes.create_string_buffer(
+        struct.pack("HP", len(steps), ctypes.addressof(code))
+    )
     libc.prctl(*map(ctypes.c_long, (PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
     if call(seccomp, SET_MODE_FILTER, NEW_LISTENER, ctypes.addressof(program)) < 0:
         sys.exit("could not install the filter that holds the call")
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
     call(number, *arguments)
-    return "held" if ctypes.get_errno() == errno.EINTR else errno.errorcode[ctypes.get_errno()]
+    return (
+        "held"
+        if ctypes.get_errno() == errno.EINTR
+        else errno.errorcode[ctypes.get_errno()]
+    )
 
 
 for case in sys.argv[2:]:
