@@ -1,0 +1,177 @@
+//! The allowlist: every column that can cross into the fleet. There is no other way to make a row.
+//!
+//! A column may be added. None may be removed or change its kind, because peers run other versions.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::value::{Cell, Directive, Id, Kind, MicroUsd, Name, Word};
+
+/// Every table's first column. No row carries it: it is the name to which the signer's key is pinned.
+pub const BRAIN: Column =
+    Column { name: "brain", kind: Kind::Name, meaning: "The brain that the row is from" };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub meaning: &'static str,
+}
+
+/// One cell for each of its lane's columns, each of that column's kind or null.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub(crate) lane: Lane,
+    pub(crate) cells: Vec<Value>,
+}
+
+impl Row {
+    pub fn lane(&self) -> Lane {
+        self.lane
+    }
+
+    pub fn cells(&self) -> &[Value] {
+        &self.cells
+    }
+}
+
+macro_rules! lanes {
+    ($($lane:ident $name:literal $row:ident [$($key:ident),*] $about:literal {
+        $($column:ident: $type:ty, $meaning:literal;)*
+    })*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Lane {
+            $(#[serde(rename = $name)] $lane,)*
+        }
+
+        impl Lane {
+            pub const ALL: &[Self] = &[$(Self::$lane),*];
+
+            /// Also its table's name.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$lane => $name,)* }
+            }
+
+            /// What one row stands for.
+            pub fn about(self) -> &'static str {
+                match self { $(Self::$lane => $about,)* }
+            }
+
+            /// All but [`BRAIN`].
+            pub fn columns(self) -> &'static [Column] {
+                match self {
+                    $(Self::$lane => &[$(
+                        Column { name: stringify!($column), kind: <$type>::KIND, meaning: $meaning },
+                    )*],)*
+                }
+            }
+
+            /// Of one brain's rows that agree in these columns, the one in the latest segment holds.
+            /// With none, rows are only ever added.
+            pub fn key(self) -> &'static [&'static str] {
+                match self { $(Self::$lane => &[$(stringify!($key)),*],)* }
+            }
+        }
+
+        $(
+            #[doc = $about]
+            #[derive(Clone, Debug, Default)]
+            pub struct $row {
+                $(#[doc = $meaning] pub $column: Option<$type>,)*
+            }
+
+            impl From<$row> for Row {
+                fn from(row: $row) -> Self {
+                    let cells = vec![$(row.$column.map_or(Value::Null, Cell::into_value)),*];
+                    Self { lane: Lane::$lane, cells }
+                }
+            }
+        )*
+    };
+}
+
+lanes! {
+    Missions "missions" MissionRow [mission] "One row for each mission, as it stands now" {
+        mission: Id, "The mission's id";
+        repo: Name, "The repository: host/owner/name, or its folder's name";
+        principal: Name, "Who started it";
+        runner: Word, "claude, codex, gemini, opencode or command";
+        model: Name, "PROVIDER/NAME, or null with no model";
+        status: Word, "queued, running, paused, awaiting_review, succeeded, no_changes, failed or cancelled";
+        checked: bool, "Whether its commit passed the checks";
+        created: Timestamp, "When it was started";
+        ended: Timestamp, "When it ended, or null";
+        duration_ms: u64, "From its start to its end";
+        attempts: u64, "Attempts begun, in all its tasks";
+        checks_run: u64, "How many times a commit was checked";
+        checks_failed: u64, "How many times a commit failed its checks";
+        input_tokens: u64, "Tokens sent to the model";
+        output_tokens: u64, "Tokens received from the model";
+        usd: MicroUsd, "Cost in US dollars, or null with no known price";
+        files_changed: u64, "Files that its latest commit changes, counted up to 500";
+        lines_added: u64, "Lines added in those files";
+        lines_removed: u64, "Lines removed from those files";
+        hosts_refused: u64, "How many hosts its bees tried and were refused";
+        base: Id, "The commit that it started from";
+        commit: Id, "The commit that it published";
+        pull_request: u64, "Its pull request's number";
+        directive: Directive, "The operator's directive, redacted and cut";
+    }
+    Tasks "tasks" TaskRow [mission, task] "One row for each task of a mission, as it stands now" {
+        mission: Id, "Its mission";
+        task: Name, "The task's id in that mission";
+        repo: Name, "The repository";
+        runner: Word, "Its runner";
+        model: Name, "Its model";
+        status: Word, "A mission's statuses, or skipped";
+        attempts: u64, "Attempts begun";
+        failures: u64, "Attempts that failed, for any reason";
+        checks_run: u64, "How many times its commit was checked";
+        checks_failed: u64, "How many times its commit failed the checks";
+    }
+    Findings "findings" FindingRow [mission, finding] "One row for each finding that a bee reported" {
+        mission: Id, "Its mission";
+        finding: u64, "Its number in that mission";
+        task: Name, "The task that reported it";
+        repo: Name, "The repository";
+        model: Name, "The reporter's model";
+        time: Timestamp, "When it was reported";
+        severity: Word, "How grave it is";
+        status: Word, "open or closed";
+    }
+    Actions "actions" ActionRow [] "One row for each event in a brain's ledger" {
+        seq: u64, "The event's number in that ledger";
+        time: Timestamp, "When it happened";
+        mission: Id, "Its mission, or null";
+        repo: Name, "The mission's repository";
+        principal: Name, "Who acted, or for a bee who started its mission; brain for the brain itself";
+        bee: Name, "The jail that acted: TASK/ATTEMPT, setup or check";
+        task: Name, "The task that it concerns";
+        attempt: u64, "That task's attempt, from 1";
+        model: Name, "The model that was called, or else the mission's";
+        kind: Word, "Such as mission.created, attempt.finished, commit.checked, jail.ended, model.answered, egress.closed or egress.refused";
+        result: Word, "ok, failed, refused or cut; null for what only begins";
+        status: Word, "The mission's status afterwards";
+        exit_code: u64, "A jail's exit status";
+        host: Name, "The operator's rule that allowed a connection; null for a refused one";
+        sent_bytes: u64, "Bytes that a connection sent";
+        received_bytes: u64, "Bytes that a connection received";
+        commit: Id, "The commit that it concerns";
+    }
+    Usage "usage" UsageRow [] "One row for each call to a model" {
+        seq: u64, "The answer's number in the ledger";
+        time: Timestamp, "When it was answered";
+        mission: Id, "Its mission, or null for a question to the oracle";
+        repo: Name, "The mission's repository";
+        principal: Name, "Who started the mission or asked the question";
+        bee: Name, "The jail that called: TASK/ATTEMPT";
+        task: Name, "That bee's task";
+        model: Name, "PROVIDER/NAME";
+        input_tokens: u64, "Tokens sent";
+        output_tokens: u64, "Tokens received";
+        usd: MicroUsd, "Cost in US dollars, or null with no known price";
+        estimated: bool, "Whether the provider gave no count, so that Skep estimated";
+        http_status: u64, "The provider's status: 200 is success";
+    }
+}
