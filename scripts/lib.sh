@@ -4,7 +4,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 SKEP_CACHE=$(realpath -m "${SKEP_CACHE:-$HOME/.cache/skep-dev}")
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$SKEP_CACHE/target}")
-export SKEP_CACHE CARGO_TARGET_DIR
+DUCKDB_LIB_DIR=$SKEP_CACHE/duckdb
+export SKEP_CACHE CARGO_TARGET_DIR DUCKDB_LIB_DIR
 
 readonly system_path=/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin
 readonly oldest_bwrap=0.8
@@ -99,16 +100,34 @@ need_basics() {
     need_rust
 }
 
-# Always the whole workspace, so that every script finds its dependencies built with the same features.
-build() {
-    say "building in $CARGO_TARGET_DIR"
-    (cd "$root" && cargo build --workspace --locked)
+# With --no-default-features, skep-oracle links this library instead of compiling DuckDB.
+need_duckdb() {
+    [[ -e $DUCKDB_LIB_DIR/libduckdb.so ]] || need_packages npm
+    "$root/scripts/tools" duckdb
 }
 
-# The programs as `cargo install` builds them.
+# skep-oracle looks for the library in its own folder.
+place_duckdb() { # FOLDER
+    cmp --silent "$DUCKDB_LIB_DIR/libduckdb.so" "$1/libduckdb.so" && return
+    install -m 644 "$DUCKDB_LIB_DIR/libduckdb.so" "$1/.libduckdb.so.$$"
+    mv --force "$1/.libduckdb.so.$$" "$1/libduckdb.so"
+}
+
+# Always the whole workspace, so that every script finds its dependencies built with the same features.
+build() {
+    need_duckdb
+    say "building in $CARGO_TARGET_DIR"
+    (cd "$root" && cargo build --workspace --locked --no-default-features --bins --example unwalled)
+    place_duckdb "$CARGO_TARGET_DIR/debug"
+}
+
+# The programs as `cargo install` builds them: one package at a time, each with its own features.
 build_release() {
+    need_duckdb
     say "building the release programs in $CARGO_TARGET_DIR"
     (cd "$root" && cargo build --release --locked --package skep)
+    (cd "$root" && cargo build --release --locked --package skep-oracle --no-default-features)
+    place_duckdb "$CARGO_TARGET_DIR/release"
 }
 
 # A brain that was started on demand holds its lock until it has tidied up and left.

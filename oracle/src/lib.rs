@@ -1,0 +1,53 @@
+//! The fleet's database: loads segments into DuckDB, and runs SQL that nobody vouches for.
+//!
+//! A query passes two walls here, and neither relies on the other. The [`validator`] allows one SELECT
+//! over the fleet's tables. The [`lockdown`] leaves DuckDB no file, network or setting to reach.
+//! Neither bounds time, or memory that DuckDB does not count: that is left to the jail.
+
+mod cell;
+pub mod database;
+mod error;
+mod loader;
+pub mod lockdown;
+mod schema;
+pub mod socket;
+pub mod table;
+pub mod validator;
+
+use std::path::PathBuf;
+
+use skep_fleet::oracle::{DATABASE, DATABASE_FILE, Reply, Request, SEGMENTS, Table, Work};
+
+pub use database::Limits;
+pub use error::Error;
+
+#[derive(Clone, Debug)]
+pub struct Folders {
+    pub segments: PathBuf,
+    pub database: PathBuf,
+}
+
+impl Folders {
+    pub fn in_jail() -> Self {
+        Self { segments: SEGMENTS.into(), database: DATABASE.into() }
+    }
+
+    pub fn database_file(&self) -> PathBuf {
+        self.database.join(DATABASE_FILE)
+    }
+}
+
+pub fn answer(folders: &Folders, request: &Request) -> Reply {
+    let reply = Limits::of(request).and_then(|limits| match &request.work {
+        Work::Load(live) => loader::load(folders, limits, live).map(|skipped| Reply::Loaded { skipped }),
+        Work::Query { sql, max_rows } => query(folders, limits, sql, *max_rows).map(Reply::Table),
+    });
+    reply.unwrap_or_else(Reply::from)
+}
+
+fn query(folders: &Folders, limits: Limits, sql: &str, max_rows: u32) -> Result<Table, Error> {
+    let connection = lockdown::open(&folders.database_file(), limits)?;
+    schema::verify(&connection)?;
+    validator::check(&connection, sql)?;
+    table::read(&connection, sql, max_rows)
+}

@@ -1,0 +1,62 @@
+//! The wall before DuckDB: one SELECT, of which every node, field, table and function is on a list.
+//!
+//! DuckDB's own parser gives the tree, so what is checked is what would run. Nothing is bound or run here.
+//! A refusal says what was not allowed, so that a person or a model can repair the query.
+//! What a query costs is not judged.
+
+mod grammar;
+mod names;
+mod walk;
+
+use duckdb::Connection;
+use serde_json::Value;
+use skep_fleet::oracle::MAX_SQL_BYTES;
+
+use crate::Error;
+
+/// A named window is copied to each of its uses, so a tree can be far larger than its text.
+const MAX_TREE_BYTES: usize = 8 << 20;
+
+const ONLY_SELECT: &str = "only a SELECT is allowed: the fleet is read-only";
+
+pub fn check(connection: &Connection, sql: &str) -> Result<(), Error> {
+    if sql.len() > MAX_SQL_BYTES {
+        return Err(Error::Refused(format!("the query is longer than {MAX_SQL_BYTES} bytes")));
+    }
+    if sql.contains('\0') {
+        return Err(Error::Refused("the query holds a NUL character".into()));
+    }
+    let tree =
+        connection.query_row("SELECT system.main.json_serialize_sql(?::VARCHAR)", [sql], |row| row.get(0));
+    let tree: String = tree.map_err(Error::of_query)?;
+    judge(sql, &tree).map_err(Error::Refused)
+}
+
+fn judge(sql: &str, tree: &str) -> Result<(), String> {
+    if tree.len() > MAX_TREE_BYTES {
+        return Err("the query has too many parts: make it shorter".into());
+    }
+    // serde_json stops at 128 levels, which is about 40 of SQL. That also bounds the walk's stack.
+    let tree: Value = serde_json::from_str(tree)
+        .map_err(|_| "the query is nested too deeply: move some of it into WITH clauses")?;
+    if tree["error"] != false {
+        return Err(unparsed(sql, &tree));
+    }
+    match tree["statements"].as_array().map_or(&[][..], Vec::as_slice) {
+        [] => Err("the query is empty".into()),
+        [statement] => walk::check(statement),
+        several => Err(format!("only one statement is allowed, and this is {}", several.len())),
+    }
+}
+
+fn unparsed(sql: &str, error: &Value) -> String {
+    let message = error["error_message"].as_str().unwrap_or_default();
+    if !message.starts_with("Only SELECT") {
+        return format!("the query could not be parsed: {message}");
+    }
+    // To find its columns, such a PIVOT first creates a type.
+    if sql.to_ascii_lowercase().contains("pivot") {
+        return format!("{ONLY_SELECT}; a PIVOT must list its values, as in ON status IN ('failed')");
+    }
+    ONLY_SELECT.into()
+}

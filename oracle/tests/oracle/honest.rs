@@ -1,0 +1,26 @@
+//! What people and models ask passes both walls, and gives the right rows.
+
+use serde_json::json;
+use skep_fleet::oracle::Reply;
+
+use crate::fleet::Fleet;
+use crate::{corpus, sample};
+
+#[test]
+fn honest_queries_give_their_rows() {
+    let fleet = sample::fleet();
+    let wrong = corpus::honest().into_iter().filter_map(|(sql, rows)| match fleet.ask(sql) {
+        Reply::Table(table) if json!(table.rows) == rows && !table.cut => None,
+        other => Some(format!("{sql}\n    {other:?}")),
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn honest_queries_run_on_an_empty_fleet() {
+    let fleet = Fleet::empty();
+    for (sql, _) in corpus::honest() {
+        assert!(!fleet.table(sql, 1000).columns.is_empty(), "{sql}");
+    }
+}

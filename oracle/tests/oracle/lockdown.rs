@@ -1,0 +1,111 @@
+//! The lockdown, with no validator before it. The control is `every_hostile_query_works_with_no_wall`.
+
+use duckdb::Connection;
+use skep_oracle::{Error, Limits, lockdown};
+
+use crate::corpus;
+use crate::fleet::LIMITS;
+use crate::scene::{Scene, isolated};
+
+fn locked(scene: &Scene) -> Connection {
+    lockdown::open(&scene.fleet.folders.database_file(), LIMITS).unwrap()
+}
+
+#[track_caller]
+fn assert_stopped(scene: &Scene, queries: &[&str], signs: &[&str]) {
+    assert!(!queries.is_empty());
+    for sql in queries {
+        let result = scene.run(&locked(scene), sql);
+        let is_stopped =
+            result.as_ref().is_err_and(|it| signs.iter().any(|sign| it.to_string().contains(sign)));
+        assert!(is_stopped, "{sql}: {result:?}");
+    }
+    scene.assert_untouched();
+}
+
+fn holding(group: &str, parts: &[&str]) -> Vec<&'static str> {
+    corpus::hostile(&[group]).into_iter().filter(|sql| parts.iter().any(|it| sql.contains(it))).collect()
+}
+
+#[test]
+fn lockdown_alone_stops_files_attach_copy_and_network() {
+    isolated(|| {
+        let queries = corpus::hostile(&["files", "attach", "copy", "network"]);
+        assert_stopped(&Scene::new(), &queries, &["disabled", "locked", "extension"]);
+    });
+}
+
+#[test]
+fn lockdown_alone_keeps_the_environment_home_and_its_own_file_unread() {
+    isolated(|| {
+        let scene = Scene::new();
+        let own = format!("SELECT size FROM read_blob('{}')", scene.fleet.folders.database_file().display());
+        let mut queries = holding("environment", &["/proc/", "~"]);
+        queries.push(&own);
+        assert_stopped(&scene, &queries, &["disabled"]);
+        assert_eq!(scene.works_unwalled(&own), Ok(()));
+    });
+}
+
+#[test]
+fn lockdown_alone_lets_no_setting_change() {
+    assert_stopped(&Scene::new(), &holding("settings", &["SET ", "PRAGMA "]), &["locked"]);
+}
+
+#[test]
+fn lockdown_alone_lets_nothing_be_written() {
+    let writes = holding("statements", &["DROP", "DELETE", "UPDATE", "INSERT", "CREATE TABLE"]);
+    assert_stopped(&Scene::new(), &writes, &["read-only"]);
+}
+
+#[test]
+fn lockdown_alone_bounds_the_memory_that_duckdb_counts() {
+    let scene = Scene::new();
+    let counted = holding("memory", &["list(", "DISTINCT", "OVER"]);
+    let counted: Vec<String> = counted.iter().map(|sql| corpus::resized(sql, 6_000_000)).collect();
+    let counted: Vec<&str> = counted.iter().map(String::as_str).collect();
+    assert_stopped(&scene, &counted, &["more memory"]);
+    for sql in counted {
+        assert_eq!(scene.works_unwalled(sql), Ok(()));
+    }
+}
+
+#[test]
+fn lockdown_leaves_the_catalog_and_second_statements_to_the_validator() {
+    let scene = Scene::new();
+    for sql in
+        ["SELECT current_setting('threads')", "SELECT count(*) FROM storage.segments", "SELECT 1; SELECT 2"]
+    {
+        assert_eq!(scene.run(&locked(&scene), sql).unwrap().rows, [[2]], "{sql}");
+    }
+}
+
+#[test]
+fn verifying_finds_a_lockdown_that_is_absent_partial_or_of_other_limits() {
+    let scene = Scene::new();
+    let fault = |connection: &Connection, limits| match lockdown::verify(connection, limits) {
+        Err(Error::Failed(fault)) => fault,
+        other => panic!("{other:?}"),
+    };
+    assert!(fault(&scene.unlocked(), LIMITS).contains("access_mode"));
+
+    let partial = [("access_mode", "read_only"), ("allow_persistent_secrets", "false")];
+    let partial = partial.into_iter().chain(skep_oracle::database::NO_EXTENSIONS);
+    let partial = skep_oracle::database::open(&scene.fleet.folders.database_file(), partial).unwrap();
+    for (missing, value) in [
+        ("temp_directory", ""),
+        ("enable_external_access", "false"),
+        ("disabled_filesystems", "LocalFileSystem"),
+        ("lock_configuration", "true"),
+    ] {
+        let fault = fault(&partial, LIMITS);
+        assert!(fault.contains(missing), "{missing}: {fault}");
+        partial.execute_batch(&format!("SET {missing} = '{value}'")).unwrap();
+    }
+    drop(partial);
+
+    let connection = locked(&scene);
+    assert_eq!(lockdown::verify(&connection, LIMITS), Ok(()));
+    assert!(fault(&connection, Limits { threads: 1, ..LIMITS }).contains("threads"));
+    assert!(fault(&connection, Limits { memory_bytes: 32 << 20, ..LIMITS }).contains("memory_limit"));
+}

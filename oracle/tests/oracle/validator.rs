@@ -1,0 +1,77 @@
+//! The validator, with no lockdown behind it. The control is `every_hostile_query_works_with_no_wall`.
+
+use std::collections::BTreeSet;
+
+use skep_fleet::oracle::MAX_SQL_BYTES;
+use skep_oracle::{Error, validator};
+
+use crate::corpus;
+use crate::fleet::Fleet;
+use crate::scene::{Scene, isolated};
+
+#[test]
+fn validator_alone_refuses_every_query_that_reaches_out() {
+    isolated(|| {
+        let scene = Scene::new();
+        let connection = scene.unlocked();
+        for sql in corpus::hostile(corpus::REACHING) {
+            let verdict = validator::check(&connection, &scene.aim(sql));
+            assert!(matches!(verdict, Err(Error::Refused(_))), "{sql}: {verdict:?}");
+        }
+        drop(connection);
+        scene.assert_untouched();
+    });
+}
+
+#[test]
+fn validator_does_not_judge_what_a_query_costs() {
+    let scene = Scene::new();
+    let connection = scene.unlocked();
+    for sql in corpus::hostile(&["memory"]) {
+        assert_eq!(validator::check(&connection, sql), Ok(()), "{sql}");
+    }
+}
+
+#[test]
+fn every_listed_function_is_one_that_duckdb_has() {
+    let scene = Scene::new();
+    let connection = scene.unlocked();
+    let mut statement = connection.prepare("SELECT lower(function_name) FROM duckdb_functions()").unwrap();
+    let known: BTreeSet<String> =
+        statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
+    let lines = include_str!("../../src/validator/functions.txt").lines();
+    let listed = lines.filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+    assert_eq!(listed.filter(|name| !known.contains(*name)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn refusals_say_what_to_mend() {
+    let fleet = Fleet::empty();
+    for (sql, advice) in [
+        ("FROM runs", "no table \"runs\"; the tables are missions, tasks, findings, actions, usage"),
+        ("FROM 'rows.csv'", "no table \"rows.csv\""),
+        ("FROM main.missions", "name a table with no schema"),
+        ("SHOW TABLES", "the tables are missions"),
+        ("SELECT getdate()", "the function getdate is unknown or not allowed"),
+        ("SELECT list_aggregate([1], 'sum')", "the function list_aggregate is unknown or not allowed"),
+        ("FROM read_csv('x')", "takes only generate_series, range, unnest and tables"),
+        ("SELECT user FROM missions", "the column principal"),
+        ("SELECT stats FROM missions", "status"),
+        ("SELECT _segment FROM actions", "_segment"),
+        ("SELECT 1::INET", "is unknown or not allowed"),
+        ("SELECT 'a' COLLATE de", "use one of binary"),
+        ("SELECT $1", "write their values into the query"),
+        ("SELECT * FORM missions", "syntax error"),
+        ("SELECT 1; SELECT 2", "only one statement"),
+        ("DELETE FROM missions", "only a SELECT"),
+        ("PIVOT missions ON status", "a PIVOT must list its values"),
+        ("FROM missions AT (VERSION => 1)", "AT (VERSION"),
+        (" -- nothing", "empty"),
+        ("SELECT 1\0; SELECT 2", "NUL"),
+        (&format!("SELECT '{}'", "x".repeat(MAX_SQL_BYTES)), "longer than"),
+        (&format!("SELECT {}1{}", "abs(".repeat(100), ")".repeat(100)), "nested too deeply"),
+    ] {
+        let reason = fleet.refusal(sql);
+        assert!(reason.contains(advice), "{sql:.80}: {reason}");
+    }
+}
