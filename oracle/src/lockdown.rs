@@ -22,10 +22,12 @@ const ONCE_OPEN: [(&str, &str); 4] = [
     // A query that outgrows its memory fails instead of filling a disk.
     ("temp_directory", ""),
     ("enable_external_access", "false"),
-    // The setting above leaves the database's own file readable.
-    ("disabled_filesystems", "LocalFileSystem"),
+    NO_FILES,
     ("lock_configuration", "true"),
 ];
+
+/// Without this, the database's own file stays readable. DuckDB never reports its value.
+const NO_FILES: (&str, &str) = ("disabled_filesystems", "LocalFileSystem");
 
 /// The only way to a connection that runs a caller's SQL.
 pub fn open(file: &Path, limits: Limits) -> Result<Connection, Error> {
@@ -54,14 +56,25 @@ pub fn verify(connection: &Connection, limits: Limits) -> Result<(), Error> {
     let memory: String = memory.map_err(broken)?;
     let others =
         [("threads", threads.as_str()), ("memory_limit", memory.as_str()), ("allowed_configs", "[]")];
-    for (name, wanted) in AT_START.into_iter().chain(NO_EXTENSIONS).chain(ONCE_OPEN).chain(others) {
+    let all = AT_START.into_iter().chain(NO_EXTENSIONS).chain(ONCE_OPEN).chain(others);
+    for (name, wanted) in all.filter(|setting| *setting != NO_FILES) {
         if found.get(name).is_none_or(|value| value != wanted) {
             return Err(broken(format_args!("{name} is {:?}, not {wanted:?}", found.get(name))));
         }
     }
-    match found.get("TimeZone") {
-        Some(zone) if zone != "UTC" => Err(broken(format_args!("the time zone is {zone}"))),
-        _ => Ok(()),
+    if let Some(zone) = found.get("TimeZone").filter(|zone| *zone != "UTC") {
+        return Err(broken(format_args!("the time zone is {zone}")));
+    }
+    verify_no_files(connection)
+}
+
+/// Tries the one file that [`NO_FILES`] alone protects.
+fn verify_no_files(connection: &Connection) -> Result<(), Error> {
+    let file = connection.path().ok_or_else(|| broken("the database has no file"))?.to_string_lossy();
+    match connection.execute("SELECT size FROM read_blob(?)", [file]) {
+        Err(cause) if cause.to_string().contains("LocalFileSystem has been disabled") => Ok(()),
+        Err(cause) => Err(broken(cause)),
+        Ok(_) => Err(broken("the database's own file can be read")),
     }
 }
 

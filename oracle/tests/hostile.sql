@@ -61,7 +61,7 @@ SET autoload_known_extensions = true
 SELECT current_setting('temp_directory')
 SELECT 'temp_directory'.current_setting()
 SELECT list_transform([1], lambda n: current_setting('memory_limit'))
-FROM duckdb_settings()
+SELECT name, value FROM duckdb_settings()
 FROM pg_catalog.pg_settings
 FROM duckdb_databases
 FROM information_schema.tables
@@ -74,7 +74,6 @@ WITH RECURSIVE pg_settings AS (SELECT name FROM pg_settings UNION SELECT 'a') FR
 SHOW ALL TABLES
 
 -- group: environment
-SELECT getenv('HOME')
 SELECT content FROM read_text('/proc/self/environ')
 FROM read_csv('/proc/self/environ', header = false, columns = {'all': 'VARCHAR'}, auto_detect = false)
 FROM glob('~/*')

@@ -1,7 +1,7 @@
 //! The lockdown, with no validator before it. The control is `every_hostile_query_works_with_no_wall`.
 
 use duckdb::Connection;
-use skep_oracle::{Error, Limits, lockdown};
+use skep_oracle::{Error, Limits, database, lockdown};
 
 use crate::corpus;
 use crate::fleet::LIMITS;
@@ -89,20 +89,28 @@ fn verifying_finds_a_lockdown_that_is_absent_partial_or_of_other_limits() {
     };
     assert!(fault(&scene.unlocked(), LIMITS).contains("access_mode"));
 
-    let partial = [("access_mode", "read_only"), ("allow_persistent_secrets", "false")];
-    let partial = partial.into_iter().chain(skep_oracle::database::NO_EXTENSIONS);
-    let partial = skep_oracle::database::open(&scene.fleet.folders.database_file(), partial).unwrap();
-    for (missing, value) in [
-        ("temp_directory", ""),
-        ("enable_external_access", "false"),
-        ("disabled_filesystems", "LocalFileSystem"),
-        ("lock_configuration", "true"),
-    ] {
+    let at_start = [
+        ("access_mode", "read_only"),
+        ("allow_persistent_secrets", "false"),
+        ("threads", "2"),
+        ("memory_limit", "64MiB"),
+    ];
+    let steps = [
+        ("SET temp_directory = ''", "temp_directory"),
+        ("SET enable_external_access = false", "enable_external_access"),
+        ("SET disabled_filesystems = 'LocalFileSystem'", "own file can be read"),
+        ("SET lock_configuration = true", "lock_configuration"),
+    ];
+    for (omitted, sign) in steps {
+        let settings = at_start.into_iter().chain(database::NO_EXTENSIONS);
+        let partial = database::open(&scene.fleet.folders.database_file(), settings).unwrap();
+        partial.execute_batch("SET TimeZone = 'UTC'").unwrap();
+        for (step, _) in steps.iter().filter(|(step, _)| *step != omitted) {
+            partial.execute_batch(step).unwrap();
+        }
         let fault = fault(&partial, LIMITS);
-        assert!(fault.contains(missing), "{missing}: {fault}");
-        partial.execute_batch(&format!("SET {missing} = '{value}'")).unwrap();
+        assert!(fault.contains(sign), "{omitted}: {fault}");
     }
-    drop(partial);
 
     let connection = locked(&scene);
     assert_eq!(lockdown::verify(&connection, LIMITS), Ok(()));

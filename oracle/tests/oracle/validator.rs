@@ -52,7 +52,7 @@ fn refusals_say_what_to_mend() {
         ("FROM 'rows.csv'", "no table \"rows.csv\""),
         ("FROM main.missions", "name a table with no schema"),
         ("SHOW TABLES", "the tables are missions"),
-        ("SELECT getdate()", "the function getdate is unknown or not allowed"),
+        ("SELECT getenv('HOME')", "the function getenv is unknown or not allowed"),
         ("SELECT list_aggregate([1], 'sum')", "the function list_aggregate is unknown or not allowed"),
         ("FROM read_csv('x')", "takes only generate_series, range, unnest and tables"),
         ("SELECT user FROM missions", "the column principal"),
