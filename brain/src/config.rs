@@ -1,15 +1,20 @@
 //! The operator's `config.toml`, read anew for each command.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use skep_fleet::{Lane, pins};
 
+use crate::caller::Caller;
 use crate::egress::{self, EgressConfig};
+use crate::fleet::FleetConfig;
 use crate::forge::{self, ForgeConfig};
 use crate::home::Home;
 use crate::jail::{self, Limits};
 use crate::model::{self, Price, ProviderConfig};
+use crate::oracle::OracleConfig;
+use crate::secret::Secret;
 use crate::{Error, Result, document};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,6 +29,8 @@ pub struct Config {
     pub forges: BTreeMap<String, ForgeConfig>,
     pub egress: EgressConfig,
     pub repos: Vec<RepoConfig>,
+    pub fleet: FleetConfig,
+    pub oracle: OracleConfig,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,6 +51,8 @@ pub struct RepoConfig {
     /// Addresses of submodules that may be fetched with a token, or from a private place.
     #[serde(default)]
     pub submodules: Vec<String>,
+    /// A ceiling under `fleet.publish`.
+    pub publish: Option<BTreeSet<Lane>>,
 }
 
 impl Config {
@@ -54,7 +63,9 @@ impl Config {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Self::default(),
             Err(cause) => return Err(Error::usage(format!("could not read {name}: {cause}"))),
         };
-        config.limits.validate().map_err(|problem| Error::usage(format!("{name}: {problem}")))?;
+        let settled =
+            config.limits.validate().and(config.oracle.validate()).and(config.fleet.settle(&home.config));
+        settled.map_err(|problem| Error::usage(format!("{name}: {problem}")))?;
         if config
             .name
             .as_ref()
@@ -62,13 +73,19 @@ impl Config {
         {
             return Err(Error::usage(format!("{name}: name must be one line of 1 to 64 bytes")));
         }
+        if config.fleet.store.is_some() && config.name.as_deref().is_some_and(|it| !pins::is_brain_name(it)) {
+            return Err(Error::usage(format!("{name}: with fleet.store, name must be {}", pins::NAME_RULE)));
+        }
         let keys = config.providers.values_mut().filter_map(|provider| provider.key_file.as_mut());
         let tokens = config
             .forges
             .values_mut()
             .flat_map(|forge| [&mut forge.token_file, &mut forge.app_key_file])
             .flatten();
-        for path in keys.chain(tokens).chain(&mut config.egress.ca_files).chain(&mut config.jail.bwrap) {
+        let store = config.fleet.access_key_file.iter_mut().chain(&mut config.fleet.secret_key_file);
+        for path in
+            keys.chain(tokens).chain(store).chain(&mut config.egress.ca_files).chain(&mut config.jail.bwrap)
+        {
             *path = resolve(&home.config, path);
         }
         Ok(config)
@@ -76,26 +93,38 @@ impl Config {
 
     pub fn name(&self) -> String {
         let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        self.name.clone().unwrap_or_else(host)
+        let usable = || Some(host()).filter(|host| pins::is_brain_name(host));
+        self.name.clone().or_else(usable).unwrap_or_else(|| "skep".to_owned())
     }
 
     /// The variables that hold keys.
     pub fn secret_variables(&self) -> Vec<String> {
         let keys = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
         let tokens = self.forges.values().flat_map(|forge| [&forge.token_env, &forge.app_key_env]).flatten();
-        let usual = [model::KEY_VARIABLES, forge::VARIABLES].concat();
+        let usual = [model::KEY_VARIABLES, forge::VARIABLES, &self.fleet.secret_variables()].concat();
         keys.chain(tokens.map(String::as_str)).chain(usual).map(str::to_owned).collect()
     }
 
     /// Every variable that the brain may want from a caller.
     pub fn variables(&self) -> Vec<String> {
-        let usual = [model::VARIABLES, egress::VARIABLES, jail::VARIABLES].concat();
+        let usual =
+            [model::VARIABLES, egress::VARIABLES, jail::VARIABLES, &self.fleet.other_variables()].concat();
         usual.into_iter().map(str::to_owned).chain(self.secret_variables()).collect()
     }
 
     pub fn secret_files(&self) -> Vec<PathBuf> {
         let tokens = self.forges.values().flat_map(|forge| [&forge.token_file, &forge.app_key_file]);
-        self.providers.values().map(|provider| &provider.key_file).chain(tokens).flatten().cloned().collect()
+        let keys = self.providers.values().map(|provider| &provider.key_file);
+        keys.chain(tokens).chain([&self.fleet.secret_key_file]).flatten().cloned().collect()
+    }
+
+    /// Every key and token that these callers or the files hold, each with what to call it.
+    pub fn secrets(&self, callers: &[&Caller]) -> Vec<(String, Secret)> {
+        let held =
+            |name: String| callers.iter().filter_map(move |from| Some((name.clone(), from.secret(&name)?)));
+        let from_file = |path: PathBuf| Some((path.display().to_string(), Secret::from_file(&path).ok()?));
+        let in_files = self.secret_files().into_iter().filter_map(from_file);
+        self.secret_variables().into_iter().flat_map(held).chain(in_files).collect()
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use crate::config::Config;
 use crate::mission::{Surroundings, Trial};
 use crate::model::Providers;
+use crate::oracle::Oracle;
 use crate::repo::Source;
 use crate::terminal::inert_line;
 use crate::{Brain, Error, Result, jail, runner};
@@ -61,6 +62,14 @@ pub async fn examine(brain: Arc<Brain>, principal: String, around: Surroundings)
             }
             Err(error) => wanting(status, format!("provider {name}"), error),
         });
+    }
+    findings.push(match Oracle::probe(&brain, config).await {
+        Ok(program) => ok("oracle", program.display().to_string()),
+        Err(error) => wanting("absent", "oracle", error),
+    });
+    match brain.probe_store(&around.caller).await {
+        Ok(found) => findings.extend(found.map(|detail| ok("fleet store", detail))),
+        Err(error) => findings.push(wanting("fault", "fleet store", error)),
     }
     Ok(findings)
 }

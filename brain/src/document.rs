@@ -1,8 +1,10 @@
 //! Reads the small text files that people write: the configuration, mission files and `.skep.toml`.
 
 use std::io::Read;
+use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer};
 
 use crate::terminal::inert_line;
 use crate::{Error, Result};
@@ -40,6 +42,15 @@ pub fn toml<T: DeserializeOwned>(name: &str, source: impl Read) -> Result<T> {
             None => error,
         }
     })
+}
+
+/// From text such as `30m` or `1h 15m`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text.trim()).map_err(|cause| format!("{cause} (write, say, 90s or 30m)"))
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(from)?).map_err(de::Error::custom)
 }
 
 /// serde quotes a string that it finds in the wrong place.

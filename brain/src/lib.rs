@@ -12,12 +12,14 @@ mod doctor;
 pub mod document;
 pub mod egress;
 pub mod error;
+pub mod fleet;
 pub mod forge;
 pub mod home;
 pub mod jail;
 pub mod ledger;
 pub mod mission;
 pub mod model;
+pub mod oracle;
 pub mod receipt;
 pub mod redact;
 pub mod repo;
@@ -43,9 +45,15 @@ pub struct Brain {
     persistent: bool,
     activity: busy::Activity,
     live: mission::live::Board,
+    fleet: fleet::Turns,
 }
 
 /// Runs git or file work off the threads that serve links and clients.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     error::Context::context(tokio::task::spawn_blocking(work).await, "finish a step")?
+}
+
+/// Runs to its end even if the client that asked for it goes away.
+async fn surely<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    error::Context::context(tokio::spawn(work).await, "finish the request")?
 }

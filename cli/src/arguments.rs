@@ -1,9 +1,13 @@
 //! The command line.
 
+mod fleet;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use skep_brain::mission::file::milliseconds;
+
+pub use self::fleet::{Ask, Fleet, Intent, Peer, Sql};
 
 /// Run coding agents without trusting them.
 #[derive(Parser)]
@@ -37,9 +41,21 @@ pub enum Command {
     /// Show or verify a mission's signed receipt
     #[command(subcommand)]
     Receipt(Receipt),
-    /// This brain's identity
+    /// Ask a question about the fleet, and get the answer, the SQL and the rows
+    Ask(Ask),
+    /// Run one SELECT over the fleet's tables: missions, tasks, findings, actions and usage
+    Sql(Sql),
+    /// Print the usual reports on the fleet, with no model
+    Stats,
+    /// Exchange rows with other brains
+    #[command(subcommand)]
+    Fleet(Fleet),
+    /// This brain's key, and the keys of its peers
     #[command(subcommand)]
     Peer(Peer),
+    /// Tell peers what this brain works on, and see what they do
+    #[command(subcommand)]
+    Intent(Intent),
     /// Keep a brain running in the foreground
     Serve {
         /// Exit when idle. Other commands start a brain this way.
@@ -174,6 +190,9 @@ pub struct Run {
     /// Stop once the model has cost this many US dollars
     #[arg(long, value_name = "N")]
     pub max_usd: Option<f64>,
+    /// What the mission claims among peers, with fleet.intents on
+    #[arg(long, value_name = "TEXT")]
+    pub subject: Option<String>,
     /// Print the mission's id and return, leaving it running
     #[arg(long)]
     pub detach: bool,
@@ -242,16 +261,6 @@ pub enum Audit {
         /// The key that must have signed the export [default: this brain's]
         #[arg(long, requires = "file")]
         key: Option<String>,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum Peer {
-    /// Print this brain's public key
-    Id {
-        /// In OpenSSH's form, for git's allowed_signers or a forge
-        #[arg(long)]
-        ssh: bool,
     },
 }
 

@@ -8,15 +8,18 @@ use skep_brain::error::Context;
 use skep_brain::home::{self, Home};
 use skep_brain::{Error, Result};
 use skep_proto::v1::brain_client::BrainClient;
+use skep_proto::v1::fleet_client::FleetClient;
 use skep_proto::v1::{HelloReply, HelloRequest};
 use tokio::net::UnixStream;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 pub type Brain = BrainClient<Channel>;
+pub type Fleet = FleetClient<Channel>;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_REPLY_BYTES: usize = 64 * 1024 * 1024;
+/// Room for the largest table, with its framing, its column names and an answer.
+const MAX_REPLY_BYTES: usize = 2 * skep_fleet::oracle::MAX_TABLE_BYTES;
 
 /// Turns the brain's answer back into its error.
 pub trait Remote<T> {
@@ -42,15 +45,23 @@ fn parse(text: &str, kind: fn(String) -> Error) -> Error {
 }
 
 /// The brain that is running, if one answers.
-pub async fn find(home: &Home) -> Option<(Brain, HelloReply)> {
+pub async fn find(home: &Home) -> Option<(Channel, HelloReply)> {
     let stream = UnixStream::connect(home.socket().ok()?.path()).await.ok()?;
-    let mut brain =
-        Brain::new(skep_proto::pipe::channel(stream).await.ok()?).max_decoding_message_size(MAX_REPLY_BYTES);
+    let channel = skep_proto::pipe::channel(stream).await.ok()?;
+    let mut brain = Brain::new(channel.clone());
     let hello = tokio::time::timeout(PATIENCE, brain.hello(HelloRequest {})).await.ok()?.ok()?;
-    Some((brain, hello.into_inner()))
+    Some((channel, hello.into_inner()))
 }
 
 pub async fn connect(home: &Home) -> Result<Brain> {
+    Ok(Brain::new(reach(home).await?).max_decoding_message_size(MAX_REPLY_BYTES))
+}
+
+pub async fn fleet(home: &Home) -> Result<Fleet> {
+    Ok(Fleet::new(reach(home).await?).max_decoding_message_size(MAX_REPLY_BYTES))
+}
+
+async fn reach(home: &Home) -> Result<Channel> {
     if std::env::var_os("SKEP_SERVER").is_some_and(|server| !server.is_empty()) {
         return Err(
             Error::usage("SKEP_SERVER is set, but this version has only local brains").hint("unset it")
@@ -58,14 +69,14 @@ pub async fn connect(home: &Home) -> Result<Brain> {
     }
     let began = Instant::now();
     for round in 0.. {
-        if let Some((brain, hello)) = find(home).await {
+        if let Some((channel, hello)) = find(home).await {
             if hello.version != env!("CARGO_PKG_VERSION") {
                 crate::output::tell(&format!(
                     "note: the running brain is version {}; restart it to use this one",
                     hello.version
                 ));
             }
-            return Ok(brain);
+            return Ok(channel);
         }
         if began.elapsed() > PATIENCE {
             break;

@@ -6,27 +6,44 @@ use indicatif::{ProgressBar, ProgressStyle};
 use skep_brain::terminal::inert_line;
 use skep_proto::v1::Mission;
 
-use crate::output::tell;
+use crate::output::{note, tell};
 use crate::report;
 
 pub struct Live {
     bar: ProgressBar,
+    /// The notes that the person has seen.
+    told: Vec<String>,
 }
 
 impl Live {
     pub fn new() -> Self {
+        Self::doing("preparing")
+    }
+
+    pub fn doing(what: &'static str) -> Self {
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {prefix}{wide_msg:.dim}");
         let bar =
             ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-        bar.set_prefix("preparing");
+        bar.set_prefix(what);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { bar }
+        Self { bar, told: Vec::new() }
     }
 
     pub fn say(&self, line: &str) {
         self.bar.suspend(|| tell(&inert_line(line, 400)));
+    }
+
+    /// Tells the notes that are new.
+    pub fn tell_notes(&mut self, mission: &Mission) {
+        let new = self.untold(mission);
+        self.bar.suspend(|| new.iter().for_each(|text| note(text)));
+        self.told.extend(new);
+    }
+
+    pub fn untold(&self, mission: &Mission) -> Vec<String> {
+        mission.notes.iter().filter(|text| !self.told.contains(text)).cloned().collect()
     }
 
     pub fn show(&mut self, before: Mission, now: &Mission) {
@@ -38,8 +55,8 @@ impl Live {
         if let (true, Ok(created)) = (before.id.is_empty(), now.created.parse::<jiff::Timestamp>()) {
             self.bar.set_elapsed(jiff::Timestamp::now().duration_since(created).unsigned_abs());
         }
-        for note in now.notes.iter().filter(|note| is_running && !before.notes.contains(note)) {
-            self.say(&format!("note: {note}"));
+        if is_running {
+            self.tell_notes(now);
         }
         for host in &now.hosts {
             let known =
@@ -56,7 +73,7 @@ impl Live {
         if let Some(phase) = now.phase.as_ref().filter(|_| now.phase != before.phase) {
             self.say(phase);
         }
-        let spend = report::spend(now).map(|spend| format!(" · {spend}")).unwrap_or_default();
+        let spend = report::spend(now.usage).map(|spend| format!(" · {spend}")).unwrap_or_default();
         self.bar
             .set_prefix(format!("{}{spend}", inert_line(now.phase.as_deref().unwrap_or("preparing"), 32)));
         self.bar.set_message(

@@ -4,24 +4,28 @@ mod arguments;
 mod audit;
 mod connect;
 mod doctor;
+mod grid;
+mod intents;
 mod jail;
 mod live;
 mod missions;
+mod oracle;
 mod order;
 mod output;
+mod peers;
 mod receipt;
 mod report;
 mod serve;
+mod sync;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use skep_brain::Result;
-use skep_brain::config::Config;
 use skep_brain::error::Context;
 use skep_brain::home::Home;
 
-use crate::arguments::{Arguments, Command, Peer};
+use crate::arguments::{Arguments, Command};
 use crate::output::Output;
 
 fn main() -> ExitCode {
@@ -45,13 +49,12 @@ fn dispatch(command: Command, output: Output) -> Result<u8> {
         Command::Doctor { .. } => runtime()?.block_on(doctor::run(&home()?, output)),
         Command::Audit(command) => runtime()?.block_on(audit::dispatch(command, output)),
         Command::Receipt(command) => runtime()?.block_on(receipt::dispatch(command, output)),
-        Command::Peer(Peer::Id { ssh }) => {
-            let home = home()?;
-            let (name, key) = (Config::load(&home)?.name(), home.identity()?.public_key());
-            let (key, ssh_key) = (key.to_string(), key.to_openssh().context("spell the key")?);
-            let result = serde_json::json!({ "name": name, "key": key, "ssh_key": ssh_key });
-            output.result(&result, || format!("{}\n", if ssh { ssh_key } else { key }))
-        }
+        Command::Ask(ask) => runtime()?.block_on(oracle::ask(&home()?, ask, output)),
+        Command::Sql(sql) => runtime()?.block_on(oracle::sql(&home()?, sql, output)),
+        Command::Stats => runtime()?.block_on(oracle::stats(&home()?, output)),
+        Command::Fleet(command) => runtime()?.block_on(sync::dispatch(&home()?, command, output)),
+        Command::Peer(command) => runtime()?.block_on(peers::dispatch(&home()?, command, output)),
+        Command::Intent(command) => runtime()?.block_on(intents::dispatch(&home()?, command, output)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "skep", &mut script);

@@ -67,7 +67,7 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             let request = from_here(home, &mut brain, &id).await?;
             show(brain.reject(request).await.remote()?.into_inner())
         }
-        Command::Watch(Id { id }) => follow(&mut connect(home).await?, &id, None, output).await,
+        Command::Watch(Id { id }) => follow(&mut connect(home).await?, &id, Live::new(), None, output).await,
         Command::Show(Id { id }) => show(connect(home).await?.show(named(&id)).await.remote()?.into_inner()),
         Command::Cancel(Id { id }) => {
             show(connect(home).await?.cancel(named(&id)).await.remote()?.into_inner())
@@ -132,18 +132,26 @@ async fn begun(
         format!("mission {}: {}{model}, from {:.12}", mission.id, mission.runner, mission.base),
         300,
     ));
+    let mut live = Live::new();
+    live.tell_notes(&mission);
     if detach {
-        mission.notes.iter().for_each(|note| tell(&format!("note: {}", inert_line(note, 300))));
+        drop(live);
         tell(&format!("follow it with: skep watch {}", mission.id));
         return output.result(&mission, || format!("{}\n", mission.id));
     }
-    follow(brain, &mission.id, Some(interrupts), output).await
+    follow(brain, &mission.id, live, Some(interrupts), output).await
 }
 
 /// With `interrupts`, Ctrl-C cancels the mission. Without, it only stops the watching.
-async fn follow(brain: &mut Brain, id: &str, mut interrupts: Option<Signal>, output: Output) -> Result<u8> {
+async fn follow(
+    brain: &mut Brain,
+    id: &str,
+    mut live: Live,
+    mut interrupts: Option<Signal>,
+    output: Output,
+) -> Result<u8> {
     let mut views = brain.watch(named(id)).await.remote()?.into_inner();
-    let (mut live, mut last, mut cancelling) = (Live::new(), Mission::default(), false);
+    let (mut last, mut cancelling) = (Mission::default(), false);
     loop {
         tokio::select! {
             view = views.message() => match view.remote()? {
@@ -161,8 +169,13 @@ async fn follow(brain: &mut Brain, id: &str, mut interrupts: Option<Signal>, out
             }
         }
     }
+    // A person reads each note once: as progress, or else in the report.
+    if output.json {
+        live.tell_notes(&last);
+    }
+    let notes = live.untold(&last);
     drop(live);
-    output.result(&last, || report::whole(&last))?;
+    output.result(&last, || report::whole(&Mission { notes, ..last.clone() }))?;
     Ok(match last.status.as_str() {
         "succeeded" | "no_changes" => DONE,
         "paused" | "awaiting_review" => WAITING,

@@ -82,6 +82,7 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
         timeout_ms: run.timeout.or(file.timeout_ms),
         max_tokens: run.max_tokens.or(file.max_tokens),
         max_usd: run.max_usd.or(file.max_usd),
+        subject: run.subject.or(file.subject),
         review: publishing.review || file.review,
         pr: publishing.pr || file.pr,
         draft: publishing.draft || file.draft,

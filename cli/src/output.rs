@@ -17,6 +17,8 @@ pub const FAILED: u8 = 1;
 pub const USAGE: u8 = 2;
 pub const WAITING: u8 = 3;
 
+const MAX_NOTE_CHARS: usize = 1000;
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -59,17 +61,22 @@ impl Filter {
     }
 }
 
-/// JSON leaves some controls bare that a terminal obeys, so those are escaped as well.
 fn json(value: &impl Serialize) -> Result<String> {
-    let text = serde_json::to_string_pretty(value).context("write JSON")?;
+    Ok(json_line(&serde_json::to_string_pretty(value).context("write JSON")?))
+}
+
+/// JSON leaves some controls bare that a terminal obeys, so those are escaped as well.
+pub fn json_line(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len() + 1);
     for c in text.chars().chain(['\n']) {
         match c {
-            '\u{7f}'..='\u{9f}' => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+            '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                escaped.push_str(&format!("\\u{:04x}", u32::from(c)))
+            }
             _ => escaped.push(c),
         }
     }
-    Ok(escaped)
+    escaped
 }
 
 pub fn write(bytes: &[u8]) -> Result<()> {
@@ -84,6 +91,14 @@ pub fn write(bytes: &[u8]) -> Result<()> {
 /// One line of progress.
 pub fn tell(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn note(text: &str) {
+    tell(&format!("note: {}", inert_line(text, MAX_NOTE_CHARS)));
+}
+
+pub fn warn(text: &str) {
+    tell(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), inert_line(text, MAX_NOTE_CHARS)));
 }
 
 pub fn refuse_usage(error: &clap::Error) -> ! {

@@ -3,31 +3,39 @@
 use bytesize::ByteSize;
 use console::style;
 use skep_brain::terminal::{inert, inert_line};
-use skep_proto::v1::Mission;
+use skep_proto::v1::{Mission, Usage};
 
 const MAX_FILES: usize = 20;
 const MAX_OUTPUT_LINES: usize = 15;
 
-pub fn spend(mission: &Mission) -> Option<String> {
-    let usage = mission.usage.filter(|usage| usage.requests > 0)?;
+pub const FIRST_MISSION: &str = "skep run \"Fix the failing test\" --check \"cargo test\"";
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// An RFC 3339 time in this machine's zone, to the minute.
+pub fn local_time(time: &str) -> String {
+    let local =
+        time.parse::<jiff::Timestamp>().map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    local.map(|time| time.strftime("%F %R").to_string()).unwrap_or_default()
+}
+
+pub fn spend(usage: Option<Usage>) -> Option<String> {
+    let usage = usage.filter(|usage| usage.requests > 0)?;
     let cost = usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
     Some(format!("{} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens))
 }
 
 pub fn listing(missions: &[Mission]) -> String {
     if missions.is_empty() {
-        return "No missions yet. Start one with: skep run \"Fix the failing test\" --check \"cargo test\"\n"
-            .to_owned();
+        return format!("No missions yet. Start one with: {FIRST_MISSION}\n");
     }
     let row = |id: &str, status: &str, time: &str, repo: &str, what: &str| {
         format!("{id:12}  {status:15}  {time:16}  {repo:20}  {what}\n")
     };
     let rows = missions.iter().map(|mission| {
-        let local = mission
-            .created
-            .parse::<jiff::Timestamp>()
-            .map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
-        let time = local.map(|time| time.strftime("%F %R").to_string()).unwrap_or_default();
+        let time = local_time(&mission.created);
         let repo = inert_line(mission.repo.rsplit('/').next().unwrap_or_default(), 20);
         row(&mission.id, &mission.status, &time, &repo, &inert_line(&mission.directive, 60))
     });
@@ -83,9 +91,8 @@ fn diffstat(mission: &Mission) -> Vec<String> {
         let (added, removed) =
             mission.changes.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
         let files = match mission.changes.len() {
-            1 => "1 file".to_owned(),
-            count @ skep_proto::MAX_LISTED_CHANGES.. => format!("at least {count} files"),
-            count => format!("{count} files"),
+            files @ skep_proto::MAX_LISTED_CHANGES.. => format!("at least {files} files"),
+            files => count(files as u64, "file"),
         };
         lines.push(format!("  {files} changed, {}", counts(added, removed)));
     }
@@ -123,7 +130,7 @@ fn details(mission: &Mission) -> Vec<String> {
     for task in mission.tasks.iter().filter(|task| mission.tasks.len() > 1 || task.attempts > 1) {
         lines.push(format!("task {}: {}, attempts: {}", task.id, task.status, task.attempts));
     }
-    lines.extend(spend(mission).map(|spend| format!("spend: {spend}")));
+    lines.extend(spend(mission.usage).map(|spend| format!("spend: {spend}")));
     for host in &mission.hosts {
         if host.allowed {
             lines.push(format!(

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 const FILE_FORMAT: &str = "skep-identity-v1 ";
 const KEY_PREFIX: &str = "ed25519:";
@@ -79,6 +80,11 @@ fn decode(text: &str) -> Option<[u8; 32]> {
 pub struct PublicKey(VerifyingKey);
 
 impl PublicKey {
+    /// The name of its brain's folder in a store.
+    pub fn id(&self) -> String {
+        hex::encode(self.0.as_bytes())
+    }
+
     /// As OpenSSH spells it, for git's `allowed_signers` and a forge's signing keys.
     pub fn to_openssh(&self) -> Result<String, ssh_key::Error> {
         ssh_key::PublicKey::from(ssh_key::public::Ed25519PublicKey::from(&self.0)).to_openssh()
@@ -102,5 +108,17 @@ impl FromStr for PublicKey {
     fn from_str(text: &str) -> Result<Self, IdentityError> {
         let bytes = text.trim().strip_prefix(KEY_PREFIX).and_then(decode).ok_or(IdentityError::Key)?;
         VerifyingKey::from_bytes(&bytes).map(Self).map_err(|_| IdentityError::Key)
+    }
+}
+
+impl Serialize for PublicKey {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for PublicKey {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map_err(de::Error::custom)
     }
 }

@@ -34,6 +34,11 @@ impl Row {
     pub fn cells(&self) -> &[Value] {
         &self.cells
     }
+
+    pub fn times(&self) -> impl Iterator<Item = Timestamp> {
+        let times = self.lane.columns().iter().zip(&self.cells).filter(|(it, _)| it.kind == Kind::Time);
+        times.filter_map(|(_, cell)| cell.as_str()?.parse().ok())
+    }
 }
 
 macro_rules! lanes {

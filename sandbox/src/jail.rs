@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
 use command_fds::CommandFdExt;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal, pidfd_open, pidfd_send_signal, setrlimit};
 use tokio::sync::oneshot;
 
 use crate::cgroup::{Breach, Cgroup, Version};
@@ -109,18 +109,21 @@ fn spawn(
     let arguments = Arguments::of(&spec, info_end)?;
     command.args(arguments.words).env_clear().current_dir("/");
     command.stdin(OwnedFd::from(link)).stdout(Stdio::null()).stderr(Stdio::piped());
-    prepare_child(&mut command, joiners.unwrap_or_default());
+    prepare_child(&mut command, joiners.unwrap_or_default(), spec.address_space);
     let child = command.preserved_fds(arguments.descriptors).spawn().map_err(not_started)?;
     drop(command);
     Ok((child, first_process(info)))
 }
 
 #[expect(unsafe_code)]
-fn prepare_child(command: &mut Command, joiners: Vec<OwnedFd>) {
+fn prepare_child(command: &mut Command, joiners: Vec<OwnedFd>, address_space: Option<u64>) {
     let prepare = move || {
         // Joining before the exec means that no process of the jail is ever outside its limits.
         for joiner in &joiners {
             rustix::io::write(joiner, b"0")?;
+        }
+        if address_space.is_some() {
+            setrlimit(Resource::As, Rlimit { current: address_space, maximum: address_space })?;
         }
         // A descriptor that this process inherited, or that a C library opened, must not leak in.
         close_on_exec_from(3)

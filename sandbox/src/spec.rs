@@ -65,6 +65,8 @@ pub struct Spec {
     /// The jail's first process, which must reap orphans. Anyone on the machine can read this.
     pub argv: Vec<String>,
     pub limits: Limits,
+    /// In bytes, for each process. Unlike `limits`, it holds where there is no cgroup.
+    pub address_space: Option<u64>,
 }
 
 const FLAGS: [&str; 15] = [

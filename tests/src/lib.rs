@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 pub mod forges;
+pub mod minio;
 pub mod scripted;
 pub mod stub;
 mod world;

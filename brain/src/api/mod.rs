@@ -1,6 +1,8 @@
 //! The brain's gRPC API on its Unix socket, and the life of the process that serves it.
 
+mod fleet;
 mod peer;
+mod reply;
 mod service;
 
 use std::fs::{self, File, Permissions, TryLockError};
@@ -10,8 +12,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use skep_proto::v1::brain_server::BrainServer;
+use skep_proto::v1::fleet_server::FleetServer;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::peer::Client;
 use self::service::Service;
@@ -59,9 +63,9 @@ impl Server {
         fs::set_permissions(socket.path(), Permissions::from_mode(0o600))
             .context("close the socket to others")?;
 
-        let (activity, live) = Default::default();
+        let (activity, live, fleet) = Default::default();
         let (persistent, own) = (own.is_some(), own.unwrap_or_default());
-        let brain = Arc::new(Brain { home, identity, ledger, own, persistent, activity, live });
+        let brain = Arc::new(Brain { home, identity, ledger, own, persistent, activity, live, fleet });
         // Without a working configuration no jail can start, and a later brain sweeps.
         if let Ok(jailer) =
             Config::load(&brain.home).and_then(|config| Jailer::new(&brain.home, &config, &brain.activity))
@@ -81,14 +85,19 @@ impl Server {
             std::future::ready(client.transpose())
         });
         let persistent = self.brain.persistent;
-        let service = BrainServer::new(Service { brain: self.brain });
+        let _syncing =
+            persistent.then(|| AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.brain).keep_in_step())));
+        let service = Service { brain: self.brain };
+        let router = tonic::transport::Server::builder()
+            .add_service(BrainServer::new(service.clone()))
+            .add_service(FleetServer::new(service));
         let idle = async {
             let _ = tokio::time::timeout(FIRST_CLIENT, called.notified()).await;
             activity.idle().await;
         };
         // All three run in one task, so no client can be admitted after the brain is found idle.
         let served = tokio::select! {
-            served = tonic::transport::Server::builder().add_service(service).serve_with_incoming(clients) => served,
+            served = router.serve_with_incoming(clients) => served,
             () = idle, if !persistent => Ok(()),
             () = quit => Ok(()),
         };

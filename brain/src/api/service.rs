@@ -1,27 +1,27 @@
-//! Each RPC, as a thin call into the brain.
+//! Each RPC of the service `Brain`, as a thin call into the brain.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{self, StreamExt};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{
     self, Chunk, JailInput, JailOutput, Mission, MissionRequest, brain_server, jail_input, jail_output,
 };
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::peer::Principal;
-use crate::error::{Context, Kind};
+use super::reply::{Many, Reply, open, produce};
+use crate::error::Context;
 use crate::ledger::audit;
 use crate::mission::{Surroundings, Trial};
-use crate::{Brain, Error, blocking, doctor};
+use crate::{Brain, blocking, doctor};
 
 /// A watcher gets at most one view in this time.
 const WATCH_PACE: Duration = Duration::from_millis(10);
 
+#[derive(Clone)]
 pub struct Service {
     pub brain: Arc<Brain>,
 }
@@ -35,36 +35,6 @@ impl Service {
         let id = self.brain.resolve(&request.id).await?;
         Ok((Arc::clone(&self.brain), id, Surroundings::new(principal, request.environment)))
     }
-}
-
-type Reply<T> = Result<Response<T>, Status>;
-type Many<T> = BoxStream<'static, Result<T, Status>>;
-
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        match error.kind {
-            Kind::Usage | Kind::MissingSecret => Self::invalid_argument(error.to_string()),
-            Kind::Failed => Self::failed_precondition(error.to_string()),
-        }
-    }
-}
-
-fn open<T>(request: Request<T>) -> Result<(String, T), Status> {
-    let principal =
-        request.extensions().get::<Principal>().ok_or_else(|| Status::unauthenticated("unknown caller"))?;
-    Ok((principal.0.clone(), request.into_inner()))
-}
-
-/// Streams what `produce` sends, and then its error, if it has one.
-fn produce<T: Send + 'static, F>(produce: impl FnOnce(mpsc::Sender<T>) -> F) -> Response<Many<T>>
-where
-    F: Future<Output = crate::Result<()>> + Send + 'static,
-{
-    let (sender, items) = mpsc::channel(64);
-    let ending = stream::once(tokio::spawn(produce(sender))).filter_map(|ended| async {
-        ended.context("finish the request").flatten().err().map(|error| Err(error.into()))
-    });
-    Response::new(ReceiverStream::new(items).map(Ok).chain(ending).boxed())
 }
 
 /// Returns whether the client still listens.
@@ -111,8 +81,11 @@ impl brain_server::Brain for Service {
         Ok(produce(|sender| async move {
             let (mut ledger, mut live, mut last) = (brain.ledger.growth(), brain.live.changes(), None);
             loop {
-                let view = brain.show(&id).await?;
+                let mut view = brain.show(&id).await?;
                 let goes_on = ["queued", "running"].contains(&view.status.as_str());
+                if !goes_on && brain.await_release(&id).await {
+                    view.notes = brain.show(&id).await?.notes;
+                }
                 let is_news = last.replace(view.clone()).as_ref() != Some(&view);
                 if (is_news && sender.send(view).await.is_err()) || !goes_on {
                     return Ok(());

@@ -134,7 +134,7 @@ impl Rule {
         self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
     }
 
-    fn covers(&self, target: &Target) -> bool {
+    pub fn covers(&self, target: &Target) -> bool {
         let host = match (&self.host, &target.host) {
             (Host::Name(parent), Host::Name(name)) if self.wildcard => {
                 name.strip_suffix(parent).is_some_and(|child| child.ends_with('.'))

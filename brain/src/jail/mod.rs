@@ -1,6 +1,7 @@
 //! The one way to run something in a jail.
 
 mod diagnose;
+mod errand;
 mod limits;
 pub mod link;
 mod scratch;
@@ -18,6 +19,7 @@ use skep_sandbox::{Bwrap, Exit, Jail, Mount, Spec};
 use tokio_util::sync::CancellationToken;
 
 pub use self::diagnose::missing_tool;
+pub use self::errand::{Errand, Outcome};
 pub use self::limits::Limits;
 use self::link::{Offer, Served};
 pub use self::scratch::Scratch;
@@ -160,6 +162,7 @@ impl Jailer {
             mounts: job.view.mounts(own),
             argv: vec![BEE.to_owned()],
             limits: self.limits.for_cgroup(),
+            address_space: None,
         })
     }
 

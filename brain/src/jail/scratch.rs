@@ -61,6 +61,7 @@ impl Jailer {
             mounts,
             argv: vec![BEE.to_owned(), "remove".to_owned()],
             limits: super::Limits::default().for_cgroup(),
+            address_space: None,
         };
         let (mut jail, _link) = Jail::start(&self.bwrap, spec).await.context(&step)?;
         let exit = jail.wait().await.context(&step)?;

@@ -7,6 +7,8 @@ use skep_sandbox::{BEE_ID, Mount};
 
 const PROGRAMS: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
+const LIBRARIES: [&str; 6] = ["/usr/lib", "/usr/lib64", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache"];
+
 /// None of these holds a credential. The rest of `/etc` may.
 const SETTINGS: [&str; 22] = [
     "/etc/alternatives",
@@ -50,15 +52,20 @@ pub fn shell() -> &'static str {
     if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
 
-pub fn mounts() -> Vec<Mount> {
-    let mut mounts = Vec::new();
-    for path in PROGRAMS.map(PathBuf::from) {
-        match path.read_link() {
-            Ok(target) => mounts.push(Mount::Symlink { target, to: path }),
-            Err(_) if path.exists() => mounts.push(Mount::ReadOnly { from: path.clone(), to: path }),
-            Err(_) => {}
-        }
+fn as_on_host(path: &str) -> Option<Mount> {
+    let path = PathBuf::from(path);
+    match path.read_link() {
+        Ok(target) => Some(Mount::Symlink { target, to: path }),
+        Err(_) => path.exists().then(|| Mount::ReadOnly { from: path.clone(), to: path }),
     }
+}
+
+pub fn libraries() -> Vec<Mount> {
+    LIBRARIES.into_iter().filter_map(as_on_host).collect()
+}
+
+pub fn mounts() -> Vec<Mount> {
+    let mut mounts: Vec<Mount> = PROGRAMS.into_iter().filter_map(as_on_host).collect();
     // A JDK from the system keeps its security settings in a folder named for its version.
     let etc = std::fs::read_dir("/etc").into_iter().flatten().flatten();
     let java = etc

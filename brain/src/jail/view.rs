@@ -69,6 +69,7 @@ impl View {
         let private: Vec<_> = homes
             .chain(own)
             .chain(secrets)
+            .chain(config.fleet.folder().map(|path| (path.to_owned(), "the fleet's store")))
             .map(|(path, what)| (path.canonicalize().unwrap_or(path), what))
             .collect();
         let mut view = Self {
@@ -97,6 +98,11 @@ impl View {
         }
         view.path.extend(system::PATH.map(PathBuf::from));
         view
+    }
+
+    /// Only the system's libraries: enough for one program that is brought along.
+    pub fn of_libraries(home: &Home, config: &Config) -> Self {
+        Self { mounts: system::libraries(), ..Self::new(home, config, &Caller::default(), &[]) }
     }
 
     fn add_toolchain(&mut self, toolchain: Toolchain) {

@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, Read};
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 use skep_fleet::PublicKey;
 use skep_proto::v1::AuditVerdict;
 
+use super::Snapshot;
 use super::chain::{Event, Follower, Head, digest};
 use super::store::{self, EVENT_COLUMNS, READ};
 use crate::Result;
@@ -14,14 +15,6 @@ use crate::home::Home;
 use crate::terminal::inert_line;
 
 const MAX_LINE_BYTES: u64 = 4 * 1024 * 1024;
-
-/// A consistent view that doesn't hold up the writer.
-fn snapshot(home: &Home) -> Result<Connection> {
-    let db =
-        Connection::open_with_flags(store::files(home).0, OpenFlags::SQLITE_OPEN_READ_ONLY).context(READ)?;
-    db.execute_batch("BEGIN").context(READ)?;
-    Ok(db)
-}
 
 fn each_event(
     db: &Connection,
@@ -39,7 +32,7 @@ fn each_event(
 /// Gives each line to `emit`: every event and then the signed head, or one mission's events.
 pub fn export(home: &Home, mission: Option<&str>, mut emit: impl FnMut(String) -> Result<()>) -> Result<()> {
     let outer = store::read_head(&store::files(home).1);
-    let db = snapshot(home)?;
+    let Snapshot(db) = Snapshot::take(home)?;
     each_event(&db, mission, |event| emit(serde_json::to_string(&event).context(READ)? + "\n"))?;
     if mission.is_none() {
         // If the database was rolled back, the newer head outside it makes the export show that.
@@ -58,7 +51,7 @@ pub fn verify_ledger(home: &Home, key: &PublicKey, head: Option<String>) -> Audi
     let outer = store::read_head(&store::files(home).1);
     let mut chain = Follower::new(head.into_iter().chain(outer.iter().map(|outer| outer.head.clone())));
     let verify = || {
-        let db = snapshot(home).map_err(|error| error.message)?;
+        let Snapshot(db) = Snapshot::take(home).map_err(|error| error.message)?;
         each_event(&db, None, |event| chain.follow(&event).map_err(crate::Error::failed))
             .map_err(|error| error.message)?;
         chain.finish(&store::checkpoint(&db)?, key)?;

@@ -5,6 +5,7 @@
 
 pub mod audit;
 pub mod chain;
+mod snapshot;
 mod store;
 
 use std::sync::{Arc, mpsc};
@@ -12,6 +13,7 @@ use std::sync::{Arc, mpsc};
 use skep_fleet::Identity;
 use tokio::sync::{oneshot, watch};
 
+pub use self::snapshot::Snapshot;
 use self::store::Store;
 pub use self::store::{Entry, Record};
 use crate::error::Context;

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skep_fleet::Identity;
 
@@ -15,7 +17,7 @@ use crate::home::Home;
 use crate::{Error, Result};
 
 /// Step N takes the schema from version N to N + 1.
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 /// One sector, rewritten in place: it can't tear, and it needs no space on a full disk.
 const HEAD_FILE_BYTES: usize = 512;
 const WRITE: &str = "write the ledger";
@@ -30,6 +32,19 @@ pub struct Record {
     pub data: Value,
     /// Free text. The event holds each one's digest, under `NAME_sha256`.
     pub texts: Vec<(&'static str, String)>,
+}
+
+impl Record {
+    /// An event of no mission, with no free text.
+    pub fn new(principal: &str, kind: &'static str, data: Value) -> Self {
+        Self { principal: principal.to_owned(), mission: None, kind, data, texts: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn with_text(mut self, name: &'static str, text: &str) -> Self {
+        self.texts.push((name, text.to_owned()));
+        self
+    }
 }
 
 pub(super) fn files(home: &Home) -> (PathBuf, PathBuf) {
@@ -252,6 +267,17 @@ impl Entry<'_> {
 
     pub fn active_mission_ids(&self) -> Result<Vec<String>> {
         self.column("SELECT id FROM missions WHERE active", [])
+    }
+
+    /// One that was never stored is its type's default.
+    pub fn document<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        let stored = self.column("SELECT document FROM documents WHERE name = ?", [name])?.pop();
+        stored.map_or_else(|| Ok(T::default()), |text| serde_json::from_str(&text).context(READ))
+    }
+
+    pub fn put_document(&mut self, name: &str, document: &impl Serialize) -> Result<()> {
+        let text = serde_json::to_string(document).context(WRITE)?;
+        self.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", [name, &text]).map(drop)
     }
 
     fn execute(&self, sql: &str, values: impl Params) -> Result<usize> {

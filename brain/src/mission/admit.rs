@@ -18,7 +18,7 @@ use crate::error::Context;
 use crate::model::{self, Providers};
 use crate::repo::{Author, Globs, Protection, Store};
 use crate::runner::{self, Choice};
-use crate::{Brain, Error, Result, document, egress, jail};
+use crate::{Brain, Error, Result, document, egress, fleet, jail};
 
 const DEFAULT_TIMEOUT_MS: u64 = 3600 * 1000;
 
@@ -66,9 +66,13 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     outfit.passed()?;
 
     let (id, folder) = new_folder(brain)?;
+    let mut repo_names = reach.names(&named);
     let found = reach.find(named, Some(&format!("skep/{id}")))?;
     let (store, missing) = reach.store(folder.path(), &found, &configured)?;
     let Found { source, base, url, pull } = found;
+    // A forge may know the repository by a newer name.
+    repo_names
+        .extend(url.iter().chain(pull.as_ref().map(|pull| &pull.url)).filter_map(|url| reach.name_of(url)));
     for name in tasks.iter().flat_map(|task| &task.instructions) {
         let absent = || {
             Error::usage(format!("the instructions file {name} is not in the base commit"))
@@ -95,6 +99,8 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         author: Author::or_skep(request.author_name, request.author_email),
         authority: Authority::from_operator(grant),
         settings: settings(&around.caller),
+        repo_names,
+        subject: order.subject.as_deref().map(|text| fleet::subject(&outfit.redactor, text)).transpose()?,
     };
     let protection = Protection::new(&plan.protect, &plan.unprotect)?;
     if !plan.protect.is_empty() && !plan.checks.is_empty() {

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::capture::Capture;
 use super::event::{Event, Fact};
+use super::lease::{Lease, Looking};
 use super::live::Claim;
 use super::machine::Effect;
 use super::outfit::{Outfit, Surroundings};
@@ -42,12 +43,14 @@ pub struct Drive {
 
 impl Brain {
     /// Carries the mission on in the background.
-    pub(super) fn launch(self: &Arc<Self>, claim: Claim, mission: Mission, around: Surroundings) {
+    pub(super) fn launch(self: &Arc<Self>, claim: Claim, mission: Mission, around: Surroundings) -> Looking {
+        let (lease, looking) = Lease::begin(self, &mission, &around);
         let brain = Arc::clone(self);
         tokio::spawn(async move {
             let id = mission.id.clone();
-            let driven =
-                std::panic::AssertUnwindSafe(drive(&brain, &claim, mission, around)).catch_unwind().await;
+            let driven = std::panic::AssertUnwindSafe(drive(&brain, &claim, lease, mission, around))
+                .catch_unwind()
+                .await;
             let Err(error) =
                 driven.unwrap_or_else(|_| Err(Error::failed("the brain hit a bug; see its brain.log")))
             else {
@@ -66,20 +69,28 @@ impl Brain {
                 claim.stall(unrecorded.to_string());
             }
         });
+        looking
     }
 }
 
-async fn drive(brain: &Arc<Brain>, claim: &Claim, mission: Mission, around: Surroundings) -> Result<()> {
+async fn drive(
+    brain: &Arc<Brain>,
+    claim: &Claim,
+    lease: Lease,
+    mission: Mission,
+    around: Surroundings,
+) -> Result<()> {
     let timeout = Duration::from_millis(mission.plan.timeout_ms);
     let (shared, stop) = (Arc::clone(brain), claim.cancelled.clone());
     let mut drive = blocking(move || Drive::new(shared, mission, around, stop)).await?;
-    let mut alarm = None;
+    let (mut alarm, mut lease) = (None, Some(lease));
 
     while let Some(effect) = drive.mission.effect() {
         // Waiting for a review is not work. Each rework has the whole time-out anew.
         if effect == Effect::Follow {
-            (alarm, drive.stop) = (None, claim.cancelled.clone());
+            (alarm, lease, drive.stop) = (None, None, claim.cancelled.clone());
         } else if alarm.is_none() {
+            lease.get_or_insert_with(|| Lease::begin(brain, &drive.mission, &drive.around).0);
             let stop = claim.cancelled.child_token();
             drive.stop = stop.clone();
             alarm = Some(AbortOnDropHandle::new(tokio::spawn(

@@ -81,6 +81,11 @@ pub enum Event {
     Retried {
         timeout_ms: Option<u64>,
     },
+    /// A peer claims the same subject or, with no peer, the mission's own claim could not be published.
+    Advised {
+        peer: Option<String>,
+        note: String,
+    },
     Fact(Fact),
 }
 
@@ -103,12 +108,11 @@ pub enum Fact {
 }
 
 fn record(kind: &'static str, data: serde_json::Value) -> Record {
-    Record { principal: String::new(), mission: None, kind, data, texts: Vec::new() }
+    Record::new("", kind, data)
 }
 
-fn with_text(name: &'static str, text: &str, mut record: Record) -> Record {
-    record.texts.push((name, text.to_owned()));
-    record
+fn with_text(name: &'static str, text: &str, record: Record) -> Record {
+    record.with_text(name, text)
 }
 
 pub fn created(mission: &Mission) -> Record {
@@ -151,7 +155,9 @@ impl Event {
                 let each = |result: &CheckResult| json!({ "command_sha256": digest(&result.command), "exit_code": result.exit_code });
                 let passed = results.iter().all(|result| result.exit_code == 0);
                 let results: Vec<_> = results.iter().map(each).collect();
-                record("commit.checked", json!({ "commit": commit, "passed": passed, "results": results }))
+                let (task, attempt) = task.map(|task| (&task.plan.id, task.attempts)).unzip();
+                let data = json!({ "task": task, "attempt": attempt, "commit": commit, "passed": passed, "results": results });
+                record("commit.checked", data)
             }
             Self::BaseChecked { fails } => record("base.checked", json!({ "passed": !fails })),
             Self::Approved { commit } => record("mission.approved", json!({ "commit": commit })),
@@ -179,6 +185,8 @@ impl Event {
             Self::Resumed => record("mission.resumed", json!({})),
             Self::Cancelled => record("mission.cancelled", json!({})),
             Self::Retried { timeout_ms } => record("mission.retried", json!({ "timeout_ms": timeout_ms })),
+            Self::Advised { peer: Some(peer), .. } => record("intent.contested", json!({ "peer": peer })),
+            Self::Advised { note, .. } => with_text("reason", note, record("intent.failed", json!({}))),
             Self::Fact(fact) => fact.record(),
         }
     }

@@ -49,6 +49,7 @@ struct MissionFile {
     reviewers: Vec<String>,
     follow: Option<bool>,
     rounds: Option<u32>,
+    subject: Option<String>,
     task: Vec<TaskFile>,
 }
 
@@ -77,9 +78,7 @@ pub struct RepoFile {
 
 /// Milliseconds, from text such as `30m` or `1h 15m`.
 pub fn milliseconds(text: &str) -> Result<u64, String> {
-    let duration = humantime::parse_duration(text.trim())
-        .map_err(|cause| format!("{cause} (write, say, 90s or 30m)"))?;
-    Ok(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX))
+    Ok(u64::try_from(document::parse_duration(text)?.as_millis()).unwrap_or(u64::MAX))
 }
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
@@ -130,6 +129,7 @@ pub fn read(path: &Path) -> Result<Order> {
         reviewers: file.reviewers,
         follow: file.follow,
         rounds: file.rounds,
+        subject: file.subject,
         tasks: file.task.into_iter().map(task).collect(),
     })
 }

@@ -65,6 +65,10 @@ impl Mission {
                 self.restarts = restarts;
                 self.tally.count(fact);
             }
+            (Event::Advised { note, .. }, ..) => {
+                self.restarts = restarts;
+                self.notes.insert(note.clone());
+            }
             (Event::Started, Some(Effect::Start), _) => {
                 self.status = Status::Running;
                 self.advance();
@@ -112,7 +116,10 @@ impl Mission {
             {
                 self.checks.clone_from(results);
                 self.tasks[task].checking = false;
-                match failure_of(results, &self.plan.checks) {
+                let failure = failure_of(results, &self.plan.checks);
+                self.tasks[task].checks_run += 1;
+                self.tasks[task].checks_failed += u32::from(failure.is_some());
+                match failure {
                     None => {
                         self.passed = Some(due);
                         self.finish(task);

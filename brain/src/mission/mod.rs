@@ -10,6 +10,7 @@ mod event;
 pub mod file;
 mod follow;
 mod hearing;
+mod lease;
 pub(crate) mod live;
 mod machine;
 mod missing;
@@ -17,6 +18,7 @@ mod order;
 mod outfit;
 mod patch;
 mod present;
+mod profile;
 mod prompt;
 mod publish;
 mod reach;
@@ -29,16 +31,18 @@ use std::sync::Arc;
 
 use skep_proto::v1::{self, RunRequest};
 
-use self::driver::BRAIN;
+pub(crate) use self::driver::BRAIN;
 use self::event::Event;
+pub(crate) use self::event::Fact;
 pub use self::outfit::Surroundings;
+pub(crate) use self::profile::Profile;
 use self::state::{FORMAT, Mission, Status};
 pub use self::trial::Trial;
 use crate::error::Context;
 use crate::ledger::{Entry, Record};
 use crate::repo::Store;
 use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking};
+use crate::{Brain, Error, Result, blocking, surely};
 
 const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
 
@@ -54,11 +58,15 @@ struct Versioned {
 
 fn load(entry: &Entry<'_>, id: &str) -> Result<Mission> {
     let state = entry.mission(id)?.ok_or_else(|| Error::usage(format!("there is no mission {id}")))?;
+    parse(id, &state)
+}
+
+fn parse(id: &str, state: &str) -> Result<Mission> {
     let step = format!("read mission {id}");
-    if serde_json::from_str::<Versioned>(&state).context(&step)?.format > FORMAT {
+    if serde_json::from_str::<Versioned>(state).context(&step)?.format > FORMAT {
         return Err(Error::failed(format!("mission {id} was written by a newer Skep")).hint("upgrade"));
     }
-    serde_json::from_str(&state).context(step)
+    serde_json::from_str(state).context(step)
 }
 
 fn save(entry: &mut Entry<'_>, mission: &Mission, principal: String, mut record: Record) -> Result<()> {
@@ -69,11 +77,6 @@ fn save(entry: &mut Entry<'_>, mission: &Mission, principal: String, mut record:
         &serde_json::to_string(mission).context("store the mission")?,
         record,
     )
-}
-
-/// Runs to its end even if the client that asked for it goes away.
-async fn surely<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.context("finish the request")?
 }
 
 impl Brain {
@@ -125,14 +128,15 @@ impl Brain {
         let around = Surroundings::new(principal.clone(), request.environment.take());
         let (brain, seen, busy) = (Arc::clone(&self), around.clone(), self.activity.begin());
         let _waiting = around.abandoned.clone().drop_guard();
-        let admit::Admitted { mission, folder } =
+        let admit::Admitted { mut mission, folder } =
             blocking(move || admit::admit(&brain, request, &seen)).await?;
         surely(async move {
             let claim = self.live.seize(&mission.id, busy).await;
             let new = mission.clone();
             self.ledger.transact(move |entry| save(entry, &new, principal, event::created(&new))).await?;
             drop(folder.keep());
-            self.launch(claim, mission.clone(), around);
+            let advice = self.launch(claim, mission.clone(), around).advice().await;
+            mission.notes.extend(advice);
             Ok(present::present(mission, live::Live::default()))
         })
         .await

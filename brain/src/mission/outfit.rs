@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::egress::{self, Network, Proxy};
 use crate::jail::link::Offer;
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
-use crate::model::{self, Gateway, ModelId, Providers, Route};
+use crate::model::{Gateway, Providers, Route};
 use crate::redact::Redactor;
 use crate::runner::Launch;
 use crate::secret::Secret;
@@ -102,16 +102,7 @@ impl Outfit {
             .iter()
             .map(|name| (name.clone(), around.passed.variable(name).cloned()))
             .collect();
-        let mut secrets = network.secrets();
-        for name in config.secret_variables() {
-            secrets.extend(
-                [&around.caller, &brain.own]
-                    .iter()
-                    .filter_map(|from| Some((name.clone(), from.secret(&name)?))),
-            );
-        }
-        let from_file = |path: PathBuf| Some((path.display().to_string(), Secret::from_file(&path).ok()?));
-        secrets.extend(config.secret_files().into_iter().filter_map(from_file));
+        let mut secrets = [network.secrets(), config.secrets(&[&around.caller, &brain.own])].concat();
         let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
         let inward = Redactor::new(secrets.clone())?;
         secrets.extend(variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
@@ -138,16 +129,10 @@ impl Outfit {
         self.variables.iter().map(value).collect()
     }
 
-    fn route(&self, model: &str) -> Result<Route> {
-        let model: ModelId = model.parse()?;
-        let (provider, price) =
-            (self.providers.get(&model.provider)?, model::price_of(&self.config.prices, &model));
-        Ok(Route { model, provider, price, client: self.network.client()? })
-    }
-
     pub fn gateway(&self, authority: &Authority, witness: &Witness<Fact>) -> Result<Gateway> {
         let Grant { models, allowance, .. } = authority.grant();
-        let routes = models.iter().map(|model| self.route(model)).collect::<Result<Vec<_>>>()?;
+        let route = |model: &String| Route::new(model, &self.providers, &self.config.prices, &self.network);
+        let routes = models.iter().map(route).collect::<Result<Vec<_>>>()?;
         if allowance.micro_usd.is_some() && routes.iter().any(|route| route.price.is_none()) {
             return Err(Error::usage(
                 "--max-usd can't be enforced: config.toml no longer has the model's price",

@@ -8,7 +8,7 @@ use crate::terminal::inert;
 
 pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let (model, directive, branch) = (mission.model().cloned(), mission.purpose(), mission.branch_name());
-    let budget_spent = mission.is_budget_spent();
+    let (budget_spent, (checked, commit)) = (mission.is_budget_spent(), mission.result().unzip());
     let Mission { plan, tally, tasks, mut notes, delivered, .. } = mission;
     let following = mission.following && live.stalled.is_none();
     if mission.following && !mission.status.is_active() {
@@ -18,11 +18,6 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     }
     let stalled = live.stalled.filter(|_| mission.status.is_active());
     let is_running = mission.status.is_active() && stalled.is_none();
-    // Finished work that is not published yet, or else what was published last.
-    let is_ready =
-        mission.latest.as_ref() == Some(&mission.head) && tasks.iter().all(|task| task.status.is_done());
-    let ready = is_ready.then(|| (mission.passed.as_ref() == Some(&mission.head), mission.head));
-    let (checked, commit) = ready.or(delivered.clone().map(|sealed| (sealed.checked, sealed.commit))).unzip();
     v1::Mission {
         id: mission.id,
         status: if stalled.is_some() { Status::Paused } else { mission.status }.name().to_owned(),

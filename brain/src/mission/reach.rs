@@ -14,6 +14,7 @@ use super::outfit::Surroundings;
 use super::state::PullPlan;
 use crate::config::{self, Config, RepoConfig};
 use crate::egress::{self, Network};
+use crate::fleet::names;
 use crate::forge::{self, Forge, Forges, NewPull, Remote};
 use crate::ledger::Record;
 use crate::ledger::chain::digest;
@@ -102,6 +103,18 @@ impl<'a> Reach<'a> {
             }
         };
         self.config.repos.iter().filter(is_this).collect()
+    }
+
+    /// Every name that the repository goes by, the one for people first.
+    pub fn names(&self, named: &Named) -> Vec<String> {
+        match named {
+            Named::Local(source) => names::of_source(&self.forges, source),
+            Named::Remote(remote) => self.name_of(remote.url.as_str()).into_iter().collect(),
+        }
+    }
+
+    pub fn name_of(&self, url: &str) -> Option<String> {
+        names::of_url(&self.forges, url)
     }
 
     fn means(&self, text: &str, remote: &Remote) -> bool {

@@ -81,6 +81,20 @@ pub struct Plan {
     pub authority: Authority,
     /// The caller's `PATH` and its like, for a brain that resumes the mission by itself.
     pub settings: BTreeMap<String, String>,
+    /// Every name that the repository went by, the one for people first. Empty if they are unknown.
+    #[serde(default)]
+    pub repo_names: Vec<String>,
+    /// What the mission claims, if the operator said.
+    #[serde(default)]
+    pub subject: Option<String>,
+}
+
+impl Plan {
+    /// The repository as the fleet names it: `host/owner/name`, or its folder's name and no more of its path.
+    pub fn repo_name(&self) -> Option<&str> {
+        let best = self.repo_names.first()?;
+        if best.starts_with('/') { best.rsplit('/').next() } else { Some(best) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,6 +155,10 @@ pub struct Task {
     /// For a rework: the feedback that it answers, and that feedback's ids.
     pub review: Option<Untrusted>,
     pub answers: Vec<String>,
+    #[serde(default)]
+    pub checks_run: u32,
+    #[serde(default)]
+    pub checks_failed: u32,
 }
 
 impl Task {
@@ -155,6 +173,8 @@ impl Task {
             checking: false,
             review: None,
             answers: Vec::new(),
+            checks_run: 0,
+            checks_failed: 0,
             plan,
         }
     }
@@ -295,6 +315,14 @@ impl Mission {
             }
             None => self.plan.directive.clone(),
         }
+    }
+
+    /// Finished work that is not published yet, or else what was published last, and whether it passed.
+    pub fn result(&self) -> Option<(bool, String)> {
+        let is_ready =
+            self.latest.as_ref() == Some(&self.head) && self.tasks.iter().all(|task| task.status.is_done());
+        let ready = is_ready.then(|| (self.passed.as_ref() == Some(&self.head), self.head.clone()));
+        ready.or(self.delivered.as_ref().map(|sealed| (sealed.checked, sealed.commit.clone())))
     }
 
     pub fn model(&self) -> Option<&String> {

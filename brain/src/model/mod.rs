@@ -2,6 +2,7 @@
 
 mod budget;
 mod charge;
+mod converse;
 mod endpoint;
 mod gateway;
 mod health;
@@ -15,16 +16,19 @@ mod vet;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use skep_proto::MODEL_ADDRESS;
 
+pub use self::converse::{Speaker, Turn};
 pub use self::gateway::Gateway;
 pub use self::price::{Price, price_of};
-pub use self::provider::{KEY_VARIABLES, Provider, ProviderConfig, Providers, VARIABLES};
+pub use self::provider::{KEY_VARIABLES, Provider, ProviderConfig, Providers, VARIABLES, base_url};
 use crate::Error;
+use crate::egress::Network;
 use crate::untrusted::Untrusted;
 
 /// What a bee has in place of a key. The gateway ignores it.
@@ -126,6 +130,19 @@ pub struct Route {
     pub price: Option<Price>,
     /// It must follow no redirect.
     pub client: reqwest::Client,
+}
+
+impl Route {
+    pub fn new(
+        model: &str,
+        providers: &Providers,
+        prices: &BTreeMap<String, Price>,
+        network: &Network,
+    ) -> Result<Self, Error> {
+        let model: ModelId = model.parse()?;
+        let (provider, price) = (providers.get(&model.provider)?, price_of(prices, &model));
+        Ok(Self { model, provider, price, client: network.client()? })
+    }
 }
 
 /// The usual variables of all three APIs, pointing at the gateway.

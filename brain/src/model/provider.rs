@@ -151,7 +151,7 @@ fn sendable(key: Secret, source: &str) -> Result<Secret> {
 }
 
 /// No error quotes the text, which may hold a password.
-fn base_url(text: &str, source: &str) -> Result<Url> {
+pub fn base_url(text: &str, source: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
         Error::usage(format!("{source} is not an http or https URL"))
@@ -159,7 +159,7 @@ fn base_url(text: &str, source: &str) -> Result<Url> {
     })?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err(Error::usage(format!("{source} holds a user name or a password"))
-            .hint("remove them from the URL, and give the provider a key"));
+            .hint("remove them from the URL, and set a key instead"));
     }
     Ok(url)
 }

@@ -6,7 +6,7 @@ use super::*;
 
 fn start_true() -> Result<(), String> {
     let mut command = Command::new("true");
-    prepare_child(&mut command, Vec::new());
+    prepare_child(&mut command, Vec::new(), None);
     command.status().map(drop).map_err(|cause| not_started(cause).to_string())
 }
 

@@ -4,7 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod daemon;
+pub(crate) mod daemon;
 mod gitea;
 mod github;
 mod gitlab;

@@ -86,7 +86,7 @@ impl Request {
         Ok(Response { status, headers, body: reply.bytes().await? })
     }
 
-    pub(super) fn send(self, origin: &str) -> reqwest::Result<Response> {
+    pub(crate) fn send(self, origin: &str) -> reqwest::Result<Response> {
         let (origin, (done, answer)) = (origin.to_owned(), std::sync::mpsc::channel());
         RUNTIME.spawn(async move { done.send(self.forward(origin).await) });
         answer.recv().unwrap()

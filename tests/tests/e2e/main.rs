@@ -5,7 +5,9 @@
 mod adversary;
 mod agents;
 mod egress;
+mod fleet;
 mod forge_api;
 mod formats;
 mod mission;
+mod oracle;
 mod publishing;

@@ -26,6 +26,8 @@ fn mission(tasks: &[&str], attempts: u32) -> Mission {
         author: Author::or_skep(None, None),
         authority: Authority::from_operator(Grant::default()),
         settings: BTreeMap::new(),
+        repo_names: Vec::new(),
+        subject: None,
     };
     let task = |(number, id): (usize, &&str)| TaskPlan {
         id: id.to_string(),

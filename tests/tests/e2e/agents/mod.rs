@@ -11,11 +11,11 @@ use serde_json::Value;
 use skep_tests::scripted::ScriptedModel;
 use skep_tests::{World, tool};
 
-const KEY: &str = "made-up-key-7f3a9c0d5e1b";
+pub const KEY: &str = "made-up-key-7f3a9c0d5e1b";
 /// The model that [`ASK`] calls.
-const MODEL: [&str; 2] = ["--model", "openai/small"];
+pub const MODEL: [&str; 2] = ["--model", "openai/small"];
 /// One inference request from a shell, which fails unless it is answered.
-const ASK: &str = r#"curl -sS --fail-with-body "$OPENAI_BASE_URL/chat/completions" \
+pub const ASK: &str = r#"curl -sS --fail-with-body "$OPENAI_BASE_URL/chat/completions" \
     -d '{"model": "small", "messages": [{"role": "user", "content": "Hello"}]}'"#;
 
 /// A scripted model, and an operator who has its key and all four agents.

@@ -6,7 +6,7 @@ mod brain;
 mod changes;
 mod command_line;
 mod files;
-mod fixture;
+pub mod fixture;
 mod full_disk;
 mod interruptions;
 mod jail;

@@ -1,0 +1,191 @@
+//! The `[fleet]` table, and the way to its store.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use skep_fleet::Lane;
+use skep_fleet::store::{S3, Store};
+
+use crate::caller::Caller;
+use crate::config::Config;
+use crate::egress::{self, Network};
+use crate::secret::Secret;
+use crate::{Error, Result, document};
+
+const ACCESS_KEY: &str = "AWS_ACCESS_KEY_ID";
+const SECRET_KEY: &str = "AWS_SECRET_ACCESS_KEY";
+const SESSION_TOKEN: &str = "AWS_SESSION_TOKEN";
+const ENDPOINT: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
+const REGION: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
+const SECOND: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_hours(24);
+pub const LIFETIMES: RangeInclusive<Duration> = SECOND..=DAY;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FleetConfig {
+    pub store: Option<String>,
+    pub publish: BTreeSet<Lane>,
+    pub directives: bool,
+    pub intents: bool,
+    pub strict: bool,
+    #[serde(deserialize_with = "document::duration")]
+    pub retention: Duration,
+    #[serde(deserialize_with = "document::duration")]
+    pub interval: Duration,
+    #[serde(deserialize_with = "document::duration")]
+    pub claim_ttl: Duration,
+    endpoint: Option<String>,
+    region: Option<String>,
+    access_key_env: Option<String>,
+    secret_key_env: Option<String>,
+    pub access_key_file: Option<PathBuf>,
+    pub secret_key_file: Option<PathBuf>,
+}
+
+impl Default for FleetConfig {
+    fn default() -> Self {
+        Self {
+            store: None,
+            publish: BTreeSet::new(),
+            directives: true,
+            intents: false,
+            strict: false,
+            retention: 90 * DAY,
+            interval: 10 * SECOND,
+            claim_ttl: 600 * SECOND,
+            endpoint: None,
+            region: None,
+            access_key_env: None,
+            secret_key_env: None,
+            access_key_file: None,
+            secret_key_file: None,
+        }
+    }
+}
+
+impl FleetConfig {
+    /// `file` is the configuration's, from which a relative folder starts.
+    pub fn settle(&mut self, file: &Path) -> Result<(), String> {
+        let rules = [
+            ((SECOND..=36_525 * DAY).contains(&self.retention), "retention must be from 1s to 100 years"),
+            ((SECOND / 10..=DAY).contains(&self.interval), "interval must be from 100ms to 24h"),
+            (LIFETIMES.contains(&self.claim_ttl), "claim_ttl must be from 1s to 24h"),
+            (self.store.is_some() || self.publish.is_empty(), "publish needs fleet.store"),
+            (self.store.is_some() || !self.intents, "intents needs fleet.store"),
+            (
+                self.access_key_env.is_none() || self.access_key_file.is_none(),
+                "access_key_env and access_key_file are both set",
+            ),
+            (
+                self.secret_key_env.is_none() || self.secret_key_file.is_none(),
+                "secret_key_env and secret_key_file are both set",
+            ),
+        ];
+        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(format!("fleet.{rule}"));
+        }
+        let Some(store) = self.store.as_deref().map(str::trim) else { return Ok(()) };
+        let is_bucket = |rest: &str| {
+            let bucket = rest.split('/').next().unwrap_or_default();
+            !bucket.is_empty() && bucket.bytes().all(|c| c.is_ascii_alphanumeric() || b".-_".contains(&c))
+        };
+        let folder = |path: &str| crate::config::resolve(file, path.as_ref()).display().to_string();
+        self.store = Some(match store.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") && is_bucket(rest) => {
+                format!("s3://{rest}")
+            }
+            Some(("file", path)) if path.starts_with('/') => folder(path),
+            None if !store.is_empty() => folder(store),
+            _ => return Err("fleet.store must be a folder or s3://BUCKET/PREFIX".to_owned()),
+        });
+        Ok(())
+    }
+
+    /// The bucket and the prefix.
+    fn s3(&self) -> Option<(&str, &str)> {
+        let rest = self.store.as_ref()?.strip_prefix("s3://")?;
+        Some(rest.split_once('/').unwrap_or((rest, "")))
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.store.as_deref().filter(|_| self.s3().is_none()).map(Path::new)
+    }
+
+    fn key_variables(&self) -> [&str; 2] {
+        [
+            self.access_key_env.as_deref().unwrap_or(ACCESS_KEY),
+            self.secret_key_env.as_deref().unwrap_or(SECRET_KEY),
+        ]
+    }
+
+    /// With no bucket, a caller's AWS keys never reach the brain.
+    pub fn secret_variables(&self) -> Vec<&str> {
+        self.s3().map(|_| vec![self.key_variables()[1], SESSION_TOKEN]).unwrap_or_default()
+    }
+
+    pub fn other_variables(&self) -> Vec<&str> {
+        self.s3().map(|_| [&self.key_variables()[..1], &ENDPOINT, &REGION].concat()).unwrap_or_default()
+    }
+}
+
+/// `None` if no store is configured. `own` is what `skep serve` was started with.
+pub fn open(config: &Config, caller: &Caller, own: &Caller) -> Result<Option<Store>> {
+    let fleet = &config.fleet;
+    let unusable = |cause| Error::usage(format!("fleet.store can't be used: {cause}"));
+    let Some((bucket, prefix)) = fleet.s3() else {
+        return fleet.folder().map(Store::folder).transpose().map_err(unusable);
+    };
+    // All comes from one caller, so that nobody's endpoint receives another's key.
+    let from = caller.or(own, &fleet.key_variables());
+    let key = |file: &Option<PathBuf>, variable: &str| {
+        let unset = || {
+            Error::missing_secret(format!("the fleet's store has no key: {variable} is not set"))
+                .hint(format!("export {variable}"))
+        };
+        let key =
+            file.as_deref().map_or_else(|| from.secret(variable).ok_or_else(unset), Secret::from_file)?;
+        sendable(key.expose(), "key").map(drop).map(|()| key)
+    };
+    let [access_variable, secret_variable] = fleet.key_variables();
+    let (access, secret) =
+        (key(&fleet.access_key_file, access_variable)?, key(&fleet.secret_key_file, secret_variable)?);
+    let usual = |names: &[&str]| {
+        names.iter().find_map(|name| {
+            from.setting(name).or(caller.setting(name).filter(|_| fleet.secret_key_file.is_some()))
+        })
+    };
+    let endpoint = fleet.endpoint.as_deref().or_else(|| usual(&ENDPOINT));
+    let endpoint = endpoint.map(|url| crate::model::base_url(url, "the store's endpoint")).transpose()?;
+    let is_usual_key = fleet.secret_key_file.is_none() && secret_variable == SECRET_KEY;
+    let s3 = S3 {
+        bucket,
+        prefix,
+        endpoint: endpoint.as_ref().map(url::Url::as_str),
+        region: fleet
+            .region
+            .as_deref()
+            .or_else(|| usual(&REGION))
+            .map(|it| sendable(it, "region"))
+            .transpose()?,
+        access_key: access.expose(),
+        secret_key: secret.expose(),
+        session_token: from
+            .setting(SESSION_TOKEN)
+            .filter(|_| is_usual_key)
+            .map(|it| sendable(it, "session token"))
+            .transpose()?,
+        client: Network::new(&config.egress, caller.or(own, egress::VARIABLES))?.client()?,
+    };
+    Store::s3(s3).map(Some).map_err(unusable)
+}
+
+/// `object_store` panics on what can't be a header's value.
+fn sendable<'a>(text: &'a str, what: &str) -> Result<&'a str> {
+    let odd =
+        || Error::usage(format!("the store's {what} holds a space, a line break or a non-ASCII character"));
+    text.bytes().all(|byte| byte.is_ascii_graphic()).then_some(text).ok_or_else(odd)
+}

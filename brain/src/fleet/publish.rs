@@ -1,0 +1,102 @@
+//! Makes this brain's folder in the store hold what its scope admits, and nothing else.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+use skep_fleet::bulletin::{Listed, Manifest};
+use skep_fleet::signed;
+use skep_fleet::store::Item;
+use skep_proto::v1::SyncReport;
+
+use super::exchange::Exchange;
+use super::shelf::Shelf;
+use crate::error::Context;
+use crate::ledger::Record;
+use crate::{Error, Result, blocking};
+
+/// What differs between a manifest and the segments that the store has.
+pub struct Difference<'a> {
+    pub missing: Vec<&'a Listed>,
+    pub extra: Vec<String>,
+}
+
+impl<'a> Difference<'a> {
+    pub fn between(manifest: &'a Manifest, mut in_store: BTreeMap<String, u64>) -> Self {
+        let is_missing = |listed: &&Listed| in_store.remove(&listed.digest) != Some(listed.bytes);
+        let missing = manifest.segments.iter().filter(is_missing).collect();
+        Self { missing, extra: in_store.into_keys().collect() }
+    }
+}
+
+impl Exchange {
+    fn outbox(&self) -> PathBuf {
+        super::folder(&self.brain.home).join("outbox")
+    }
+
+    /// Brings the outbox up to date with the ledger, and lists it.
+    pub async fn manifest(&self, warnings: &mut Vec<String>) -> Result<Manifest> {
+        let (scope, doubts) = self.brain.publishing_scope(&self.config).await?;
+        warnings.extend(doubts);
+        let (brain, outbox, retention) =
+            (Arc::clone(&self.brain), self.outbox(), self.config.fleet.retention);
+        blocking(move || {
+            let shelf = Shelf::update(&outbox, &brain.home, &brain.identity, &scope, retention)?;
+            // A plain digest would let a reader test guesses at which repositories are withheld.
+            let mark = brain.identity.sign(format!("skep-fleet-epoch-v1 {}", shelf.recipe).as_bytes());
+            let epoch = mark[..6].iter().fold(0, |epoch, byte| epoch << 8 | u64::from(*byte));
+            Ok(Manifest { epoch, segments: shelf.segments().cloned().collect() })
+        })
+        .await
+    }
+
+    pub async fn outgoing(&self, listed: &Listed) -> Result<Vec<u8>> {
+        let (path, digest) = (self.outbox().join(&listed.digest), listed.digest.clone());
+        blocking(move || {
+            let bytes = std::fs::read(&path).context("read a segment of the fleet")?;
+            if signed::digest(&bytes) == digest {
+                return Ok(bytes);
+            }
+            std::fs::remove_file(&path).context("remove a damaged segment")?;
+            Err(Error::failed(format!("{} was damaged", path.display())).hint("the next sync makes it again"))
+        })
+        .await
+    }
+
+    pub async fn publish(&self, principal: &str, report: &mut SyncReport) -> Result<()> {
+        let manifest = self.manifest(&mut report.problems).await?;
+        let in_store = self.own::<Manifest>().await?;
+        let there = self.store.segments(&self.key()).await.map_err(|cause| self.down(cause))?;
+        let Difference { missing, mut extra } = Difference::between(&manifest, there);
+        let rows: u64 = manifest.segments.iter().map(|listed| listed.rows).sum();
+        let data =
+            json!({ "lanes": self.config.fleet.publish, "segments": manifest.segments.len(), "rows": rows });
+        let record = Record::new(principal, "fleet.published", data);
+        let bulletin = self.issue(manifest.clone(), rows == 0, in_store.as_ref(), record).await?;
+
+        // What is withdrawn goes first. What is only merged stays until its successor is listed.
+        if in_store.as_ref().is_none_or(|old| old.content.epoch != manifest.epoch) {
+            self.remove(std::mem::take(&mut extra), report).await?;
+        }
+        for listed in missing {
+            let bytes = self.outgoing(listed).await?;
+            let put = self.store.put(&self.key(), Item::Segment(&listed.digest), bytes).await;
+            put.map_err(|cause| self.down(cause))?;
+            report.published_segments += 1;
+            report.published_rows += listed.rows;
+        }
+        if let Some(bulletin) = bulletin.filter(|it| in_store.as_ref() != Some(it)) {
+            self.post(&bulletin).await?;
+        }
+        self.remove(extra, report).await
+    }
+
+    async fn remove(&self, digests: Vec<String>, report: &mut SyncReport) -> Result<()> {
+        for digest in digests {
+            self.store.delete(&self.key(), &digest).await.map_err(|cause| self.down(cause))?;
+            report.removed_segments += 1;
+        }
+        Ok(())
+    }
+}

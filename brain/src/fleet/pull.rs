@@ -1,0 +1,132 @@
+//! Fetches peers' segments, and keeps only those that hold up.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use skep_fleet::bulletin::{Bulletin, Listed, MAX_SKEW, Manifest};
+use skep_fleet::pins::Peer;
+use skep_fleet::signed::{self, Domain, Flaw};
+use skep_fleet::store::Item;
+use skep_fleet::{PublicKey, segment};
+use skep_proto::v1::SyncReport;
+
+use super::exchange::{Exchange, document};
+use super::{holdings, shelf};
+use crate::{Result, blocking};
+
+/// Why a segment is not here.
+enum Lack {
+    Absent,
+    /// The store failed. The text says how.
+    Unread(String),
+    Flawed(Flaw),
+}
+
+impl Exchange {
+    pub async fn pull(&self, id: &str, report: &mut SyncReport) -> Result<()> {
+        let mut may_look_again = true;
+        let (peer, manifest, lacks) = loop {
+            let (peer, manifest) = match self.hear::<Manifest>(id).await? {
+                Ok(Some(heard)) => heard,
+                other => {
+                    report.problems.extend(other.err());
+                    return Ok(());
+                }
+            };
+            let lacks = self.fetch_all(&peer, &manifest.content, report).await?;
+            // The peer may have merged its segments since its manifest was read.
+            let is_overtaken = lacks.iter().any(|(_, lack)| matches!(lack, Lack::Absent));
+            if !is_overtaken || !std::mem::take(&mut may_look_again) {
+                break (peer, manifest, lacks);
+            }
+        };
+        report.problems.extend(lacks.iter().map(|(digest, lack)| {
+            let why = match lack {
+                Lack::Absent => "is listed, but is not in the store".to_owned(),
+                Lack::Unread(why) => why.clone(),
+                Lack::Flawed(flaw) => flaw.to_string(),
+            };
+            format!("{}'s segment {} {why}", peer.name, &digest[..digest.len().min(12)])
+        }));
+
+        // A store that falters costs no rows that are here already, unless they were withdrawn.
+        let name = document::<Manifest>(&peer.key);
+        let kept: Bulletin<Manifest> = self.brain.ledger.transact(move |entry| entry.document(&name)).await?;
+        let falters = lacks.iter().any(|(_, lack)| matches!(lack, Lack::Unread(_)));
+        if falters && kept.content.epoch == manifest.content.epoch {
+            return Ok(());
+        }
+        let _turn = self.brain.fleet.loading.lock().await;
+        self.keep(peer.key, manifest.clone()).await?;
+        let (folder, horizon) = (holdings::folder_of(&self.brain.home, &peer.key), self.horizon());
+        let live = move || {
+            shelf::keep_only(&folder, manifest.content.segments.iter().filter(|it| it.until >= horizon))
+        };
+        blocking(live).await?;
+        report.peers.push(peer.name);
+        Ok(())
+    }
+
+    fn horizon(&self) -> Timestamp {
+        shelf::horizon(self.config.fleet.retention)
+    }
+
+    async fn fetch_all(
+        &self,
+        peer: &Peer,
+        manifest: &Manifest,
+        report: &mut SyncReport,
+    ) -> Result<Vec<(String, Lack)>> {
+        let (folder, horizon) = (holdings::folder_of(&self.brain.home, &peer.key), self.horizon());
+        let mut lacks = Vec::new();
+        for listed in manifest.segments.iter().filter(|it| it.until >= horizon && !shelf::holds(&folder, it))
+        {
+            let Err(lack) = self.fetch(peer.key, listed, &folder).await? else {
+                report.fetched_segments += 1;
+                report.fetched_rows += listed.rows;
+                continue;
+            };
+            lacks.push((listed.digest.clone(), lack));
+            // Each of these may have taken a whole time-out.
+            if lacks.iter().filter(|(_, lack)| matches!(lack, Lack::Unread(_))).count() >= 3 {
+                break;
+            }
+        }
+        Ok(lacks)
+    }
+
+    async fn fetch(&self, key: PublicKey, listed: &Listed, folder: &Path) -> Result<Result<(), Lack>> {
+        if listed.bytes > Domain::Segment.max_bytes() {
+            return Ok(Err(Lack::Flawed(Flaw::TooLarge)));
+        }
+        if listed.until.duration_since(Timestamp::now()) > MAX_SKEW {
+            return Ok(Err(Lack::Flawed(Flaw::FutureDated)));
+        }
+        let bytes = match self.store.get(&key.id(), Item::Segment(&listed.digest), listed.bytes).await {
+            Ok(Some(Ok(bytes))) => bytes,
+            Ok(Some(Err(flaw))) => return Ok(Err(Lack::Flawed(flaw))),
+            Ok(None) => return Ok(Err(Lack::Absent)),
+            Err(cause) => return Ok(Err(Lack::Unread(self.unread(&cause)))),
+        };
+        let (listed, folder) = (listed.clone(), folder.to_owned());
+        blocking(move || match verify(&bytes, &key, &listed) {
+            Ok(()) => shelf::write(&folder, &listed.digest, &bytes).map(Ok),
+            Err(flaw) => Ok(Err(Lack::Flawed(flaw))),
+        })
+        .await
+    }
+}
+
+fn verify(bytes: &[u8], key: &PublicKey, listed: &Listed) -> Result<(), Flaw> {
+    if bytes.len() as u64 != listed.bytes || signed::digest(bytes) != listed.digest {
+        return Err(Flaw::Replaced);
+    }
+    if signed::open(bytes, Domain::Segment)?.0 != *key {
+        return Err(Flaw::Misplaced);
+    }
+    let now = Timestamp::now();
+    segment::rows(bytes)?.try_for_each(|row| {
+        let is_future = row?.times().any(|time| time.duration_since(now) > MAX_SKEW);
+        if is_future { Err(Flaw::FutureDated) } else { Ok(()) }
+    })
+}

@@ -1,0 +1,130 @@
+//! Turns a stretch of the ledger into rows. Only what is picked here, field by field, goes on.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
+use skep_fleet::Row;
+use skep_fleet::lane::{ActionRow, UsageRow};
+use skep_fleet::value::{Id, MicroUsd, Name, Word};
+
+use super::scope::{About, Scope};
+use crate::Result;
+use crate::egress::target::{Host, Target};
+use crate::ledger::Snapshot;
+use crate::ledger::chain::Event;
+use crate::mission::Profile;
+
+/// The fleet's own upkeep. If these made rows, each sync or query would call for another.
+pub const QUIET: &[&str] = &["oracle.queried", "fleet.published", "intent.published", "intent.renewed"];
+
+/// The rows of `events`, then those of the missions that they touch, and the last event's time.
+pub fn of(ledger: &Snapshot, events: &RangeInclusive<u64>, scope: &Scope) -> Result<(Vec<Row>, Timestamp)> {
+    let (mut rows, mut until) = (Vec::new(), Timestamp::UNIX_EPOCH);
+    let mut missions: BTreeMap<String, Option<Profile>> = BTreeMap::new();
+    ledger.events(events, |event| {
+        let time = event.time.parse().ok();
+        until = until.max(time.unwrap_or_default());
+        if QUIET.contains(&event.kind.as_str()) {
+            return Ok(());
+        }
+        let mission = match event.mission.clone().map(|id| missions.entry(id)) {
+            Some(Entry::Occupied(known)) => known.into_mut().as_ref(),
+            Some(Entry::Vacant(new)) => {
+                let stored = ledger.mission(new.key())?;
+                let read =
+                    |(state, by): (String, String)| Profile::read(new.key(), &state, &by, scope.directives);
+                let profile = stored.map(read).transpose()?;
+                new.insert(profile).as_ref()
+            }
+            None => None,
+        };
+        let is_general = ["oracle.", "model.", "peer."].iter().any(|family| event.kind.starts_with(family));
+        let about = match mission {
+            Some(mission) => About::of(&mission.repo_names),
+            None if is_general && event.mission.is_none() => About::Nothing,
+            None => About::Unknown,
+        };
+        let action = action(&event, time, mission);
+        let both = usage(&event, &action).map(Row::from).into_iter().chain([action.into()]);
+        rows.extend(both.filter(|row| scope.admits(row.lane(), about)));
+        Ok(())
+    })?;
+    for Profile { rows: own, repo_names, .. } in missions.into_values().flatten() {
+        rows.extend(own.into_iter().filter(|row| scope.admits(row.lane(), About::of(&repo_names))));
+    }
+    Ok((rows, until))
+}
+
+fn action(event: &Event, time: Option<Timestamp>, mission: Option<&Profile>) -> ActionRow {
+    let (text, number) = (|name: &str| event.data[name].as_str(), |name: &str| event.data[name].as_u64());
+    let bee = event.principal.strip_prefix("bee:").and_then(|rest| Some(rest.split_once('/')?.1));
+    let (task, attempt) = bee.and_then(|bee| bee.split_once('/')).unzip();
+    ActionRow {
+        seq: Some(event.seq),
+        time,
+        mission: event.mission.as_deref().and_then(Id::new),
+        repo: mission.and_then(|mission| mission.repo.clone()),
+        principal: match bee {
+            Some(_) => mission.and_then(|mission| mission.principal.clone()),
+            None => Name::from_operator(&event.principal),
+        },
+        bee: bee.and_then(Name::from_operator),
+        task: task.or(text("task")).and_then(Name::from_operator),
+        attempt: attempt.and_then(|attempt| attempt.parse().ok()).or(number("attempt")),
+        // The gateway records the name of the mission's route, never the one that a bee asked for.
+        model: text("model").and_then(Name::from_operator).or_else(|| mission?.model.clone()),
+        kind: Word::new(&event.kind),
+        result: result(event).and_then(Word::new),
+        status: text("status").and_then(Word::new),
+        exit_code: number("exit_code"),
+        host: mission.and_then(|mission| allowing_rule(event, mission)),
+        sent_bytes: number("sent_bytes"),
+        received_bytes: number("received_bytes"),
+        commit: text("commit").and_then(Id::new),
+    }
+}
+
+/// Under a wildcard the bee chooses the name, so the rule stands in for it.
+fn allowing_rule(event: &Event, mission: &Profile) -> Option<Name> {
+    let data = matches!(event.kind.as_str(), "egress.opened" | "egress.closed").then_some(&event.data)?;
+    let target =
+        Target { host: Host::parse(data["host"].as_str()?)?, port: data["port"].as_u64()?.try_into().ok()? };
+    let rule = mission.rules.iter().filter(|rule| rule.covers(&target)).min_by_key(|rule| rule.wildcard)?;
+    Name::from_operator(&rule.to_string())
+}
+
+fn result(event: &Event) -> Option<&'static str> {
+    let (data, judge) = (&event.data, |is_good: bool| Some(if is_good { "ok" } else { "failed" }));
+    match event.kind.as_str() {
+        "jail.starting" | "model.requested" | "egress.opened" | "repo.fetching" => None,
+        "commit.checked" | "base.checked" => judge(data["passed"] == true),
+        "jail.ended" => judge(data["exit_code"] == 0),
+        "model.answered" => judge(data["http_status"].as_u64().is_some_and(|status| status < 300)),
+        "egress.closed" if data["verdict"] == "cut" => Some("cut"),
+        "attempt.interrupted" => Some("cut"),
+        kind if kind.ends_with(".refused") => Some("refused"),
+        kind => judge(!kind.ends_with(".failed")),
+    }
+}
+
+fn usage(event: &Event, action: &ActionRow) -> Option<UsageRow> {
+    let used = (event.kind == "model.answered").then(|| &event.data["usage"])?;
+    let ActionRow { seq, time, mission, repo, principal, bee, task, model, .. } = action.clone();
+    Some(UsageRow {
+        seq,
+        time,
+        mission,
+        repo,
+        principal,
+        bee,
+        task,
+        model,
+        input_tokens: used["input_tokens"].as_u64(),
+        output_tokens: used["output_tokens"].as_u64(),
+        usd: used["micro_usd"].as_u64().map(MicroUsd),
+        estimated: event.data["estimated"].as_bool(),
+        http_status: event.data["http_status"].as_u64(),
+    })
+}

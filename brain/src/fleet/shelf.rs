@@ -1,0 +1,128 @@
+//! A folder of segments that is kept in step with the ledger. All of it can be made again.
+//!
+//! Everything here blocks.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::ops::RangeInclusive;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use skep_fleet::bulletin::Listed;
+use skep_fleet::{Identity, Lane, blocks, segment, signed};
+
+use super::rows::{self, QUIET};
+use super::scope::Scope;
+use crate::Result;
+use crate::error::Context;
+use crate::home::Home;
+use crate::ledger::Snapshot;
+
+const INDEX: &str = "index.json";
+const KEEP: &str = "keep a segment of the fleet";
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Shelf {
+    /// A digest of all that decides which rows an event gives.
+    pub recipe: String,
+    /// The hash of the last event covered, which tells a ledger from one that replaced it.
+    head: Option<String>,
+    blocks: Vec<(RangeInclusive<u64>, Option<Listed>)>,
+}
+
+impl Shelf {
+    /// Makes the segments that the ledger's ends call for, and removes the others.
+    pub fn update(
+        folder: &Path,
+        home: &Home,
+        identity: &Identity,
+        scope: &Scope,
+        retention: Duration,
+    ) -> Result<Self> {
+        let ledger = Snapshot::take(home)?;
+        let columns: Vec<_> = Lane::ALL.iter().flat_map(|lane| lane.columns()).map(|it| it.name).collect();
+        let recipe =
+            signed::digest(serde_json::json!([scope, columns, identity.public_key()]).to_string().as_bytes());
+        let index = fs::read(folder.join(INDEX)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let old: Self = index.unwrap_or_default();
+        let is_same_ledger =
+            ledger.hash(old.blocks.last().map_or(0, |(events, _)| *events.end()))? == old.head;
+        let reusable = if old.recipe == recipe && is_same_ledger { &old.blocks[..] } else { &[] };
+
+        let last = if scope.is_empty() { 0 } else { ledger.last_but(QUIET)? };
+        let mut new = Self { recipe, head: ledger.hash(last)?, blocks: Vec::new() };
+        for events in blocks::blocks(ledger.first_since(horizon(retention), last)?..=last) {
+            let is_whole = |listed: &Option<Listed>| listed.iter().all(|it| holds(folder, it));
+            let listed = match reusable.iter().find(|(had, listed)| *had == events && is_whole(listed)) {
+                Some((_, listed)) => listed.clone(),
+                None => make(folder, &ledger, identity, scope, &events)?,
+            };
+            new.blocks.push((events, listed));
+        }
+        if new != old {
+            write(folder, INDEX, &serde_json::to_vec(&new).context(KEEP)?)?;
+            keep_only(folder, new.segments())?;
+        }
+        Ok(new)
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &Listed> {
+        self.blocks.iter().filter_map(|(_, listed)| listed.as_ref())
+    }
+}
+
+/// The start of the retention window. It moves in steps of a hundredth of the window, so that a
+/// brain whose old rows keep ageing out need not remake a segment each time that it looks.
+pub fn horizon(retention: Duration) -> Timestamp {
+    let window = i64::try_from(retention.as_millis()).unwrap_or(i64::MAX);
+    let start = Timestamp::now().as_millisecond().saturating_sub(window).max(0);
+    Timestamp::from_millisecond(start - start % (window / 100).max(1)).unwrap_or_default()
+}
+
+fn make(
+    folder: &Path,
+    ledger: &Snapshot,
+    identity: &Identity,
+    scope: &Scope,
+    events: &RangeInclusive<u64>,
+) -> Result<Option<Listed>> {
+    let (rows, until) = rows::of(ledger, events, scope)?;
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    let bytes = segment::write(identity, &rows);
+    let digest = signed::digest(&bytes);
+    write(folder, &digest, &bytes)?;
+    Ok(Some(Listed {
+        digest,
+        bytes: bytes.len() as u64,
+        rows: rows.len() as u64,
+        last: *events.end(),
+        until,
+    }))
+}
+
+pub fn holds(folder: &Path, listed: &Listed) -> bool {
+    folder.join(&listed.digest).metadata().is_ok_and(|meta| meta.len() == listed.bytes)
+}
+
+/// The file appears whole. Under root, the jail that loads it is another user's.
+pub fn write(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+    fs::create_dir_all(folder).context(KEEP)?;
+    let readable = PermissionsExt::from_mode(0o644);
+    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder).context(KEEP)?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_data()).context(KEEP)?;
+    file.persist(folder.join(name)).map(drop).context(KEEP)
+}
+
+pub fn keep_only<'a>(folder: &Path, live: impl Iterator<Item = &'a Listed>) -> Result<()> {
+    let live: BTreeSet<&str> = live.map(|listed| listed.digest.as_str()).chain([INDEX]).collect();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut dead =
+        entries.filter(|entry| !entry.file_name().to_str().is_some_and(|name| live.contains(name)));
+    dead.try_for_each(|entry| fs::remove_file(entry.path())).context("remove a segment of the fleet")
+}

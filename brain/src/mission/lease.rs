@@ -1,0 +1,161 @@
+//! Claims a mission's subject while it works. This runs beside the mission, which never waits for it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use skep_fleet::value::is_name;
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::driver::BRAIN;
+use super::event::Event;
+use super::machine::Effect;
+use super::outfit::Surroundings;
+use super::state::Mission;
+use crate::caller::Caller;
+use crate::config::Config;
+use crate::fleet::{Holder, Stake};
+use crate::ledger::chain::digest;
+use crate::{Brain, Result};
+
+/// How long a command's reply waits for the store, so that it can carry a warning.
+const GLANCE: Duration = Duration::from_millis(500);
+
+/// Dropping it releases the claim.
+pub struct Lease {
+    _ending: DropGuard,
+}
+
+/// The first look at the peers' claims.
+pub struct Looking(oneshot::Receiver<BTreeSet<String>>);
+
+impl Looking {
+    /// The mission's notes after that look. With a slow store they come later, on the mission.
+    pub async fn advice(self) -> BTreeSet<String> {
+        tokio::time::timeout(GLANCE, self.0).await.ok().and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+/// Unless the operator names one, the same words on the same repository are the same subject.
+fn subject(mission: &Mission) -> String {
+    let words = mission.purpose().to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    let mark = format!("#{}", &digest(words)[..12]);
+    let in_repo = mission.plan.repo_name().map(|repo| format!("{repo}{mark}")).filter(|it| is_name(it));
+    mission.plan.subject.clone().or(in_repo).unwrap_or(mark)
+}
+
+impl Lease {
+    pub fn begin(brain: &Arc<Brain>, mission: &Mission, around: &Surroundings) -> (Self, Looking) {
+        let (ended, (tell, told)) = (CancellationToken::new(), oneshot::channel());
+        if mission.effect() != Some(Effect::Follow) {
+            let repo_names = mission.plan.repo_names.iter().cloned().collect();
+            let mut keeper = Keeper {
+                brain: Arc::clone(brain),
+                caller: around.caller.clone(),
+                holder: Holder { mission: mission.id.clone(), repo_names },
+                subject: subject(mission),
+                notes: mission.notes.clone(),
+                sequence: None,
+            };
+            brain.fleet.leases.send_modify(|leases| *leases.entry(mission.id.clone()).or_default() += 1);
+            let (ended, busy) = (ended.clone(), brain.activity.begin());
+            tokio::spawn(async move {
+                let held = keeper.hold(&ended, tell).await;
+                ended.cancelled().await;
+                if let Err(error) = held.and(keeper.release().await) {
+                    tracing::warn!("the claim of mission {}: {error}", keeper.holder.mission);
+                }
+                drop((keeper, busy));
+            });
+        }
+        (Self { _ending: ended.drop_guard() }, Looking(told))
+    }
+}
+
+struct Keeper {
+    brain: Arc<Brain>,
+    caller: Caller,
+    holder: Holder,
+    subject: String,
+    notes: BTreeSet<String>,
+    /// Of the latest claim or renewal. A retry's lease may have a later one by the time this one ends.
+    sequence: Option<u64>,
+}
+
+impl Keeper {
+    async fn hold(
+        &mut self,
+        ended: &CancellationToken,
+        tell: oneshot::Sender<BTreeSet<String>>,
+    ) -> Result<()> {
+        let (mut tell, mut fleet) = (Some(tell), Config::load(&self.brain.home)?.fleet);
+        while fleet.intents {
+            let (principal, subject, holder) =
+                (BRAIN.to_owned(), self.subject.clone(), Some(self.holder.clone()));
+            self.sequence = Some(
+                self.brain.stake(Stake { principal, subject, lifetime: fleet.claim_ttl, holder }).await?,
+            );
+            let renewal = tokio::time::sleep(fleet.claim_ttl / 3);
+            self.look().await?;
+            tell.take().map(|tell| tell.send(self.notes.clone()));
+            if ended.run_until_cancelled(renewal).await.is_none() {
+                break;
+            }
+            fleet = Config::load(&self.brain.home).map_or(fleet, |config| config.fleet);
+        }
+        Ok(())
+    }
+
+    /// Publishing comes first, so of two brains that claim at once, at least one sees the other.
+    async fn look(&mut self) -> Result<()> {
+        if let Err(error) = self.brain.announce(BRAIN, &self.caller).await {
+            let start = "peers could not be told of this mission";
+            if !self.notes.iter().any(|note| note.starts_with(start)) {
+                self.advise(None, format!("{start}: {}", error.message)).await?;
+            }
+        }
+        let found = self.brain.intents(&self.caller, Some(&self.subject)).await.unwrap_or_default();
+        for intent in found.intents.into_iter().filter(|intent| !intent.own) {
+            let note = format!(
+                "the peer {} also claims {}, and may be doing the same work",
+                intent.brain, self.subject
+            );
+            self.advise(Some(intent.brain), note).await?;
+        }
+        Ok(())
+    }
+
+    async fn advise(&mut self, peer: Option<String>, note: String) -> Result<()> {
+        if self.notes.insert(note.clone()) {
+            self.brain.transition(&self.holder.mission, BRAIN, Event::Advised { peer, note }).await?;
+        }
+        Ok(())
+    }
+
+    async fn release(&self) -> Result<()> {
+        let Some(sequence) = self.sequence else { return Ok(()) };
+        self.brain.unstake(BRAIN, move |intent| intent.sequence == sequence).await?;
+        self.brain.announce(BRAIN, &self.caller).await
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.brain.fleet.leases.send_modify(|leases| {
+            leases.entry(self.holder.mission.clone()).and_modify(|count| *count -= 1);
+            leases.retain(|_, count| *count > 0);
+        });
+    }
+}
+
+impl Brain {
+    /// Gives a mission that has stopped a moment to release its claim, so that a command which follows
+    /// it finds the claim gone. Gives whether there was one to wait for.
+    pub async fn await_release(&self, id: &str) -> bool {
+        let mut leases = self.fleet.leases.subscribe();
+        let is_held = leases.borrow().contains_key(id);
+        let _ = tokio::time::timeout(GLANCE, leases.wait_for(|leases| !leases.contains_key(id))).await;
+        is_held
+    }
+}

@@ -1,0 +1,70 @@
+//! `skep stats`: the usual reports, from queries that need no model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use console::style;
+use skep_brain::Result;
+use skep_brain::home::Home;
+use skep_proto::v1::SqlRequest;
+
+use super::table::Table;
+use crate::connect::{self, Remote};
+use crate::order;
+use crate::output::{DONE, Output, note};
+use crate::report::FIRST_MISSION;
+
+/// The most that a brain gives.
+const MAX_ROWS: u32 = 1_000_000;
+
+struct Report {
+    /// Its file's name, and its key in the JSON.
+    name: &'static str,
+    title: &'static str,
+    sql: &'static str,
+}
+
+macro_rules! report {
+    ($name:literal, $title:literal) => {
+        Report { name: $name, title: $title, sql: include_str!(concat!("stats/", $name, ".sql")) }
+    };
+}
+
+const REPORTS: [Report; 6] = [
+    report!("missions_by_status", "Missions by status"),
+    report!("missions_by_repo", "Missions by brain and repository"),
+    report!("checks_by_model", "Failed checks by model"),
+    report!("usage_by_model", "Tokens and cost by model"),
+    report!("usage_by_day", "Tokens and cost by day (UTC), for the last 14 days with any"),
+    report!("refused_egress", "Refused connections"),
+];
+
+pub async fn stats(home: &Home, output: Output) -> Result<u8> {
+    let environment = Some(order::environment(home, &[])?);
+    let mut fleet = connect::fleet(home).await?;
+    let mut tables = Vec::new();
+    for report in &REPORTS {
+        let request = SqlRequest {
+            sql: report.sql.to_owned(),
+            max_rows: Some(MAX_ROWS),
+            environment: environment.clone(),
+        };
+        tables.push(Table::new(fleet.sql(request).await.remote()?.into_inner(), MAX_ROWS)?);
+    }
+    let named: BTreeMap<_, _> = REPORTS.iter().map(|report| report.name).zip(&tables).collect();
+    output.result(&named, || describe(&tables))?;
+    let notes: BTreeSet<&String> = tables.iter().flat_map(|table| &table.notes).collect();
+    notes.into_iter().for_each(|text| note(text));
+    Ok(DONE)
+}
+
+fn describe(tables: &[Table]) -> String {
+    if tables.iter().all(Table::is_empty) {
+        return format!("The fleet has no missions yet. Start one with: {FIRST_MISSION}\n");
+    }
+    let section = |(report, table): (&Report, &Table)| {
+        let lines = if table.is_empty() { "none".to_owned() } else { table.text("-") };
+        let lines: String = lines.lines().map(|line| format!("  {line}\n")).collect();
+        format!("{}\n{lines}", style(report.title).bold())
+    };
+    REPORTS.iter().zip(tables).map(section).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,84 @@
+//! A query's result. Its cells stay the JSON that the brain sent, so that no number is rounded here.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use skep_brain::Result;
+use skep_brain::error::Context;
+use skep_proto::v1;
+
+use crate::grid::{self, grid};
+use crate::output::note;
+use crate::report::count;
+
+#[derive(Serialize)]
+pub struct Table {
+    pub columns: Vec<String>,
+    /// Each an array.
+    rows: Vec<Box<RawValue>>,
+    cut: bool,
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+pub enum Cell<'a> {
+    Null,
+    Number(&'a str),
+    Flag(&'a str),
+    /// Also a list or a struct, as JSON.
+    Text(String),
+}
+
+impl<'a> Cell<'a> {
+    fn of(value: &'a RawValue) -> Self {
+        match value.get() {
+            "null" => Self::Null,
+            flag @ ("true" | "false") => Self::Flag(flag),
+            json if json.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => Self::Number(json),
+            json => Self::Text(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())),
+        }
+    }
+}
+
+impl Table {
+    /// `max_rows` is what was asked for, which tells why a table was cut.
+    pub fn new(v1::Table { columns, rows, cut, mut notes }: v1::Table, max_rows: u32) -> Result<Self> {
+        if cut {
+            let why = if rows.len() < max_rows as usize {
+                "the result is too large; select fewer or shorter values"
+            } else {
+                "there are more; raise --max-rows to see them"
+            };
+            notes.push(format!("cut after {}: {why}", count(rows.len() as u64, "row")));
+        }
+        let rows = rows.into_iter().map(RawValue::from_string).collect::<Result<_, _>>();
+        Ok(Self { columns, rows: rows.context("read a row")?, cut, notes })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = impl Iterator<Item = Cell<'_>>> {
+        self.rows.iter().map(|row| {
+            let cells = serde_json::from_str(row.get()).unwrap_or_else(|_| vec![&**row]);
+            cells.into_iter().map(Cell::of)
+        })
+    }
+
+    /// For a terminal. `null` stands for a missing value.
+    pub fn text(&self, null: &str) -> String {
+        let shown = |cell| match cell {
+            Cell::Null => grid::Cell::text(null),
+            Cell::Number(digits) => grid::Cell::number(digits),
+            Cell::Flag(flag) => grid::Cell::text(flag),
+            Cell::Text(text) => grid::Cell::text(&text),
+        };
+        let lines = grid(&self.columns, self.rows().map(|row| row.map(shown).collect()));
+        if self.is_empty() { lines + "(no rows)\n" } else { lines }
+    }
+
+    /// Call it after the rows are printed, so that they don't scroll the notes away.
+    pub fn tell_notes(&self) {
+        self.notes.iter().for_each(|text| note(text));
+    }
+}

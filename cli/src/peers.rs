@@ -1,0 +1,45 @@
+//! `skep peer`: this brain's key, and the keys that it has pinned.
+
+use skep_brain::Result;
+use skep_brain::config::Config;
+use skep_brain::error::Context;
+use skep_brain::home::Home;
+use skep_proto::v1::{self, ListPeersRequest, RevokeRequest, TrustRequest};
+
+use crate::arguments::Peer;
+use crate::connect::{Remote, fleet};
+use crate::grid::{Cell, grid};
+use crate::output::Output;
+use crate::report::local_time;
+
+pub async fn dispatch(home: &Home, command: Peer, output: Output) -> Result<u8> {
+    let reply = match command {
+        Peer::Id { ssh } => return own(home, ssh, output),
+        Peer::Ls => fleet(home).await?.list_peers(ListPeersRequest {}).await,
+        Peer::Trust { name, key } => fleet(home).await?.trust(TrustRequest { name, key }).await,
+        Peer::Revoke { name } => fleet(home).await?.revoke(RevokeRequest { name }).await,
+    };
+    let peers = reply.remote()?.into_inner().peers;
+    output.result(&peers, || listing(&peers))
+}
+
+/// It needs no brain.
+fn own(home: &Home, ssh: bool, output: Output) -> Result<u8> {
+    let (name, key) = (Config::load(home)?.name(), home.identity()?.public_key());
+    let (key, ssh_key) = (key.to_string(), key.to_openssh().context("spell the key")?);
+    let result = serde_json::json!({ "name": name, "key": key, "ssh_key": ssh_key });
+    output.result(&result, || format!("{}\n", if ssh { ssh_key } else { key }))
+}
+
+fn listing(peers: &[v1::Peer]) -> String {
+    if peers.is_empty() {
+        return "No peers yet. `skep fleet sync` finds those in fleet.store; to pin one first: skep peer trust NAME KEY\n".to_owned();
+    }
+    let row = |peer: &v1::Peer| {
+        let published = peer.published.as_deref().map_or_else(|| "-".to_owned(), local_time);
+        [&peer.name, &peer.status, &local_time(&peer.since), &published, &peer.key]
+            .map(|it| Cell::text(it))
+            .into()
+    };
+    grid(&["NAME", "STATUS", "SINCE", "PUBLISHED", "KEY"], peers.iter().map(row))
+}
