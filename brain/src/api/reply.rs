@@ -9,11 +9,17 @@ use super::peer::Principal;
 use crate::Error;
 use crate::error::{Context, Kind};
 
+/// A message travels in a header, at up to three times its size, and a client takes 16 KiB of those.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
 pub type Reply<T> = Result<Response<T>, Status>;
 pub type Many<T> = BoxStream<'static, Result<T, Status>>;
 
 impl From<Error> for Status {
-    fn from(error: Error) -> Self {
+    fn from(mut error: Error) -> Self {
+        if error.message.len() > MAX_MESSAGE_BYTES {
+            error.message.replace_range(error.message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
+        }
         match error.kind {
             Kind::Usage | Kind::MissingSecret => Self::invalid_argument(error.to_string()),
             Kind::Failed => Self::failed_precondition(error.to_string()),

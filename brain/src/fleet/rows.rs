@@ -128,3 +128,39 @@ fn usage(event: &Event, action: &ActionRow) -> Option<UsageRow> {
         http_status: event.data["http_status"].as_u64(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::egress::policy::Rule;
+
+    #[test]
+    fn a_name_that_a_bee_chose_under_a_wildcard_is_shown_as_the_rule() {
+        let rules =
+            ["*.cdn.example", "fixed.cdn.example"].iter().filter_map(|rule| Rule::parse(rule)).collect();
+        let mission = Profile {
+            repo_names: [].into(),
+            repo: None,
+            principal: None,
+            model: None,
+            rules,
+            rows: Vec::new(),
+        };
+        let shown = |kind: &str, host: &str| {
+            let event = json!({
+                "v": 1, "seq": 1, "time": "", "principal": "bee:ab/main/1", "mission": "ab", "kind": kind,
+                "data": { "host": host, "port": 443 }, "prev": "", "hash": "",
+            });
+            let row = Row::from(action(&serde_json::from_value(event).unwrap(), None, Some(&mission)));
+            let mut hosts =
+                row.cells().iter().filter_map(|cell| cell.as_str()).filter(|it| it.contains("example"));
+            hosts.next().map(str::to_owned)
+        };
+        assert_eq!(shown("egress.opened", "canary.cdn.example").unwrap(), "*.cdn.example");
+        assert_eq!(shown("egress.closed", "fixed.cdn.example").unwrap(), "fixed.cdn.example");
+        assert_eq!(shown("egress.refused", "canary.cdn.example"), None);
+        assert_eq!(shown("egress.opened", "canary.example"), None);
+    }
+}

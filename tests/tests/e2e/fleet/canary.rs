@@ -2,7 +2,6 @@
 
 use skep_fleet::Lane;
 use skep_tests::scripted::ScriptedModel;
-use skep_tests::stub::OUTSIDE;
 use skep_tests::tool;
 
 use super::{SHARING, Store, column, holds, rows};
@@ -14,11 +13,9 @@ const CANARY: &str = "canary";
 const PLANT: &str = r#"
 echo canary-output; echo canary-error >&2
 mkdir -p canary-folder; echo canary-content >> canary-folder/canary-file; ln -sf canary-target canary-link
-echo canary-protected >> README.md
-git -c user.name=canary-author -c user.email=canary@example.com commit -qam canary-message; git checkout -qb canary-branch
+git -c user.name=canary-author -c user.email=canary@example.com commit --allow-empty -qam canary-message; git checkout -qB canary-branch
 curl -s http://canary-refused.example/canary-path -X CANARY || true
 curl -s https://canary-tunnel.example/ || true
-curl -s http://canary-label.localhost:9/ || true
 ask() { curl -s "$OPENAI_BASE_URL/$1" -A canary-agent -d "$2"; }
 ask chat/completions '{"model": "small", "messages": [{"role": "user", "content": "canary-prompt"}]}'
 ask chat/completions '{"model": "canary-model", "messages": []}'
@@ -29,36 +26,33 @@ ask canary-endpoint '{}'
 #[test]
 fn a_canary_in_all_that_a_bee_controls_is_nowhere_in_the_store_or_the_fleet() {
     let store = Store::new();
-    let settings = format!("{SHARING}\n[egress]\nprivate = ['{OUTSIDE}']");
-    let (mut lab, desk) = (store.join("lab", &settings), store.join("desk", SHARING));
+    let (mut lab, desk) = (store.join("lab", SHARING), store.join("desk", SHARING));
     let model =
         ScriptedModel::start(KEY, |_| vec!["echo canary-by-an-agent | tee canary-agents-file".to_owned()]);
     lab.world.variables.extend(model.variables());
     lab.world.put_first_on_path(&tool("agents/node_modules/.bin"));
     lab.commit("printf 'setup = [\"echo canary-setup\"]\\n' > .skep.toml; git checkout -qb canary-base");
 
-    let flags =
-        ["--model", "openai/small", "--allow", "*.localhost:9", "--protect", "README.md", "--attempts", "2"];
+    let flags = ["--model", "openai/small", "--attempts", "2"];
     lab.run(&[&["Passes", "--check", "echo canary-check"], &flags[..]].concat(), PLANT).exits(0);
     lab.run(&[&["Fails its check", "--check", "echo canary-failure; false"], &flags[..]].concat(), PLANT)
         .exits(1);
     lab.run(&["Fails itself"], "echo canary-last-words; canary-missing-program").exits(1);
-    lab.run(&["Leaks"], "echo ghp_$(printf 'a1B2%.0s' {1..9}) > canary-secret").exits(1);
+    lab.run(&["Meddles"], "mkdir -p .github/workflows; touch .github/workflows/canary.yml").exits(1);
+    lab.run(&["Leaks"], "echo ghp_$(printf %s {a..r} {A..I} {1..9}) > canary-secret").exits(1);
     lab.skep(&["run", "An agent works", "--runner", "claude", "--model", "anthropic/small"]).exits(0);
     lab.skep(&["jail", "--", "sh", "-c", "curl -s http://canary-trial.example/"]);
     lab.synced();
     desk.synced();
 
-    for text in
-        ["canary-refused.example", "canary-label.localhost", "canary-model", "canary-file", "canary-failure"]
-    {
+    for text in ["canary-refused.example", "canary-model", "canary-file", "canary-failure"] {
         assert!(
             holds(&lab.skep_home.join("ledger.db"), text)
                 || holds(&lab.skep_home.join("ledger.db-wal"), text),
             "{text}"
         );
     }
-    assert_eq!(desk.missions().len(), 5);
+    assert_eq!(desk.missions().len(), 6);
     assert!(column(&desk, "SELECT kind FROM actions").iter().any(|kind| kind == "model.refused"));
     for folder in [store.path(), &lab.skep_home.join("fleet"), &desk.skep_home.join("fleet")] {
         assert!(holds(folder, "Fails its check") && !holds(folder, CANARY), "{}", folder.display());

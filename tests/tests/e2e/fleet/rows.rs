@@ -66,7 +66,7 @@ fn the_rows_answer_an_incidents_questions() {
 #[test]
 fn a_directive_is_redacted_and_cut() {
     let (world, _model) = scripted(|_| Vec::new());
-    let token = format!("ghp_{}", "a1B2".repeat(9));
+    let token = format!("ghp_{}", ('a'..='r').chain('A'..='I').chain('1'..='9').collect::<String>());
     let directive = format!("Use {KEY} and {token}\x1b[2J, then {}", "go on ".repeat(100));
     world.run(&[&directive], "touch made").exits(0);
     let [shown] = &column(&world, "SELECT directive FROM missions")[..] else { panic!("one mission") };
