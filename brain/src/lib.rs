@@ -27,6 +27,7 @@ pub mod runner;
 pub mod scan;
 pub mod secret;
 pub mod terminal;
+pub mod tools;
 pub mod untrusted;
 pub mod witness;
 
