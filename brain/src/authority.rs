@@ -24,6 +24,23 @@ pub struct Allowance {
     pub upload_bytes: Option<u64>,
 }
 
+impl Allowance {
+    /// From `--max-tokens` and `--max-usd`.
+    pub fn of(tokens: Option<u64>, usd: Option<f64>) -> Self {
+        Self { tokens, micro_usd: usd.map(|usd| (usd * 1e6).ceil() as u64), upload_bytes: None }
+    }
+
+    #[must_use]
+    pub fn after(self, spent: Spent) -> Self {
+        let less = |limit: Option<u64>, spent: u64| limit.map(|limit| limit.saturating_sub(spent));
+        Self {
+            tokens: less(self.tokens, spent.tokens),
+            micro_usd: less(self.micro_usd, spent.micro_usd),
+            upload_bytes: less(self.upload_bytes, spent.upload_bytes),
+        }
+    }
+}
+
 /// What has been spent, in the units of [`Allowance`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
@@ -50,7 +67,8 @@ pub struct Grant {
     pub allowance: Allowance,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The default permits nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Authority(Grant);
 
@@ -87,15 +105,7 @@ impl Authority {
 
     #[must_use]
     pub fn after(&self, spent: Spent) -> Self {
-        let less = |limit: Option<u64>, spent: u64| limit.map(|limit| limit.saturating_sub(spent));
-        let had = self.0.allowance;
-        self.without(|grant| {
-            grant.allowance = Allowance {
-                tokens: less(had.tokens, spent.tokens),
-                micro_usd: less(had.micro_usd, spent.micro_usd),
-                upload_bytes: less(had.upload_bytes, spent.upload_bytes),
-            };
-        })
+        self.without(|grant| grant.allowance = grant.allowance.after(spent))
     }
 
     /// For a `setup` line: every host, and no model or tool.

@@ -12,6 +12,7 @@ use crate::fleet::FleetConfig;
 use crate::forge::{self, ForgeConfig};
 use crate::home::Home;
 use crate::jail::{self, Limits};
+use crate::mission::{Roles, SwarmConfig};
 use crate::model::{self, Price, ProviderConfig};
 use crate::oracle::OracleConfig;
 use crate::secret::Secret;
@@ -31,6 +32,8 @@ pub struct Config {
     pub repos: Vec<RepoConfig>,
     pub fleet: FleetConfig,
     pub oracle: OracleConfig,
+    pub swarm: SwarmConfig,
+    pub roles: Roles,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -65,6 +68,7 @@ impl Config {
         };
         let settled =
             config.limits.validate().and(config.oracle.validate()).and(config.fleet.settle(&home.config));
+        let settled = settled.and(config.swarm.validate()).and(config.roles.settle());
         settled.map_err(|problem| Error::usage(format!("{name}: {problem}")))?;
         if config
             .name
@@ -83,8 +87,13 @@ impl Config {
             .flat_map(|forge| [&mut forge.token_file, &mut forge.app_key_file])
             .flatten();
         let store = config.fleet.access_key_file.iter_mut().chain(&mut config.fleet.secret_key_file);
-        for path in
-            keys.chain(tokens).chain(store).chain(&mut config.egress.ca_files).chain(&mut config.jail.bwrap)
+        let prompts = config.roles.0.values_mut().filter_map(|role| role.prompt.as_mut());
+        for path in keys
+            .chain(tokens)
+            .chain(store)
+            .chain(prompts)
+            .chain(&mut config.egress.ca_files)
+            .chain(&mut config.jail.bwrap)
         {
             *path = resolve(&home.config, path);
         }

@@ -46,6 +46,8 @@ pub struct Brain {
     persistent: bool,
     activity: busy::Activity,
     live: mission::live::Board,
+    memory: mission::Memory,
+    places: mission::Places,
     fleet: fleet::Turns,
 }
 

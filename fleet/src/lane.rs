@@ -125,7 +125,7 @@ lanes! {
     }
     Tasks "tasks" TaskRow [mission, task] "One row for each task of a mission, as it stands now" {
         mission: Id, "Its mission";
-        task: Name, "The task's id in that mission";
+        task: Name, "The task's id in that mission, or planned:N if a planner chose it";
         repo: Name, "The repository";
         runner: Word, "Its runner";
         model: Name, "Its model";
@@ -134,6 +134,8 @@ lanes! {
         failures: u64, "Attempts that failed, for any reason";
         checks_run: u64, "How many times its commit was checked";
         checks_failed: u64, "How many times its commit failed the checks";
+        role: Name, "Such as builder or reviewer";
+        conflicts: u64, "How many times its work conflicted with another task's";
     }
     Findings "findings" FindingRow [mission, finding] "One row for each finding that a bee reported" {
         mission: Id, "Its mission";
@@ -154,7 +156,7 @@ lanes! {
         bee: Name, "The jail that acted: TASK/ATTEMPT, setup or check";
         task: Name, "The task that it concerns";
         attempt: u64, "That task's attempt, from 1";
-        model: Name, "The model that was called, or else the mission's";
+        model: Name, "The model that was called, or else the task's or the mission's";
         kind: Word, "Such as mission.created, attempt.finished, commit.checked, jail.ended, model.answered, egress.closed or egress.refused";
         result: Word, "ok, failed, refused or cut; null for what only begins";
         status: Word, "The mission's status afterwards";

@@ -63,9 +63,20 @@ impl Server {
         fs::set_permissions(socket.path(), Permissions::from_mode(0o600))
             .context("close the socket to others")?;
 
-        let (activity, live, fleet) = Default::default();
+        let (activity, live, memory, places, fleet) = Default::default();
         let (persistent, own) = (own.is_some(), own.unwrap_or_default());
-        let brain = Arc::new(Brain { home, identity, ledger, own, persistent, activity, live, fleet });
+        let brain = Arc::new(Brain {
+            home,
+            identity,
+            ledger,
+            own,
+            persistent,
+            activity,
+            live,
+            memory,
+            places,
+            fleet,
+        });
         // Without a working configuration no jail can start, and a later brain sweeps.
         if let Ok(jailer) =
             Config::load(&brain.home).and_then(|config| Jailer::new(&brain.home, &config, &brain.activity))

@@ -20,6 +20,8 @@ use crate::{Brain, blocking, doctor};
 
 /// A watcher gets at most one view in this time.
 const WATCH_PACE: Duration = Duration::from_millis(10);
+/// A view holds every task, so a large graph's views come less often.
+const WATCH_PACE_PER_TASK: Duration = Duration::from_millis(1);
 
 #[derive(Clone)]
 pub struct Service {
@@ -86,11 +88,12 @@ impl brain_server::Brain for Service {
                 if !goes_on && brain.await_release(&id).await {
                     view.notes = brain.show(&id).await?.notes;
                 }
+                let pace = WATCH_PACE.max(WATCH_PACE_PER_TASK * view.tasks.len() as u32);
                 let is_news = last.replace(view.clone()).as_ref() != Some(&view);
                 if (is_news && sender.send(view).await.is_err()) || !goes_on {
                     return Ok(());
                 }
-                tokio::time::sleep(WATCH_PACE).await;
+                tokio::time::sleep(pace).await;
                 tokio::select! {
                     _ = ledger.changed() => {}
                     _ = live.changed() => {}
@@ -101,22 +104,24 @@ impl brain_server::Brain for Service {
     }
 
     async fn logs(&self, request: Request<v1::LogsRequest>) -> Reply<Many<Chunk>> {
-        let folder = self.brain.home.mission(&self.brain.resolve(&request.get_ref().id).await?);
-        match tokio::fs::File::open(folder.join(if request.get_ref().transcript {
-            "transcript"
-        } else {
-            "log"
+        let v1::LogsRequest { id, transcript, task } = request.into_inner();
+        let (id, kind) = (self.brain.resolve(&id).await?, if transcript { "transcript" } else { "log" });
+        let files = self.brain.logs(&id, kind, task.as_deref()).await?;
+        Ok(produce(|sender| async move {
+            for file in files {
+                let mut chunks = match tokio::fs::File::open(file).await {
+                    Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+                    file => ReaderStream::with_capacity(file.context("read the log")?, CHUNK_BYTES),
+                };
+                while let Some(data) = chunks.next().await {
+                    sender
+                        .send(Chunk { data: data.context("read the log")? })
+                        .await
+                        .context("reach the client")?;
+                }
+            }
+            Ok(())
         }))
-        .await
-        {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Ok(Response::new(stream::empty().boxed()))
-            }
-            file => {
-                let chunks = ReaderStream::with_capacity(file.context("read the log")?, CHUNK_BYTES);
-                Ok(Response::new(chunks.map(|data| Ok(Chunk { data: data? })).boxed()))
-            }
-        }
     }
 
     async fn diff(&self, request: Request<MissionRequest>) -> Reply<Many<Chunk>> {
@@ -125,8 +130,29 @@ impl brain_server::Brain for Service {
     }
 
     async fn cancel(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let task = request.get_ref().task.clone();
         let (brain, id, around) = self.go_on(request).await?;
-        Ok(Response::new(brain.cancel(around.principal, id).await?))
+        Ok(Response::new(match task {
+            Some(task) => brain.cancel_task(id, &task, around).await?,
+            None => brain.cancel(around.principal, id).await?,
+        }))
+    }
+
+    async fn pause(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (brain, id, around) = self.go_on(request).await?;
+        Ok(Response::new(brain.pause(around.principal, id).await?))
+    }
+
+    async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<Mission> {
+        let (principal, v1::AnswerRequest { id, answer, task, environment }) = open(request)?;
+        let (id, around) = (self.brain.resolve(&id).await?, Surroundings::new(principal, environment));
+        Ok(Response::new(Arc::clone(&self.brain).answer(id, task, &answer, around).await?))
+    }
+
+    async fn close_finding(&self, request: Request<v1::CloseFindingRequest>) -> Reply<Mission> {
+        let (principal, v1::CloseFindingRequest { id, number, reason, environment }) = open(request)?;
+        let (id, around) = (self.brain.resolve(&id).await?, Surroundings::new(principal, environment));
+        Ok(Response::new(Arc::clone(&self.brain).close_finding(id, number, reason, around).await?))
     }
 
     async fn retry(&self, request: Request<MissionRequest>) -> Reply<Mission> {

@@ -15,7 +15,7 @@ use std::net::IpAddr;
 pub use config::{EgressConfig, expand};
 pub use jail::{jail_home_files, jail_variables, java_trust_store};
 pub use network::{Network, VARIABLES};
-pub use proxy::Proxy;
+pub use proxy::{Proxy, Upload};
 
 /// Each `host` is a [`target::Host`] in its normal spelling.
 #[derive(Clone, Debug, PartialEq, Eq)]

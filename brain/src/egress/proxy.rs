@@ -15,6 +15,7 @@ use http::StatusCode;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
+pub use self::meter::Upload;
 use self::meter::{Budget, Outbound, Tally};
 use super::policy::{Policy, Rule, Verdict};
 use super::target::Target;
@@ -59,7 +60,7 @@ impl Proxy {
         flag: &'static str,
         config: &EgressConfig,
         network: Network,
-        upload_left: Option<u64>,
+        upload_left: impl Into<Upload>,
         witness: Witness<EgressFact>,
     ) -> Result<Self> {
         let parse =
@@ -69,7 +70,7 @@ impl Proxy {
             flag,
             network,
             witness,
-            budget: Arc::new(Budget::new(upload_left)),
+            budget: Arc::new(Budget::new(upload_left.into())),
             turns: Semaphore::new(MAX_AT_ONCE),
             lookups: Semaphore::new(MAX_LOOKUPS_AT_ONCE),
             refusals: AtomicU64::new(0),

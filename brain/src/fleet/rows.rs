@@ -12,8 +12,8 @@ use skep_fleet::value::{Id, MicroUsd, Name, Word};
 use super::scope::{About, Scope};
 use crate::Result;
 use crate::egress::target::{Host, Target};
-use crate::ledger::Snapshot;
 use crate::ledger::chain::Event;
+use crate::ledger::{Snapshot, Stored};
 use crate::mission::Profile;
 
 /// The fleet's own upkeep. If these made rows, each sync or query would call for another.
@@ -34,7 +34,7 @@ pub fn of(ledger: &Snapshot, events: &RangeInclusive<u64>, scope: &Scope) -> Res
             Some(Entry::Vacant(new)) => {
                 let stored = ledger.mission(new.key())?;
                 let read =
-                    |(state, by): (String, String)| Profile::read(new.key(), &state, &by, scope.directives);
+                    |(state, by): (Stored, String)| Profile::read(new.key(), &state, &by, scope.directives);
                 let profile = stored.map(read).transpose()?;
                 new.insert(profile).as_ref()
             }
@@ -74,7 +74,10 @@ fn action(event: &Event, time: Option<Timestamp>, mission: Option<&Profile>) -> 
         task: task.or(text("task")).and_then(Name::from_operator),
         attempt: attempt.and_then(|attempt| attempt.parse().ok()).or(number("attempt")),
         // The gateway records the name of the mission's route, never the one that a bee asked for.
-        model: text("model").and_then(Name::from_operator).or_else(|| mission?.model.clone()),
+        model: text("model").and_then(Name::from_operator).or_else(|| {
+            let of_task = mission?.task_models.get(task.or(text("task")).unwrap_or_default());
+            of_task.unwrap_or(&mission?.model).clone()
+        }),
         kind: Word::new(&event.kind),
         result: result(event).and_then(Word::new),
         status: text("status").and_then(Word::new),
@@ -99,7 +102,7 @@ fn result(event: &Event) -> Option<&'static str> {
     let (data, judge) = (&event.data, |is_good: bool| Some(if is_good { "ok" } else { "failed" }));
     match event.kind.as_str() {
         "jail.starting" | "model.requested" | "egress.opened" | "repo.fetching" => None,
-        "commit.checked" | "base.checked" => judge(data["passed"] == true),
+        "commit.checked" | "base.checked" | "verdict.given" => judge(data["passed"] == true),
         "jail.ended" => judge(data["exit_code"] == 0),
         "model.answered" => judge(data["http_status"].as_u64().is_some_and(|status| status < 300)),
         "egress.closed" if data["verdict"] == "cut" => Some("cut"),
@@ -145,6 +148,7 @@ mod tests {
             repo: None,
             principal: None,
             model: None,
+            task_models: [].into(),
             rules,
             rows: Vec::new(),
         };

@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 
 pub use self::snapshot::Snapshot;
 use self::store::Store;
-pub use self::store::{Entry, Record};
+pub use self::store::{Entry, Record, Stored};
 use crate::error::Context;
 use crate::home::Home;
 use crate::{Error, Result};

@@ -7,7 +7,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params};
 
 use super::chain::Event;
-use super::store::{self, EVENT_COLUMNS, READ};
+use super::store::{self, EVENT_COLUMNS, READ, Stored};
 use crate::Result;
 use crate::error::Context;
 use crate::home::Home;
@@ -58,8 +58,8 @@ impl Snapshot {
     }
 
     /// A mission's state, and who started it.
-    pub fn mission(&self, id: &str) -> Result<Option<(String, String)>> {
-        let state = self.one("SELECT state FROM missions WHERE id = ?", [id])?;
+    pub fn mission(&self, id: &str) -> Result<Option<(Stored, String)>> {
+        let state = store::mission(&self.0, id)?;
         Ok(state.zip(self.one("SELECT principal FROM events WHERE mission = ? ORDER BY seq", [id])?))
     }
 

@@ -17,7 +17,8 @@ use crate::home::Home;
 use crate::{Error, Result};
 
 /// Step N takes the schema from version N to N + 1.
-const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 /// One sector, rewritten in place: it can't tear, and it needs no space on a full disk.
 const HEAD_FILE_BYTES: usize = 512;
 const WRITE: &str = "write the ledger";
@@ -212,6 +213,24 @@ pub(super) fn event(row: &Row<'_>) -> rusqlite::Result<Event> {
     })
 }
 
+/// A mission's row, and each of its parts with its kind, in order.
+pub struct Stored {
+    pub state: String,
+    pub parts: Vec<(String, String)>,
+}
+
+pub(super) fn mission(db: &Connection, id: &str) -> Result<Option<Stored>> {
+    let read = || {
+        let state =
+            db.prepare_cached("SELECT state FROM missions WHERE id = ?")?.query_row([id], |row| row.get(0));
+        let mut parts =
+            db.prepare_cached("SELECT kind, state FROM parts WHERE mission = ? ORDER BY kind, number")?;
+        let parts = parts.query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
+        Ok::<_, rusqlite::Error>(state.optional()?.map(|state| Stored { state, parts }))
+    };
+    read().context(READ)
+}
+
 /// One unit of work in the ledger.
 pub struct Entry<'a> {
     db: &'a Connection,
@@ -245,16 +264,29 @@ impl Entry<'_> {
         last(self.db)
     }
 
-    /// A mission's state can't be stored without the event that changed it.
-    pub fn put_mission(&mut self, active: bool, state: &str, record: Record) -> Result<()> {
-        let upsert =
-            "INSERT INTO missions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET active = ?2, state = ?3";
-        self.execute(upsert, params![record.mission, active, state])?;
-        self.append(record)
+    /// A mission's state can't be stored without the event that changed it. Gives that event's hash.
+    pub fn put_mission(&mut self, active: bool, state: &str, record: Record) -> Result<String> {
+        let id = record.mission.clone();
+        self.append(record)?;
+        let upsert = "INSERT INTO missions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET active = ?2, state = ?3, revision = ?4";
+        let (_, revision) = self.head()?;
+        self.execute(upsert, params![id, active, state, revision]).map(|_| revision)
     }
 
-    pub fn mission(&self, id: &str) -> Result<Option<String>> {
-        Ok(self.column("SELECT state FROM missions WHERE id = ?", [id])?.pop())
+    pub fn put_part(&mut self, mission: &str, kind: &str, number: usize, state: &str) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)",
+            params![mission, kind, number as u32, state],
+        )
+        .map(drop)
+    }
+
+    pub fn mission(&self, id: &str) -> Result<Option<Stored>> {
+        mission(self.db, id)
+    }
+
+    pub fn mission_revision(&self, id: &str) -> Result<Option<String>> {
+        Ok(self.column("SELECT revision FROM missions WHERE id = ?", [id])?.pop())
     }
 
     /// The ids that start with `prefix`, newest first.

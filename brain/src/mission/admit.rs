@@ -1,26 +1,31 @@
 //! Turns an order into a mission. Whatever can be found wrong before work starts is found here.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use skep_proto::v1::{Order, RunRequest};
 use tempfile::TempDir;
 
+use super::cast::Cast;
 use super::file::RepoFile;
+use super::finding::Test;
 use super::order;
 use super::outfit::{Outfit, Surroundings};
 use super::reach::{Found, Reach};
-use super::state::{Mission, Plan, TaskPlan};
+use super::role::BUILDER;
+use super::state::{Mission, Plan, Swarm};
+use super::swarm::SwarmConfig;
+use super::task::{Crew, Duty, TaskPlan};
 use crate::authority::{Allowance, Authority, Grant, Tier};
 use crate::caller::Caller;
 use crate::config::{Config, RepoConfig};
 use crate::error::Context;
-use crate::model::{self, Providers};
+use crate::model::Providers;
 use crate::repo::{Author, Globs, Protection, Store};
-use crate::runner::{self, Choice};
 use crate::{Brain, Error, Result, document, egress, fleet, jail};
 
 const DEFAULT_TIMEOUT_MS: u64 = 3600 * 1000;
+const DEFAULT_REPAIRS: u32 = 5;
 
 pub struct Admitted {
     pub mission: Mission,
@@ -42,9 +47,8 @@ pub fn grant(config: &Config, order: &Order, from: &Path, settings: &[&RepoConfi
         variables: order.env.iter().cloned().collect(),
         tier: Tier::Owner,
         allowance: Allowance {
-            tokens: order.max_tokens,
-            micro_usd: order.max_usd.map(|usd| (usd * 1e6).ceil() as u64),
             upload_bytes: Some(config.limits.upload.0),
+            ..Allowance::of(order.max_tokens, order.max_usd)
         },
         ..Grant::default()
     })
@@ -53,15 +57,25 @@ pub fn grant(config: &Config, order: &Order, from: &Path, settings: &[&RepoConfi
 pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Result<Admitted> {
     let order = request.order.unwrap_or_default();
     order::validate(&order)?;
-    let tasks = order::tasks(&order)?;
+    order::sort(&order.tasks)?;
     let config = Config::load(&brain.home)?;
+    let mut criteria = order::criteria(&order, &config.roles)?;
     let reach = Reach::new(brain, &config, &order, around)?;
     let named = reach.named()?;
     let (folders, configured) = (named.folders(), reach.settings(&named));
 
     let mut grant = grant(&config, &order, &around.directory, &configured)?;
-    let choice = choose(brain, &config, &order, &tasks, around, &folders)?;
-    grant.models.extend(choice.model.as_ref().map(ToString::to_string));
+    let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
+    let mut cast = Cast::new(&config, &order, providers, jail::search_path(&around.caller, &folders));
+    let tasks = cast.tasks()?;
+    let judges =
+        criteria.iter().filter_map(|it| if let Test::Role(role) = &it.test { Some(&role[..]) } else { None });
+    let crews = cast.crews(&tasks, &judges.collect::<Vec<_>>())?;
+    let everyone = || tasks.iter().map(|task| &task.crew).chain(crews.values());
+    grant.models.extend(everyone().filter_map(|crew| crew.model.clone()));
+    let roles: BTreeSet<&str> = everyone().map(|crew| &crew.role[..]).collect();
+    roles.into_iter().try_for_each(|role| config.roles.prompt(role, false).map(drop))?;
+    let (swarm, Crew { runner, model, .. }) = (swarm(&config, &order, &tasks)?, foremost(&tasks, &crews));
     let outfit = Outfit::new(brain, config.clone(), around, &folders, &grant)?;
     outfit.passed()?;
 
@@ -82,6 +96,18 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     }
     let own = repo_file(&store, &base)?;
     let or_own = |given: Vec<String>, own: Vec<String>| if given.is_empty() { own } else { given };
+    let mut checks = or_own(order.checks, own.checks);
+    for criterion in &mut criteria {
+        criterion.text = outfit.redactor.text(&criterion.text);
+        if let Test::Check(line) = &criterion.test
+            && !checks.contains(line)
+        {
+            checks.push(line.clone());
+        }
+    }
+    if checks.is_empty() && tasks.iter().any(|task| task.race.is_some() && task.checks.is_empty()) {
+        return Err(Error::usage("a race needs a check to tell the winner").hint("add --check"));
+    }
     let plan = Plan {
         directive: outfit.redactor.text(order.directive.as_deref().unwrap_or_default().trim()),
         repo: source.root(),
@@ -89,9 +115,10 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         pull,
         review: order.review,
         base,
-        runner: choice.runner.name().to_owned(),
+        runner,
+        model,
         setup: or_own(order.setup, own.setup),
-        checks: or_own(order.checks, own.checks),
+        checks,
         protect: [order.protect, own.protect].concat(),
         unprotect: order.unprotect,
         allow_secret: order.allow_secret,
@@ -100,6 +127,9 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         authority: Authority::from_operator(grant),
         settings: settings(&around.caller),
         repo_names,
+        swarm,
+        crews,
+        criteria,
         subject: order.subject.as_deref().map(|text| fleet::subject(&outfit.redactor, text)).transpose()?,
     };
     let protection = Protection::new(&plan.protect, &plan.unprotect)?;
@@ -132,27 +162,25 @@ fn settings(caller: &Caller) -> BTreeMap<String, String> {
     jail::VARIABLES.iter().chain(network).filter_map(value).collect()
 }
 
-fn choose(
-    brain: &Brain,
-    config: &Config,
-    order: &Order,
-    tasks: &[TaskPlan],
-    around: &Surroundings,
-    repo: &[PathBuf],
-) -> Result<Choice> {
-    let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
-    let only_commands = tasks.iter().all(|task| !task.command.is_empty());
-    let path = jail::search_path(&around.caller, repo);
-    let choice =
-        runner::choose(order.runner.as_deref(), order.model.as_deref(), only_commands, &path, &providers)?;
-    match &choice.model {
-        Some(model) if order.max_usd.is_some() && model::price_of(&config.prices, model).is_none() => {
-            Err(Error::usage(format!("--max-usd can't be enforced: the price of {model} is unknown")).hint(
-                format!("add [prices.\"{model}\"] with input and output to config.toml, or use --max-tokens"),
-            ))
-        }
-        _ => Ok(choice),
-    }
+fn swarm(config: &Config, order: &Order, tasks: &[TaskPlan]) -> Result<Swarm> {
+    let SwarmConfig { parallel, max_depth, max_children, max_spawned, .. } = config.swarm;
+    let rivals = |task: &TaskPlan| tasks.iter().filter(|other| other.race == task.race).count() as u32;
+    let largest_race = tasks.iter().filter(|task| task.race.is_some()).map(rivals).max().unwrap_or_default();
+    Ok(Swarm {
+        parallel: order.parallel.unwrap_or(parallel.max(largest_race)),
+        threshold: order.threshold.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
+        max_repairs: order.max_repairs.unwrap_or(DEFAULT_REPAIRS),
+        max_depth,
+        max_children,
+        max_spawned,
+    })
+}
+
+/// The crew that `show` names: the first writing agent's, or else the first task's.
+fn foremost(tasks: &[TaskPlan], crews: &BTreeMap<String, Crew>) -> Crew {
+    let writers = || tasks.iter().map(|task| &task.crew).filter(|crew| crew.duty == Duty::Writes);
+    let found = writers().find(|crew| crew.command.is_empty()).or(writers().next()).or(crews.get(BUILDER));
+    found.or(tasks.first().map(|task| &task.crew)).cloned().unwrap_or_default()
 }
 
 fn repo_file(store: &Store, base: &str) -> Result<RepoFile> {

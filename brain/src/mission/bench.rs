@@ -9,8 +9,8 @@ use skep_proto::v1::Output;
 use tokio::sync::mpsc;
 
 use super::capture::Capture;
-use super::driver::Drive;
-use super::event::Event;
+use super::drive::Drive;
+use super::event::{Event, Outcome};
 use super::missing::missing_tool;
 use super::outfit::{Step, plain};
 use super::state::CheckResult;
@@ -51,8 +51,8 @@ impl Drive {
         Ok(results)
     }
 
-    pub(super) async fn check(&self, commit: String) -> Result<Event> {
-        Ok(Event::Checked { results: self.judge(&commit, &self.mission.plan.checks).await?, commit })
+    pub(super) async fn check(&self, task: usize, commit: String) -> Result<Outcome> {
+        Ok(Outcome::Checked { results: self.judge(&commit, self.mission.checks_of(task)).await?, commit })
     }
 
     /// Whether the first failure was there before the work or, with no work, whether any check fails.
@@ -66,8 +66,7 @@ impl Drive {
         let first: Vec<String> =
             failed.take(1).filter(|line| self.mission.plan.checks.contains(line)).collect();
         let checks = if self.mission.checks.is_empty() { &self.mission.plan.checks } else { &first };
-        let results = self.judge(&self.mission.plan.base, checks).await?;
-        Ok(Event::BaseChecked { fails: results.iter().any(|result| result.exit_code != 0) })
+        Ok(Event::BaseChecked { results: self.judge(&self.mission.plan.base, checks).await? })
     }
 }
 
@@ -85,7 +84,7 @@ impl Bench<'_> {
 
     async fn line(&self, purpose: &'static str, line: &str) -> Result<CheckResult> {
         let drive = self.drive;
-        let on_base = if drive.mission.asking_base { " on the base commit" } else { "" };
+        let on_base = if drive.task.is_none() { " on the base commit" } else { "" };
         let mut capture = drive.begin_phase(&format!("{purpose}{on_base}: {}", inert_line(line, 200)))?;
         let authority = drive.authority().await?;
         let (output, mut printed) = mpsc::channel::<Output>(4);
@@ -100,7 +99,8 @@ impl Bench<'_> {
             output,
             changes: None,
             gateway: None,
-            witness: drive.witness(purpose),
+            tools: None,
+            witness: drive.witness(format!("bee:{}/{purpose}", drive.mission.id), || ()),
         };
         let listen = async {
             while let Some(Output { data, stderr }) = printed.recv().await {

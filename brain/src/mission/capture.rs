@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 
@@ -17,6 +17,15 @@ use crate::untrusted::Untrusted;
 /// How much of the end goes into a report or the next prompt.
 const EXCERPT_BYTES: usize = 8 * 1024;
 const KEEP: &str = "keep a command's output";
+
+/// Each task has a file of each kind, `log` and `transcript`. `None` is for what comes after the tasks.
+pub fn file(folder: &Path, kind: &str, task: Option<usize>) -> PathBuf {
+    folder.join(match task {
+        Some(0) => kind.to_owned(),
+        Some(task) => format!("{kind}.{task}"),
+        None => format!("{kind}.end"),
+    })
+}
 
 pub struct Capture {
     file: File,

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::finding::Report;
 use super::state::{CheckResult, FileChange, Mission, PullRequest};
+use super::task::{Conflict, TaskPlan};
 use crate::egress::EgressFact;
 use crate::ledger::Record;
 use crate::ledger::chain::digest;
@@ -15,9 +17,12 @@ use crate::untrusted::Untrusted;
 /// What an attempt left behind.
 #[derive(Clone, Debug, Default)]
 pub struct Work {
-    /// Absent if the tree is that of the mission's head, or the changes could not be taken in.
+    /// Absent if the tree is the one that the task builds on, or the changes could not be taken in.
     pub commit: Option<String>,
-    pub changes: Vec<FileChange>,
+    /// Absent if they were not counted.
+    pub changes: Option<Vec<FileChange>>,
+    /// Whether the bee stopped to wait for an answer.
+    pub postponed: bool,
     pub summary: Option<Untrusted>,
     pub notes: Vec<String>,
 }
@@ -30,20 +35,72 @@ pub struct Failure {
     pub detail: Untrusted,
 }
 
-pub enum Event {
-    Started,
-    Restarted,
+impl Failure {
+    pub fn of(reason: &str) -> Self {
+        Self { reason: reason.to_owned(), detail: Untrusted::new(reason) }
+    }
+}
+
+/// How one of a task's steps ended.
+pub enum Outcome {
     Worked(Work),
     Faltered(Work, Failure),
-    /// What there was when a cancel, the time-out or the budget stopped the attempt.
+    /// What there was when a pause, a cancel, the time-out or the budget stopped the attempt.
     Interrupted(Work),
     Checked {
         commit: String,
         results: Vec<CheckResult>,
     },
-    BaseChecked {
-        fails: bool,
+    /// `commit` is the task's work on top of `onto`, unless that already holds it.
+    Merged {
+        onto: String,
+        commit: Option<String>,
+        changes: Option<Vec<FileChange>>,
     },
+    /// `commit` is what the next attempt starts from, if not `onto`.
+    Conflicted {
+        onto: String,
+        commit: Option<String>,
+        conflict: Conflict,
+    },
+    /// No further attempt could mend it.
+    Broke {
+        reason: String,
+    },
+    Cancelled,
+}
+
+/// All that a bee can ask of its mission.
+pub enum Petition {
+    Plan(Vec<TaskPlan>),
+    Report(Report),
+    Verdict { pass: bool, evidence: Untrusted },
+    Spawn { prompt: String, after_me: bool },
+    Question(Untrusted),
+}
+
+pub enum Event {
+    Started,
+    Restarted,
+    Task(usize, Outcome),
+    Petition(usize, Petition),
+    Answered {
+        task: usize,
+        answer: String,
+    },
+    /// A person closes a finding.
+    Closed {
+        finding: usize,
+        reason: Option<String>,
+    },
+    Listed {
+        commit: String,
+        changes: Vec<FileChange>,
+    },
+    BaseChecked {
+        results: Vec<CheckResult>,
+    },
+    PlanApproved,
     Approved {
         commit: String,
     },
@@ -86,7 +143,7 @@ pub enum Event {
         peer: Option<String>,
         note: String,
     },
-    Fact(Fact),
+    Fact(Option<usize>, Fact),
 }
 
 /// Something that a jail did. It changes only the tally.
@@ -116,50 +173,124 @@ fn with_text(name: &'static str, text: &str, record: Record) -> Record {
 }
 
 pub fn created(mission: &Mission) -> Record {
-    let plan = &mission.plan;
+    let (plan, tasks) = (&mission.plan, || mission.tasks.iter().map(|task| &task.plan));
     let data = json!({
         "base": plan.base,
         "runner": plan.runner,
         "authority": plan.authority,
-        "tasks": mission.tasks.iter().map(|task| &task.plan.id).collect::<Vec<_>>(),
+        "tasks": tasks().map(|task| &task.label).collect::<Vec<_>>(),
         "checks_sha256": plan.checks.iter().map(digest).collect::<Vec<_>>(),
     });
-    let whole =
-        json!({ "plan": plan, "tasks": mission.tasks.iter().map(|task| &task.plan).collect::<Vec<_>>() });
-    with_text(
-        "plan",
-        &whole.to_string(),
-        with_text("directive", &plan.directive, record("mission.created", data)),
-    )
+    let whole = json!({ "plan": plan, "tasks": tasks().collect::<Vec<_>>() });
+    record("mission.created", data)
+        .with_text("directive", &plan.directive)
+        .with_text("plan", &whole.to_string())
 }
 
-impl Event {
-    /// `mission` is the state before the event.
-    pub fn record(&self, mission: &Mission) -> Record {
-        let task = mission.running_task().map(|number| &mission.tasks[number]);
+fn of_results(results: &[CheckResult]) -> serde_json::Value {
+    let each = |it: &CheckResult| json!({ "command_sha256": digest(&it.command), "exit_code": it.exit_code });
+    json!({ "passed": results.iter().all(|it| it.exit_code == 0), "results": results.iter().map(each).collect::<Vec<_>>() })
+}
+
+impl Outcome {
+    fn record(&self, after: &Mission) -> Record {
         let attempt = |kind, work: &Work| {
-            let data = json!({ "task": task.map(|task| &task.plan.id), "attempt": task.map(|task| task.attempts), "commit": work.commit });
-            work.summary
-                .iter()
-                .fold(record(kind, data), |record, text| with_text("summary", text.raw(), record))
+            let plain = record(kind, json!({ "commit": work.commit }));
+            work.summary.iter().fold(plain, |record, text| record.with_text("summary", text.raw()))
         };
         match self {
-            Self::Started => record("mission.started", json!({})),
-            Self::Restarted => record("mission.restarted", json!({})),
+            Self::Worked(work) | Self::Faltered(work, _) if work.postponed => {
+                attempt("attempt.postponed", work)
+            }
             Self::Worked(work) => attempt("attempt.finished", work),
             Self::Interrupted(work) => attempt("attempt.interrupted", work),
             Self::Faltered(work, failure) => {
-                with_text("reason", &failure.reason, attempt("attempt.failed", work))
+                attempt("attempt.failed", work).with_text("reason", &failure.reason)
             }
             Self::Checked { commit, results } => {
-                let each = |result: &CheckResult| json!({ "command_sha256": digest(&result.command), "exit_code": result.exit_code });
-                let passed = results.iter().all(|result| result.exit_code == 0);
-                let results: Vec<_> = results.iter().map(each).collect();
-                let (task, attempt) = task.map(|task| (&task.plan.id, task.attempts)).unzip();
-                let data = json!({ "task": task, "attempt": attempt, "commit": commit, "passed": passed, "results": results });
-                record("commit.checked", data)
+                let mut checked = record("commit.checked", of_results(results));
+                checked.data["commit"] = json!(commit);
+                checked
             }
-            Self::BaseChecked { fails } => record("base.checked", json!({ "passed": !fails })),
+            Self::Merged { onto, commit, .. } => {
+                record("task.merged", json!({ "onto": onto, "commit": commit }))
+            }
+            Self::Conflicted { onto, commit, conflict } => {
+                record("task.conflicted", json!({ "onto": onto, "commit": commit }))
+                    .with_text("conflict", conflict.shown.raw())
+            }
+            Self::Broke { reason } => {
+                let kind = if after.status.is_over() { "mission.failed" } else { "task.failed" };
+                record(kind, json!({})).with_text("reason", reason)
+            }
+            Self::Cancelled => record("task.cancelled", json!({})),
+        }
+    }
+}
+
+impl Petition {
+    fn record(&self, after: &Mission) -> Record {
+        match self {
+            Self::Plan(tasks) => {
+                record("plan.submitted", json!({})).with_text("plan", &json!(tasks).to_string())
+            }
+            Self::Report(report) => {
+                let data = json!({ "finding": after.finding_like(report).map(|it| it + 1), "severity": report.severity });
+                record("finding.reported", data).with_text("report", &json!(report).to_string())
+            }
+            Self::Verdict { pass, evidence } => {
+                record("verdict.given", json!({ "passed": pass })).with_text("evidence", evidence.raw())
+            }
+            Self::Spawn { prompt, after_me } => {
+                record("task.spawned", json!({ "after_me": after_me })).with_text("prompt", prompt)
+            }
+            Self::Question(text) => record("question.asked", json!({})).with_text("question", text.raw()),
+        }
+    }
+}
+
+impl Event {
+    /// `mission` is the state before the event. It also tells what the event led to: the tasks that it
+    /// added, and the findings that it opened or closed.
+    pub fn record(&self, mission: &Mission, after: &Mission) -> Record {
+        let mut record = self.plain_record(mission, after);
+        if let Self::Task(task, _) | Self::Petition(task, _) | Self::Answered { task, .. } = self {
+            let task = &mission.tasks[*task];
+            (record.data["task"], record.data["attempt"]) = (json!(task.plan.label), json!(task.attempts));
+        }
+        let added = after.tasks[mission.tasks.len()..].iter().map(|task| json!(task.plan.label));
+        let is_open =
+            |mission: &Mission, at: usize| mission.findings.get(at).is_some_and(|it| it.closed.is_none());
+        let turned = |open: bool| {
+            let these = (0..after.findings.len())
+                .filter(|at| is_open(after, *at) == open && is_open(mission, *at) != open);
+            these.map(|at| json!(at + 1)).collect::<Vec<_>>()
+        };
+        for (name, items) in [("added", added.collect()), ("opened", turned(true)), ("closed", turned(false))]
+        {
+            if !items.is_empty() {
+                record.data[name] = items.into();
+            }
+        }
+        record
+    }
+
+    fn plain_record(&self, mission: &Mission, after: &Mission) -> Record {
+        match self {
+            Self::Started => record("mission.started", json!({})),
+            Self::Restarted => record("mission.restarted", json!({})),
+            Self::Task(_, outcome) => outcome.record(after),
+            Self::Petition(_, petition) => petition.record(after),
+            Self::Answered { answer, .. } => {
+                record("question.answered", json!({})).with_text("answer", answer)
+            }
+            Self::Closed { finding, reason } => {
+                let closed = record("finding.closed", json!({ "finding": finding + 1 }));
+                reason.iter().fold(closed, |record, reason| record.with_text("reason", reason))
+            }
+            Self::Listed { commit, .. } => record("commit.listed", json!({ "commit": commit })),
+            Self::BaseChecked { results } => record("base.checked", of_results(results)),
+            Self::PlanApproved => record("plan.approved", json!({})),
             Self::Approved { commit } => record("mission.approved", json!({ "commit": commit })),
             Self::Rejected => record("mission.rejected", json!({ "commit": mission.head })),
             Self::Sealed { commit, receipt } => {
@@ -187,7 +318,7 @@ impl Event {
             Self::Retried { timeout_ms } => record("mission.retried", json!({ "timeout_ms": timeout_ms })),
             Self::Advised { peer: Some(peer), .. } => record("intent.contested", json!({ "peer": peer })),
             Self::Advised { note, .. } => with_text("reason", note, record("intent.failed", json!({}))),
-            Self::Fact(fact) => fact.record(),
+            Self::Fact(_, fact) => fact.record(),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! A mission file, and a repository's `.skep.toml`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Deserializer, de};
-use skep_proto::v1::{Order, TaskOrder};
+use skep_proto::v1::{CriterionOrder, Order, RoleOrder, TaskOrder};
 
 use crate::{Error, Result, config, document, forge};
 
@@ -50,6 +51,20 @@ struct MissionFile {
     follow: Option<bool>,
     rounds: Option<u32>,
     subject: Option<String>,
+    plan: bool,
+    race: Option<u32>,
+    #[serde(alias = "racer")]
+    racers: Vec<String>,
+    parallel: Option<u32>,
+    threshold: Option<String>,
+    #[serde(alias = "max-repairs")]
+    max_repairs: Option<u32>,
+    #[serde(deserialize_with = "duration")]
+    silence: Option<u64>,
+    roles: BTreeMap<String, RoleFile>,
+    #[serde(alias = "criteria")]
+    criterion: Vec<CriterionFile>,
+    #[serde(alias = "tasks")]
     task: Vec<TaskFile>,
 }
 
@@ -58,12 +73,80 @@ struct MissionFile {
 struct TaskFile {
     id: String,
     prompt: Option<String>,
+    role: Option<String>,
+    runner: Option<String>,
+    model: Option<String>,
     #[serde(default)]
     command: Vec<String>,
     #[serde(default)]
     needs: Vec<String>,
     #[serde(default)]
     instructions: Vec<String>,
+    #[serde(default, alias = "check")]
+    checks: Vec<String>,
+    attempts: Option<u32>,
+    #[serde(default, deserialize_with = "duration")]
+    timeout: Option<u64>,
+    #[serde(default, deserialize_with = "duration")]
+    silence: Option<u64>,
+    #[serde(alias = "max-tokens")]
+    max_tokens: Option<u64>,
+    #[serde(alias = "max-usd")]
+    max_usd: Option<f64>,
+    race: Option<u32>,
+    #[serde(default, alias = "racer")]
+    racers: Vec<String>,
+}
+
+impl From<TaskFile> for TaskOrder {
+    fn from(file: TaskFile) -> Self {
+        let TaskFile { id, prompt, role, runner, model, command, needs, instructions, checks, .. } = file;
+        let TaskFile {
+            attempts,
+            timeout: timeout_ms,
+            silence: silence_ms,
+            max_tokens,
+            max_usd,
+            race,
+            racers,
+            ..
+        } = file;
+        Self {
+            id,
+            prompt,
+            command,
+            needs,
+            instructions,
+            role,
+            runner,
+            model,
+            checks,
+            attempts,
+            timeout_ms,
+            silence_ms,
+            max_tokens,
+            max_usd,
+            race,
+            racers,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RoleFile {
+    runner: Option<String>,
+    model: Option<String>,
+    command: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CriterionFile {
+    id: String,
+    text: String,
+    check: Option<String>,
+    by: Option<String>,
 }
 
 /// What a repository may say about itself. It grants nothing.
@@ -93,13 +176,8 @@ pub fn read(path: &Path) -> Result<Order> {
     let path = std::path::absolute(path).map_err(unreadable)?;
     let resolve = |written: String| config::resolve(&path, written.as_ref()).display().to_string();
     let locate = |written: String| if forge::is_url(&written) { written } else { resolve(written) };
-    let task = |TaskFile { id, prompt, command, needs, instructions }| TaskOrder {
-        id,
-        prompt,
-        command,
-        needs,
-        instructions,
-    };
+    let role = |(name, RoleFile { runner, model, command })| (name, RoleOrder { runner, model, command });
+    let criterion = |CriterionFile { id, text, check, by }| CriterionOrder { id, text, check, by };
     Ok(Order {
         directive: file.directive,
         repo: file.repo.map(locate),
@@ -130,6 +208,15 @@ pub fn read(path: &Path) -> Result<Order> {
         follow: file.follow,
         rounds: file.rounds,
         subject: file.subject,
-        tasks: file.task.into_iter().map(task).collect(),
+        plan: file.plan,
+        race: file.race,
+        racers: file.racers,
+        parallel: file.parallel,
+        threshold: file.threshold,
+        max_repairs: file.max_repairs,
+        silence_ms: file.silence,
+        roles: file.roles.into_iter().map(role).collect(),
+        criteria: file.criterion.into_iter().map(criterion).collect(),
+        tasks: file.task.into_iter().map(TaskOrder::from).collect(),
     })
 }

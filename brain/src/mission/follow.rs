@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::driver::Drive;
+use super::drive::Drive;
 use super::event::Event;
 use super::state::{PullPlan, PullRequest};
 use crate::forge::{Feedback, FeedbackKind, Forge, State};

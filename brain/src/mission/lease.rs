@@ -48,7 +48,7 @@ fn subject(mission: &Mission) -> String {
 impl Lease {
     pub fn begin(brain: &Arc<Brain>, mission: &Mission, around: &Surroundings) -> (Self, Looking) {
         let (ended, (tell, told)) = (CancellationToken::new(), oneshot::channel());
-        if mission.effect() != Some(Effect::Follow) {
+        if mission.own_effect() != Some(Effect::Follow) {
             let repo_names = mission.plan.repo_names.iter().cloned().collect();
             let mut keeper = Keeper {
                 brain: Arc::clone(brain),

@@ -1,9 +1,10 @@
 //! What is going on right now. None of it outlives the brain.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::busy::Busy;
@@ -11,14 +12,39 @@ use crate::busy::Busy;
 const LETTING_GO: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub struct Live {
+pub struct Doing {
     pub phase: Option<String>,
     pub action: Option<String>,
+    /// For a place to run in.
+    pub is_waiting: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Live {
+    /// The latest of any task's.
+    pub phase: Option<String>,
+    pub action: Option<String>,
+    /// By task.
+    pub doing: BTreeMap<Option<usize>, Doing>,
     /// Why the mission stopped, when that is not in the ledger.
     pub stalled: Option<String>,
     /// Whether a restarted brain took the mission up, without any caller's secrets.
     pub recovered: bool,
     holder: Option<CancellationToken>,
+    nudge: Arc<Notify>,
+}
+
+impl Live {
+    pub fn doing(&mut self, task: Option<usize>) -> &mut Doing {
+        self.doing.entry(task).or_default()
+    }
+
+    pub fn finish(&mut self, task: Option<usize>) {
+        self.doing.remove(&task);
+        if task.is_none() || self.doing.is_empty() {
+            (self.phase, self.action) = (None, None);
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -74,12 +100,21 @@ impl Board {
         self.0.send_if_modified(|all| all.get_mut(id).map(change).is_some());
     }
 
+    /// Tells whoever holds the mission that someone else has changed it.
+    pub fn nudge(&self, id: &str) {
+        self.get(id).nudge.notify_one();
+    }
+
     pub fn changes(&self) -> watch::Receiver<HashMap<String, Live>> {
         self.0.subscribe()
     }
 }
 
 impl Claim {
+    pub async fn nudged(&self) {
+        self.board.get(&self.id).nudge.notified().await;
+    }
+
     pub fn stall(self, why: String) {
         self.board.update(&self.id, |live| live.stalled = Some(why));
     }

@@ -1,19 +1,31 @@
 //! The mission's logic, as pure functions.
 //!
-//! [`Mission::apply`] takes a state and an event to the next state. [`Mission::effect`] says what
+//! [`Mission::apply`] takes a state and an event to the next state. [`Mission::effects`] says what
 //! that state calls for. Effects are derived and never queued, so a brain that restarts finds the
-//! same one waiting, and each may safely be done twice.
+//! same ones waiting, and each may safely be done twice.
+
+mod acceptance;
+mod delivery;
+mod graph;
+mod outcome;
+mod petition;
 
 use jiff::Timestamp;
 
-use super::event::{Event, Failure, Work};
-use super::missing::advice_on;
-use super::state::{CheckResult, Mission, Status};
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
+use super::event::{Event, Fact};
+use super::state::{Awaits, Mission, Status};
+use super::task::{Stage, Told};
+use crate::model::ModelFact;
 use crate::{Error, Result};
 
 pub const MAX_RESTARTS: u32 = 3;
+
+/// When an event happens, and the number that it gets in the ledger.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    pub time: Timestamp,
+    pub event: u64,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -22,6 +34,15 @@ pub enum Effect {
         task: usize,
     },
     Check {
+        task: usize,
+        commit: String,
+    },
+    /// Puts the task's work on top of the head.
+    Merge {
+        task: usize,
+    },
+    /// Counts what the finished work changes.
+    List {
         commit: String,
     },
     CheckBase,
@@ -36,240 +57,213 @@ pub enum Effect {
     Follow,
 }
 
+impl Effect {
+    pub fn task(&self) -> Option<usize> {
+        match self {
+            Self::Attempt { task } | Self::Check { task, .. } | Self::Merge { task } => Some(*task),
+            _ => None,
+        }
+    }
+}
+
 impl Mission {
-    pub fn running_task(&self) -> Option<usize> {
-        self.tasks.iter().position(|task| task.status == Status::Running)
+    /// At most one for each task, or else one of the mission's own.
+    pub fn effects(&self) -> Vec<Effect> {
+        let of_tasks = (0..self.tasks.len()).filter_map(|task| self.effect_of(task));
+        of_tasks.chain(self.own_effect()).collect()
     }
 
-    pub fn effect(&self) -> Option<Effect> {
-        match (self.status, self.running_task()) {
-            (Status::Queued, _) => Some(Effect::Start),
-            (Status::Running, _) if self.asking_base => Some(Effect::CheckBase),
-            (Status::Running, Some(task)) if self.tasks[task].checking => {
-                Some(Effect::Check { commit: self.tasks[task].built.as_ref().unwrap_or(&self.head).clone() })
-            }
-            (Status::Running, Some(task)) => Some(Effect::Attempt { task }),
-            (Status::Running, None) => Some(self.delivery_effect()),
-            (Status::Succeeded, _) if self.following => Some(Effect::Follow),
+    /// Whether a brain has anything to do for it.
+    pub fn has_work(&self) -> bool {
+        self.status.is_active() || self.own_effect().is_some()
+    }
+
+    fn effect_of(&self, task: usize) -> Option<Effect> {
+        let running = self.tasks.get(task).filter(|it| it.is_running() && self.status == Status::Running)?;
+        match running.stage {
+            Stage::Work => Some(Effect::Attempt { task }),
+            Stage::Check | Stage::Judge => Some(Effect::Check { task, commit: running.tip().clone() }),
+            Stage::Merge(_) => (self.merging() == Some(task)).then_some(Effect::Merge { task }),
+        }
+    }
+
+    /// What it calls for while no task runs.
+    pub fn own_effect(&self) -> Option<Effect> {
+        match self.status {
+            Status::Queued => Some(Effect::Start),
+            Status::Running if self.tasks.iter().any(|task| task.is_running()) => None,
+            Status::Running if self.asking_base => Some(Effect::CheckBase),
+            Status::Running if self.is_unlisted() => Some(Effect::List { commit: self.head.clone() }),
+            Status::Running => Some(self.delivery_effect()),
+            Status::Succeeded if self.following => Some(Effect::Follow),
             _ => None,
         }
     }
 
     /// An error means that the event can't happen in this state.
-    pub fn apply(mut self, event: &Event, now: Timestamp) -> Result<Self> {
-        let restarts = std::mem::take(&mut self.restarts);
-        let is_delivery = self.deliver(event);
-        match (event, self.effect().filter(|_| self.status.is_active()), self.running_task()) {
-            _ if is_delivery => {}
-            (Event::Fact(fact), ..) => {
-                self.restarts = restarts;
-                self.tally.count(fact);
+    pub fn apply(mut self, event: &Event, stamp: Stamp) -> Result<Self> {
+        match event {
+            Event::Fact(task, fact) => self.count(*task, fact),
+            Event::Advised { note, .. } => drop(self.notes.insert(note.clone())),
+            event => {
+                let restarts = std::mem::take(&mut self.restarts);
+                let happened = match event {
+                    Event::Task(task, outcome) => self.take(*task, outcome, stamp),
+                    Event::Petition(task, petition) => self.hear(*task, petition, stamp).map(|()| true)?,
+                    Event::Answered { task, answer } => self.answer(*task, answer).map(|()| true)?,
+                    Event::Closed { finding, .. } => self.close(*finding, stamp).map(|()| true)?,
+                    event => self.deliver(event, stamp) || self.steer(event, stamp, restarts),
+                };
+                if !happened {
+                    return Err(Error::failed(format!("mission {} is {}", self.id, self.status.name())));
+                }
+                while self.status == Status::Running && self.step(stamp) {}
             }
-            (Event::Advised { note, .. }, ..) => {
-                self.restarts = restarts;
-                self.notes.insert(note.clone());
-            }
-            (Event::Started, Some(Effect::Start), _) => {
+        }
+        self.ended = self.status.is_over().then(|| self.ended.unwrap_or(stamp.time));
+        Ok(self)
+    }
+
+    fn count(&mut self, task: Option<usize>, fact: &Fact) {
+        self.tally.count(fact);
+        if let (Some(task), Fact::Model(ModelFact::Answered { usage, .. })) = (task, fact)
+            && task < self.tasks.len()
+        {
+            let task = self.task_mut(task);
+            (task.usage, task.requests) = (super::tally::add(task.usage, *usage), task.requests + 1);
+        }
+    }
+
+    /// The events that concern the whole mission. Returns false if this one can't happen now.
+    fn steer(&mut self, event: &Event, stamp: Stamp, restarts: u32) -> bool {
+        let is_active = self.status.is_active();
+        match (event, self.own_effect()) {
+            (Event::Started, Some(Effect::Start)) => {
                 self.status = Status::Running;
-                self.advance();
+                self.forget_what_was_told();
             }
-            (Event::Restarted, Some(_), _) => {
-                self.restarts = restarts + 1;
-                self.tally.charge_pending();
-                if self.restarts > MAX_RESTARTS {
-                    self.end(
-                        Status::Failed,
-                        format!("the brain stopped {} times at the same step", self.restarts),
-                    );
+            (Event::Restarted, _) if is_active => self.restart(restarts + 1),
+            (Event::Listed { commit, changes }, Some(Effect::List { commit: due })) if *commit == due => {
+                self.show(due, Some(changes));
+            }
+            (Event::BaseChecked { results }, Some(Effect::CheckBase)) => {
+                self.base_fails_checks = Some(results.iter().any(|result| result.exit_code != 0));
+                if self.doom.is_none() {
+                    self.rule_by_checks(&self.plan.base.clone(), results, None, stamp);
                 }
-            }
-            (Event::Worked(work), Some(Effect::Attempt { task }), _) => {
-                self.keep(task, work);
-                let is_last = self.tasks.iter().all(|other| other.status != Status::Queued);
-                let has_work = work.commit.is_some() || self.head != *self.floor();
-                if is_last && has_work && !self.plan.checks.is_empty() {
-                    self.tasks[task].checking = true;
-                } else {
-                    self.finish(task);
-                }
-            }
-            (Event::Faltered(work, failure), Some(Effect::Attempt { task }), _) => {
-                self.keep(task, work);
-                if !self.try_again(task, failure) {
-                    self.end(Status::Failed, failure.reason.clone());
-                }
-            }
-            (Event::Interrupted(work), Some(Effect::Attempt { task }), _) => {
-                let before = self.tasks[task].built.clone();
-                self.keep(task, work);
-                // An agent can take up half-done work. A command starts over.
-                let task = &mut self.tasks[task];
-                if !task.plan.command.is_empty() {
-                    task.built = before;
-                } else if task.built.is_some() {
-                    task.feedback
-                        .get_or_insert_with(|| Untrusted::new("It was stopped before it had finished."));
-                }
-            }
-            (Event::Checked { commit, results }, Some(Effect::Check { commit: due }), Some(task))
-                if *commit == due =>
-            {
-                self.checks.clone_from(results);
-                self.tasks[task].checking = false;
-                let failure = failure_of(results, &self.plan.checks);
-                self.tasks[task].checks_run += 1;
-                self.tasks[task].checks_failed += u32::from(failure.is_some());
-                match failure {
-                    None => {
-                        self.passed = Some(due);
-                        self.finish(task);
-                    }
-                    Some(failure) if self.try_again(task, &failure) => {}
-                    Some(failure) => (self.asking_base, self.reason) = (true, Some(failure.reason)),
-                }
-            }
-            (Event::BaseChecked { fails }, Some(Effect::CheckBase), _) => {
-                self.base_fails_checks = Some(*fails);
                 self.end_after_base();
             }
             // Whatever keeps the base from being checked, the mission's outcome was settled before.
-            (Event::Failed { .. } | Event::Paused { .. } | Event::Cancelled, Some(Effect::CheckBase), _) => {
-                self.end_after_base()
+            (Event::Failed { .. } | Event::Paused { .. } | Event::Cancelled, Some(Effect::CheckBase)) => {
+                self.end_after_base();
             }
-            (Event::Failed { reason }, Some(_), _) => self.end(Status::Failed, reason.clone()),
-            (Event::Paused { reason }, Some(_), _) => {
-                (self.status, self.reason) = (Status::Paused, Some(reason.clone()))
+            (Event::Failed { reason }, _) if is_active => self.end(Status::Failed, reason.clone()),
+            (Event::Paused { reason }, _) if is_active => {
+                (self.status, self.reason) = (Status::Paused, Some(reason.clone()));
             }
-            (Event::Resumed, ..) if self.status == Status::Paused || self.status.is_active() => {
-                self.status = Status::Queued;
-                self.reason.take_if(|_| !self.asking_base);
+            (Event::Resumed, _) if is_active || self.status == Status::Paused => {
+                if self.awaits == Some(Awaits::Findings) {
+                    self.extra_repairs += self.plan.swarm.max_repairs.max(1);
+                }
+                self.requeue();
             }
-            (Event::Cancelled, ..) if !self.status.is_over() => {
+            (Event::Cancelled, _) if !self.status.is_over() => {
                 self.end(Status::Cancelled, "cancelled by the operator".to_owned());
             }
-            (Event::Retried { timeout_ms }, ..)
+            (Event::Retried { timeout_ms }, _)
                 if matches!(self.status, Status::Failed | Status::Cancelled) =>
             {
                 self.plan.timeout_ms = timeout_ms.unwrap_or(self.plan.timeout_ms);
                 self.reopen();
             }
-            _ => return Err(Error::failed(format!("mission {} is {}", self.id, self.status.name()))),
+            _ => return false,
         }
-        self.ended = self.status.is_over().then(|| self.ended.unwrap_or(now));
-        Ok(self)
+        true
     }
 
-    fn keep(&mut self, task: usize, work: &Work) {
-        self.tasks[task].built.clone_from(&work.commit);
-        if work.commit.is_some() {
-            self.latest.clone_from(&work.commit);
-            self.changes.clone_from(&work.changes);
+    /// An attempt that is made again has a new bee, which must speak for itself.
+    fn forget_what_was_told(&mut self) {
+        for task in self.tasks_where(|task| task.is_running() && task.told != Told::default()) {
+            self.task_mut(task).told = Told::default();
         }
-        self.checks.clear();
-        self.summary.clone_from(&work.summary);
-        self.notes.extend(work.notes.iter().cloned());
     }
 
-    fn finish(&mut self, task: usize) {
-        let task = &mut self.tasks[task];
-        task.status = if task.built.is_some() { Status::Succeeded } else { Status::NoChanges };
-        self.head = task.built.as_ref().unwrap_or(&self.head).clone();
-        self.advance();
-    }
-
-    /// Starts the first task whose needs are met, or concludes if none is left.
-    fn advance(&mut self) {
-        if self.running_task().is_some() || self.asking_base {
-            return;
-        }
-        let is_done =
-            |id: &String| self.tasks.iter().any(|task| task.plan.id == *id && task.status.is_done());
-        match self
-            .tasks
-            .iter()
-            .position(|task| task.status == Status::Queued && task.plan.needs.iter().all(is_done))
-        {
-            Some(next) => {
-                let task = &mut self.tasks[next];
-                task.status = Status::Running;
-                task.attempts += u32::from(!task.checking);
+    fn restart(&mut self, restarts: u32) {
+        self.tally.charge_pending();
+        self.forget_what_was_told();
+        let again = |times| format!("the brain stopped {times} times at the same step");
+        let busy: Vec<usize> = self.effects().iter().filter_map(Effect::task).collect();
+        if busy.is_empty() {
+            self.restarts = restarts;
+            if restarts > MAX_RESTARTS {
+                self.end(Status::Failed, again(restarts));
             }
-            None => self.conclude(),
+        }
+        for task in busy {
+            self.task_mut(task).restarts += 1;
+            if self.tasks[task].restarts > MAX_RESTARTS {
+                self.give_up(task, Status::Failed, &again(self.tasks[task].restarts));
+            }
         }
     }
 
-    /// Returns whether an attempt was left.
-    fn try_again(&mut self, task: usize, failure: &Failure) -> bool {
-        let task = &mut self.tasks[task];
-        task.failures.push(failure.reason.clone());
-        task.feedback = Some(failure.detail.clone());
-        let again = task.attempts < task.last_attempt;
-        task.attempts += u32::from(again);
-        again
+    fn requeue(&mut self) {
+        (self.status, self.reason, self.awaits) = (Status::Queued, None, None);
     }
 
-    pub(super) fn end(&mut self, status: Status, reason: String) {
-        (self.status, self.reason, self.asking_base, self.following) = (status, Some(reason), false, false);
-        for task in &mut self.tasks {
-            task.status = match task.status {
-                Status::Running => status,
-                Status::Queued => Status::Skipped,
-                finished => finished,
-            };
+    /// Stops until a person acts.
+    fn wait_for(&mut self, what: Awaits, reason: Option<String>) {
+        let is_review = matches!(what, Awaits::Plan | Awaits::Commit | Awaits::Criteria);
+        self.status = if is_review { Status::AwaitingReview } else { Status::Paused };
+        (self.awaits, self.reason) = (Some(what), reason);
+    }
+
+    fn end(&mut self, status: Status, reason: String) {
+        (self.status, self.reason) = (status, Some(reason));
+        (self.asking_base, self.following, self.awaits, self.doom) = Default::default();
+        for task in self.tasks_where(|task| !task.status.is_over()) {
+            let task = self.task_mut(task);
+            task.status = if task.status == Status::Queued { Status::Skipped } else { status };
         }
     }
 
     fn end_after_base(&mut self) {
         let fails = self.base_fails_checks == Some(true);
-        match self.reason.take() {
-            Some(reason) => {
-                let before = if fails {
-                    "; it already fails on the base commit, so this work did not break it"
-                } else {
-                    ""
-                };
-                self.end(Status::Failed, reason + before);
-            }
-            None => {
-                (self.status, self.asking_base) = (Status::NoChanges, false);
-                self.reason = fails.then(|| {
-                    "nothing was changed, and the checks already fail on the base commit".to_owned()
-                });
-            }
+        match self.doom.take() {
+            Some(reason) if fails => self.end(
+                Status::Failed,
+                reason + "; it already fails on the base commit, so this work did not break it",
+            ),
+            Some(reason) => self.end(Status::Failed, reason),
+            None => self.end_unchanged(),
         }
+    }
+
+    fn end_unchanged(&mut self) {
+        let open = self.open_criteria().next();
+        if let Some(open) = open {
+            let id = &self.plan.criteria[open].id;
+            return self
+                .end(Status::Failed, format!("nothing was changed, and the criterion {id} is not met"));
+        }
+        (self.status, self.asking_base) = (Status::NoChanges, false);
+        let failing = "nothing was changed, and the checks already fail on the base commit";
+        self.reason = (self.base_fails_checks == Some(true)).then(|| failing.to_owned());
     }
 
     /// Finished tasks stay finished, and the others get a new round of attempts.
     fn reopen(&mut self) {
-        (self.status, self.reason, self.base_fails_checks) = (Status::Queued, None, None);
-        for task in self.tasks.iter_mut().filter(|task| !task.status.is_done()) {
-            task.status = Status::Queued;
-            task.last_attempt = task.attempts + task.plan.attempts;
+        self.requeue();
+        self.base_fails_checks = None;
+        for task in self.tasks_where(|task| !task.is_settled()) {
+            let task = self.task_mut(task);
+            (task.status, task.restarts) = (Status::Queued, 0);
+            task.last_attempt = task.attempts + task.plan.crew.attempts;
         }
     }
 }
 
-/// A commit passes only if every check ran and each gave 0.
-fn failure_of(results: &[CheckResult], checks: &[String]) -> Option<Failure> {
-    let failed: Vec<&CheckResult> = results.iter().filter(|result| result.exit_code != 0).collect();
-    let reason = match failed.first() {
-        Some(first) => {
-            format!(
-                "`{}` failed with status {}{}",
-                inert_line(&first.command, 120),
-                first.exit_code,
-                first.output.as_ref().map(advice_on).unwrap_or_default()
-            )
-        }
-        None if results.iter().map(|result| &result.command).eq(checks) => return None,
-        None => "not every check ran".to_owned(),
-    };
-    let report = |result: &&CheckResult| {
-        let output = result.output.as_ref().map_or("", Untrusted::raw);
-        format!("$ {}\n{output}\n(exit status {})\n", result.command, result.exit_code)
-    };
-    Some(Failure { reason, detail: Untrusted::new(failed.iter().map(report).collect::<String>()) })
-}
-
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

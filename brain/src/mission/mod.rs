@@ -4,10 +4,14 @@ mod admit;
 mod attempt;
 mod bench;
 mod capture;
-mod delivery;
+mod cast;
+mod commit;
+mod control;
+mod drive;
 mod driver;
 mod event;
 pub mod file;
+mod finding;
 mod follow;
 mod hearing;
 mod lease;
@@ -21,12 +25,19 @@ mod present;
 mod profile;
 mod prompt;
 mod publish;
+mod purse;
 mod reach;
+mod role;
 mod state;
+mod stored;
+mod swarm;
 mod tally;
+mod task;
+mod toolbox;
 mod trial;
+mod vigil;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use skep_proto::v1::{self, RunRequest};
@@ -34,49 +45,40 @@ use skep_proto::v1::{self, RunRequest};
 pub(crate) use self::driver::BRAIN;
 use self::event::Event;
 pub(crate) use self::event::Fact;
+use self::machine::Stamp;
 pub use self::outfit::Surroundings;
 pub(crate) use self::profile::Profile;
-use self::state::{FORMAT, Mission, Status};
+pub use self::role::Roles;
+use self::state::Mission;
+pub(crate) use self::stored::Memory;
+pub(crate) use self::swarm::Places;
+pub use self::swarm::SwarmConfig;
 pub use self::trial::Trial;
-use crate::error::Context;
 use crate::ledger::{Entry, Record};
 use crate::repo::Store;
 use crate::terminal::inert_line;
 use crate::{Brain, Error, Result, blocking, surely};
-
-const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
 
 fn store(folder: &Path) -> Result<Store> {
     Store::open(&folder.join("git"))
 }
 
 /// All that every format of a stored mission has.
-#[derive(serde::Deserialize)]
-struct Versioned {
-    format: u32,
+/// For the next event.
+fn stamp(entry: &Entry<'_>) -> Result<Stamp> {
+    Ok(Stamp { time: jiff::Timestamp::now(), event: entry.head()?.0 + 1 })
 }
 
-fn load(entry: &Entry<'_>, id: &str) -> Result<Mission> {
-    let state = entry.mission(id)?.ok_or_else(|| Error::usage(format!("there is no mission {id}")))?;
-    parse(id, &state)
-}
-
-fn parse(id: &str, state: &str) -> Result<Mission> {
-    let step = format!("read mission {id}");
-    if serde_json::from_str::<Versioned>(state).context(&step)?.format > FORMAT {
-        return Err(Error::failed(format!("mission {id} was written by a newer Skep")).hint("upgrade"));
-    }
-    serde_json::from_str(state).context(step)
-}
-
-fn save(entry: &mut Entry<'_>, mission: &Mission, principal: String, mut record: Record) -> Result<()> {
-    record.data["status"] = mission.status.name().into();
-    let record = Record { principal, mission: Some(mission.id.clone()), ..record };
-    entry.put_mission(
-        mission.effect().is_some(),
-        &serde_json::to_string(mission).context("store the mission")?,
-        record,
-    )
+fn commit(
+    entry: &mut Entry<'_>,
+    memory: &Memory,
+    principal: String,
+    event: &Event,
+    before: &Mission,
+    mut after: Mission,
+) -> Result<Mission> {
+    let record = Record { principal, ..event.record(before, &after) };
+    memory.save(entry, Some(before), &mut after, record).map(|()| after)
 }
 
 impl Brain {
@@ -87,18 +89,22 @@ impl Brain {
         principal: &str,
         event: Event,
     ) -> impl Future<Output = Result<Mission>> + use<> {
-        let (id, principal) = (id.to_owned(), principal.to_owned());
+        let (id, principal, memory) = (id.to_owned(), principal.to_owned(), self.memory.clone());
         self.ledger.transact(move |entry| {
-            let before = load(entry, &id)?;
-            let record = event.record(&before);
-            let after = before.apply(&event, jiff::Timestamp::now())?;
-            save(entry, &after, principal, record).map(|()| after)
+            let before = memory.load(entry, &id)?;
+            let after = before.clone().apply(&event, stamp(entry)?)?;
+            commit(entry, &memory, principal, &event, &before, after)
         })
     }
 
+    /// A transition by someone who does not hold the mission. Whoever does is told.
+    async fn interject(&self, id: &str, principal: &str, event: Event) -> Result<Mission> {
+        self.transition(id, principal, event).await.inspect(|_| self.live.nudge(id))
+    }
+
     async fn mission(&self, id: &str) -> Result<Mission> {
-        let id = id.to_owned();
-        self.ledger.transact(move |entry| load(entry, &id)).await
+        let (id, memory) = (id.to_owned(), self.memory.clone());
+        self.ledger.transact(move |entry| memory.load(entry, &id)).await
     }
 
     /// Newest first.
@@ -132,82 +138,12 @@ impl Brain {
             blocking(move || admit::admit(&brain, request, &seen)).await?;
         surely(async move {
             let claim = self.live.seize(&mission.id, busy).await;
-            let new = mission.clone();
-            self.ledger.transact(move |entry| save(entry, &new, principal, event::created(&new))).await?;
+            let (mut new, memory) = (mission.clone(), self.memory.clone());
+            let record = Record { principal, ..event::created(&new) };
+            self.ledger.transact(move |entry| memory.save(entry, None, &mut new, record)).await?;
             drop(folder.keep());
             let advice = self.launch(claim, mission.clone(), around).advice().await;
             mission.notes.extend(advice);
-            Ok(present::present(mission, live::Live::default()))
-        })
-        .await
-    }
-
-    /// Returns once no process of the mission is left.
-    pub async fn cancel(self: Arc<Self>, principal: String, id: String) -> Result<v1::Mission> {
-        surely(async move {
-            let _claim = self.live.seize(&id, self.activity.begin()).await;
-            if self.mission(&id).await?.status != Status::Cancelled {
-                let over = |error: Error| error.hint("it ended before it could be cancelled");
-                self.transition(&id, &principal, Event::Cancelled).await.map_err(over)?;
-            }
-            self.show(&id).await
-        })
-        .await
-    }
-
-    pub async fn retry(
-        self: Arc<Self>,
-        id: String,
-        timeout_ms: Option<u64>,
-        around: Surroundings,
-    ) -> Result<v1::Mission> {
-        order::validate(&v1::Order { timeout_ms, ..v1::Order::default() })?;
-        let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
-        self.go_on(id, Event::Retried { timeout_ms }, around).await.map_err(|error| error.hint(hint))
-    }
-
-    /// Gives the mission this caller's secrets. One that needs none is left as it is.
-    pub async fn resume(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
-        surely(async move {
-            let (mission, live) = (self.mission(&id).await?, self.live.get(&id));
-            let has_secrets = mission.model().is_some()
-                || mission.plan.pull.is_some()
-                || !mission.plan.authority.grant().variables.is_empty();
-            let is_only_followed = mission.following && mission.status.is_done();
-            let may_lack = is_only_followed || (live.recovered && has_secrets);
-            if may_lack {
-                drop(self.live.seize(&id, self.activity.begin()).await);
-            }
-            let mission = self.mission(&id).await?;
-            let is_stuck = matches!(mission.status, Status::Paused | Status::Failed | Status::Cancelled);
-            if !is_stuck && (mission.effect().is_none() || (!may_lack && live.stalled.is_none())) {
-                return self.show(&id).await;
-            }
-            let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
-            self.go_on(id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
-        })
-        .await
-    }
-
-    pub async fn approve(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
-        let commit = self.mission(&id).await?.head;
-        self.go_on(id, Event::Approved { commit }, around).await.map_err(|error| error.hint(NOT_HELD))
-    }
-
-    pub async fn reject(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
-        self.go_on(id, Event::Rejected, around).await.map_err(|error| error.hint(NOT_HELD))
-    }
-
-    async fn go_on(self: Arc<Self>, id: String, event: Event, around: Surroundings) -> Result<v1::Mission> {
-        surely(async move {
-            // An event that would be refused must not disturb whoever holds the mission.
-            self.mission(&id).await?.apply(&event, jiff::Timestamp::now())?;
-            let claim = self.live.await_claim(&id, self.activity.begin()).await;
-            let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
-            let mission = self.transition(&id, &around.principal, event).await?;
-            if mission.effect().is_some() {
-                self.launch(claim, mission.clone(), around);
-            }
             Ok(present::present(mission, live::Live::default()))
         })
         .await
@@ -225,7 +161,7 @@ impl Brain {
                 only_followed => only_followed,
             };
             match mission {
-                Ok(mission) if mission.effect().is_some() => {
+                Ok(mission) if mission.has_work() => {
                     let caller = mission.plan.settings.clone().into_iter().collect();
                     self.launch(claim, mission, Surroundings { caller, ..Surroundings::default() });
                 }
@@ -244,6 +180,16 @@ impl Brain {
         sealed.ok_or_else(|| {
             none.hint("a receipt is signed when a commit is published; `skep audit list` has the events")
         })
+    }
+
+    /// The files of one kind that one task, or each in turn, may have written.
+    pub async fn logs(&self, id: &str, kind: &str, task: Option<&str>) -> Result<Vec<PathBuf>> {
+        let (mission, folder) = (self.mission(id).await?, self.home.mission(id));
+        let tasks = match task {
+            Some(name) => vec![Some(mission.task_named(name)?)],
+            None => (0..mission.tasks.len()).map(Some).chain([None]).collect(),
+        };
+        Ok(tasks.into_iter().map(|task| capture::file(&folder, kind, task)).collect())
     }
 
     /// Gives `emit` the patch from the base to the latest commit, whether or not that was accepted.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -14,13 +15,14 @@ use super::event::Fact;
 use crate::authority::{Authority, Grant};
 use crate::caller::Caller;
 use crate::config::Config;
-use crate::egress::{self, Network, Proxy};
+use crate::egress::{self, Network, Proxy, Upload};
 use crate::jail::link::Offer;
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
-use crate::model::{Gateway, Providers, Route};
+use crate::model::{Budget, Gateway, Providers, Route};
 use crate::redact::Redactor;
 use crate::runner::Launch;
 use crate::secret::Secret;
+use crate::tools::Toolbox;
 use crate::witness::Witness;
 use crate::{Brain, Error, Result};
 
@@ -59,6 +61,8 @@ pub struct Outfit {
     inward: Redactor,
     pub providers: Providers,
     pub network: Network,
+    /// Every jail of the mission draws on it.
+    upload: Upload,
     variables: Vec<(String, Option<Secret>)>,
 }
 
@@ -73,9 +77,10 @@ pub struct Step<'a> {
     pub read_only: &'a BTreeSet<PathBuf>,
     pub input: BoxStream<'static, Bytes>,
     pub output: mpsc::Sender<Output>,
-    /// Only a runner has these two.
+    /// Only a runner has these three.
     pub changes: Option<mpsc::Sender<Part>>,
     pub gateway: Option<Gateway>,
+    pub tools: Option<Arc<dyn Toolbox>>,
     pub witness: Witness<Fact>,
 }
 
@@ -114,6 +119,7 @@ impl Outfit {
             inward,
             providers,
             network,
+            upload: grant.allowance.upload_bytes.into(),
             variables,
         })
     }
@@ -129,7 +135,12 @@ impl Outfit {
         self.variables.iter().map(value).collect()
     }
 
-    pub fn gateway(&self, authority: &Authority, witness: &Witness<Fact>) -> Result<Gateway> {
+    pub fn gateway(
+        &self,
+        authority: &Authority,
+        budgets: Vec<Budget>,
+        witness: &Witness<Fact>,
+    ) -> Result<Gateway> {
         let Grant { models, allowance, .. } = authority.grant();
         let route = |model: &String| Route::new(model, &self.providers, &self.config.prices, &self.network);
         let routes = models.iter().map(route).collect::<Result<Vec<_>>>()?;
@@ -138,7 +149,7 @@ impl Outfit {
                 "--max-usd can't be enforced: config.toml no longer has the model's price",
             ));
         }
-        Ok(Gateway::new(routes, *allowance, self.inward.clone(), witness.map(Fact::Model)))
+        Ok(Gateway::new(routes, budgets, self.inward.clone(), witness.map(Fact::Model)))
     }
 
     /// Runs the step, on the record.
@@ -147,7 +158,7 @@ impl Outfit {
         let grant = step.authority.grant();
         let hosts = &grant.hosts | &grant.setup_hosts;
         let flag = if purpose == "setup" { "--allow-setup" } else { "--allow" };
-        let (upload, facts) = (grant.allowance.upload_bytes, witness.map(Fact::Egress));
+        let (upload, facts) = (self.upload.clone(), witness.map(Fact::Egress));
         let proxy = Proxy::new(&hosts, flag, &self.config.egress, self.network.clone(), upload, facts)?;
 
         let mut env: BTreeMap<String, String> = self.view.variables();

@@ -2,14 +2,103 @@
 
 use skep_proto::v1;
 
+use super::finding::{Judge, Ruling};
 use super::live::Live;
 use super::state::{Mission, Status};
+use super::task::Stage;
+use crate::model::Usage;
 use crate::terminal::inert;
 
+fn usage(used: Usage, requests: u64) -> v1::Usage {
+    let usd = used.micro_usd.map(|micro| micro as f64 / 1e6);
+    v1::Usage { input_tokens: used.input_tokens, output_tokens: used.output_tokens, usd, requests }
+}
+
+fn task(mission: &Mission, number: usize, live: &Live) -> v1::Task {
+    let (task, id) = (&mission.tasks[number], |task: usize| mission.tasks[task].plan.id.clone());
+    let (plan, crew) = (&task.plan, &task.plan.crew);
+    let doing = live.doing.get(&Some(number)).filter(|_| task.is_running()).cloned().unwrap_or_default();
+    let status = match task.status {
+        Status::Running if mission.status == Status::Paused || live.stalled.is_some() => Status::Paused,
+        Status::Running if doing.is_waiting => Status::Queued,
+        status => status,
+    };
+    let is_merging = status == Status::Running && matches!(task.stage, Stage::Merge(_));
+    v1::Task {
+        id: plan.id.clone(),
+        status: status.name().to_owned(),
+        attempts: task.attempts,
+        failures: task.failures.clone(),
+        role: crew.role.clone(),
+        runner: crew.runner.clone(),
+        model: crew.model.clone(),
+        needs: task.waits.iter().copied().map(id).collect(),
+        usage: Some(usage(task.usage, task.requests)),
+        label: plan.label.clone(),
+        prompt: plan.prompt.as_ref().filter(|_| plan.is_a_bees()).map(inert),
+        checks: plan.checks.iter().filter(|_| plan.is_a_bees()).map(inert).collect(),
+        parent: mission.lineage(number).nth(1).map(id),
+        verdict: task.told.verdict.as_ref().map(|it| if it.pass { "pass" } else { "fail" }.to_owned()),
+        conflicts: task.conflicts,
+        phase: doing.phase.or(is_merging.then(|| "merging".to_owned())),
+        action: doing.action,
+    }
+}
+
+pub fn closer(ruling: &Ruling) -> &'static str {
+    if ruling.by == Judge::Person { "person" } else { "verification" }
+}
+
+fn finding(mission: &Mission, number: usize) -> v1::MissionFinding {
+    let (finding, report) = (&mission.findings[number], &mission.findings[number].report);
+    v1::MissionFinding {
+        number: number as u32 + 1,
+        severity: report.severity.name().to_owned(),
+        title: inert(report.title.raw()),
+        path: report.path.as_ref().map(|path| inert(path.raw())),
+        line: report.line,
+        evidence: inert(report.evidence.raw()),
+        task: mission.tasks[finding.first].plan.id.clone(),
+        status: if finding.closed.is_some() { "closed" } else { "open" }.to_owned(),
+        blocking: mission.blocks(finding),
+        repairs: finding.repairs,
+        closed_by: finding.closed.as_ref().map(|ruling| closer(ruling).to_owned()),
+        closed_event: finding.closed.as_ref().map(|ruling| ruling.event),
+    }
+}
+
+fn criterion(mission: &Mission, number: usize) -> v1::Criterion {
+    // A commit that failed its checks never became the head, and one that was published may no longer be it.
+    let on = |commit: &String| mission.ruling_on(number, commit);
+    let (criterion, ruling) = (
+        &mission.plan.criteria[number],
+        on(mission.latest.as_ref().unwrap_or(&mission.head)).or(on(&mission.head)),
+    );
+    v1::Criterion {
+        id: criterion.id.clone(),
+        text: criterion.text.clone(),
+        kind: criterion.judge().name().to_owned(),
+        status: ruling.map_or("open", |ruling| if ruling.met { "met" } else { "unmet" }).to_owned(),
+        evidence: ruling.map(|ruling| v1::Evidence {
+            settled_by: ruling.by.name().to_owned(),
+            commit: ruling.commit.clone(),
+            event: ruling.event,
+            task: ruling.task.map(|task| mission.tasks[task].plan.id.clone()),
+        }),
+    }
+}
+
 pub fn present(mission: Mission, live: Live) -> v1::Mission {
-    let (model, directive, branch) = (mission.model().cloned(), mission.purpose(), mission.branch_name());
+    let tasks = (0..mission.tasks.len()).map(|number| task(&mission, number, &live)).collect();
+    let findings = (0..mission.findings.len()).map(|number| finding(&mission, number)).collect();
+    let criteria = (0..mission.plan.criteria.len()).map(|number| criterion(&mission, number)).collect();
+    let asked =
+        mission.tasks.iter().flat_map(|task| task.open_questions().map(move |it| (&task.plan.id, &it.text)));
+    let questions =
+        asked.map(|(task, text)| v1::Question { task: task.clone(), text: inert(text.raw()) }).collect();
+    let (model, directive, branch) = (mission.plan.model.clone(), mission.purpose(), mission.branch_name());
     let (budget_spent, (checked, commit)) = (mission.is_budget_spent(), mission.result().unzip());
-    let Mission { plan, tally, tasks, mut notes, delivered, .. } = mission;
+    let Mission { plan, tally, mut notes, delivered, .. } = mission;
     let following = mission.following && live.stalled.is_none();
     if mission.following && !mission.status.is_active() {
         notes.extend(live.stalled.iter().map(|why| format!("following waits for `skep resume`: {why}")));
@@ -30,22 +119,13 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         following,
         budget_spent,
         mirror: plan.url.as_ref().map(|_| plan.repo.display().to_string()),
-        usage: Some(v1::Usage {
-            input_tokens: tally.usage.input_tokens,
-            output_tokens: tally.usage.output_tokens,
-            usd: tally.usage.micro_usd.map(|micro| micro as f64 / 1e6),
-            requests: tally.requests,
-        }),
+        usage: Some(usage(tally.usage, tally.requests)),
         directive,
-        tasks: tasks
-            .into_iter()
-            .map(|task| v1::Task {
-                id: task.plan.id,
-                status: task.status.name().to_owned(),
-                attempts: task.attempts,
-                failures: task.failures,
-            })
-            .collect(),
+        tasks,
+        findings,
+        criteria,
+        questions,
+        awaits: mission.awaits.map(|what| what.name().to_owned()),
         repo: plan.url.unwrap_or_else(|| plan.repo.display().to_string()),
         runner: plan.runner,
         model,

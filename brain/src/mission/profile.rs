@@ -1,13 +1,15 @@
 //! What the fleet may know of a mission's state.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skep_fleet::Row;
-use skep_fleet::lane::{MissionRow, TaskRow};
+use skep_fleet::lane::{FindingRow, MissionRow, TaskRow};
 use skep_fleet::value::{Directive, Id, MicroUsd, Name, Word};
 
-use super::state::{FileChange, Task};
+use super::state::FileChange;
+use super::task::Task;
 use crate::egress::policy::Rule;
+use crate::ledger::Stored;
 use crate::redact::Redactor;
 use crate::{Result, scan};
 
@@ -17,20 +19,23 @@ pub struct Profile {
     pub repo: Option<Name>,
     pub principal: Option<Name>,
     pub model: Option<Name>,
+    /// By each task's label.
+    pub task_models: BTreeMap<String, Option<Name>>,
     /// The operator's egress rules.
     pub rules: Vec<Rule>,
-    /// For the lanes `missions` and `tasks`.
+    /// For the lanes `missions`, `tasks` and `findings`.
     pub rows: Vec<Row>,
 }
 
 impl Profile {
-    pub fn read(id: &str, state: &str, started_by: &str, with_directive: bool) -> Result<Self> {
-        let mission = super::parse(id, state)?;
+    pub fn read(id: &str, stored: &Stored, started_by: &str, with_directive: bool) -> Result<Self> {
+        let mission = super::stored::parse(id, stored)?;
         let (plan, grant) = (&mission.plan, mission.plan.authority.grant());
         let (id, repo) = (Id::new(id), plan.repo_name().and_then(Name::from_operator));
         let principal = Name::from_operator(started_by);
-        let model = mission.model().and_then(|model| Name::from_operator(model));
-        let in_tasks = |count: fn(&Task) -> u32| Some(mission.tasks.iter().map(count).map(u64::from).sum());
+        let model = plan.model.as_deref().and_then(Name::from_operator);
+        let in_tasks =
+            |count: fn(&Task) -> u32| Some(mission.tasks.iter().map(|task| count(task)).map(u64::from).sum());
         let in_changes = |count: fn(&FileChange) -> u64| Some(mission.changes.iter().map(count).sum());
         let refused = mission.tally.hosts.values().filter(|used| used.connections == 0);
         // The secrets that the brain knew were taken out at admission. This finds others by their form.
@@ -63,25 +68,41 @@ impl Profile {
             pull_request: mission.pull.as_ref().map(|pull| pull.number),
             directive: directive.as_deref().and_then(Directive::from_operator),
         };
+        let model_of = |task: &Task| task.plan.crew.model.as_deref().and_then(Name::from_operator);
+        let findings = mission.findings.iter().zip(1..).map(|(finding, number)| FindingRow {
+            mission: id.clone(),
+            finding: Some(number),
+            task: Name::from_operator(&mission.tasks[finding.first].plan.label),
+            repo: repo.clone(),
+            model: model_of(&mission.tasks[finding.first]),
+            time: Some(finding.time),
+            severity: Word::new(finding.report.severity.name()),
+            status: Word::new(if finding.closed.is_some() { "closed" } else { "open" }),
+        });
+        let task_models =
+            mission.tasks.iter().map(|task| (task.plan.label.clone(), model_of(task))).collect();
         let tasks = mission.tasks.iter().map(|task| TaskRow {
             mission: id.clone(),
-            task: Name::from_operator(&task.plan.id),
+            task: Name::from_operator(&task.plan.label),
             repo: repo.clone(),
-            runner: Word::new(if task.plan.command.is_empty() { &plan.runner } else { "command" }),
-            model: model.clone(),
+            runner: Word::new(&task.plan.crew.runner),
+            model: model_of(task),
+            role: Name::from_operator(&task.plan.crew.role),
+            conflicts: Some(task.conflicts.into()),
             status: Word::new(task.status.name()),
             attempts: Some(task.attempts.into()),
             failures: Some(task.failures.len() as u64),
             checks_run: Some(task.checks_run.into()),
             checks_failed: Some(task.checks_failed.into()),
         });
-        let rows = tasks.map(Row::from).chain([whole.into()]).collect();
+        let rows = tasks.map(Row::from).chain(findings.map(Row::from)).chain([whole.into()]).collect();
         let rules = grant.hosts.iter().chain(&grant.setup_hosts).filter_map(|rule| Rule::parse(rule));
         Ok(Self {
             repo_names: plan.repo_names.iter().cloned().collect(),
             repo,
             principal,
             model,
+            task_models,
             rules: rules.collect(),
             rows,
         })

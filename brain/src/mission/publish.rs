@@ -1,9 +1,12 @@
 //! Hands finished work over: its receipt, and then a local branch, or a push and a pull request.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::driver::Drive;
+use super::drive::Drive;
 use super::event::Event;
+use super::present::closer;
 use super::state::{PullPlan, PullRequest};
 use crate::error::Context;
 use crate::forge::describe::{self, Description, Spend, TEMPLATE_PATHS};
@@ -31,7 +34,7 @@ impl Drive {
         Ok(Event::Sealed { receipt: receipt.context("write the receipt")?, commit })
     }
 
-    /// No output, and of free text only the checks' commands.
+    /// No output, and of free text only the checks' commands and the operator's criteria.
     fn predicate(&self, commit: &str, ledger: Value) -> Value {
         let (mission, redactor) = (&self.mission, &self.outfit.redactor);
         let (plan, tally, grant) = (&mission.plan, &mission.tally, mission.plan.authority.grant());
@@ -54,6 +57,19 @@ impl Drive {
             "unprotect": plan.unprotect,
             "allow_secret": plan.allow_secret,
         });
+        let worked = || mission.tasks.iter().filter(|task| task.attempts > 0).map(|task| &task.plan);
+        let tasks = worked().map(|it| json!({ "task": it.label, "role": it.crew.role, "runner": it.crew.runner, "model": it.crew.model }));
+        let criteria = plan.criteria.iter().enumerate().map(|(number, criterion)| {
+            let evidence = mission.ruling_on(number, commit).map(|it| {
+                json!({ "commit": it.commit, "event": it.event, "task": it.task.map(|task| &mission.tasks[task].plan.label) })
+            });
+            let settled_by = mission.ruling_on(number, commit).map(|ruling| ruling.by);
+            json!({ "id": criterion.id, "text": criterion.text, "kind": criterion.judge(), "settled_by": settled_by, "evidence": evidence })
+        });
+        let findings = mission.findings.iter().zip(1..).map(|(it, number): (_, u32)| {
+            let (by, event) = it.closed.as_ref().map(|ruling| (closer(ruling), ruling.event)).unzip();
+            json!({ "number": number, "severity": it.report.severity, "closed_by": by, "closed_event": event })
+        });
         json!({
             "mission": mission.id,
             "skep": env!("CARGO_PKG_VERSION"),
@@ -63,7 +79,10 @@ impl Drive {
             "builds_on": mission.floor(),
             "directive_sha256": digest(&plan.directive),
             "runner": { "name": plan.runner, "paths": tally.programs },
-            "models": grant.models,
+            "models": worked().filter_map(|task| task.crew.model.as_ref()).collect::<BTreeSet<_>>(),
+            "tasks": tasks.collect::<Vec<_>>(),
+            "criteria": criteria.collect::<Vec<_>>(),
+            "findings": findings.collect::<Vec<_>>(),
             "usage": tally.usage,
             "jail": jail,
             "setup_sha256": plan.setup.iter().map(digest).collect::<Vec<_>>(),
@@ -159,7 +178,7 @@ impl Drive {
     async fn report_rework(&self, forge: &Forge, pull: &PullRequest) -> Result<()> {
         let mission = &self.mission;
         let words = match &mission.summary {
-            _ if mission.tasks.last().is_some_and(|task| task.built.is_some()) => {
+            _ if mission.has_rework_landed() => {
                 format!("Reworked in {}.\n\n{}", mission.head, describe::body(&self.description()))
             }
             // With no commit to approve, nobody has read these words.

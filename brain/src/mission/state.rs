@@ -2,21 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::finding::{Criterion, Finding, Ruling, Severity};
 use super::outfit::shell_words;
-use crate::authority::{Authority, Spent};
+use super::tally;
+use super::task::{Crew, Task, TaskPlan};
+use crate::authority::{Allowance, Authority, Grant, Spent};
 use crate::model::Usage;
 use crate::repo::Author;
+use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
+use crate::{Error, Result};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    #[default]
     Queued,
     Running,
     Paused,
@@ -58,8 +65,56 @@ impl Status {
     }
 }
 
+/// What a mission that has stopped wants of a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Awaits {
+    Plan,
+    Commit,
+    Criteria,
+    Findings,
+    Answer,
+}
+
+impl Awaits {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Commit => "commit",
+            Self::Criteria => "criteria",
+            Self::Findings => "findings",
+            Self::Answer => "answer",
+        }
+    }
+}
+
+/// The bounds on a mission's graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Swarm {
+    pub parallel: u32,
+    pub threshold: Severity,
+    pub max_repairs: u32,
+    pub max_depth: u32,
+    pub max_children: u32,
+    pub max_spawned: u32,
+}
+
+/// One task at a time, and none added.
+impl Default for Swarm {
+    fn default() -> Self {
+        Self {
+            parallel: 1,
+            threshold: Severity::High,
+            max_repairs: 0,
+            max_depth: 0,
+            max_children: 0,
+            max_spawned: 0,
+        }
+    }
+}
+
 /// What the operator ordered, with every default filled in. Only a retry's time-out changes it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     pub directive: String,
     /// The operator's checkout, or the brain's mirror of `url`.
@@ -70,7 +125,10 @@ pub struct Plan {
     /// Whether each commit waits for a person before it is published.
     pub review: bool,
     pub base: String,
+    /// The runner and the model that do most of the writing.
     pub runner: String,
+    #[serde(default)]
+    pub model: Option<String>,
     pub setup: Vec<String>,
     pub checks: Vec<String>,
     pub protect: Vec<String>,
@@ -87,6 +145,13 @@ pub struct Plan {
     /// What the mission claims, if the operator said.
     #[serde(default)]
     pub subject: Option<String>,
+    #[serde(default)]
+    pub swarm: Swarm,
+    /// By role, who does the tasks that are added later.
+    #[serde(default)]
+    pub crews: BTreeMap<String, Crew>,
+    #[serde(default)]
+    pub criteria: Vec<Criterion>,
 }
 
 impl Plan {
@@ -124,60 +189,6 @@ pub struct Sealed {
     pub commit: String,
     pub checked: bool,
     pub receipt: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TaskPlan {
-    pub id: String,
-    pub prompt: Option<String>,
-    /// Empty for the mission's agent.
-    pub command: Vec<String>,
-    pub needs: Vec<String>,
-    pub instructions: Vec<String>,
-    pub attempts: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Task {
-    pub plan: TaskPlan,
-    pub status: Status,
-    /// How many have begun.
-    pub attempts: u32,
-    /// The number of the last one allowed.
-    pub last_attempt: u32,
-    pub failures: Vec<String>,
-    /// What the next attempt is told.
-    pub feedback: Option<Untrusted>,
-    /// The latest commit built, good or not. The next attempt starts from it.
-    pub built: Option<String>,
-    /// Whether `built` awaits its checks.
-    pub checking: bool,
-    /// For a rework: the feedback that it answers, and that feedback's ids.
-    pub review: Option<Untrusted>,
-    pub answers: Vec<String>,
-    #[serde(default)]
-    pub checks_run: u32,
-    #[serde(default)]
-    pub checks_failed: u32,
-}
-
-impl Task {
-    pub fn new(plan: TaskPlan) -> Self {
-        Self {
-            status: Status::Queued,
-            attempts: 0,
-            last_attempt: plan.attempts,
-            failures: Vec::new(),
-            feedback: None,
-            built: None,
-            checking: false,
-            review: None,
-            answers: Vec::new(),
-            checks_run: 0,
-            checks_failed: 0,
-            plan,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -220,7 +231,8 @@ pub struct Tally {
     pub programs: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Mission {
     pub format: u32,
     pub id: String,
@@ -229,8 +241,20 @@ pub struct Mission {
     pub reason: Option<String>,
     pub created: Timestamp,
     pub ended: Option<Timestamp>,
-    /// Each after all that it needs.
-    pub tasks: Vec<Task>,
+    /// Both lists only grow, and each item is stored in a row of its own.
+    #[serde(skip)]
+    pub tasks: Vec<Arc<Task>>,
+    #[serde(skip)]
+    pub findings: Vec<Arc<Finding>>,
+    /// The latest on each criterion, by its place.
+    pub rulings: BTreeMap<usize, Ruling>,
+    pub awaits: Option<Awaits>,
+    /// Whether a planner's tasks wait for a person's approval.
+    pub plan_held: bool,
+    /// Those that a person has allowed beyond `max_repairs`.
+    pub extra_repairs: u32,
+    /// Why it will fail, once the tasks under way have finished.
+    pub doom: Option<String>,
     /// The base, and the work of every finished task.
     pub head: String,
     /// The latest commit built, good or not.
@@ -252,7 +276,9 @@ pub struct Mission {
     pub following: bool,
     /// How many reworks have begun.
     pub rounds: u32,
+    /// What `latest` changes, unless that has not been counted.
     pub changes: Vec<FileChange>,
+    pub unlisted: bool,
     pub summary: Option<Untrusted>,
     pub notes: BTreeSet<String>,
     pub tally: Tally,
@@ -262,44 +288,15 @@ pub struct Mission {
 
 impl Mission {
     pub fn new(id: String, plan: Plan, tasks: Vec<TaskPlan>, created: Timestamp) -> Self {
-        Self {
-            format: FORMAT,
-            id,
-            status: Status::Queued,
-            reason: None,
-            created,
-            ended: None,
-            tasks: tasks.into_iter().map(Task::new).collect(),
-            head: plan.base.clone(),
-            latest: None,
-            passed: None,
-            checks: Vec::new(),
-            asking_base: false,
-            base_fails_checks: None,
-            approved: None,
-            sealed: None,
-            delivered: None,
-            pushed: None,
-            pull: None,
-            following: false,
-            rounds: 0,
-            changes: Vec::new(),
-            summary: None,
-            notes: BTreeSet::new(),
-            tally: Tally::default(),
-            restarts: 0,
-            plan,
-        }
+        let head = plan.base.clone();
+        let mut mission = Self { format: FORMAT, id, created, head, plan, ..Self::default() };
+        mission.add(tasks);
+        mission
     }
 
     /// What the mission may still do.
     pub fn authority(&self) -> Authority {
-        let Tally { usage, uploaded, .. } = self.tally;
-        self.plan.authority.after(Spent {
-            tokens: usage.input_tokens.saturating_add(usage.output_tokens),
-            micro_usd: usage.micro_usd.unwrap_or_default(),
-            upload_bytes: uploaded,
-        })
+        self.plan.authority.after(spent(self.tally.usage, self.tally.uploaded))
     }
 
     pub fn is_budget_spent(&self) -> bool {
@@ -311,7 +308,7 @@ impl Mission {
     pub fn purpose(&self) -> String {
         match self.tasks.first().filter(|_| self.plan.directive.is_empty()).map(|task| &task.plan) {
             Some(task) => {
-                task.prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&task.command)))
+                task.prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&task.crew.command)))
             }
             None => self.plan.directive.clone(),
         }
@@ -320,12 +317,44 @@ impl Mission {
     /// Finished work that is not published yet, or else what was published last, and whether it passed.
     pub fn result(&self) -> Option<(bool, String)> {
         let is_ready =
-            self.latest.as_ref() == Some(&self.head) && self.tasks.iter().all(|task| task.status.is_done());
+            self.latest.as_ref() == Some(&self.head) && self.tasks.iter().all(|task| task.is_settled());
         let ready = is_ready.then(|| (self.passed.as_ref() == Some(&self.head), self.head.clone()));
         ready.or(self.delivered.as_ref().map(|sealed| (sealed.checked, sealed.commit.clone())))
     }
 
-    pub fn model(&self) -> Option<&String> {
-        self.plan.authority.grant().models.first()
+    /// What a task, its ancestors and their other descendants may still spend together.
+    pub fn allowance_of(&self, task: usize) -> Allowance {
+        let root = self.lineage(task).last().unwrap_or(task);
+        let own = self.tasks[root].plan.allowance;
+        if own == Allowance::default() {
+            return own;
+        }
+        let family = (0..self.tasks.len()).filter(|other| self.lineage(*other).last() == Some(root));
+        let used = family.map(|other| self.tasks[other].usage).fold(Usage::default(), tally::add);
+        own.after(spent(used, 0))
     }
+
+    /// What one task may still do: its own model, and the narrower of its budget and the mission's.
+    pub fn authority_of(&self, task: usize) -> Authority {
+        let (mission, models) =
+            (self.authority(), self.tasks[task].plan.crew.model.iter().cloned().collect());
+        mission.within(&Grant { models, allowance: self.allowance_of(task), ..mission.grant().clone() })
+    }
+
+    /// A task's place, by its id or its label.
+    pub fn task_named(&self, name: &str) -> Result<usize> {
+        let found = self
+            .tasks
+            .iter()
+            .position(|task| [&task.plan.id, &task.plan.label].iter().any(|it| *it == name.trim()));
+        found.ok_or_else(|| {
+            Error::usage(format!("mission {} has no task {}", self.id, inert_line(name, 80)))
+                .hint("`skep show` lists its tasks")
+        })
+    }
+}
+
+fn spent(usage: Usage, upload_bytes: u64) -> Spent {
+    let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+    Spent { tokens, micro_usd: usage.micro_usd.unwrap_or_default(), upload_bytes }
 }

@@ -54,6 +54,10 @@ impl Tally {
     }
 }
 
+pub fn add(a: Usage, b: Usage) -> Usage {
+    combine(a, b, u64::saturating_add)
+}
+
 fn combine(a: Usage, b: Usage, by: fn(u64, u64) -> u64) -> Usage {
     Usage {
         input_tokens: by(a.input_tokens, b.input_tokens),

@@ -33,7 +33,17 @@ fn amounts(usage: Usage) -> [u64; 2] {
 
 impl Budget {
     pub fn new(allowance: Allowance) -> Self {
-        let limits = [(allowance.tokens, "--max-tokens"), (allowance.micro_usd, "--max-usd")];
+        Self::of([(allowance.tokens, "--max-tokens"), (allowance.micro_usd, "--max-usd")])
+    }
+
+    pub fn of_task(allowance: Allowance) -> Self {
+        Self::of([
+            (allowance.tokens, "max_tokens for this task"),
+            (allowance.micro_usd, "max_usd for this task"),
+        ])
+    }
+
+    fn of(limits: [(Option<u64>, &'static str); 2]) -> Self {
         Self(watch::Sender::new(limits.map(|(left, flag)| Account { left, held: 0, flag })))
     }
 

@@ -26,7 +26,7 @@ pub struct Charge {
     price: Option<Price>,
     reserved: Usage,
     /// `None` once settled.
-    hold: Option<Hold>,
+    holds: Option<Vec<Hold>>,
     witness: Witness<ModelFact>,
     _slot: OwnedSemaphorePermit,
 }
@@ -37,7 +37,7 @@ impl Charge {
         route: &Route,
         endpoint: &Endpoint,
         request: &Vetted,
-        budget: &Budget,
+        budgets: &[Budget],
         witness: &Witness<ModelFact>,
         slot: OwnedSemaphorePermit,
     ) -> Result<Self> {
@@ -49,8 +49,12 @@ impl Charge {
         let input = bytes + HIDDEN_INPUT_TOKENS;
         let output = request.max_output.unwrap_or(UNSTATED_OUTPUT_TOKENS);
         let worst = usage(Tokens { input, cached: 0, cache_write: input, long_cache_write: input, output });
+        let mut holds = Vec::new();
+        for budget in budgets {
+            holds.push(budget.hold(worst).await?);
+        }
         let charge = Self {
-            hold: Some(budget.hold(worst).await?),
+            holds: Some(holds),
             status: ABANDONED,
             billable: false,
             meter: Meter::new(endpoint.format, false),
@@ -74,7 +78,7 @@ impl Charge {
     }
 
     fn close(&mut self) -> Option<Recorded> {
-        let mut hold = self.hold.take()?;
+        let mut holds = self.holds.take()?;
         let reading = self.meter.reading();
         let mut tokens = if self.billable { reading.tokens } else { Tokens::default() };
         let estimated = self.billable && !reading.exact;
@@ -82,12 +86,13 @@ impl Charge {
             tokens.input = if tokens.input > 0 { tokens.input } else { self.reserved.input_tokens };
             tokens.output = tokens.output.max(reading.output_seen);
         }
-        hold.cost = Usage::priced(tokens, self.price);
+        let cost = Usage::priced(tokens, self.price);
+        holds.iter_mut().for_each(|hold| hold.cost = cost);
         Some(self.witness.record(ModelFact::Answered {
             model: self.model.clone(),
             status: self.status,
             reserved: self.reserved,
-            usage: hold.cost,
+            usage: cost,
             estimated,
         }))
     }

@@ -9,7 +9,6 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 
 use super::{Api, Gateway, ModelFact, ModelId, Route};
-use crate::authority::Allowance;
 use crate::error::Context;
 use crate::redact::Redactor;
 use crate::untrusted::Untrusted;
@@ -38,12 +37,7 @@ pub struct Speaker {
 impl Speaker {
     pub fn new(route: Route, max_tokens: u32, redactor: Redactor, witness: Witness<ModelFact>) -> Self {
         let (model, api) = (route.model.clone(), route.provider.api);
-        Self {
-            gateway: Gateway::new(vec![route], Allowance::default(), redactor, witness),
-            model,
-            api,
-            max_tokens,
-        }
+        Self { gateway: Gateway::new(vec![route], Vec::new(), redactor, witness), model, api, max_tokens }
     }
 
     pub async fn say(&self, system: &str, turns: &[Turn]) -> Result<Untrusted> {

@@ -25,7 +25,6 @@ use super::reply::{self, Body};
 use super::vet::vet;
 use super::{Api, ModelFact, Route};
 use crate::Error;
-use crate::authority::Allowance;
 use crate::error::Context;
 use crate::redact::Redactor;
 use crate::witness::Witness;
@@ -56,7 +55,7 @@ struct Shared {
     routes: Vec<Route>,
     redactor: Redactor,
     witness: Witness<ModelFact>,
-    budget: Budget,
+    budgets: Vec<Budget>,
     health: Health,
     slots: Arc<Semaphore>,
     buffer: Semaphore,
@@ -65,10 +64,10 @@ struct Shared {
 }
 
 impl Gateway {
-    /// `allowance` is what is left. `redactor` must know every route's key.
+    /// A request must fit every one of `budgets`. `redactor` must know every route's key.
     pub fn new(
         routes: Vec<Route>,
-        allowance: Allowance,
+        budgets: Vec<Budget>,
         redactor: Redactor,
         witness: Witness<ModelFact>,
     ) -> Self {
@@ -76,7 +75,7 @@ impl Gateway {
             routes,
             redactor,
             witness,
-            budget: Budget::new(allowance),
+            budgets,
             health: Health::default(),
             slots: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             buffer: Semaphore::new(MAX_BUFFERED_BYTES),
@@ -164,7 +163,7 @@ impl Shared {
 
         let headers = target.headers(&route.provider).map_err(fail)?;
         let charge =
-            Charge::open(route, endpoint, &vetted, &self.budget, &self.witness, slot).await.map_err(fail)?;
+            Charge::open(route, endpoint, &vetted, &self.budgets, &self.witness, slot).await.map_err(fail)?;
         let url = target.url(&route.provider, &route.model.name);
         let request = route.client.post(url).headers(headers).body(Bytes::from(vetted.body));
         Ok(self.exchange(route, endpoint, request, charge).await)

@@ -23,6 +23,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use skep_proto::MODEL_ADDRESS;
 
+pub use self::budget::Budget;
 pub use self::converse::{Speaker, Turn};
 pub use self::gateway::Gateway;
 pub use self::price::{Price, price_of};

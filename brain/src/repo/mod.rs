@@ -9,6 +9,7 @@ mod diff;
 mod guard;
 mod history;
 pub mod intake;
+mod merge;
 mod path;
 mod protect;
 mod remote;
@@ -20,6 +21,7 @@ mod wire;
 
 pub use checkout::OBJECTS;
 pub use guard::Guard;
+pub use merge::Merged;
 pub use path::RepoPath;
 pub use protect::{Globs, Protection};
 pub use remote::{Listing, Pushed};

@@ -29,7 +29,7 @@ noprefix = false
 mnemonicprefix = false
 ";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Author {
     pub name: String,
     pub email: String,

@@ -15,15 +15,25 @@ use crate::egress::network::Stream;
 use crate::egress::target::Target;
 use crate::witness::{Recorded, Witness};
 
+/// The bytes that may still be sent. Its clones share them.
+#[derive(Clone)]
+pub struct Upload(Arc<Mutex<u64>>);
+
+impl From<Option<u64>> for Upload {
+    fn from(limit: Option<u64>) -> Self {
+        Self(Arc::new(Mutex::new(limit.unwrap_or(u64::MAX))))
+    }
+}
+
 /// What all of one jail's connections share.
 pub(super) struct Budget {
-    upload_left: Mutex<u64>,
+    upload_left: Upload,
     pub failure: SetOnce<Error>,
 }
 
 impl Budget {
-    pub fn new(upload_left: Option<u64>) -> Self {
-        Self { upload_left: Mutex::new(upload_left.unwrap_or(u64::MAX)), failure: SetOnce::new() }
+    pub fn new(upload_left: Upload) -> Self {
+        Self { upload_left, failure: SetOnce::new() }
     }
 
     /// The first failure stands.
@@ -93,7 +103,7 @@ impl AsyncWrite for Outbound {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         let Self { stream, tally } = self.get_mut();
         // The write never blocks. Holding the lock across it keeps the cap exact among connections.
-        let mut left = tally.budget.upload_left.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut left = tally.budget.upload_left.0.lock().unwrap_or_else(PoisonError::into_inner);
         if buf.len() as u64 > *left {
             let error = Error::failed("the bee tried to upload more than limits.upload allows")
                 .hint("if the work needs to send that much, raise limits.upload in config.toml");

@@ -1,56 +1,73 @@
-use std::collections::BTreeMap;
-
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
-
 use super::*;
-use crate::authority::{Authority, Grant};
-use crate::mission::state::{Plan, PullPlan, PullRequest, TaskPlan};
-use crate::repo::Author;
+use crate::mission::event::{Failure, Outcome, Petition, Work};
+use crate::mission::finding::{Report, Severity};
+use crate::mission::state::{CheckResult, Plan, Swarm};
+use crate::mission::task::{Conflict, Crew, Duty, TaskPlan};
+use crate::untrusted::Untrusted;
 
-fn mission(tasks: &[&str], attempts: u32) -> Mission {
-    let plan = Plan {
-        directive: "work".into(),
-        repo: "/repo".into(),
-        url: None,
-        pull: None,
-        review: false,
+pub fn crew(duty: Duty, attempts: u32) -> Crew {
+    Crew { duty, attempts, ..Crew::default() }
+}
+
+pub fn plan(checks: &[&str]) -> Plan {
+    let crews = [("builder", Duty::Writes), ("reviewer", Duty::Reviews)];
+    Plan {
         base: "base".into(),
-        runner: "command".into(),
-        setup: Vec::new(),
-        checks: vec!["test".into()],
-        protect: Vec::new(),
-        unprotect: Vec::new(),
-        allow_secret: Vec::new(),
-        timeout_ms: 1000,
-        author: Author::or_skep(None, None),
-        authority: Authority::from_operator(Grant::default()),
-        settings: BTreeMap::new(),
-        repo_names: Vec::new(),
-        subject: None,
-    };
-    let task = |(number, id): (usize, &&str)| TaskPlan {
-        id: id.to_string(),
-        prompt: None,
-        command: vec!["true".into()],
-        needs: tasks[..number].iter().map(ToString::to_string).collect(),
-        instructions: Vec::new(),
-        attempts,
-    };
-    Mission::new("m".into(), plan, tasks.iter().enumerate().map(task).collect(), Timestamp::UNIX_EPOCH)
+        checks: checks.iter().map(ToString::to_string).collect(),
+        swarm: Swarm {
+            parallel: 4,
+            max_repairs: 2,
+            max_depth: 2,
+            max_children: 2,
+            max_spawned: 4,
+            ..Swarm::default()
+        },
+        crews: crews.map(|(role, duty)| (role.to_owned(), crew(duty, 2))).into(),
+        ..Plan::default()
+    }
 }
 
-fn worked(commit: Option<&str>) -> Event {
-    Event::Worked(Work { commit: commit.map(String::from), ..Work::default() })
+/// Each task is `ID` or `ID:NEED,NEED`. One named `review` reviews.
+fn mission(tasks: &[&str], attempts: u32) -> Mission {
+    let task = |spelt: &&str| {
+        let (id, needs) = spelt.split_once(':').unwrap_or((spelt, ""));
+        let crew = crew(if id == "review" { Duty::Reviews } else { Duty::Writes }, attempts);
+        TaskPlan {
+            id: id.into(),
+            crew,
+            needs: needs.split_terminator(',').map(String::from).collect(),
+            ..TaskPlan::default()
+        }
+    };
+    let mission =
+        Mission::new("m".into(), plan(&["test"]), tasks.iter().map(task).collect(), Timestamp::UNIX_EPOCH);
+    after(mission, [Event::Started])
 }
 
-fn checked(commit: &str, exit_code: i32) -> Event {
+fn worked(task: usize, commit: Option<&str>) -> Event {
+    let work = Work { commit: commit.map(String::from), changes: Some(Vec::new()), ..Work::default() };
+    Event::Task(task, Outcome::Worked(work))
+}
+
+fn merged(task: usize, onto: &str, commit: &str) -> Event {
+    Event::Task(
+        task,
+        Outcome::Merged { onto: onto.into(), commit: Some(commit.into()), changes: Some(Vec::new()) },
+    )
+}
+
+fn checked(task: usize, commit: &str, exit_code: i32) -> Event {
     let result = CheckResult { command: "test".into(), exit_code, duration_ms: 0, output: None };
-    Event::Checked { commit: commit.into(), results: vec![result] }
+    Event::Task(task, Outcome::Checked { commit: commit.into(), results: vec![result] })
+}
+
+pub fn report(title: &str, severity: Severity) -> Petition {
+    let (title, evidence) = (Untrusted::new(title), Untrusted::default());
+    Petition::Report(Report { severity, title, path: None, line: None, evidence })
 }
 
 fn after(mission: Mission, events: impl IntoIterator<Item = Event>) -> Mission {
-    events.into_iter().fold(mission, |mission, event| mission.apply(&event, Timestamp::UNIX_EPOCH).unwrap())
+    events.into_iter().fold(mission, |mission, event| mission.apply(&event, Stamp::default()).unwrap())
 }
 
 fn statuses(mission: &Mission) -> Vec<(Status, u32)> {
@@ -59,104 +76,71 @@ fn statuses(mission: &Mission) -> Vec<(Status, u32)> {
 
 #[test]
 fn the_final_tree_is_checked_even_if_the_last_task_changed_nothing() {
-    let mission = after(mission(&["a", "b"], 1), [Event::Started, worked(Some("one")), worked(None)]);
-    assert_eq!(mission.effect(), Some(Effect::Check { commit: "one".into() }));
+    let mission = after(mission(&["a", "b"], 1), [worked(0, Some("one")), worked(1, None)]);
+    assert_eq!(mission.effects(), [Effect::Check { task: 1, commit: "one".into() }]);
 }
 
 #[test]
-fn dependents_of_a_failed_task_are_skipped() {
-    let failure = Failure { reason: "no".into(), detail: Untrusted::default() };
-    let mission = after(mission(&["a", "b"], 1), [Event::Started, Event::Faltered(Work::default(), failure)]);
-    assert_eq!((mission.status, mission.effect()), (Status::Failed, None));
-    assert_eq!(statuses(&mission), [(Status::Failed, 1), (Status::Skipped, 0)]);
+fn after_a_failure_what_is_under_way_finishes_and_the_rest_is_skipped() {
+    let failed = Event::Task(0, Outcome::Faltered(Work::default(), Failure::of("no")));
+    let mission = after(mission(&["a", "b", "c:a", "d:b"], 1), [failed]);
+    assert_eq!(mission.effects(), [Effect::Attempt { task: 1 }]);
+    let mission = after(mission, [worked(1, Some("one"))]);
+    assert_eq!((mission.status, mission.reason.as_deref()), (Status::Failed, Some("task a: no")));
+    assert_eq!(
+        statuses(&mission),
+        [(Status::Failed, 1), (Status::Succeeded, 1), (Status::Skipped, 0), (Status::Skipped, 0)]
+    );
+}
+
+#[test]
+fn a_conflict_costs_no_attempt_and_holds_other_merges_until_it_is_resolved() {
+    let conflicted = Outcome::Conflicted { onto: "one".into(), commit: None, conflict: Conflict::default() };
+    let events = [
+        worked(0, Some("one")),
+        worked(1, Some("two")),
+        Event::Task(1, conflicted),
+        worked(2, Some("three")),
+    ];
+    let mission = after(mission(&["a", "b", "c"], 1), events);
+    assert_eq!(mission.effects(), [Effect::Attempt { task: 1 }]);
+    let mission = after(mission, [worked(1, Some("both")), merged(2, "both", "all")]);
+    assert_eq!(mission.effects(), [Effect::Check { task: 2, commit: "all".into() }]);
 }
 
 #[test]
 fn a_retry_after_a_failed_publication_only_publishes() {
-    let failed = Event::Failed { reason: "disk".into() };
-    let events = [
-        Event::Started,
-        worked(Some("one")),
-        checked("one", 0),
-        failed,
-        Event::Retried { timeout_ms: None },
-        Event::Started,
-    ];
-    let mission = after(mission(&["a"], 3), events);
-    assert_eq!(mission.effect(), Some(Effect::Seal { commit: "one".into() }));
+    let (failed, retried) = (Event::Failed { reason: "disk".into() }, Event::Retried { timeout_ms: None });
+    let mission = after(
+        mission(&["a"], 3),
+        [worked(0, Some("one")), checked(0, "one", 0), failed, retried, Event::Started],
+    );
+    assert_eq!(mission.effects(), [Effect::Seal { commit: "one".into() }]);
     assert_eq!(statuses(&mission), [(Status::Succeeded, 1)]);
 }
 
 #[test]
-fn a_step_that_stops_the_brain_each_time_is_given_up() {
+fn a_task_that_stops_the_brain_each_time_is_given_up_whatever_others_achieve() {
     let restarts = || (0..MAX_RESTARTS).map(|_| Event::Restarted);
-    let events =
-        [Event::Started].into_iter().chain(restarts()).chain([worked(Some("one"))]).chain(restarts());
-    let mission = after(mission(&["a"], 1), events);
-    assert_eq!(mission.status, Status::Running);
-    assert_eq!(after(mission, [Event::Restarted]).status, Status::Failed);
+    let mission =
+        after(mission(&["a", "b", "c:b"], 1), restarts().chain([worked(1, Some("one")), Event::Restarted]));
+    assert_eq!(statuses(&mission), [(Status::Failed, 1), (Status::Succeeded, 1), (Status::Running, 1)]);
 }
 
-fn any_event(choice: u8, commit: &str) -> Event {
-    let failure = Failure { reason: "no".into(), detail: Untrusted::default() };
-    match choice {
-        0 => Event::Started,
-        1 => Event::Restarted,
-        2 => worked(None),
-        3 => Event::Faltered(Work { commit: Some(commit.into()), ..Work::default() }, failure),
-        4 => checked(commit, 1),
-        5 => Event::Checked { commit: commit.into(), results: Vec::new() },
-        6 => Event::BaseChecked { fails: true },
-        7 => Event::Failed { reason: "no".into() },
-        8 => Event::Paused { reason: "key".into() },
-        9 => Event::Resumed,
-        10 => Event::Cancelled,
-        11 => Event::Retried { timeout_ms: None },
-        12..16 => worked(Some(commit)),
-        16..20 => checked(commit, 0),
-        20 => Event::Approved { commit: commit.into() },
-        21 => Event::Rejected,
-        22 => Event::Overtaken,
-        23 => Event::Rework {
-            tip: "theirs".into(),
-            answers: Vec::new(),
-            review: Untrusted::default(),
-            notes: Vec::new(),
-        },
-        24 => Event::Interrupted(Work { commit: Some(commit.into()), ..Work::default() }),
-        25..27 => Event::Sealed { commit: commit.into(), receipt: String::new() },
-        27..30 => Event::Published,
-        _ => {
-            let pull = PullRequest { number: 1, url: String::new(), opened: Timestamp::UNIX_EPOCH };
-            Event::Announced { pull, is_open: true, warnings: Vec::new() }
-        }
+#[test]
+fn no_bee_can_lower_a_finding_crowd_it_out_or_judge_its_own_work() {
+    let mut mission = mission(&["a", "review"], 1);
+    let asks = |mission: &Mission, task, petition| {
+        mission.clone().apply(&Event::Petition(task, petition), Stamp::default())
+    };
+    for number in 0.. {
+        let Ok(next) = asks(&mission, 0, report(&format!("trifle {number}"), Severity::Info)) else { break };
+        mission = next;
     }
-}
-
-proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn whatever_happens_only_a_commit_that_passed_and_was_approved_is_published(
-        events in prop::collection::vec((0..32_u8, prop::sample::select(vec!["one", "two"])), 0..600),
-        (review, on_forge) in any::<(bool, bool)>(),
-    ) {
-        let mut mission = mission(&["a", "b"], 2);
-        let (url, target, draft, labels, reviewers) = Default::default();
-        let pull = PullPlan { url, target, draft, labels, reviewers, follow: true, rounds: 5 };
-        (mission.plan.review, mission.plan.pull) = (review, on_forge.then_some(pull));
-        for (choice, commit) in events {
-            let was_done = mission.status.is_done() && !mission.following;
-            if let Ok(next) = mission.clone().apply(&any_event(choice, commit), Timestamp::UNIX_EPOCH) {
-                prop_assert!(!was_done);
-                mission = next;
-            }
-            if let Some(Effect::Publish { commit }) = mission.effect() {
-                prop_assert!(!review || mission.approved.as_ref() == Some(&commit));
-                prop_assert_eq!(Some(commit), mission.passed.clone());
-                prop_assert!(mission.tasks.iter().all(|task| task.status.is_done()));
-            }
-            prop_assert!(mission.tasks.iter().all(|task| task.attempts <= task.last_attempt));
-        }
-    }
+    let mission = asks(&mission, 1, report("It leaks", Severity::Critical)).unwrap();
+    let mission = asks(&mission, 0, report("it LEAKS!", Severity::Info)).unwrap();
+    assert_eq!((mission.findings.len(), mission.blocks(&mission.findings[200])), (201, true));
+    assert!(asks(&mission, 0, Petition::Verdict { pass: true, evidence: Untrusted::default() }).is_err());
+    assert!(asks(&mission, 1, Petition::Spawn { prompt: "mine".into(), after_me: false }).is_err());
+    assert!(asks(&mission, 0, Petition::Plan(Vec::new())).is_err());
 }

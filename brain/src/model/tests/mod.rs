@@ -115,7 +115,8 @@ impl Rig {
             let outcome = if plan.ledger_works { Ok(()) } else { Err(Error::failed("the ledger is broken")) };
             Box::pin(std::future::ready(outcome))
         });
-        let gateway = Gateway::new(plan.routes, plan.allowance, plan.redactor, witness);
+        let gateway =
+            Gateway::new(plan.routes, vec![super::Budget::new(plan.allowance)], plan.redactor, witness);
         Self { gateway, arrivals, facts, serving: Mutex::default() }
     }
 

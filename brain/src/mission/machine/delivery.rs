@@ -1,8 +1,10 @@
 //! The part of the mission's pure logic that comes after its tasks: review, publishing and rework.
 
-use super::event::Event;
-use super::machine::Effect;
-use super::state::{Mission, Sealed, Status, Task, TaskPlan};
+use super::{Effect, Stamp};
+use crate::mission::event::Event;
+use crate::mission::finding::Judge;
+use crate::mission::state::{Mission, Sealed, Status};
+use crate::mission::task::{Origin, TaskPlan};
 
 impl Mission {
     /// What new work is measured against: the base, or the branch as it was last seen on the forge.
@@ -24,30 +26,23 @@ impl Mission {
         }
     }
 
-    /// Settles the status once every task is done.
-    pub(super) fn conclude(&mut self) {
-        if self.head != *self.floor() {
-            if self.plan.review && self.approved.as_ref() != Some(&self.head) {
-                self.status = Status::AwaitingReview;
-            }
-        } else if self.pushed.is_none() {
-            (self.latest, self.changes, self.checks) = Default::default();
-            self.asking_base = !self.plan.checks.is_empty();
-            if !self.asking_base {
-                self.status = Status::NoChanges;
-            }
-        } else {
-            self.latest = self.delivered.as_ref().map(|sealed| sealed.commit.clone());
-        }
-    }
-
     /// Returns false if the event is not one of delivery, or can't happen now.
-    pub(super) fn deliver(&mut self, event: &Event) -> bool {
-        match (event, self.effect()) {
+    pub(super) fn deliver(&mut self, event: &Event, stamp: Stamp) -> bool {
+        match (event, self.own_effect()) {
+            (Event::PlanApproved, _) if self.status == Status::AwaitingReview && self.plan_held => {
+                self.plan_held = false;
+                self.requeue();
+            }
             (Event::Approved { commit }, _)
-                if self.status == Status::AwaitingReview && *commit == self.head =>
+                if self.status == Status::AwaitingReview && !self.plan_held && *commit == self.head =>
             {
-                (self.status, self.approved) = (Status::Queued, Some(commit.clone()));
+                let theirs =
+                    self.open_criteria().filter(|it| self.plan.criteria[*it].judge() == Judge::Person);
+                let rulings: Vec<_> =
+                    theirs.map(|criterion| (criterion, self.persons_ruling(stamp))).collect();
+                self.rulings.extend(rulings);
+                self.approved = Some(commit.clone());
+                self.requeue();
             }
             (Event::Rejected, _) if self.status == Status::AwaitingReview && self.pull.is_some() => {
                 self.drop_rework("the operator rejected it");
@@ -73,14 +68,16 @@ impl Mission {
             }
             // The rework is dropped with its claim on the feedback, so the next poll starts it anew.
             (Event::Overtaken, Some(Effect::Publish { .. })) if self.pull.is_some() => {
-                self.tasks.pop();
+                self.rework().for_each(|task| self.task_mut(task).answers.clear());
                 self.drop_rework("the branch or the pull request changed meanwhile");
             }
             (Event::Rework { tip, answers, review, notes }, Some(Effect::Follow)) => {
+                let Some(plan) = self.rework_plan() else { return false };
                 self.rounds += 1;
                 self.notes.extend(notes.iter().cloned());
-                let task = Task::new(self.rework_plan());
-                self.tasks.push(Task { answers: answers.clone(), review: Some(review.clone()), ..task });
+                self.add([plan]);
+                let task = self.task_mut(self.tasks.len() - 1);
+                (task.answers, task.review) = (answers.clone(), Some(review.clone()));
                 (self.status, self.head, self.pushed) = (Status::Queued, tip.clone(), Some(tip.clone()));
             }
             (Event::Unfollowed { reason }, Some(Effect::Follow)) => self.unfollow(reason),
@@ -94,7 +91,7 @@ impl Mission {
     /// Goes back to following the pull request as it was.
     fn drop_rework(&mut self, why: &str) {
         self.notes.insert(format!("rework {} was not pushed: {why}", self.rounds));
-        (self.sealed, self.checks, self.changes, self.summary) = Default::default();
+        (self.sealed, self.checks, self.changes, self.summary, self.awaits) = Default::default();
         (self.head, self.latest) =
             (self.floor().clone(), self.delivered.as_ref().map(|sealed| sealed.commit.clone()));
         (self.status, self.following) = (Status::Succeeded, true);
@@ -105,12 +102,27 @@ impl Mission {
         self.notes.insert(format!("the pull request is no longer followed: {reason}"));
     }
 
-    /// A rework is done by the mission's agent or, if it has only commands, by its last one.
-    fn rework_plan(&self) -> TaskPlan {
-        let plans = || self.tasks.iter().map(|task| &task.plan);
-        let like =
-            plans().find(|plan| plan.command.is_empty()).or(plans().next_back()).cloned().unwrap_or_default();
-        // The colon keeps it apart from any id in a mission file.
-        TaskPlan { id: format!("rework:{}", self.rounds), needs: Vec::new(), ..like }
+    /// A rework is done like the mission's first writing agent's task or, if it has only commands, its last.
+    fn rework_plan(&self) -> Option<TaskPlan> {
+        let own = || self.tasks.iter().filter(|task| task.writes() && task.plan.origin == Origin::Operator);
+        let like = own().find(|task| !task.is_command()).or(own().next_back()).map(|task| &task.plan);
+        let crew = like.map(|plan| &plan.crew).or(self.builder())?;
+        let (prompt, instructions) =
+            like.map(|it| (it.prompt.clone(), it.instructions.clone())).unwrap_or_default();
+        Some(TaskPlan {
+            prompt,
+            instructions,
+            ..TaskPlan::numbered("rework", self.rounds as usize + 1, Origin::Operator, crew)
+        })
+    }
+
+    /// The tasks of the latest rework.
+    fn rework(&self) -> std::ops::Range<usize> {
+        self.tasks.iter().rposition(|task| task.review.is_some()).unwrap_or(self.tasks.len())
+            ..self.tasks.len()
+    }
+
+    pub fn has_rework_landed(&self) -> bool {
+        self.tasks[self.rework()].iter().any(|task| task.landed)
     }
 }

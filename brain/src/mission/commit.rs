@@ -1,0 +1,140 @@
+//! Builds a task's commit, and moves it onto the head.
+
+use std::sync::Arc;
+
+use git2::Oid;
+use skep_proto::MAX_LISTED_CHANGES;
+
+use super::drive::Drive;
+use super::event::{Event, Outcome, Work};
+use super::outfit::shell_words;
+use super::patch;
+use super::state::FileChange;
+use super::task::{Conflict, Origin, Task};
+use crate::repo::intake::Edited;
+use crate::repo::{Globs, Guard, Merged, Store};
+use crate::terminal::{inert, inert_line};
+use crate::untrusted::Untrusted;
+use crate::{Result, scan};
+
+impl Drive {
+    fn guard(&self) -> Result<Guard> {
+        let (fixtures, redactor) =
+            (Globs::new(&self.mission.plan.allow_secret)?, self.outfit.redactor.clone());
+        Ok(Guard { protection: self.protection()?, fixtures, redactor })
+    }
+
+    /// `None` if the tree is the parent's.
+    fn commit(&self, store: &Store, task: &Task, parent: &str, tree: Oid) -> Result<Option<String>> {
+        let floor = self.mission.floor();
+        if tree == store.tree_of(parent)? {
+            Ok(None)
+        } else if tree == store.tree_of(floor)? {
+            // Tasks that undo each other leave nothing to publish.
+            Ok(Some(floor.clone()))
+        } else {
+            store
+                .commit(parent, tree, &self.mission.plan.author, &self.message(task), &self.brain.identity)
+                .map(Some)
+        }
+    }
+
+    /// This takes longer the more that the mission has changed, so it is done only for a commit to show.
+    fn changes(&self, store: &Store, commit: &str) -> Result<Vec<FileChange>> {
+        let listing = |(path, added, removed): (String, u64, u64)| FileChange {
+            path: inert_line(scan::mask(&self.outfit.redactor, &path), 150),
+            added,
+            removed,
+        };
+        Ok(store
+            .changes(&self.mission.plan.base, commit, MAX_LISTED_CHANGES)?
+            .into_iter()
+            .map(listing)
+            .collect())
+    }
+
+    pub(super) async fn list(self: &Arc<Self>, commit: String) -> Result<Event> {
+        let drive = Arc::clone(self);
+        self.in_store(move |store| Ok(Event::Listed { changes: drive.changes(store, &commit)?, commit }))
+            .await
+    }
+
+    /// Builds the commit even if it is refused, so that `skep diff` can show it. Also gives the refusals.
+    pub(super) async fn build(
+        self: &Arc<Self>,
+        number: usize,
+        edited: Edited,
+        has_failed: bool,
+    ) -> Result<(Work, Vec<String>)> {
+        let (drive, guard) = (Arc::clone(self), self.guard()?);
+        self.in_store(move |store| {
+            let (mission, task) = (&drive.mission, &drive.mission.tasks[number]);
+            let note =
+                |name| guard.redactor.text(&format!("changes inside the submodule {name} are not included"));
+            let mut work = Work { notes: edited.submodules.iter().map(note).collect(), ..Work::default() };
+            let Some(commit) = drive.commit(store, task, &task.from, edited.tree)? else {
+                return Ok((work, Vec::new()));
+            };
+            let mut refusals = guard.refusals(store, &task.from, edited.tree)?;
+            if !refusals.is_empty() {
+                patch::keep_redacted(&drive.folder, store, &mission.plan.base, &commit, &guard.redactor)?;
+            }
+            let mut marked = task.conflict.iter().flat_map(|conflict| &conflict.marked);
+            if let Some(path) = marked.find(|path| store.has_markers(edited.tree, path)) {
+                refusals.push(format!("{} still has conflict markers", scan::mask(&guard.redactor, path)));
+            }
+            // A task's own checks may fail it, and then this is the commit that is shown.
+            let is_shown = has_failed || !refusals.is_empty() || mission.is_last_writer(number);
+            work.changes = is_shown.then(|| drive.changes(store, &commit)).transpose()?;
+            Ok((Work { commit: Some(commit), ..work }, refusals))
+        })
+        .await
+    }
+
+    pub(super) async fn merge(self: &Arc<Self>, number: usize) -> Result<Outcome> {
+        let (drive, guard) = (Arc::clone(self), self.guard()?);
+        self.in_store(move |store| {
+            let (task, onto) = (&drive.mission.tasks[number], drive.mission.head.clone());
+            let Merged { tree, shown, marked } = store.merge(&task.from, &onto, task.tip())?;
+            // Two changes that are each harmless can make one that is not.
+            let refusals =
+                tree.map(|tree| guard.refusals(store, &onto, tree)).transpose()?.unwrap_or_default();
+            let tree = tree.filter(|_| refusals.is_empty() && (shown.is_empty() || !task.is_command()));
+            let commit = tree.map(|tree| drive.commit(store, task, &onto, tree)).transpose()?.flatten();
+            if tree.is_some() && shown.is_empty() {
+                let shown = commit.as_ref().filter(|_| drive.mission.is_last_writer(number));
+                return Ok(Outcome::Merged {
+                    changes: shown.map(|it| drive.changes(store, it)).transpose()?,
+                    onto,
+                    commit,
+                });
+            }
+            let refusals: String =
+                refusals.iter().map(|it| format!("The merge is refused: {it}\n")).collect();
+            let shown = Untrusted::new(scan::mask(&guard.redactor, &inert(refusals + &shown)));
+            Ok(Outcome::Conflicted { onto, commit, conflict: Conflict { shown, marked } })
+        })
+        .await
+    }
+
+    /// The operator's words and the brain's. None is a bee's.
+    fn message(&self, task: &Task) -> String {
+        let (plan, crew) = (&task.plan, &task.plan.crew);
+        let given = [plan.prompt.as_ref().filter(|_| !plan.is_a_bees()), Some(&self.mission.plan.directive)];
+        let line =
+            given.into_iter().flatten().flat_map(|text| text.lines()).find(|line| !line.trim().is_empty());
+        let subject = match (plan.origin, line) {
+            (Origin::Repairs(finding), _) => format!("Repair finding {}", finding + 1),
+            (_, Some(line)) => line.to_owned(),
+            _ if task.is_command() => format!("Run {}", shell_words(&crew.command)),
+            _ => format!("Do task {}", plan.label),
+        };
+        let subject = if task.review.is_some() { format!("Rework: {subject}") } else { subject };
+        let model = crew.model.as_ref().map(|model| format!("Skep-Model: {model}\n")).unwrap_or_default();
+        let subject = inert_line(self.outfit.redactor.text(&subject), 72);
+        format!(
+            "{subject}\n\nSkep-Mission: {}\nSkep-Task: {}\nSkep-Runner: {}\n{model}",
+            self.mission.id, plan.label, crew.runner
+        )
+    }
+}

@@ -1,0 +1,198 @@
+//! What a person can do to a mission that has started.
+
+use std::sync::Arc;
+
+use skep_proto::v1;
+
+use super::event::{Event, Outcome};
+use super::machine::Stamp;
+use super::outfit::Surroundings;
+use super::state::Status;
+use super::{commit, live, order, present, stamp};
+use crate::config::Config;
+use crate::redact::Redactor;
+use crate::{Brain, Error, Result, surely};
+
+const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
+const MAX_WORDS_BYTES: usize = 32 * 1024;
+
+impl Brain {
+    /// Returns once no process of the mission is left.
+    pub async fn cancel(self: Arc<Self>, principal: String, id: String) -> Result<v1::Mission> {
+        surely(async move {
+            let _claim = self.live.seize(&id, self.activity.begin()).await;
+            if self.mission(&id).await?.status != Status::Cancelled {
+                let over = |error: Error| error.hint("it ended before it could be cancelled");
+                self.transition(&id, &principal, Event::Cancelled).await.map_err(over)?;
+            }
+            self.show(&id).await
+        })
+        .await
+    }
+
+    pub async fn retry(
+        self: Arc<Self>,
+        id: String,
+        timeout_ms: Option<u64>,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        order::validate(&v1::Order { timeout_ms, ..v1::Order::default() })?;
+        let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
+        self.go_on(id, Event::Retried { timeout_ms }, around).await.map_err(|error| error.hint(hint))
+    }
+
+    /// Gives the mission this caller's secrets. One that needs none is left as it is.
+    pub async fn resume(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
+        surely(async move {
+            let (mission, live) = (self.mission(&id).await?, self.live.get(&id));
+            let has_secrets = !mission.plan.authority.grant().models.is_empty()
+                || mission.plan.pull.is_some()
+                || !mission.plan.authority.grant().variables.is_empty();
+            let is_only_followed = mission.following && mission.status.is_done();
+            let may_lack = is_only_followed || (live.recovered && has_secrets);
+            if may_lack {
+                drop(self.live.seize(&id, self.activity.begin()).await);
+            }
+            let mission = self.mission(&id).await?;
+            let is_stuck = matches!(mission.status, Status::Paused | Status::Failed | Status::Cancelled);
+            if !is_stuck && (!mission.has_work() || (!may_lack && live.stalled.is_none())) {
+                return self.show(&id).await;
+            }
+            let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
+            self.go_on(id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
+        })
+        .await
+    }
+
+    pub async fn approve(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
+        let mission = self.mission(&id).await?;
+        let event =
+            if mission.plan_held { Event::PlanApproved } else { Event::Approved { commit: mission.head } };
+        self.go_on(id, event, around).await.map_err(|error| error.hint(NOT_HELD))
+    }
+
+    pub async fn reject(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
+        self.go_on(id, Event::Rejected, around).await.map_err(|error| error.hint(NOT_HELD))
+    }
+
+    async fn go_on(self: Arc<Self>, id: String, event: Event, around: Surroundings) -> Result<v1::Mission> {
+        surely(async move {
+            // An event that would be refused must not disturb whoever holds the mission.
+            self.mission(&id).await?.apply(&event, Stamp::default())?;
+            let claim = self.live.await_claim(&id, self.activity.begin()).await;
+            let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
+            let mission = self.transition(&id, &around.principal, event).await?;
+            if mission.has_work() {
+                self.launch(claim, mission.clone(), around);
+            }
+            Ok(present::present(mission, live::Live::default()))
+        })
+        .await
+    }
+
+    /// Returns once no process of the mission is left.
+    pub async fn pause(self: Arc<Self>, principal: String, id: String) -> Result<v1::Mission> {
+        surely(async move {
+            let is_over = |status: Status| Error::failed(format!("mission {id} is {}", status.name()));
+            match self.mission(&id).await?.status {
+                Status::Paused => return self.show(&id).await,
+                status if !status.is_active() => {
+                    return Err(is_over(status).hint("only a running mission can be paused"));
+                }
+                _ => {}
+            }
+            let _claim = self.live.seize(&id, self.activity.begin()).await;
+            let reason = format!("paused by the operator; `skep resume {id}` goes on");
+            self.transition(&id, &principal, Event::Paused { reason }).await?;
+            self.show(&id).await
+        })
+        .await
+    }
+
+    pub async fn cancel_task(
+        self: Arc<Self>,
+        id: String,
+        task: &str,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        let mission = self.mission(&id).await?;
+        let task = mission.task_named(task)?;
+        if mission.tasks[task].status.is_over() {
+            let (id, status) = (&mission.tasks[task].plan.id, mission.tasks[task].status.name());
+            return Err(Error::failed(format!("task {id} has already ended as {status}")));
+        }
+        self.intervene(id, Event::Task(task, Outcome::Cancelled), around).await
+    }
+
+    pub async fn answer(
+        self: Arc<Self>,
+        id: String,
+        task: Option<String>,
+        answer: &str,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        let mission = self.mission(&id).await?;
+        let asking: Vec<usize> = (0..mission.tasks.len())
+            .filter(|it| mission.tasks[*it].open_questions().next().is_some())
+            .collect();
+        let task = match (task, &asking[..]) {
+            (Some(name), _) => mission.task_named(&name)?,
+            (None, [only]) => *only,
+            (None, []) => return Err(Error::failed(format!("mission {id} has no open question"))),
+            (None, several) => {
+                let ids: Vec<&str> = several.iter().map(|task| &mission.tasks[*task].plan.id[..]).collect();
+                return Err(Error::usage(format!("several tasks have a question: {}", ids.join(", ")))
+                    .hint("name one with --task"));
+            }
+        };
+        let answer = self.words("an answer", answer, &around)?;
+        self.intervene(id, Event::Answered { task, answer }, around).await
+    }
+
+    pub async fn close_finding(
+        self: Arc<Self>,
+        id: String,
+        number: u32,
+        reason: Option<String>,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        let reason = reason.map(|text| self.words("a reason", &text, &around)).transpose()?;
+        self.intervene(id, Event::Closed { finding: (number as usize).wrapping_sub(1), reason }, around).await
+    }
+
+    /// A person's words, without the keys that this brain knows.
+    fn words(&self, what: &str, text: &str, around: &Surroundings) -> Result<String> {
+        if text.trim().is_empty() || text.len() > MAX_WORDS_BYTES {
+            return Err(Error::usage(format!("{what} has 1 to {MAX_WORDS_BYTES} bytes")));
+        }
+        Ok(Redactor::new(Config::load(&self.home)?.secrets(&[&around.caller, &self.own]))?.text(text.trim()))
+    }
+
+    /// For an event that a running mission takes in its stride, and that may wake one that has stopped.
+    async fn intervene(
+        self: Arc<Self>,
+        id: String,
+        event: Event,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        surely(async move {
+            let (memory, of, principal) = (self.memory.clone(), id.clone(), around.principal.clone());
+            let unless_it_wakes = self.ledger.transact(move |entry| {
+                let before = memory.load(entry, &of)?;
+                let after = before.clone().apply(&event, stamp(entry)?)?;
+                if after.status.is_active() && !before.status.is_active() {
+                    return Ok(Some(event));
+                }
+                commit(entry, &memory, principal, &event, &before, after).map(|_| None)
+            });
+            match unless_it_wakes.await? {
+                Some(event) => self.go_on(id, event, around).await,
+                None => {
+                    self.live.nudge(&id);
+                    self.show(&id).await
+                }
+            }
+        })
+        .await
+    }
+}
