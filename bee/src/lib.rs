@@ -4,10 +4,12 @@
 //! it, and don't inherit the link. The brain still trusts nothing that it sends.
 
 mod collect;
+mod http;
 mod program;
 mod relay;
 mod remove;
 mod snapshot;
+mod tools;
 mod walk;
 mod watch;
 
@@ -47,7 +49,7 @@ pub fn work() -> Result<u8, Error> {
     enter()?;
     let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     link.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let status = runtime.block_on(async {
         let channel = skep_proto::pipe::channel(tokio::net::UnixStream::from_std(link)?).await;
         let mut link = Link::new(channel.map_err(io::Error::other)?);
@@ -70,6 +72,15 @@ pub fn remove() -> Result<u8, Error> {
     enter()?;
     remove::empty(Path::new(SCRATCH))?;
     Ok(0)
+}
+
+/// Lists Skep's tools, or calls one, for another process of the jail. The inner error is the tool's.
+pub fn tool(arguments: &[String]) -> Result<Result<String, String>, Error> {
+    Ok(runtime()?.block_on(tools::command(arguments)))
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 fn enter() -> Result<(), Error> {

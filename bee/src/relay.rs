@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use skep_proto::{MODEL_ADDRESS, PROXY_ADDRESS, pipe};
+use skep_proto::{MODEL_ADDRESS, PROXY_ADDRESS, TOOLS_ADDRESS, pipe};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -15,6 +15,7 @@ use crate::Link;
 enum Service {
     Model,
     Proxy,
+    Tools,
 }
 
 /// How long what a finished program wrote may take to reach its host.
@@ -37,6 +38,7 @@ impl Relays {
 pub async fn listen(link: &Link) -> io::Result<Relays> {
     let (mut listeners, (held, open)) = (JoinSet::new(), mpsc::channel(1));
     listeners.spawn(accept(TcpListener::bind(MODEL_ADDRESS).await?, Service::Model, link.clone(), None));
+    listeners.spawn(accept(TcpListener::bind(TOOLS_ADDRESS).await?, Service::Tools, link.clone(), None));
     listeners.spawn(accept(
         TcpListener::bind(PROXY_ADDRESS).await?,
         Service::Proxy,
@@ -68,6 +70,7 @@ async fn carry(connection: TcpStream, service: Service, mut link: Link) -> Resul
     let answer = match service {
         Service::Model => link.model(pipe::chunks(reader)).await?,
         Service::Proxy => link.proxy(pipe::chunks(reader)).await?,
+        Service::Tools => link.tools(pipe::chunks(reader)).await?,
     };
     pipe::drain(answer.into_inner(), writer).await
 }

@@ -13,6 +13,8 @@ use skep_brain::error::Context;
 use skep_brain::home::Home;
 use skep_brain::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 use crate::connect;
 use crate::output::{DONE, Output, tell};
@@ -38,6 +40,9 @@ pub fn serve(home: Home, on_demand: bool, output: Output) -> Result<u8> {
         .with_writer(std::io::stderr)
         .log_internal_errors(false)
         .with_max_level(tracing::Level::WARN)
+        .finish()
+        // rmcp quotes the requests that it refuses, so a bee could fill the log.
+        .with(filter_fn(|line| !line.target().starts_with("rmcp")))
         .init();
 
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -16,10 +16,14 @@ pub const HOME: &str = "/home/bee";
 pub const SCRATCH: &str = "/scratch";
 /// The exit status of a bee that could not do its job.
 pub const BEE_FAILED: u8 = 125;
-/// The model gateway, on the jail's own loopback. Both ports lie above the ephemeral range.
+/// The model gateway, on the jail's own loopback. All three ports lie above the ephemeral range.
 pub const MODEL_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61501);
 /// The egress proxy, on the jail's own loopback.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61502);
+/// The MCP server of Skep's tools, on the jail's own loopback.
+pub const TOOLS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61503);
+/// That server's endpoint.
+pub const TOOLS_PATH: &str = "/mcp";
 /// The most data that one message carries.
 pub const CHUNK_BYTES: usize = 64 * 1024;
 /// The most files that a mission's `changes` lists. Its diff has them all.

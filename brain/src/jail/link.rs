@@ -22,13 +22,14 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::egress::Proxy;
 use crate::model::Gateway;
+use crate::tools;
 
 const MAX_FRAME_BYTES: usize = 2 * CHUNK_BYTES;
 const MAX_STREAMS: u32 = 256;
 const STREAM_WINDOW_BYTES: u32 = 128 * 1024;
 const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(499);
 
-/// What a link offers. All but the gateway and the proxy can be asked for once.
+/// What a link offers. All but the gateway, the proxy and the tools can be asked for once.
 #[derive(Default)]
 pub struct Offer {
     pub assignment: Option<Assignment>,
@@ -36,6 +37,7 @@ pub struct Offer {
     pub changes: Option<mpsc::Sender<Part>>,
     pub gateway: Option<Gateway>,
     pub proxy: Option<Proxy>,
+    pub tools: Option<tools::Server>,
     pub halt: Option<CancellationToken>,
     /// Set by the bee.
     pub trouble: Option<Trouble>,
@@ -137,6 +139,7 @@ impl Link for Shared {
     type StdioStream = Chunks;
     type ModelStream = Chunks;
     type ProxyStream = Chunks;
+    type ToolsStream = Chunks;
 
     async fn assign(&self, _: Request<AssignRequest>) -> Result<Response<Assignment>, Status> {
         self.claim(|offer| offer.assignment.take()).await.map(Response::new)
@@ -163,6 +166,11 @@ impl Link for Shared {
     async fn proxy(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Chunks>, Status> {
         let proxy = self.claim(|offer| offer.proxy.clone()).await?;
         Ok(self.relay(request.into_inner(), |io| async move { proxy.serve(io).await }))
+    }
+
+    async fn tools(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Chunks>, Status> {
+        let tools = self.claim(|offer| offer.tools.clone()).await?;
+        Ok(self.relay(request.into_inner(), |io| async move { tools.serve(io).await }))
     }
 
     async fn submit(&self, request: Request<Streaming<Change>>) -> Result<Response<Acknowledged>, Status> {

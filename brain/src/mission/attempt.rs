@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
 use skep_proto::v1::Output;
 use skep_proto::{CHUNK_BYTES, MAX_LISTED_CHANGES};
 use tokio::sync::mpsc;
@@ -20,6 +21,7 @@ use crate::repo::intake::{Edited, Intake};
 use crate::repo::{Globs, Guard};
 use crate::runner::{self, Launch, Runner};
 use crate::terminal::inert_line;
+use crate::tools::{Tool, Toolbox};
 use crate::untrusted::Untrusted;
 use crate::{Error, Result, jail};
 
@@ -27,6 +29,24 @@ struct Ran {
     intake: Intake,
     summary: Option<Untrusted>,
     failure: Option<Failure>,
+}
+
+struct Progress;
+
+#[async_trait::async_trait]
+impl Toolbox for Progress {
+    fn tools(&self) -> Vec<Tool> {
+        let properties = json!({ "message": { "type": "string" } });
+        vec![Tool {
+            name: "report_progress",
+            description: "Say in one line how the work is going.".to_owned(),
+            schema: json!({ "type": "object", "properties": properties, "required": ["message"] }),
+        }]
+    }
+
+    async fn call(&self, _: &str, _: Value) -> Result<String, String> {
+        Ok("Noted.".to_owned())
+    }
 }
 
 impl Drive {
@@ -118,6 +138,7 @@ impl Drive {
         let step = Step {
             purpose: "runner",
             gateway: Some(self.outfit.gateway(&authority, &witness)?),
+            tools: Some(std::sync::Arc::new(Progress)),
             authority,
             launch,
             scratch: &bench.scratch,

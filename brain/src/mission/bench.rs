@@ -100,6 +100,7 @@ impl Bench<'_> {
             output,
             changes: None,
             gateway: None,
+            tools: None,
             witness: drive.witness(purpose),
         };
         let listen = async {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -21,6 +22,7 @@ use crate::model::{Gateway, Providers, Route};
 use crate::redact::Redactor;
 use crate::runner::Launch;
 use crate::secret::Secret;
+use crate::tools::{self, Toolbox};
 use crate::witness::Witness;
 use crate::{Brain, Error, Result};
 
@@ -73,9 +75,10 @@ pub struct Step<'a> {
     pub read_only: &'a BTreeSet<PathBuf>,
     pub input: BoxStream<'static, Bytes>,
     pub output: mpsc::Sender<Output>,
-    /// Only a runner has these two.
+    /// Only a runner has these three.
     pub changes: Option<mpsc::Sender<Part>>,
     pub gateway: Option<Gateway>,
+    pub tools: Option<Arc<dyn Toolbox>>,
     pub witness: Witness<Fact>,
 }
 
@@ -167,6 +170,7 @@ impl Outfit {
             changes: step.changes,
             gateway: step.gateway,
             proxy: Some(proxy),
+            tools: step.tools.map(tools::Server::new),
             ..Offer::default()
         };
         let job = Job {

@@ -95,6 +95,7 @@ impl Trial {
             output,
             changes: None,
             gateway: None,
+            tools: None,
             witness: self.witness(principal, &tell),
         };
         let forward = async {

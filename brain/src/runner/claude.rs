@@ -1,9 +1,10 @@
 //! Claude Code.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Launch, Runner, Said, words};
 use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::tools::{self, PATIENCE, SERVER_NAME};
 
 /// Each of these would otherwise bring in a model of its own.
 const MODEL_VARIABLES: [&str; 7] = [
@@ -40,7 +41,10 @@ impl Runner for Claude {
     }
 
     fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+        let servers = json!({ "mcpServers": { SERVER_NAME: { "type": "http", "url": tools::jail_url() } } });
+        let patience = PATIENCE.as_millis().to_string();
         let launch = Launch::of(program)
+            .args(["--strict-mcp-config", "--mcp-config", &servers.to_string()])
             .args(["--print", "--output-format", "stream-json", "--verbose"])
             // The jail is the boundary, and nobody is there to answer a question.
             .args(["--dangerously-skip-permissions", "--disallowedTools", "WebSearch,WebFetch"])
@@ -51,6 +55,10 @@ impl Runner for Claude {
                 ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
                 // Tool search runs at the provider.
                 ("ENABLE_TOOL_SEARCH", "false"),
+                ("MCP_TOOL_TIMEOUT", &patience),
+                ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", &patience),
+                // It would go on without the answer to a slow call.
+                ("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", "0"),
             ]);
         let Some((model, _)) = model else { return launch };
         launch.args(["--model", &model.name]).env(MODEL_VARIABLES.map(|name| (name, &*model.name)))

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Launch, Runner, Said, words};
 use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::tools::{self, PATIENCE, SERVER_NAME};
 
 pub struct Codex;
 
@@ -30,7 +31,13 @@ impl Runner for Codex {
 
     fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
         // Codex ignores OPENAI_BASE_URL, so the gateway is a provider in its configuration.
-        let config = format!("{}base_url = \"{}\"\n", include_str!("codex.toml"), Api::OpenAi.jail_url());
+        let config = format!(
+            include_str!("codex.toml"),
+            gateway = Api::OpenAi.jail_url(),
+            server = SERVER_NAME,
+            tools = tools::jail_url(),
+            patience = PATIENCE.as_secs(),
+        );
         Launch::of(program)
             // The jail is the boundary, and Codex's own sandbox can't start inside it.
             .args(["exec", "--json", "--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check"])

@@ -2,6 +2,7 @@
 
 use super::{Launch, Runner, Said};
 use crate::model::{Api, ModelId, jail_variables};
+use crate::tools;
 
 pub struct Command;
 
@@ -28,6 +29,7 @@ impl Runner for Command {
 
     fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
         Launch { env: jail_variables(), ..Launch::of(program) }
+            .env([("SKEP_TOOLS_URL", &*tools::jail_url())])
             .env(model.map(|(model, _)| ("SKEP_MODEL", &*model.name)))
     }
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Launch, Runner, Said};
 use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::tools::{self, PATIENCE, SERVER_NAME};
 use crate::untrusted::Untrusted;
 
 /// Both tools run at the provider.
@@ -41,6 +42,9 @@ impl Runner for Gemini {
             "security": { "auth": { "selectedType": "gemini-api-key" } },
             "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
             "privacy": { "usageStatisticsEnabled": false },
+            "mcpServers": {
+                SERVER_NAME: { "httpUrl": tools::jail_url(), "timeout": PATIENCE.as_millis(), "trust": true },
+            },
         });
         if let Some((model, _)) = model {
             // Summaries, loop detection and subagents each have a model of their own.

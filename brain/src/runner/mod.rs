@@ -109,7 +109,8 @@ impl Launch {
 impl Said {
     /// A call of `tool`, described by the most telling of its arguments.
     fn action(tool: &Value, arguments: &Value) -> Option<Self> {
-        let telling = ["command", "file_path", "filePath", "pattern", "path", "dir_path", "description"];
+        let telling =
+            ["command", "file_path", "filePath", "pattern", "path", "dir_path", "description", "message"];
         let tool = tool.as_str()?;
         Some(Self::Action(match telling.iter().find_map(|key| arguments[key].as_str()) {
             Some(detail) => Untrusted::new(format!("{tool}: {detail}")),

@@ -8,6 +8,7 @@ use super::codex::Codex;
 use super::gemini::Gemini;
 use super::{Launch, Runner, Said, words};
 use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::tools::{self, PATIENCE, SERVER_NAME};
 
 /// OpenCode fetches its plugin package at every start, unless its folder says that it has it.
 const PLUGIN_LOCK: &str = r#"{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}"#;
@@ -68,6 +69,9 @@ impl Runner for OpenCode {
             "model": id,
             "small_model": id,
             "permission": { "*": "allow", "webfetch": "deny", "websearch": "deny" },
+            "mcp": { SERVER_NAME: {
+                "type": "remote", "url": tools::jail_url(), "oauth": false, "timeout": PATIENCE.as_millis(),
+            } },
             "instructions": [format!("{WORKSPACE}/AGENTS.md")],
             "share": "disabled",
             "snapshot": false,

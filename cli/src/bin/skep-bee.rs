@@ -1,12 +1,28 @@
-//! The first process of every jail. The brain starts it; people have no reason to.
+//! The first process of every jail, and what other processes there run as `/skep/bee`.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let removing = std::env::args_os().nth(1).is_some_and(|mode| mode == "remove");
-    let status = if removing { skep_bee::remove() } else { skep_bee::work() };
+    let arguments: Vec<String> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let status = match arguments.split_first().map(|(mode, rest)| (mode.as_str(), rest)) {
+        Some(("remove", _)) => skep_bee::remove(),
+        Some(("tool", rest)) => skep_bee::tool(rest).map(print),
+        _ => skep_bee::work(),
+    };
     ExitCode::from(status.unwrap_or_else(|error| {
         eprintln!("skep-bee: {error}");
         skep_proto::BEE_FAILED
     }))
+}
+
+fn print(answer: Result<String, String>) -> u8 {
+    match answer {
+        Ok(text) => writeln!(io::stdout(), "{text}").is_err().into(),
+        Err(text) => {
+            eprintln!("{text}");
+            1
+        }
+    }
 }

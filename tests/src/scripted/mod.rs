@@ -57,7 +57,8 @@ pub struct ScriptedModel {
 
 impl ScriptedModel {
     /// `script` gets all the user's text in a request, and gives the shell commands for the agent to
-    /// run, one a turn. After the last, the model says [`DONE`].
+    /// run, one a turn. A line `tool NAME JSON` is a call of that tool of Skep's instead. After the last,
+    /// the model says [`DONE`].
     #[expect(clippy::expect_used, reason = "a test can't go on without its server")]
     pub fn start(key: &str, script: impl Fn(&str) -> Vec<String> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");

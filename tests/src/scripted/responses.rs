@@ -6,11 +6,14 @@ use super::turn::{Asked, Move, Turn, Wire, items, pieces, user_text};
 
 pub const WIRE: Wire = Wire { read, whole, events, ending: "" };
 
+/// Tools may also be listed by an item of the input, and some entries are namespaces of tools.
+fn entries(body: &Value) -> impl Iterator<Item = &Value> {
+    items(&body["input"]).chain([body]).flat_map(|holder| items(&holder["tools"]))
+}
+
 fn read(body: &Value) -> Asked<'_> {
     let input = &body["input"];
-    // Tools may also be listed by an item of the input, and grouped in namespaces.
-    let tools = items(input).chain([body]).flat_map(|holder| items(&holder["tools"]));
-    let tools = tools.flat_map(|tool| items(&tool["tools"]).chain([tool]));
+    let tools = entries(body).flat_map(|tool| items(&tool["tools"]).chain([tool]));
     let is_result = |item: &&Value| item["type"].as_str().is_some_and(|kind| kind.ends_with("call_output"));
     Asked {
         prompt: user_text(input, "content"),
@@ -34,7 +37,11 @@ fn whole(turn: &Turn) -> Value {
     };
     item["id"] = json!(format!("item_{}", turn.id));
     item["status"] = json!("completed");
-    if let Move::Call { .. } = turn.next {
+    if let Move::Call { tool, .. } = &turn.next {
+        let holds = |entry: &&Value| items(&entry["tools"]).any(|inner| inner["name"] == *tool);
+        if let Some(namespace) = entries(&turn.asked).find(holds) {
+            item["namespace"] = namespace["name"].clone();
+        }
         item["call_id"] = json!(format!("call_{}", turn.id));
     }
     json!({

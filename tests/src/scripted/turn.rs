@@ -13,7 +13,7 @@ pub struct Asked<'a> {
 }
 
 pub enum Move {
-    Call { tool: &'static str, arguments: Value },
+    Call { tool: String, arguments: Value },
     Say(&'static str),
 }
 
@@ -21,6 +21,8 @@ pub struct Turn {
     /// Unique among the server's turns.
     pub id: usize,
     pub model: Value,
+    /// The request.
+    pub asked: Value,
     pub next: Move,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -46,9 +48,28 @@ impl Asked<'_> {
             ("exec_command", json!({ "cmd": command, "yield_time_ms": 30_000 })),
             // With its makers' newer models, Codex offers only JavaScript that calls its tools.
             ("exec", json!(format!("text(await tools.exec_command({}))", json!({ "cmd": command })))),
+            ("shell", json!({ "command": command })),
         ];
-        let shell = shells.into_iter().find(|(tool, _)| self.tools.contains(tool));
-        shell.map_or(Move::Say(super::DONE), |(tool, arguments)| Move::Call { tool, arguments })
+        let Some((shell, arguments)) = shells.into_iter().find(|(tool, _)| self.tools.contains(tool)) else {
+            return Move::Say(super::DONE);
+        };
+        match command.strip_prefix("tool ").and_then(|call| call.split_once(' ')) {
+            Some((name, arguments)) => self.call(shell, name, arguments),
+            None => Move::Call { tool: shell.to_owned(), arguments },
+        }
+    }
+
+    /// A tool that is not on offer is called all the same, by its bare name.
+    fn call(&self, shell: &str, name: &str, arguments: &str) -> Move {
+        let arguments: Value = serde_json::from_str(arguments).expect("a scripted tool's arguments are JSON");
+        let spellings = ["mcp__skep__", "mcp_skep_", "skep_", ""].map(|prefix| format!("{prefix}{name}"));
+        match spellings.into_iter().find(|tool| self.tools.contains(&tool.as_str())) {
+            None if shell == "exec" => {
+                let code = format!("text(await tools.mcp__skep__{name}({arguments}))");
+                Move::Call { tool: shell.to_owned(), arguments: code.into() }
+            }
+            tool => Move::Call { tool: tool.unwrap_or_else(|| name.to_owned()), arguments },
+        }
     }
 }
 

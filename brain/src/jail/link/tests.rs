@@ -62,9 +62,10 @@ async fn a_call_that_is_not_offered_is_refused() {
         code(bee.stdio(stream::empty()).await),
         code(bee.model(stream::empty()).await),
         code(bee.proxy(stream::empty()).await),
+        code(bee.tools(stream::empty()).await),
         code(bee.submit(stream::empty()).await),
     ];
-    assert_eq!(codes, [Code::PermissionDenied; 4]);
+    assert_eq!(codes, [Code::PermissionDenied; 5]);
     assert_eq!(code(bee.assign(AssignRequest {}).await), Code::Ok);
 }
 

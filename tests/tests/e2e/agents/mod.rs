@@ -6,6 +6,7 @@ mod keys;
 mod llama;
 mod real;
 mod runners;
+mod tools;
 
 use serde_json::Value;
 use skep_tests::scripted::ScriptedModel;

@@ -1,0 +1,38 @@
+//! One JSON request to a service on the jail's loopback. No proxy variable applies to it.
+
+use std::io;
+use std::net::SocketAddrV4;
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Bytes;
+use hyper::header::{CONTENT_TYPE, HOST, USER_AGENT};
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use tokio::net::TcpStream;
+
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
+pub async fn post(
+    address: SocketAddrV4,
+    path: &str,
+    headers: &[(&str, &str)],
+    body: &Value,
+) -> io::Result<Response<Bytes>> {
+    let request = Request::post(path)
+        .header(HOST, address.to_string())
+        .header(USER_AGENT, concat!("skep-bee/", env!("CARGO_PKG_VERSION")))
+        .header(CONTENT_TYPE, "application/json");
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let request = request.body(Full::<Bytes>::from(body.to_string())).map_err(io::Error::other)?;
+
+    let socket = TcpStream::connect(address).await?;
+    socket.set_nodelay(true)?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
+    // It ends once the sender and the reply are gone.
+    tokio::spawn(connection);
+    let (head, body) = sender.send_request(request).await.map_err(io::Error::other)?.into_parts();
+    let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(io::Error::other)?;
+    Ok(Response::from_parts(head, body.to_bytes()))
+}
