@@ -22,7 +22,7 @@ use crate::model::{Budget, Gateway, Providers, Route};
 use crate::redact::Redactor;
 use crate::runner::Launch;
 use crate::secret::Secret;
-use crate::tools::Toolbox;
+use crate::tools::{self, Toolbox};
 use crate::witness::Witness;
 use crate::{Brain, Error, Result};
 
@@ -178,6 +178,7 @@ impl Outfit {
             changes: step.changes,
             gateway: step.gateway,
             proxy: Some(proxy),
+            tools: step.tools.map(tools::Server::new),
             ..Offer::default()
         };
         let job = Job {
