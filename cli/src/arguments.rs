@@ -1,6 +1,7 @@
 //! The command line.
 
 mod fleet;
+mod swarm;
 
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use clap::{Args, Parser, Subcommand};
 use skep_brain::mission::file::milliseconds;
 
 pub use self::fleet::{Ask, Fleet, Intent, Peer, Sql};
+pub use self::swarm::{Answer, Findings, Swarm};
 
 /// Run coding agents without trusting them.
 #[derive(Parser)]
@@ -83,11 +85,22 @@ pub enum Mission {
         /// Print the agent's own event stream instead
         #[arg(long)]
         transcript: bool,
+        /// Only this task's
+        #[arg(long, allow_hyphen_values = true)]
+        task: Option<String>,
     },
     /// Print a mission's latest change as a patch, even a refused one
     Diff(Id),
     /// Stop a mission, or stop following its pull request
-    Cancel(Id),
+    Cancel {
+        #[command(flatten)]
+        id: Id,
+        /// Stop only this task. Unless it is one of several racers, the mission then fails
+        #[arg(long, allow_hyphen_values = true)]
+        task: Option<String>,
+    },
+    /// Stop a mission's tasks, and keep their work for `resume`
+    Pause(Id),
     /// Go on with a failed or cancelled mission, from where it stopped
     Retry {
         #[command(flatten)]
@@ -98,10 +111,14 @@ pub enum Mission {
     },
     /// Go on with a paused mission, with this terminal's keys and variables
     Resume(GoOn),
-    /// Publish a mission that awaits review
+    /// Accept the commit, plan or criteria that await review
     Approve(GoOn),
     /// Publish nothing of what awaits review
     Reject(Id),
+    /// Answer a bee's question
+    Answer(Answer),
+    /// List what the bees have found wrong, or close a finding
+    Findings(Findings),
 }
 
 #[derive(Args)]
@@ -199,6 +216,8 @@ pub struct Run {
     /// Run this instead of an agent, with the prompt on its standard input
     #[arg(last = true)]
     pub command: Vec<String>,
+    #[command(flatten)]
+    pub swarm: Swarm,
     #[command(flatten)]
     pub publishing: Publishing,
 }

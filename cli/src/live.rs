@@ -1,13 +1,26 @@
-//! Shows a running mission on standard error: lines that stay, and on a terminal one that moves.
+//! Shows a running mission on standard error: lines that stay, and on a terminal some that move.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use console::{Term, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
 use skep_brain::terminal::inert_line;
-use skep_proto::v1::Mission;
+use skep_proto::v1::{Mission, Task};
 
 use crate::output::{note, tell};
-use crate::report;
+use crate::{findings, graph, report};
+
+const ONE_LINE: &str = "{spinner} {elapsed:>3} {prefix}{wide_msg:.dim}";
+const WITH_GRAPH: &str = "{spinner} {elapsed:>3} {prefix}\n{msg}";
+/// The most that the spinner and the time take.
+const LEAD_COLUMNS: usize = 7;
+/// The line above the graph, and room to read the last lines that stay, such as a question.
+const OTHER_ROWS: usize = 6;
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
+}
 
 pub struct Live {
     bar: ProgressBar,
@@ -21,9 +34,7 @@ impl Live {
     }
 
     pub fn doing(what: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {prefix}{wide_msg:.dim}");
-        let bar =
-            ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        let bar = ProgressBar::new_spinner().with_style(style(ONE_LINE));
         bar.set_prefix(what);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
@@ -47,7 +58,7 @@ impl Live {
     }
 
     pub fn show(&mut self, before: Mission, now: &Mission) {
-        let is_running = ["queued", "running"].contains(&now.status.as_str());
+        let is_running = report::is_running(now);
         // Once the mission has ended, its report says the rest.
         if before.id.is_empty() && !is_running {
             return;
@@ -66,20 +77,85 @@ impl Live {
                 .filter(|_| !known)
                 .for_each(|refusal| self.say(&format!("refused: {refusal}")));
         }
-        for (number, task) in now.tasks.iter().enumerate().filter(|_| is_running) {
-            let told = before.tasks.get(number).map_or(0, |old| old.failures.len());
-            task.failures.iter().skip(told).for_each(|failure| self.say(&format!("not accepted: {failure}")));
+        self.tell_tasks(&before, now);
+        if is_running {
+            self.tell_reports(&before, now);
         }
+        if graph::is_graph(now) { self.draw_graph(&before, now) } else { self.draw_line(&before, now) }
+    }
+
+    /// Tells each new failure, and, where no graph is drawn, each new state.
+    fn tell_tasks(&self, before: &Mission, now: &Mission) {
+        let known: HashMap<&str, &Task> = before.tasks.iter().map(|task| (task.id.as_str(), task)).collect();
+        for task in &now.tasks {
+            let old = known.get(task.id.as_str());
+            let who = if graph::is_graph(now) { format!("task {}: ", task.id) } else { String::new() };
+            let failures = task.failures.iter().skip(old.map_or(0, |old| old.failures.len()));
+            for failure in failures.filter(|_| report::is_running(now)) {
+                self.say(&format!("{who}not accepted: {failure}"));
+            }
+            // Between two phases a task is only "running", which is no news.
+            let is_news = old.map_or(task.status != "queued", |old| {
+                old.status != task.status || (task.phase.is_some() && old.phase != task.phase)
+            });
+            if is_news && graph::is_graph(now) && self.bar.is_hidden() {
+                let phase = task.phase.as_ref().map(|phase| format!(", {phase}")).unwrap_or_default();
+                self.say(&format!("{who}{}{phase}", task.status));
+            }
+        }
+    }
+
+    /// Tells the findings that are new, closed or reopened, and the new questions.
+    fn tell_reports(&self, before: &Mission, now: &Mission) {
+        let mut lines = Vec::new();
+        for (place, finding) in now.findings.iter().enumerate() {
+            if before.findings.get(place).is_none_or(|old| old.status != finding.status) {
+                lines.extend(findings::brief(finding));
+            }
+        }
+        for question in now.questions.iter().filter(|question| !before.questions.contains(question)) {
+            lines.extend(report::question(question));
+            lines.push(format!("answer with: {}", report::answer_command(now, question)));
+        }
+        if !lines.is_empty() {
+            self.bar.suspend(|| tell(&lines.join("\n")));
+        }
+    }
+
+    fn draw_line(&self, before: &Mission, now: &Mission) {
         if let Some(phase) = now.phase.as_ref().filter(|_| now.phase != before.phase) {
             self.say(phase);
         }
-        let spend = report::spend(now.usage).map(|spend| format!(" · {spend}")).unwrap_or_default();
-        self.bar
-            .set_prefix(format!("{}{spend}", inert_line(now.phase.as_deref().unwrap_or("preparing"), 32)));
+        let phase = inert_line(now.phase.as_deref().unwrap_or("preparing"), 32);
+        self.bar.set_prefix(format!("{phase}{}", spend(now)));
         self.bar.set_message(
             now.action.as_ref().map(|action| format!(" · {}", inert_line(action, 200))).unwrap_or_default(),
         );
     }
+
+    fn draw_graph(&self, before: &Mission, now: &Mission) {
+        // The mission's phase is its own, such as publishing, only while no task has one.
+        let is_own = now.phase != before.phase && now.tasks.iter().all(|task| task.phase.is_none());
+        if let Some(phase) = now.phase.as_ref().filter(|_| is_own) {
+            self.say(phase);
+        }
+        if self.bar.is_hidden() {
+            return;
+        }
+        if !graph::is_graph(before) {
+            self.bar.set_message("");
+            self.bar.set_style(style(WITH_GRAPH));
+        }
+        let (rows, columns) = Term::stderr().size();
+        let (rows, columns) = (usize::from(rows), usize::from(columns));
+        let heading = format!("{}{}", graph::census(&now.tasks), spend(now));
+        self.bar.set_prefix(truncate_str(&heading, columns.saturating_sub(LEAD_COLUMNS), "…").into_owned());
+        self.bar.set_message(graph::fitted(&now.tasks, rows.saturating_sub(OTHER_ROWS), columns).join("\n"));
+    }
+}
+
+fn spend(mission: &Mission) -> String {
+    report::spend(mission.usage).map(|spend| format!(" · {spend}")).unwrap_or_default()
 }
 
 impl Drop for Live {

@@ -3,16 +3,16 @@
 use skep_brain::error::Context;
 use skep_brain::home::Home;
 use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
-use skep_proto::v1::{ListRequest, LogsRequest, Mission, MissionRequest};
+use skep_brain::{Error, Result, document};
+use skep_proto::v1::{AnswerRequest, CloseFindingRequest, ListRequest, LogsRequest, Mission, MissionRequest};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_stream::StreamExt;
 
-use crate::arguments::{self, GoOn, Id};
+use crate::arguments::{self, Answer, Findings, GoOn, Id};
 use crate::connect::{Brain, Remote, connect};
 use crate::live::Live;
 use crate::output::{DONE, FAILED, Output, WAITING, tell};
-use crate::{order, report};
+use crate::{findings, order, report};
 
 fn named(id: &str) -> MissionRequest {
     MissionRequest { id: id.to_owned(), ..MissionRequest::default() }
@@ -69,9 +69,30 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
         }
         Command::Watch(Id { id }) => follow(&mut connect(home).await?, &id, Live::new(), None, output).await,
         Command::Show(Id { id }) => show(connect(home).await?.show(named(&id)).await.remote()?.into_inner()),
-        Command::Cancel(Id { id }) => {
-            show(connect(home).await?.cancel(named(&id)).await.remote()?.into_inner())
+        Command::Cancel { id: Id { id }, task } => {
+            let request = MissionRequest { task, ..named(&id) };
+            show(connect(home).await?.cancel(request).await.remote()?.into_inner())
         }
+        Command::Pause(Id { id }) => {
+            show(connect(home).await?.pause(named(&id)).await.remote()?.into_inner())
+        }
+        Command::Answer(Answer { again, text, task }) => {
+            let answer = if text == "-" { document::text("the answer", std::io::stdin())? } else { text };
+            let call = async |brain: &mut Brain, MissionRequest { id, environment, .. }| {
+                brain.answer(AnswerRequest { id, answer, task, environment }).await
+            };
+            unblock(home, again, call, output).await
+        }
+        Command::Findings(Findings { id: Some(id), close: Some(number), reason, detach }) => {
+            let call = async |brain: &mut Brain, MissionRequest { id, environment, .. }| {
+                brain.close_finding(CloseFindingRequest { id, number, reason, environment }).await
+            };
+            unblock(home, GoOn { id: Id { id }, detach }, call, output).await
+        }
+        Command::Findings(Findings { id: Some(id), .. }) => {
+            findings::of_one(connect(home).await?.show(named(&id)).await.remote()?.into_inner(), output)
+        }
+        Command::Findings(_) => findings::of_all(&mut connect(home).await?, output).await,
         Command::Ls => {
             let mut brain = connect(home).await?;
             let missions: Vec<Mission> = brain
@@ -84,10 +105,10 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
                 .remote()?;
             output.result(&missions, || report::listing(&missions))
         }
-        Command::Logs { id: Id { id }, transcript } => {
+        Command::Logs { id: Id { id }, transcript, task } => {
             let mut brain = connect(home).await?;
             output
-                .stream("logs", brain.logs(LogsRequest { id, transcript }).await.remote()?.into_inner())
+                .stream("logs", brain.logs(LogsRequest { id, transcript, task }).await.remote()?.into_inner())
                 .await
         }
         Command::Diff(Id { id }) => {
@@ -103,7 +124,10 @@ fn interrupts() -> Result<Signal> {
 
 /// A request that carries what the mission needs from this terminal.
 async fn from_here(home: &Home, brain: &mut Brain, id: &str) -> Result<MissionRequest> {
-    let known = brain.show(named(id)).await.remote()?.into_inner();
+    request_for(home, &brain.show(named(id)).await.remote()?.into_inner())
+}
+
+fn request_for(home: &Home, known: &Mission) -> Result<MissionRequest> {
     Ok(MissionRequest { environment: Some(order::environment(home, &known.env)?), ..named(&known.id) })
 }
 
@@ -118,6 +142,23 @@ async fn go_on(
     let interrupts = interrupts()?;
     let mission = call(&mut brain, request).await;
     begun(&mut brain, mission.remote()?.into_inner(), detach, interrupts, output).await
+}
+
+/// Gives a mission something that it may be waiting for, and follows it only if that makes it go on.
+async fn unblock(
+    home: &Home,
+    GoOn { id, detach }: GoOn,
+    call: impl AsyncFnOnce(&mut Brain, MissionRequest) -> Result<tonic::Response<Mission>, tonic::Status>,
+    output: Output,
+) -> Result<u8> {
+    let mut brain = connect(home).await?;
+    let before = brain.show(named(&id.id)).await.remote()?.into_inner();
+    let (request, interrupts) = (request_for(home, &before)?, interrupts()?);
+    let after = call(&mut brain, request).await.remote()?.into_inner();
+    if report::is_running(&before) || after.status == before.status {
+        return output.result(&after, || report::whole(&after));
+    }
+    begun(&mut brain, after, detach, interrupts, output).await
 }
 
 async fn begun(

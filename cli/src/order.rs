@@ -66,7 +66,7 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
         Some(dash) if dash == "-" => Some(document::text("the directive", std::io::stdin())?),
         given => given.or(file.directive),
     };
-    let publishing = run.publishing;
+    let (swarm, publishing) = (run.swarm, run.publishing);
     let order = Order {
         directive,
         runner: run.runner.or(file.runner),
@@ -83,6 +83,13 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
         max_tokens: run.max_tokens.or(file.max_tokens),
         max_usd: run.max_usd.or(file.max_usd),
         subject: run.subject.or(file.subject),
+        plan: swarm.plan || file.plan,
+        parallel: swarm.parallel.or(file.parallel),
+        race: swarm.race.or(file.race),
+        racers: [file.racers, swarm.racer].concat(),
+        threshold: swarm.threshold.or(file.threshold),
+        max_repairs: swarm.max_repairs.or(file.max_repairs),
+        silence_ms: swarm.silence.or(file.silence_ms),
         review: publishing.review || file.review,
         pr: publishing.pr || file.pr,
         draft: publishing.draft || file.draft,

@@ -87,8 +87,11 @@ fn describe(statement: &Value) -> String {
         }
         _ => "unchecked: no check ran on this commit\n".to_owned(),
     };
+    let settled =
+        |it: &Value| format!("criterion {}: settled by a {}\n", text(&it["id"]), text(&it["settled_by"]));
+    let criteria: String = about["criteria"].as_array().into_iter().flatten().map(settled).collect();
     format!(
-        "mission: {}\ncommit: {}\nbase: {}\n{checks}",
+        "mission: {}\ncommit: {}\nbase: {}\n{checks}{criteria}",
         text(&about["mission"]),
         commit_of(statement),
         text(&about["base"])

@@ -1,14 +1,23 @@
 //! A mission in words. Whatever a repository or an agent chose is made inert here.
 
+mod decisions;
+
 use bytesize::ByteSize;
 use console::style;
 use skep_brain::terminal::{inert, inert_line};
 use skep_proto::v1::{Mission, Usage};
 
+pub use self::decisions::{answer_command, question};
+use crate::{findings, graph, quote};
+
 const MAX_FILES: usize = 20;
 const MAX_OUTPUT_LINES: usize = 15;
 
 pub const FIRST_MISSION: &str = "skep run \"Fix the failing test\" --check \"cargo test\"";
+
+pub fn is_running(mission: &Mission) -> bool {
+    ["queued", "running"].contains(&mission.status.as_str())
+}
 
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -46,9 +55,14 @@ pub fn whole(mission: &Mission) -> String {
     let sections = [
         heading(mission),
         summary(mission),
+        if graph::is_graph(mission) { graph::whole(&mission.tasks) } else { Vec::new() },
+        decisions::plan(mission),
         diffstat(mission),
         checks(mission),
+        mission.findings.iter().flat_map(findings::brief).collect(),
+        decisions::criteria(mission),
         details(mission),
+        mission.questions.iter().flat_map(question).collect(),
         next(mission),
     ];
     let sections: Vec<String> =
@@ -68,13 +82,8 @@ fn heading(mission: &Mission) -> Vec<String> {
     lines
 }
 
-/// Text that isn't Skep's own has a bar before each line, so that it can't pass for Skep's.
-fn quoted<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
-    lines.map(|line| format!("  │ {}", inert(line).chars().take(300).collect::<String>()))
-}
-
 fn summary(mission: &Mission) -> Vec<String> {
-    quoted(mission.summary.iter().flat_map(|text| text.lines()).take(MAX_OUTPUT_LINES)).collect()
+    quote::excerpt(mission.summary.iter().flat_map(|text| text.lines()).take(MAX_OUTPUT_LINES)).collect()
 }
 
 fn diffstat(mission: &Mission) -> Vec<String> {
@@ -109,7 +118,7 @@ fn checks(mission: &Mission) -> Vec<String> {
             check.duration_ms as f64 / 1000.0
         ));
         let output: Vec<&str> = check.output.iter().flat_map(|output| output.lines()).collect();
-        lines.extend(quoted(output[output.len().saturating_sub(MAX_OUTPUT_LINES)..].iter().copied()));
+        lines.extend(quote::excerpt(output[output.len().saturating_sub(MAX_OUTPUT_LINES)..].iter().copied()));
     }
     if mission.commit.is_some() && !mission.checked {
         lines.push(format!(
@@ -127,7 +136,7 @@ fn checks(mission: &Mission) -> Vec<String> {
 
 fn details(mission: &Mission) -> Vec<String> {
     let mut lines = Vec::new();
-    for task in mission.tasks.iter().filter(|task| mission.tasks.len() > 1 || task.attempts > 1) {
+    for task in mission.tasks.iter().filter(|task| !graph::is_graph(mission) && task.attempts > 1) {
         lines.push(format!("task {}: {}, attempts: {}", task.id, task.status, task.attempts));
     }
     lines.extend(spend(mission.usage).map(|spend| format!("spend: {spend}")));
@@ -152,6 +161,8 @@ fn details(mission: &Mission) -> Vec<String> {
 fn next(mission: &Mission) -> Vec<String> {
     let id = &mission.id;
     let diff = (!mission.changes.is_empty()).then(|| format!("skep diff {id}"));
+    let answers = mission.questions.iter().map(|question| answer_command(mission, question));
+    let awaits = mission.awaits.as_deref().unwrap_or_default();
     let commands = match mission.status.as_str() {
         "succeeded" if mission.pr_url.is_some() => vec![diff, Some(format!("skep receipt show {id}"))],
         "succeeded" => {
@@ -164,6 +175,13 @@ fn next(mission: &Mission) -> Vec<String> {
             vec![diff, Some(format!("skep approve {id}")), Some(format!("skep reject {id}"))]
         }
         "no_changes" => vec![Some(format!("skep logs {id}"))],
+        "paused" if awaits == "answer" => Vec::new(),
+        "paused" if awaits == "findings" => {
+            let blocking = mission.findings.iter().find(|finding| finding.blocking);
+            let close =
+                blocking.map(|it| format!("skep findings {id} --close {} --reason \"WHY\"", it.number));
+            vec![Some(format!("skep findings {id}")), close, Some(format!("skep resume {id}"))]
+        }
         "paused" => vec![Some(format!("skep resume {id}"))],
         "failed" | "cancelled" => {
             vec![
@@ -175,5 +193,6 @@ fn next(mission: &Mission) -> Vec<String> {
         _ => vec![Some(format!("skep watch {id}"))],
     };
     let leads = std::iter::once("next:").chain(std::iter::repeat("     "));
-    leads.zip(commands.into_iter().flatten()).map(|(lead, command)| format!("{lead} {command}")).collect()
+    let commands = answers.chain(commands.into_iter().flatten());
+    leads.zip(commands).map(|(lead, command)| format!("{lead} {command}")).collect()
 }

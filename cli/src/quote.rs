@@ -1,0 +1,84 @@
+//! Text that isn't Skep's own has a bar before each line, so that it can't pass for Skep's.
+
+use console::{Term, measure_text_width};
+use skep_brain::terminal::inert;
+
+const BAR: &str = "  │ ";
+/// Before the rest of a line that was too long. In a shell line, that is not the same as a new one.
+const WRAPPED: &str = "  ┆ ";
+const MAX_COLUMNS: usize = 120;
+const MAX_EXCERPT_CHARS: usize = 300;
+
+/// The start of each line.
+pub fn excerpt<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    lines.map(|line| format!("{BAR}{}", inert(line).chars().take(MAX_EXCERPT_CHARS).collect::<String>()))
+}
+
+/// All of the text. It is wrapped here, because a terminal would go on at the margin, with no bar.
+pub fn whole(text: &str) -> Vec<String> {
+    let terminal = Term::stdout().size_checked().or_else(|| Term::stderr().size_checked());
+    within(text, terminal.map_or(MAX_COLUMNS, |(_, columns)| usize::from(columns).min(MAX_COLUMNS)))
+}
+
+fn within(text: &str, columns: usize) -> Vec<String> {
+    let room = columns.saturating_sub(measure_text_width(BAR)).max(1);
+    let mut quoted = Vec::new();
+    for line in inert(text).lines() {
+        let bars = std::iter::once(BAR).chain(std::iter::repeat(WRAPPED));
+        quoted.extend(bars.zip(wrap(&visible(line), room)).map(|(bar, part)| format!("{bar}{part}")));
+    }
+    quoted
+}
+
+/// Spells out the characters that a model reads and a terminal doesn't show.
+fn visible(line: &str) -> String {
+    let mut shown = String::with_capacity(line.len());
+    for c in line.chars() {
+        match c {
+            '\t' => shown.push_str("    "),
+            '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}'..='\u{206f}' | '\u{feff}' => {
+                shown.extend(c.escape_unicode())
+            }
+            '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e0fff}' => shown.extend(c.escape_unicode()),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+/// Breaks after a space where there is one. The parts add up to the line.
+fn wrap(line: &str, room: usize) -> Vec<String> {
+    let (mut parts, mut part, mut used) = (Vec::new(), String::new(), 0);
+    for word in line.split_inclusive(' ') {
+        let mut ahead = measure_text_width(word);
+        for c in word.chars() {
+            let width = measure_text_width(c.encode_utf8(&mut [0; 4]));
+            if used > 0 && used + ahead.max(width) > room {
+                parts.push(std::mem::take(&mut part));
+                used = 0;
+            }
+            (used, ahead) = (used + width, 0);
+            part.push(c);
+        }
+    }
+    parts.push(part);
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_is_wrapped_behind_bars_and_loses_nothing() {
+        assert_eq!(
+            within("one two three\n\nabcdefghij 日本語日本語", 12),
+            ["  │ one two ", "  ┆ three", "  │ ", "  │ abcdefgh", "  ┆ ij ", "  ┆ 日本語日", "  ┆ 本語"]
+        );
+    }
+
+    #[test]
+    fn invisible_characters_are_spelt_out() {
+        assert_eq!(within("a\u{e0041}\u{2028}b\x1b[8m", 80), [r"  │ a\u{e0041}\u{2028}b"]);
+    }
+}

@@ -1,0 +1,57 @@
+//! What a person is asked to judge: a plan, the criteria and bees' questions.
+
+use console::style;
+use skep_brain::terminal::inert_line;
+use skep_proto::v1::{Criterion, Evidence, Mission, Question};
+
+use crate::quote;
+
+/// Nothing of a plan is left out, because a person approves what they saw.
+pub fn plan(mission: &Mission) -> Vec<String> {
+    let mut lines = Vec::new();
+    if mission.awaits.as_deref() != Some("plan") {
+        return lines;
+    }
+    for (task, prompt) in mission.tasks.iter().filter_map(|task| Some((task, task.prompt.as_ref()?))) {
+        let needs = if task.needs.is_empty() { "nothing".to_owned() } else { task.needs.join(", ") };
+        lines.push(inert_line(format!("planned task {}: {}, needs {needs}", task.id, task.role), usize::MAX));
+        lines.extend(quote::whole(prompt));
+        for check in &task.checks {
+            lines.push("  check:".to_owned());
+            lines.extend(quote::whole(check));
+        }
+    }
+    lines
+}
+
+pub fn criteria(mission: &Mission) -> Vec<String> {
+    let lines = |criterion: &Criterion| {
+        let status = match criterion.status.as_str() {
+            "met" => style("met").green(),
+            "unmet" => style("unmet").red(),
+            other => style(other).yellow(),
+        };
+        let grounds = criterion
+            .evidence
+            .as_ref()
+            .map_or_else(|| format!("for a {} to settle", criterion.kind), evidence);
+        [
+            format!("criterion {}: {status}, {}", inert_line(&criterion.id, 64), inert_line(grounds, 300)),
+            format!("  {}", inert_line(&criterion.text, usize::MAX)),
+        ]
+    };
+    mission.criteria.iter().flat_map(lines).collect()
+}
+
+fn evidence(Evidence { settled_by, commit, event, task }: &Evidence) -> String {
+    let task = task.as_ref().map(|task| format!(", task {task}")).unwrap_or_default();
+    format!("settled by a {settled_by} on {commit:.12} (event {event}{task})")
+}
+
+pub fn question(question: &Question) -> Vec<String> {
+    [vec![format!("task {} asks:", inert_line(&question.task, 100))], quote::whole(&question.text)].concat()
+}
+
+pub fn answer_command(mission: &Mission, question: &Question) -> String {
+    format!("skep answer {} --task {} \"YOUR ANSWER\"", mission.id, inert_line(&question.task, 100))
+}
