@@ -98,9 +98,8 @@ impl Mission {
     }
 
     fn start_ready(&mut self) -> bool {
-        let has_a_bee = |task: &&Arc<Task>| task.is_running() && !matches!(task.stage, Stage::Merge(_));
-        let room =
-            (self.plan.swarm.parallel as usize).saturating_sub(self.tasks.iter().filter(has_a_bee).count());
+        let room = (self.plan.swarm.parallel as usize)
+            .saturating_sub(self.tasks.iter().filter(|task| task.is_running()).count());
         let is_ready = |task: &usize| {
             let task = &self.tasks[*task];
             task.status == Status::Queued && task.waits.iter().all(|need| self.tasks[*need].is_settled())
