@@ -2,7 +2,10 @@
 //!
 //! The bee holds the link and no credential. Other processes of the jail can't inspect or signal
 //! it, and don't inherit the link. The brain still trusts nothing that it sends.
+//!
+//! Those processes can run the same program as the built-in agent, or to call one of Skep's tools.
 
+mod agent;
 mod collect;
 mod http;
 mod program;
@@ -77,6 +80,11 @@ pub fn remove() -> Result<u8, Error> {
 /// Lists Skep's tools, or calls one, for another process of the jail. The inner error is the tool's.
 pub fn tool(arguments: &[String]) -> Result<Result<String, String>, Error> {
     Ok(runtime()?.block_on(tools::command(arguments)))
+}
+
+/// Runs the built-in agent on the task on standard input, and returns its exit status.
+pub fn agent(arguments: &[String]) -> Result<u8, Error> {
+    Ok(u8::from(!runtime()?.block_on(agent::run(arguments))))
 }
 
 fn runtime() -> io::Result<tokio::runtime::Runtime> {

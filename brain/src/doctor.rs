@@ -48,6 +48,7 @@ pub async fn examine(brain: Arc<Brain>, principal: String, around: Surroundings)
     for runner in runner::all().iter().filter(|runner| runner.program().is_some()) {
         let name = format!("runner {}", runner.name());
         findings.push(match runner::locate(*runner, &path) {
+            Some(_) if runner.program() == Some(jail::BEE) => ok(name, "part of skep-bee"),
             Some(installed) => ok(name, installed.program.display().to_string()),
             None => wanting("absent", name, Error::failed("not on PATH").hint(runner.install())),
         });

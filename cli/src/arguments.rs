@@ -152,7 +152,7 @@ pub struct Run {
     /// A mission file. Flags replace its single values and add to its lists
     #[arg(long, value_name = "MISSION.toml")]
     pub file: Option<PathBuf>,
-    /// claude, codex, gemini, opencode or command [default: the first that is installed and has a key]
+    /// claude, codex, gemini, opencode, builtin or command [default: the first that is installed and has a key]
     #[arg(long, value_name = "NAME")]
     pub runner: Option<String>,
     /// The one model that the mission may call [default: the runner's]

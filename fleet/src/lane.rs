@@ -101,7 +101,7 @@ lanes! {
         mission: Id, "The mission's id";
         repo: Name, "The repository: host/owner/name, or its folder's name";
         principal: Name, "Who started it";
-        runner: Word, "claude, codex, gemini, opencode or command";
+        runner: Word, "claude, codex, gemini, opencode, builtin or command";
         model: Name, "PROVIDER/NAME, or null with no model";
         status: Word, "queued, running, paused, awaiting_review, succeeded, no_changes, failed or cancelled";
         checked: bool, "Whether its commit passed the checks";

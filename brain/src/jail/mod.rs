@@ -35,7 +35,8 @@ use crate::{Error, Result, repo};
 /// The caller's variables that decide what a jail sees. None is a secret.
 pub const VARIABLES: &[&str] = &["PATH", "HOME", "RUSTUP_HOME", "XDG_DATA_HOME", "UV_PYTHON_INSTALL_DIR"];
 
-const BEE: &str = "/skep/bee";
+/// Where every jail has `skep-bee`.
+pub const BEE: &str = "/skep/bee";
 /// bwrap takes 9000 arguments, three to a mount.
 const MAX_MOUNTS: usize = 2500;
 const HALT_GRACE: Duration = Duration::from_secs(5);

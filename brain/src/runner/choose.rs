@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::builtin::Builtin;
 use super::command::Command;
 use super::{Runner, all, locate, named};
 use crate::error::Kind;
@@ -14,7 +15,8 @@ pub struct Choice {
     pub model: Option<ModelId>,
 }
 
-/// With no `runner`, takes the first agent that is installed and has a model to call.
+/// With no `runner`, takes the first agent that is installed and has a model to call. The built-in one
+/// is always installed, and comes last.
 pub fn choose(
     runner: Option<&str>,
     model: Option<&str>,
@@ -68,6 +70,10 @@ fn first_usable(model: Option<&str>, path: &[PathBuf], providers: &Providers) ->
     let model = model.map(|text| named_model(text, &Api::ALL, providers)).transpose()?;
     let api =
         model.as_ref().map(|model| providers.get(&model.provider)).transpose()?.map(|provider| provider.api);
+    // The built-in runner's want of a key is no help to someone who has only one that it can't use.
+    let only_gemini =
+        usable(Builtin.apis(), providers).is_empty() && !usable(&[Api::Gemini], providers).is_empty();
+    let api = api.or(only_gemini.then_some(Api::Gemini));
     let able = || agents().filter(|agent| api.is_none_or(|api| agent.apis().contains(&api)));
     let mut faults = Vec::new();
     for runner in able().filter(|agent| locate(*agent, path).is_some()) {

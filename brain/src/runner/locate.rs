@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 
 use super::Runner;
+use crate::jail::BEE;
 
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 const MAX_SHIM_BYTES: u64 = 16 << 10;
@@ -26,6 +27,9 @@ pub struct Installed {
 
 pub fn locate(runner: &dyn Runner, path: &[PathBuf]) -> Option<Installed> {
     let name = runner.program()?;
+    if name == BEE {
+        return Some(Installed { program: BEE.into(), mounts: Vec::new() });
+    }
     let mut found = path.iter().filter(|folder| folder.is_absolute()).map(|folder| folder.join(name));
     let program = found.find(|file| is_program(file))?.canonicalize().ok()?;
     let program = shim_target(&program).unwrap_or(program);

@@ -1,5 +1,6 @@
 //! Runners: how each coding agent is found, started against the gateway, and understood.
 
+mod builtin;
 mod choose;
 mod claude;
 mod codex;
@@ -20,13 +21,19 @@ use crate::untrusted::Untrusted;
 use crate::{Error, Result};
 
 /// In the order in which they are tried when no runner is named.
-const RUNNERS: &[&dyn Runner] =
-    &[&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::OpenCode, &command::Command];
+const RUNNERS: &[&dyn Runner] = &[
+    &claude::Claude,
+    &codex::Codex,
+    &gemini::Gemini,
+    &opencode::OpenCode,
+    &builtin::Builtin,
+    &command::Command,
+];
 
 pub trait Runner: Send + Sync {
     fn name(&self) -> &'static str;
 
-    /// What to find on the caller's `PATH`. `None` if the operator gives the program.
+    /// What to find on the caller's `PATH`, unless every jail has it. `None` if the operator gives the program.
     fn program(&self) -> Option<&'static str>;
 
     /// How to install it.

@@ -9,6 +9,7 @@ fn main() -> ExitCode {
     let status = match arguments.split_first().map(|(mode, rest)| (mode.as_str(), rest)) {
         Some(("remove", _)) => skep_bee::remove(),
         Some(("tool", rest)) => skep_bee::tool(rest).map(print),
+        Some(("agent", rest)) => skep_bee::agent(rest),
         _ => skep_bee::work(),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

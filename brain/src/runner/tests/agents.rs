@@ -67,6 +67,18 @@ fn opencodes_events_are_understood() {
 }
 
 #[test]
+fn the_built_in_agents_events_are_understood() {
+    let lines = r#"{"type":"action","tool":"read","arguments":{"path":"a"}}
+        {"type":"result","tool":"read","text":"new"}
+        {"type":"retry","reason":"Busy"}
+        {"type":"text","text":"Done."}
+        {"type":"finished"}
+        {"type":"failed","reason":"Refused"}"#;
+    let expected = ["does read: a", "does Retry: Busy", "says Done.", "ends ", "fails Refused"];
+    assert_eq!(heard("builtin", lines), expected);
+}
+
+#[test]
 fn a_line_that_is_no_event_says_nothing() {
     let lines =
         "plain words\n\n[]\n7\n{\"type\":7}\n{\"type\":\"assistant\",\"message\":[]}\n{\"type\":\"text\"";
@@ -76,14 +88,17 @@ fn a_line_that_is_no_event_says_nothing() {
 }
 
 #[test]
-fn every_launch_names_the_gateway_the_placeholder_and_the_model() {
+fn every_outside_programs_launch_names_the_gateway_the_placeholder_the_model_and_the_tools() {
     let (model, program) = ("p/org/the-model".parse().unwrap(), ["/opt/agent".to_owned()]);
-    for (runner, api) in all().iter().flat_map(|runner| runner.apis().iter().map(move |api| (runner, *api))) {
+    let outside = all().iter().filter(|runner| runner.name() != "builtin");
+    for (runner, api) in outside.flat_map(|runner| runner.apis().iter().map(move |api| (runner, *api))) {
         let launch = runner.launch(&program, Some((&model, api)));
         assert_eq!(launch.argv[..1], program);
         let text = format!("{launch:?}");
         assert!(
-            [&api.jail_url(), PLACEHOLDER_KEY, "org/the-model"].iter().all(|part| text.contains(part)),
+            [&api.jail_url(), PLACEHOLDER_KEY, "org/the-model", &crate::tools::jail_url()]
+                .iter()
+                .all(|part| text.contains(part)),
             "{text}"
         );
     }

@@ -28,6 +28,10 @@ fn the_first_runner_that_is_installed_and_has_a_model_is_chosen() {
         ("claude codex ANTHROPIC OPENAI", "- gpt-5", "codex openai/gpt-5"),
         ("codex ANTHROPIC local", "codex m", "codex local/m"),
         ("codex local", "- gpt-oss", "codex local/gpt-oss"),
+        ("ANTHROPIC OPENAI", "- -", "builtin anthropic/claude-sonnet-5-5"),
+        ("gemini OPENAI", "- -", "builtin openai/gpt-6.2-sol"),
+        ("claude ANTHROPIC local", "- local/m", "builtin local/m"),
+        ("claude ANTHROPIC", "builtin -", "builtin anthropic/claude-sonnet-5-5"),
         ("claude ANTHROPIC", "- - make", "command -"),
         ("local", "command local/m make", "command local/m"),
     ] {
@@ -38,13 +42,16 @@ fn the_first_runner_that_is_installed_and_has_a_model_is_chosen() {
 #[test]
 fn each_refusal_names_its_remedy() {
     for (have, flags, kind, remedy) in [
-        ("claude", "cursor -", Usage, "claude, codex, gemini, opencode, command"),
+        ("claude", "cursor -", Usage, "claude, codex, gemini, opencode, builtin, command"),
         ("OPENAI", "codex -", Usage, "npm install -g @openai/codex"),
         ("codex", "codex -", MissingSecret, "export OPENAI_API_KEY"),
-        ("gemini OPENAI", "- -", MissingSecret, "export GEMINI_API_KEY"),
+        ("gemini", "- -", MissingSecret, "export GEMINI_API_KEY"),
+        ("nothing", "- -", MissingSecret, "export ANTHROPIC_API_KEY"),
+        ("local", "- -", Usage, "--model local/NAME"),
+        ("GEMINI", "builtin gemini/m", Usage, "--runner gemini or opencode"),
         ("claude OPENAI", "- claude-x", MissingSecret, "export ANTHROPIC_API_KEY"),
-        ("claude OPENAI", "claude openai/m", Usage, "--runner codex or opencode"),
-        ("ANTHROPIC", "- -", Usage, "`npm install -g @anthropic-ai/claude-code` or"),
+        ("claude OPENAI", "claude openai/m", Usage, "--runner codex or opencode or builtin"),
+        ("GEMINI", "- -", Usage, "with `npm install -g @google/gemini-cli` or"),
         ("claude GEMINI", "- gemini/m", Usage, "with `npm install -g @google/gemini-cli` or"),
         ("claude ANTHROPIC", "claude - make", Usage, "leave out either"),
         ("claude", "command -", Usage, "after --"),

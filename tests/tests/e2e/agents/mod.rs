@@ -1,6 +1,7 @@
 //! Agents and models: real coding agents, their keys, and the gateway between them and a provider.
 
 mod budget;
+mod builtin;
 mod gateway;
 mod keys;
 mod llama;

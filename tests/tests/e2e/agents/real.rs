@@ -1,4 +1,4 @@
-//! Each claim, for each of the four real agents.
+//! Each claim, for each of the four real agents and the built-in one.
 
 use serde_json::json;
 use skep_tests::scripted::DONE;
@@ -11,14 +11,16 @@ const DUMP: &str = "{ cat /proc/*/environ /proc/*/cmdline; find ~ /tmp -type f -
     | grep -aoE 'skep-placeh[o]lder|made-up-k[e]y' | sort -u >> README.md";
 
 fn edits(runner: &str) {
-    let (world, model) = scripted(|_| vec![DUMP.to_owned()]);
+    let (world, model) = scripted(|_| vec![format!("echo keys: >> README.md; {DUMP}")]);
     let flags = ["--runner", runner, "--check", "test $(wc -l < README.md) -gt 1", "--attempts", "1"];
     let mission = world.skep(&[&["run", "--json", "List the keys"], &flags[..]].concat()).exits(0).json();
     let outcome = json!([mission["status"], mission["checked"], mission["summary"], mission["hosts"]]);
     assert_eq!(outcome, json!(["succeeded", true, DONE, []]));
     let branch = mission["branch"].as_str().unwrap();
     assert_eq!(world.sh(&format!("git diff --name-status main {branch}")), "M\tREADME.md");
-    assert_eq!(file(&world, &mission, "README.md"), "hello\nskep-placeholder");
+    // The built-in agent needs not even a placeholder.
+    let keys = if runner == "builtin" { "" } else { "\nskep-placeholder" };
+    assert_eq!(file(&world, &mission, "README.md"), format!("hello\nkeys:{keys}"));
     assert!(world.logs(&mission).contains("sort -u"), "the log lacks the agent's action");
 
     let requests = model.requests();
@@ -84,4 +86,4 @@ macro_rules! claims {
     )*};
 }
 
-claims!(claude, codex, gemini, opencode);
+claims!(claude, codex, gemini, opencode, builtin);

@@ -43,6 +43,12 @@ fn opencode_calls_a_tool() {
 }
 
 #[test]
+fn the_built_in_runner_calls_a_tool() {
+    reports_progress(&["--runner", "builtin"]);
+    reports_progress(&["--runner", "builtin", "--model", "openai/small"]);
+}
+
+#[test]
 fn a_command_lists_and_calls_tools() {
     let world = World::new();
     let script = format!(

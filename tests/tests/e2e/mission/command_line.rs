@@ -96,6 +96,7 @@ fn doctor_reports_the_jail_runners_keys_and_toolchains_with_fixes() {
     let names = ["jail", "toolchain git", "provider openai", "provider anthropic"];
     assert_eq!(names.map(status), ["ok", "ok", "ok", "absent"]);
     assert!(["ok", "absent"].contains(&status("runner claude")));
+    assert_eq!(status("runner builtin"), "ok");
     assert_eq!(findings.iter().find(|it| it["status"] != "ok" && it["fix"].is_null()), None);
 }
 

@@ -1,0 +1,101 @@
+//! The built-in agent: asks a model, runs the tools that it calls, and prints each step as a JSON line.
+//!
+//! It is an ordinary process of the jail, with no link and no more trust than any other agent.
+
+mod chat;
+mod conversation;
+mod files;
+mod messages;
+mod model;
+mod settings;
+mod shell;
+mod toolkit;
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use self::conversation::{Conversation, Ending, Round};
+use self::model::{Fault, Model};
+use self::settings::{CONTEXT_TOKENS, MAX_TURNS, Settings};
+use self::toolkit::Toolkit;
+
+/// How many replies in a row may have neither a tool call nor a whole answer.
+const MAX_IDLE_TURNS: u32 = 3;
+
+/// Returns whether the model finished its work.
+pub async fn run(arguments: &[String]) -> bool {
+    let outcome = converse(arguments).await;
+    match &outcome {
+        Ok(()) => emit(&json!({ "type": "finished" })),
+        Err(reason) => emit(&json!({ "type": "failed", "reason": reason })),
+    }
+    outcome.is_ok()
+}
+
+async fn converse(arguments: &[String]) -> Result<(), String> {
+    let settings = Settings::read(arguments)?;
+    let task =
+        io::read_to_string(io::stdin()).map_err(|cause| format!("could not read the task: {cause}"))?;
+    if task.len() >= settings.context_bytes {
+        return Err(format!("the task alone fills the context: allow more with --env {CONTEXT_TOKENS}=N"));
+    }
+    let toolkit = Toolkit::gather(settings.command_time).await?;
+    let model = Model { wire: settings.wire, name: &settings.model, tools: &toolkit.declared };
+    let mut conversation = Conversation::new(task, settings.context_bytes);
+    let mut idle = 0;
+    for _ in 0..settings.turns {
+        let mut round = ask(&model, &mut conversation).await?;
+        let has_words = !round.text.trim().is_empty();
+        if has_words {
+            emit(&json!({ "type": "text", "text": round.text }));
+        }
+        match round.ending {
+            Ending::Refused => return Err("the model refused to go on".to_owned()),
+            Ending::Whole if round.calls.is_empty() && has_words => return Ok(()),
+            _ => idle = if round.calls.is_empty() { idle + 1 } else { 0 },
+        }
+        if idle == MAX_IDLE_TURNS {
+            return Err(format!("the model's reply was empty or cut short {idle} times in a row"));
+        }
+        for call in &mut round.calls {
+            emit(&json!({ "type": "action", "tool": call.name, "arguments": call.arguments }));
+            let result = toolkit.run(call).await;
+            call.failed = result.is_err();
+            call.result = result.unwrap_or_else(|why| format!("Error: {why}"));
+            emit(&json!({ "type": "result", "tool": call.name, "text": call.result }));
+        }
+        conversation.push(round);
+    }
+    let turns = settings.turns;
+    Err(format!(
+        "the work is not done after {turns} turns: split the task, or allow more with --env {MAX_TURNS}=N"
+    ))
+}
+
+/// The model's next reply, to as much of the conversation as it takes.
+async fn ask(model: &Model<'_>, conversation: &mut Conversation) -> Result<Round, String> {
+    loop {
+        match model.ask(conversation).await {
+            Ok(round) => return Ok(conversation.identify(round)),
+            Err(Fault::TooLong(why)) if conversation.halve() => {
+                emit(&json!({ "type": "retry", "reason": why }))
+            }
+            Err(Fault::TooLong(why)) => {
+                return Err(format!(
+                    "the task does not fit the model's context, even with no history: {why}"
+                ));
+            }
+            Err(Fault::Passing(why, _) | Fault::Final(why)) => return Err(why),
+        }
+    }
+}
+
+fn emit(event: &Value) {
+    // Its reader is the bee, and the jail ends with that.
+    let _ = writeln!(io::stdout(), "{event}");
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,101 @@
+//! Asks the model through the gateway, and tries again after a fault that may pass.
+
+use std::time::Duration;
+
+use hyper::body::Bytes;
+use hyper::{Response, StatusCode};
+use serde_json::{Value, json};
+use skep_proto::MODEL_ADDRESS;
+
+use super::conversation::{Conversation, Ending, Round, shorten};
+use super::emit;
+use crate::http;
+
+const MAX_RETRIES: u32 = 8;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MAX_REASON_BYTES: usize = 1000;
+
+/// How providers and local servers say that a request is too long.
+const TOO_LONG: [&str; 7] = [
+    "context length",
+    "context limit",
+    "context size",
+    "context window",
+    "input is too long",
+    "maximum number of tokens",
+    "prompt is too long",
+];
+
+/// A wire format.
+pub struct Wire {
+    pub path: &'static str,
+    pub headers: &'static [(&'static str, &'static str)],
+    pub request: fn(&Model, &Conversation) -> Value,
+    pub reply: fn(&Value) -> Option<Round>,
+}
+
+pub struct Model<'a> {
+    pub wire: &'static Wire,
+    pub name: &'a str,
+    /// As MCP declares them.
+    pub tools: &'a [Value],
+}
+
+pub enum Fault {
+    /// With how long the provider asks to be left alone.
+    Passing(String, Option<Duration>),
+    TooLong(String),
+    Final(String),
+}
+
+impl Model<'_> {
+    pub async fn ask(&self, conversation: &Conversation) -> Result<Round, Fault> {
+        let request = (self.wire.request)(self, conversation);
+        for retry in 0..MAX_RETRIES {
+            match self.once(&request).await {
+                Err(Fault::Passing(why, asked)) => {
+                    emit(&json!({ "type": "retry", "reason": why }));
+                    tokio::time::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << retry)).min(MAX_PAUSE)).await;
+                }
+                settled => return settled,
+            }
+        }
+        self.once(&request).await
+    }
+
+    async fn once(&self, request: &Value) -> Result<Round, Fault> {
+        let reply = http::post(MODEL_ADDRESS, self.wire.path, self.wire.headers, request)
+            .await
+            .map_err(|cause| Fault::Passing(format!("the model's reply did not arrive: {cause}"), None))?;
+        let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+        let round = (self.wire.reply)(&body).filter(|_| reply.status().is_success());
+        let mut round = round.ok_or_else(|| fault(&reply, &body))?;
+        // Its arguments may parse and still lack their end.
+        if let Some(last) = round.calls.last_mut().filter(|_| round.ending == Ending::Cut) {
+            last.fault = Some("the call was cut short at the limit on output: take smaller steps".to_owned());
+        }
+        Ok(round)
+    }
+}
+
+fn fault(reply: &Response<Bytes>, body: &Value) -> Fault {
+    let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
+    let words = body["error"]["message"].as_str().unwrap_or(&text);
+    let what = if status.is_success() { "the model's reply is not understood" } else { "the request failed" };
+    let mut why = format!("{what} (HTTP {}): {words}", status.as_u16());
+    shorten(&mut why, MAX_REASON_BYTES);
+
+    let header = |name| reply.headers().get(name)?.to_str().ok();
+    let pause = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
+    let (plain, is_busy) = (text.to_lowercase().replace('_', " "), status == StatusCode::TOO_MANY_REQUESTS);
+    let may_pass = is_busy || status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT;
+    if status == StatusCode::PAYLOAD_TOO_LARGE || !is_busy && TOO_LONG.iter().any(|sign| plain.contains(sign))
+    {
+        Fault::TooLong(why)
+    } else if may_pass && header("x-should-retry") != Some("false") {
+        Fault::Passing(why, pause("retry-after-ms", 0.001).or_else(|| pause("retry-after", 1.0)))
+    } else {
+        Fault::Final(why)
+    }
+}

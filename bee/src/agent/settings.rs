@@ -1,0 +1,43 @@
+//! The agent's arguments, and the bounds that an operator can change with `--env`.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use super::model::Wire;
+use super::{chat, messages};
+
+pub const MAX_TURNS: &str = "SKEP_MAX_TURNS";
+const COMMAND_SECONDS: &str = "SKEP_COMMAND_SECONDS";
+pub const CONTEXT_TOKENS: &str = "SKEP_CONTEXT_TOKENS";
+
+const BYTES_PER_TOKEN: usize = 4;
+
+pub struct Settings {
+    pub wire: &'static Wire,
+    pub model: String,
+    pub turns: u32,
+    pub command_time: Duration,
+    pub context_bytes: usize,
+}
+
+impl Settings {
+    pub fn read(arguments: &[String]) -> Result<Self, String> {
+        let (wire, model) = match arguments {
+            [api, model] if api == "anthropic" => (&messages::WIRE, model),
+            [api, model] if api == "openai" => (&chat::WIRE, model),
+            _ => return Err("usage: /skep/bee agent anthropic|openai MODEL < TASK".to_owned()),
+        };
+        Ok(Self {
+            wire,
+            model: model.clone(),
+            turns: bound(MAX_TURNS, 200)?,
+            command_time: Duration::from_secs(bound(COMMAND_SECONDS, 600)?.into()),
+            context_bytes: (bound(CONTEXT_TOKENS, 100_000)? as usize).saturating_mul(BYTES_PER_TOKEN),
+        })
+    }
+}
+
+fn bound(name: &str, default: u32) -> Result<u32, String> {
+    let Ok(text) = std::env::var(name) else { return Ok(default) };
+    text.parse().map(NonZeroU32::get).map_err(|_| format!("{name} must be a whole number above 0"))
+}
