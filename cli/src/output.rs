@@ -98,6 +98,7 @@ pub fn note(text: &str) {
 }
 
 pub fn warn(text: &str) {
+    let text = text.replace("\nhint: ", "; ");
     tell(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), inert_line(text, MAX_NOTE_CHARS)));
 }
 
