@@ -8,6 +8,9 @@ use skep_tests::World;
 
 use super::{Installed, database, rows};
 
+/// It gets the database's file, and what the file holds.
+type Harm = fn(&Path, &[u8]) -> std::io::Result<()>;
+
 #[test]
 fn a_deleted_or_damaged_database_is_rebuilt() {
     let world = World::new();
@@ -15,7 +18,7 @@ fn a_deleted_or_damaged_database_is_rebuilt() {
     let sql = "SELECT mission, (SELECT count(*) FROM actions WHERE actions.mission = missions.mission) FROM missions";
     let before = rows(&world, sql);
     assert_eq!(before[0][0], mission["id"]);
-    let harms: [fn(&Path, &[u8]) -> std::io::Result<()>; 6] = [
+    let harms: [Harm; 6] = [
         |file, _| fs::remove_file(file),
         |file, _| fs::remove_dir_all(file.parent().unwrap()),
         |file, _| fs::write(file, ""),

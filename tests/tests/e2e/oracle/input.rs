@@ -8,7 +8,7 @@ use super::{rows, shell};
 #[test]
 fn a_query_may_open_with_a_comment_and_a_misspelt_flag_is_not_one() {
     let world = World::new();
-    for sql in ["-- How many?\nSELECT 1", "--csv=no\nSELECT 1;\n-- Done"] {
+    for sql in ["-- How many?\nSELECT 1", "--csv of n=1\nSELECT 1;\n-- Done"] {
         assert_eq!(rows(&world, sql), json!([[1]]));
         assert_eq!(world.skep(&["sql", sql, "--csv"]).exits(0).stdout, "\"1\"\n1\n");
     }

@@ -53,7 +53,8 @@ fn jail_alone_hides_the_hosts_files_and_the_callers_keys() {
         assert_eq!(rows(&installed, &format!("FROM glob('{pattern}')")), json!([]), "{pattern}");
     }
     assert_eq!(rows(&installed, "FROM glob('/fleet/**')"), json!([["/fleet/database/fleet.duckdb"]]));
-    assert_eq!(rows(&installed, "FROM glob('/proc/*/environ')"), json!([]));
+    let environments = "SELECT DISTINCT content FROM read_text('/proc/*/environ')";
+    assert_eq!(rows(&installed, environments), json!([["PWD=/\0"]]));
 }
 
 #[test]

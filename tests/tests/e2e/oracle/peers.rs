@@ -34,7 +34,7 @@ fn with_no_store_nothing_leaves_and_listings_are_empty() {
     assert_eq!(world.skep(&["fleet", "sync", "--dry-run"]).exits(0).says("nothing would leave").stdout, "");
     world.skep(&["peer", "ls"]).exits(0).says("No peers yet");
     assert_eq!(world.skep(&["peer", "ls", "--json"]).exits(0).json(), json!([]));
-    world.skep(&["intent", "claim", "parser"]).exits(2).says("fleet.intents");
+    world.skep(&["intent", "claim", "parser"]).exits(2).says("intents = true");
 }
 
 #[test]
