@@ -11,3 +11,4 @@ mod formats;
 mod mission;
 mod oracle;
 mod publishing;
+mod questions;
