@@ -1,5 +1,7 @@
 //! The two numbered items that a brain keeps replacing in the store: its manifest and its intents.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,9 @@ pub const MAX_INTENTS: usize = 1000;
 pub const MAX_SEGMENTS: usize = 8192;
 /// All of one brain's segments together.
 pub const MAX_TOTAL_BYTES: u64 = 16 << 30;
+pub const MAX_TOTAL_ROWS: u64 = 1 << 27;
+/// Sixteen for each event of the longest segment.
+pub const MAX_SEGMENT_ROWS: u64 = 1 << 20;
 
 pub trait Content:
     Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
@@ -96,10 +101,17 @@ impl Content for Manifest {
     fn check(&self) -> Result<(), Flaw> {
         // One that is too large by itself is never read, and must not cost the others their place.
         let sizes = self.segments.iter().map(|it| it.bytes).filter(|it| *it <= Domain::Segment.max_bytes());
-        if self.segments.len() > MAX_SEGMENTS || sizes.sum::<u64>() > MAX_TOTAL_BYTES {
+        let rows = self.segments.iter().map(|it| it.rows).filter(|it| *it <= MAX_SEGMENT_ROWS);
+        if self.segments.len() > MAX_SEGMENTS
+            || rows.sum::<u64>() > MAX_TOTAL_ROWS
+            || sizes.sum::<u64>() > MAX_TOTAL_BYTES
+        {
             return Err(Flaw::TooLarge);
         }
-        let is_sound = |it: &Listed| is_id(&it.digest) && i64::try_from(it.last).is_ok();
+        let mut seen = BTreeSet::new();
+        let is_sound = |it: &Listed| {
+            is_id(&it.digest) && seen.insert(it.digest.clone()) && i64::try_from(it.last).is_ok()
+        };
         self.segments.iter().all(is_sound).then_some(()).ok_or(Flaw::Malformed)
     }
 }

@@ -60,8 +60,6 @@ pub enum Refusal {
         "that name is pinned to another key, {0}; if the brain has a new one, `skep peer revoke` it first"
     )]
     SecondKey(String),
-    #[error("its key is pinned to the name {0}; if it was renamed, `skep peer trust` the new name")]
-    SecondName(String),
     #[error("it is not trusted yet; compare the key with `skep peer id` there, then `skep peer trust` it")]
     Unknown,
 }
@@ -89,11 +87,9 @@ impl Pins {
         let known = self.peers.iter().find(|peer| peer.key == seen.key);
         let refusal = match known {
             Some(peer) if peer.standing == Standing::Revoked => return Err(Refusal::Revoked),
+            // Whatever it calls itself now, it is heard under the name that it was pinned with.
+            Some(peer) if peer.standing.is_heard() => return Ok(()),
             _ if seen.name.eq_ignore_ascii_case(own_name) => Some(Refusal::Own),
-            Some(peer) if peer.standing.is_heard() => {
-                let is_same = peer.name.eq_ignore_ascii_case(&seen.name);
-                return is_same.then_some(()).ok_or_else(|| Refusal::SecondName(peer.name.clone()));
-            }
             _ => self.second_key(&seen).or_else(|| {
                 let is_full = self.heard().count() >= MAX_FIRST_SIGHTS;
                 (strict || self.has_revoked || is_full).then_some(Refusal::Unknown)

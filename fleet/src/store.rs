@@ -34,6 +34,13 @@ pub enum StoreError {
     Failed(#[from] object_store::Error),
 }
 
+impl StoreError {
+    /// Whether the store works, and a listing failed only for a name that someone put in it.
+    pub fn is_odd_name(&self) -> bool {
+        matches!(self, Self::Failed(object_store::Error::InvalidPath { .. }))
+    }
+}
+
 pub enum Item<'a> {
     Bulletin(Domain),
     /// By its digest.
@@ -176,6 +183,18 @@ impl Store {
             Err(StoreError::Failed(object_store::Error::NotFound { .. })) => Ok(()),
             deleted => deleted,
         }
+    }
+
+    /// Removes the half-written segments that a killed brain leaves in a folder.
+    pub async fn sweep(&self, own: &PublicKey) -> Result<(), StoreError> {
+        let Some(folder) = self.folder.as_ref().map(|it| it.join(own.id()).join("segments")) else {
+            return Ok(());
+        };
+        for (name, _) in files(folder.clone()).await?.into_iter().filter(|(name, _)| name.contains(".skep#"))
+        {
+            within(0, tokio::fs::remove_file(folder.join(name))).await?;
+        }
+        Ok(())
     }
 
     fn path(&self, brain: &str, item: Item<'_>) -> Path {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -104,8 +104,19 @@ impl Exchange {
         Ok(Intents { intents: claims.held.into_iter().filter(may_leave).map(|held| held.intent).collect() })
     }
 
+    /// Those who waited for an announcement that failed share its failure, and not each a time-out of its own.
     pub async fn announce(&self, principal: &str) -> Result<()> {
-        let _turn = self.brain.fleet.claiming.lock().await;
+        let arrived = Instant::now();
+        let mut failure = self.brain.fleet.claiming.lock().await;
+        if let Some((_, error)) = failure.as_ref().filter(|(when, _)| *when > arrived) {
+            return Err(error.clone());
+        }
+        self.post_intents(principal)
+            .await
+            .inspect_err(|error| *failure = Some((Instant::now(), error.clone())))
+    }
+
+    async fn post_intents(&self, principal: &str) -> Result<()> {
         let in_store = self.own::<Intents>().await?;
         let intents = self.intents().await?;
         let count = intents.intents.len();

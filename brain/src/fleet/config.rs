@@ -153,14 +153,11 @@ pub fn open(config: &Config, caller: &Caller, own: &Caller) -> Result<Option<Sto
     let [access_variable, secret_variable] = fleet.key_variables();
     let (access, secret) =
         (key(&fleet.access_key_file, access_variable)?, key(&fleet.secret_key_file, secret_variable)?);
-    let usual = |names: &[&str]| {
-        names.iter().find_map(|name| {
-            from.setting(name).or(caller.setting(name).filter(|_| fleet.secret_key_file.is_some()))
-        })
-    };
+    // A shell's endpoint and session belong with that shell's keys, and no others.
+    let is_usual_key = fleet.secret_key_file.is_none() && secret_variable == SECRET_KEY;
+    let usual = |names: &[&str]| names.iter().find_map(|name| from.setting(name)).filter(|_| is_usual_key);
     let endpoint = fleet.endpoint.as_deref().or_else(|| usual(&ENDPOINT));
     let endpoint = endpoint.map(|url| crate::model::base_url(url, "the store's endpoint")).transpose()?;
-    let is_usual_key = fleet.secret_key_file.is_none() && secret_variable == SECRET_KEY;
     let s3 = S3 {
         bucket,
         prefix,
@@ -173,11 +170,7 @@ pub fn open(config: &Config, caller: &Caller, own: &Caller) -> Result<Option<Sto
             .transpose()?,
         access_key: access.expose(),
         secret_key: secret.expose(),
-        session_token: from
-            .setting(SESSION_TOKEN)
-            .filter(|_| is_usual_key)
-            .map(|it| sendable(it, "session token"))
-            .transpose()?,
+        session_token: usual(&[SESSION_TOKEN]).map(|it| sendable(it, "session token")).transpose()?,
         client: Network::new(&config.egress, caller.or(own, egress::VARIABLES))?.client()?,
     };
     Store::s3(s3).map(Some).map_err(unusable)

@@ -1,11 +1,12 @@
 //! One request's way to the store, and the numbered bulletins that go in and out through it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
 use skep_fleet::PublicKey;
-use skep_fleet::bulletin::{Bulletin, Content};
+use skep_fleet::bulletin::{Bulletin, Content, Intents, Manifest};
 use skep_fleet::pins::{Peer, Pins, Refusal, Standing};
 use skep_fleet::signed::Flaw;
 use skep_fleet::store::{Item, Store, StoreError};
@@ -71,7 +72,21 @@ impl Exchange {
         let id = self.key().id();
         let item = self.store.get(&id, Item::Bulletin(T::DOMAIN), T::DOMAIN.max_bytes()).await;
         let item = item.map_err(|cause| self.down(cause))?.and_then(Result::ok);
+        // Writing would make the folders anew, in the place of a disk that is not mounted.
+        if let Some(above) = self.config.fleet.folder().and_then(Path::parent).filter(|_| item.is_none())
+            && self.kept::<Manifest>(&self.key()).await?.number
+                + self.kept::<Intents>(&self.key()).await?.number
+                > 0
+        {
+            tokio::fs::metadata(above).await.map_err(|cause| self.down(cause.into()))?;
+        }
         Ok(item.and_then(|item| Bulletin::open(&item, &id, Timestamp::now()).ok()).map(|(_, it)| it))
+    }
+
+    /// The latest bulletin that the ledger has of a brain.
+    pub async fn kept<T: Content>(&self, key: &PublicKey) -> Result<Bulletin<T>> {
+        let name = document::<T>(key);
+        self.brain.ledger.transact(move |entry| entry.document(&name)).await
     }
 
     /// The bulletin that says `content`. A new one is on the record before it can leave. A brain that
@@ -107,7 +122,14 @@ impl Exchange {
 
     /// The folders to read: every pinned peer's, and then newcomers'.
     pub async fn others(&self, problems: &mut Vec<String>) -> Result<Vec<String>> {
-        let listed = self.store.brains().await.map_err(|cause| self.down(cause))?;
+        let listed = match self.store.brains().await {
+            Err(cause) if cause.is_odd_name() => {
+                problems
+                    .push(format!("new peers can't be found, as the store's list {}", self.unread(&cause)));
+                Vec::new()
+            }
+            listed => listed.map_err(|cause| self.down(cause))?,
+        };
         let pins = self.brain.pins().await?;
         let settled = pins.all().iter().filter(|peer| peer.standing != Standing::Refused);
         let settled: Vec<String> = settled.map(|peer| peer.key.id()).chain([self.key().id()]).collect();

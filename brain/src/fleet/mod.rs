@@ -18,13 +18,15 @@ mod sync;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Instant;
 
-use tokio::sync::{Mutex, RwLock, watch};
+use tokio::sync::{Mutex, Notify, RwLock, watch};
 
 pub use self::claims::subject;
 pub(crate) use self::claims::{Holder, Stake};
 pub use self::config::FleetConfig;
 pub(crate) use self::holdings::Holdings;
+use crate::Error;
 use crate::home::Home;
 
 const QUERIES_AT_ONCE: u32 = 4;
@@ -32,7 +34,10 @@ const QUERIES_AT_ONCE: u32 = 4;
 /// Whose turn it is. A task that takes several takes them in this order.
 pub struct Turns {
     syncing: Mutex<()>,
-    claiming: Mutex<()>,
+    /// It holds the last announcement's failure, and when that came.
+    claiming: Mutex<Option<(Instant, Error)>>,
+    /// Stops a load that a revocation has made pointless.
+    pub(crate) revoked: Notify,
     /// For changing which segments are kept, or loading them.
     pub(crate) loading: Mutex<()>,
     /// Queries read. A load writes.
@@ -43,8 +48,15 @@ pub struct Turns {
 
 impl Default for Turns {
     fn default() -> Self {
-        let (syncing, claiming, loading, leases) = Default::default();
-        Self { syncing, claiming, loading, database: RwLock::with_max_readers((), QUERIES_AT_ONCE), leases }
+        let (syncing, claiming, revoked, loading, leases) = Default::default();
+        Self {
+            syncing,
+            claiming,
+            revoked,
+            loading,
+            database: RwLock::with_max_readers((), QUERIES_AT_ONCE),
+            leases,
+        }
     }
 }
 

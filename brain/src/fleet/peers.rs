@@ -103,6 +103,7 @@ impl Brain {
             present(entry, &revoked)
         };
         let revoked = self.ledger.transact(revoke).await?;
+        self.fleet.revoked.notify_waiters();
         self.purge().await.map(|()| revoked)
     }
 }

@@ -29,9 +29,11 @@ impl Brain {
         let Some(exchange) = Exchange::open(&self, &caller).await? else {
             return tell(Part::Note("no fleet.store is configured, so nothing leaves".to_owned())).await;
         };
-        let _turn = self.fleet.syncing.lock().await;
+        let turn = self.fleet.syncing.lock().await;
         let mut notes = Vec::new();
         let manifest = exchange.manifest(&mut notes).await?;
+        // A reader who dawdles must not hold up the next sync.
+        drop(turn);
         let (there, announced) = match exchange.store.segments(&exchange.key()).await {
             Ok(there) => (there, exchange.own::<Intents>().await?.unwrap_or_default().content),
             Err(cause) => {

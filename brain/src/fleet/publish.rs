@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::json;
 use skep_fleet::bulletin::{Listed, Manifest};
 use skep_fleet::signed;
-use skep_fleet::store::Item;
+use skep_fleet::store::{Item, StoreError};
 use skep_proto::v1::SyncReport;
 
 use super::exchange::Exchange;
@@ -54,7 +54,9 @@ impl Exchange {
     pub async fn outgoing(&self, listed: &Listed) -> Result<Vec<u8>> {
         let (path, digest) = (self.outbox().join(&listed.digest), listed.digest.clone());
         blocking(move || {
-            let bytes = std::fs::read(&path).context("read a segment of the fleet")?;
+            let bytes = std::fs::read(&path)
+                .context("read a segment of the fleet")
+                .map_err(|it| it.hint("a sync may have replaced it: try again"))?;
             if signed::digest(&bytes) == digest {
                 return Ok(bytes);
             }
@@ -67,7 +69,21 @@ impl Exchange {
     pub async fn publish(&self, principal: &str, report: &mut SyncReport) -> Result<()> {
         let manifest = self.manifest(&mut report.problems).await?;
         let in_store = self.own::<Manifest>().await?;
-        let there = self.store.segments(&self.key()).await.map_err(|cause| self.down(cause))?;
+        let last = self.kept::<Manifest>(&self.key()).await?;
+        if in_store.is_none() && !last.content.segments.is_empty() {
+            report.problems.push("the store lacked this brain's manifest; if that is because it is another store or is not mounted, the earlier one keeps its rows".to_owned());
+        }
+        let there = match self.store.segments(&self.key()).await {
+            Err(cause) if cause.is_odd_name() => {
+                report.problems.push(format!("the list of this brain's segments {}", self.unread(&cause)));
+                let listed = in_store
+                    .iter()
+                    .flat_map(|it| &it.content.segments)
+                    .map(|it| (it.digest.clone(), it.bytes));
+                last.content.segments.iter().map(|it| (it.digest.clone(), 0)).chain(listed).collect()
+            }
+            there => there.map_err(|cause| self.down(cause))?,
+        };
         let Difference { missing, mut extra } = Difference::between(&manifest, there);
         let rows: u64 = manifest.segments.iter().map(|listed| listed.rows).sum();
         let data =
@@ -76,9 +92,8 @@ impl Exchange {
         let bulletin = self.issue(manifest.clone(), rows == 0, in_store.as_ref(), record).await?;
 
         // What is withdrawn goes first. What is only merged stays until its successor is listed.
-        if in_store.as_ref().is_none_or(|old| old.content.epoch != manifest.epoch) {
-            self.remove(std::mem::take(&mut extra), report).await?;
-        }
+        let is_narrowed = in_store.as_ref().is_none_or(|old| old.content.epoch != manifest.epoch);
+        let withdrawn = self.remove(extra.extract_if(.., |_| is_narrowed).collect(), report).await;
         for listed in missing {
             let bytes = self.outgoing(listed).await?;
             let put = self.store.put(&self.key(), Item::Segment(&listed.digest), bytes).await;
@@ -89,14 +104,26 @@ impl Exchange {
         if let Some(bulletin) = bulletin.filter(|it| in_store.as_ref() != Some(it)) {
             self.post(&bulletin).await?;
         }
-        self.remove(extra, report).await
+        withdrawn.and(self.remove(extra, report).await).and(self.store.sweep(&self.key()).await).map_err(
+            |cause| Error {
+                hint: Some(
+                    "peers no longer load it, but it stays in the store until it can be deleted".to_owned(),
+                ),
+                ..self.down(cause)
+            },
+        )
     }
 
-    async fn remove(&self, digests: Vec<String>, report: &mut SyncReport) -> Result<()> {
+    /// One that can't be deleted keeps no other.
+    async fn remove(&self, digests: Vec<String>, report: &mut SyncReport) -> Result<(), StoreError> {
+        let mut all = Ok(());
         for digest in digests {
-            self.store.delete(&self.key(), &digest).await.map_err(|cause| self.down(cause))?;
-            report.removed_segments += 1;
+            match self.store.delete(&self.key(), &digest).await {
+                Ok(()) => report.removed_segments += 1,
+                Err(StoreError::Silent) => return Err(StoreError::Silent),
+                failed => all = all.and(failed),
+            }
         }
-        Ok(())
+        all
     }
 }

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use skep_fleet::bulletin::{Bulletin, Listed, MAX_SKEW, Manifest};
+use skep_fleet::bulletin::{Listed, MAX_SEGMENT_ROWS, MAX_SKEW, Manifest};
 use skep_fleet::pins::Peer;
 use skep_fleet::signed::{self, Domain, Flaw};
 use skep_fleet::store::Item;
 use skep_fleet::{PublicKey, segment};
 use skep_proto::v1::SyncReport;
 
-use super::exchange::{Exchange, document};
+use super::exchange::Exchange;
 use super::{holdings, shelf};
 use crate::{Result, blocking};
 
@@ -28,8 +28,9 @@ impl Exchange {
         let (peer, manifest, lacks) = loop {
             let (peer, manifest) = match self.hear::<Manifest>(id).await? {
                 Ok(Some(heard)) => heard,
-                other => {
-                    report.problems.extend(other.err());
+                Ok(None) => return self.miss(id, report).await,
+                Err(problem) => {
+                    report.problems.push(problem);
                     return Ok(());
                 }
             };
@@ -49,9 +50,16 @@ impl Exchange {
             format!("{}'s segment {} {why}", peer.name, &digest[..digest.len().min(12)])
         }));
 
+        if !peer.name.eq_ignore_ascii_case(&manifest.name) {
+            let (old, new) = (&peer.name, &manifest.name);
+            report.problems.push(format!(
+                "{old} now calls itself {new}; to use that name: skep peer trust {new} {}",
+                peer.key
+            ));
+        }
+
         // A store that falters costs no rows that are here already, unless they were withdrawn.
-        let name = document::<Manifest>(&peer.key);
-        let kept: Bulletin<Manifest> = self.brain.ledger.transact(move |entry| entry.document(&name)).await?;
+        let kept = self.kept::<Manifest>(&peer.key).await?;
         let falters = lacks.iter().any(|(_, lack)| matches!(lack, Lack::Unread(_)));
         if falters && kept.content.epoch == manifest.content.epoch {
             return Ok(());
@@ -64,6 +72,18 @@ impl Exchange {
         };
         blocking(live).await?;
         report.peers.push(peer.name);
+        Ok(())
+    }
+
+    /// A manifest that is gone withdraws nothing, because anyone can delete one.
+    async fn miss(&self, id: &str, report: &mut SyncReport) -> Result<()> {
+        let Some(peer) = self.brain.pins().await?.heard().find(|peer| peer.key.id() == id).cloned() else {
+            return Ok(());
+        };
+        if !self.kept::<Manifest>(&peer.key).await?.content.segments.is_empty() {
+            let name = peer.name;
+            report.problems.push(format!("{name}'s manifest is not in the store; its rows stay here until they age out, or `skep peer revoke {name}`"));
+        }
         Ok(())
     }
 
@@ -96,7 +116,7 @@ impl Exchange {
     }
 
     async fn fetch(&self, key: PublicKey, listed: &Listed, folder: &Path) -> Result<Result<(), Lack>> {
-        if listed.bytes > Domain::Segment.max_bytes() {
+        if listed.bytes > Domain::Segment.max_bytes() || listed.rows > MAX_SEGMENT_ROWS {
             return Ok(Err(Lack::Flawed(Flaw::TooLarge)));
         }
         if listed.until.duration_since(Timestamp::now()) > MAX_SKEW {
@@ -125,7 +145,11 @@ fn verify(bytes: &[u8], key: &PublicKey, listed: &Listed) -> Result<(), Flaw> {
         return Err(Flaw::Misplaced);
     }
     let now = Timestamp::now();
-    segment::rows(bytes)?.try_for_each(|row| {
+    // There may be fewer rows than listed: those of a lane that this version lacks are passed over.
+    segment::rows(bytes)?.zip(1..).try_for_each(|(row, count)| {
+        if count > listed.rows {
+            return Err(Flaw::TooLarge);
+        }
         let is_future = row?.times().any(|time| time.duration_since(now) > MAX_SKEW);
         if is_future { Err(Flaw::FutureDated) } else { Ok(()) }
     })

@@ -81,6 +81,12 @@ impl Brain {
     pub(crate) async fn probe_store(self: &Arc<Self>, caller: &Caller) -> Result<Option<String>> {
         let Some(exchange) = Exchange::open(self, caller).await? else { return Ok(None) };
         let brains = exchange.store.brains().await.map_err(|cause| exchange.down(cause))?.len();
+        if let Some(folder) = exchange.config.fleet.folder().filter(|folder| !folder.exists()) {
+            return Ok(Some(format!(
+                "{} does not exist; it is made when something is first published",
+                folder.display()
+            )));
+        }
         Ok(exchange
             .config
             .fleet

@@ -72,7 +72,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let Found { source, base, url, pull } = found;
     // A forge may know the repository by a newer name.
     repo_names
-        .extend(url.iter().chain(pull.as_ref().map(|pull| &pull.url)).filter_map(|url| reach.name_of(url)));
+        .extend(url.iter().chain(pull.as_ref().map(|pull| &pull.url)).flat_map(|url| reach.names_of(url)));
     for name in tasks.iter().flat_map(|task| &task.instructions) {
         let absent = || {
             Error::usage(format!("the instructions file {name} is not in the base commit"))

@@ -17,10 +17,12 @@ use crate::caller::Caller;
 use crate::config::Config;
 use crate::fleet::{Holder, Stake};
 use crate::ledger::chain::digest;
-use crate::{Brain, Result};
+use crate::{Brain, Error, Result};
 
 /// How long a command's reply waits for the store, so that it can carry a warning.
 const GLANCE: Duration = Duration::from_millis(500);
+/// How long a mission that has ended keeps the brain for its look, and again for its release.
+const LINGER: Duration = Duration::from_secs(3);
 
 /// Dropping it releases the claim.
 pub struct Lease {
@@ -61,7 +63,12 @@ impl Lease {
             brain.fleet.leases.send_modify(|leases| *leases.entry(mission.id.clone()).or_default() += 1);
             let (ended, busy) = (ended.clone(), brain.activity.begin());
             tokio::spawn(async move {
-                let held = keeper.hold(&ended, tell).await;
+                let overstay = async {
+                    ended.cancelled().await;
+                    tokio::time::sleep(LINGER).await;
+                };
+                let held =
+                    tokio::select! { held = keeper.hold(&ended, tell) => held, () = overstay => Ok(()) };
                 ended.cancelled().await;
                 if let Err(error) = held.and(keeper.release().await) {
                     tracing::warn!("the claim of mission {}: {error}", keeper.holder.mission);
@@ -136,7 +143,10 @@ impl Keeper {
     async fn release(&self) -> Result<()> {
         let Some(sequence) = self.sequence else { return Ok(()) };
         self.brain.unstake(BRAIN, move |intent| intent.sequence == sequence).await?;
-        self.brain.announce(BRAIN, &self.caller).await
+        let late = |_| {
+            Error::failed("the store is slow, so the claim stays there until the next sync or its expiry")
+        };
+        tokio::time::timeout(LINGER, self.brain.announce(BRAIN, &self.caller)).await.map_err(late)?
     }
 }
 

@@ -109,12 +109,12 @@ impl<'a> Reach<'a> {
     pub fn names(&self, named: &Named) -> Vec<String> {
         match named {
             Named::Local(source) => names::of_source(&self.forges, source),
-            Named::Remote(remote) => self.name_of(remote.url.as_str()).into_iter().collect(),
+            Named::Remote(remote) => self.names_of(remote.url.as_str()),
         }
     }
 
-    pub fn name_of(&self, url: &str) -> Option<String> {
-        names::of_url(&self.forges, url)
+    pub fn names_of(&self, url: &str) -> Vec<String> {
+        names::all_of_url(&self.forges, url)
     }
 
     fn means(&self, text: &str, remote: &Remote) -> bool {

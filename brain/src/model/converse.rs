@@ -121,8 +121,16 @@ impl Speaker {
             Api::OpenAi => reply["choices"][0]["message"]["content"].as_str().unwrap_or_default().to_owned(),
             Api::Gemini => joined(&reply["candidates"][0]["content"]["parts"]),
         };
-        if text.trim().is_empty() {
-            return Err(Error::failed(format!("{} answered with no text", self.model))
+        let endings = [
+            &reply["stop_reason"],
+            &reply["choices"][0]["finish_reason"],
+            &reply["candidates"][0]["finishReason"],
+        ];
+        let is_cut =
+            endings.iter().any(|it| matches!(it.as_str(), Some("max_tokens" | "length" | "MAX_TOKENS")));
+        if is_cut || text.trim().is_empty() {
+            let how = if is_cut { "was cut off in its reply" } else { "answered with no text" };
+            return Err(Error::failed(format!("{} {how}", self.model))
                 .hint("a model that reasons at length may need a higher oracle.max_tokens"));
         }
         Ok(Untrusted::new(text))

@@ -130,7 +130,15 @@ impl Oracle {
     async fn load(&self, holdings: &Holdings) -> Result<Reply> {
         let _turn = self.brain.fleet.database.write().await;
         Loaded { generations: holdings.generations.clone(), live: None }.write(&self.brain.home)?;
-        self.run(Work::Load(holdings.live.clone()), &CancellationToken::new()).await
+        let stop = CancellationToken::new();
+        let mut loading = std::pin::pin!(self.run(Work::Load(holdings.live.clone()), &stop));
+        tokio::select! {
+            reply = &mut loading => return reply,
+            () = self.brain.fleet.revoked.notified() => stop.cancel(),
+        }
+        loading
+            .await
+            .and(Err(Error::failed("a peer was revoked while the fleet was being loaded").hint("try again")))
     }
 
     /// A segment that was damaged on this disk is removed, so that it is made or fetched again.

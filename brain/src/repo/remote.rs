@@ -57,6 +57,27 @@ impl Source {
         self.repo.config().ok()?.get_string("remote.origin.url").ok()
     }
 
+    /// Every remote's addresses, as they are written and as `insteadOf` rewrites them.
+    pub fn remotes(&self) -> Vec<String> {
+        let (config, mut all) = (self.repo.config().ok(), Vec::new());
+        for name in
+            self.repo.remotes().iter().flat_map(|names| names.iter_bytes()).map(String::from_utf8_lossy)
+        {
+            all.extend(config.as_ref().and_then(|it| it.get_string(&format!("remote.{name}.url")).ok()));
+            if let Ok(remote) = self.repo.find_remote(&name) {
+                all.extend(
+                    remote
+                        .pushurl_bytes()
+                        .into_iter()
+                        .chain([remote.url_bytes()])
+                        .map(|it| String::from_utf8_lossy(it).into_owned()),
+                );
+            }
+        }
+        all.retain(|address| !address.is_empty());
+        all
+    }
+
     pub fn list(&self, wire: &Wire) -> Result<Listing> {
         wire.talk(&self.repo, None, |remote| {
             remote.connect(Direction::Fetch)?;

@@ -37,6 +37,12 @@ fn bad_bulletins_are_dropped_and_pin_nothing_and_the_rest_are_read() {
         fs::remove_file(file).unwrap();
         rustix::fs::mkfifoat(rustix::fs::CWD, file, 0o644.into()).unwrap();
     });
+    let repeater = Forger::new(&store, "repeater");
+    let listed = repeater.put(&repeater.mission("again", in_hours(0)));
+    repeater.post(
+        Manifest { epoch: 1, segments: vec![listed.clone(), Listed { last: 2, ..listed }] },
+        in_hours(0),
+    );
     let [manifest, intents] = Forger::new(&store, "swapped").post_both(in_hours(0));
     fs::rename(&manifest, &intents).unwrap();
     replace(&intents, " manifest ", " intents ");
@@ -81,12 +87,13 @@ fn bad_segments_are_dropped_and_the_rest_are_loaded() {
         raw(
             "{\"lane\":\"missions\",\"columns\":[\"mission\",\"directive\",\"brain\",\"novel\"]}\n[\"bb\",\"posing\",\"desk\",1]\n",
         ),
+        Listed { rows: 0, ..put("uncounted") },
         put("sound"),
     ];
     lab.post(Manifest { epoch: 1, segments }, in_hours(0));
 
     let desk = store.join("desk", "");
-    assert_eq!(desk.sync().exits(0).json()["problems"].as_array().unwrap().len(), 9);
+    assert_eq!(desk.sync().exits(0).json()["problems"].as_array().unwrap().len(), 10);
     assert_eq!(desk.missions(), ["lab: posing", "lab: sound"]);
     desk.skep(&["sql", "SELECT 1"]).exits(0).says("lab's rows are missing");
 }

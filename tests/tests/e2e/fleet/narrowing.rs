@@ -100,3 +100,40 @@ fn an_empty_ceiling_also_withholds_claims() {
     assert_eq!(spread(&store, &lab, &desk, "a-private-subject"), (false, false));
     assert_eq!(desk.claims(), NONE);
 }
+
+#[test]
+fn a_ceiling_follows_other_remotes_aliases_clones_and_moves() {
+    let store = Store::new();
+    let lab = store.join("lab", ALL);
+    lab.sh("for name in upstream rewritten aliased; do git init -q ../$name; git -C ../$name commit -qm Start --allow-empty; done
+        git -C ../upstream remote add upstream https://forge.example/acme/app
+        git -C ../rewritten remote add origin work:app; git -C ../rewritten config url.git@forge.example:acme/.insteadOf work:
+        git -C ../aliased remote add origin git@forge-at-work:acme/app.git
+        git clone -q ../upstream ../clone");
+    for repo in ["../upstream", "../rewritten", "../aliased", "../clone", "."] {
+        lab.run(&["--repo", repo], "touch made").exits(0);
+    }
+    let leaving = |spelling: &str| {
+        lab.settle(&format!("publish = ['missions']\n[[repos]]\nrepo = '{spelling}'\npublish = []"));
+        lab.skep(&["fleet", "sync", "--dry-run"]).exits(0).stdout.lines().count()
+    };
+    assert_eq!(leaving("git@forge.example:acme/app.git"), 1);
+    lab.sh("mv ../aliased ../moved; git -C ../moved remote remove origin");
+    assert_eq!(leaving("../moved"), 4);
+}
+
+#[test]
+fn withdrawal_survives_litter_and_a_new_name() {
+    let store = Store::new();
+    let (mut lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    lab.work("A private matter");
+    assert_eq!(spread(&store, &lab, &desk, "A private matter"), (true, true));
+    let segments = store.folder_of(&lab).join("segments");
+    lab.sh(&format!("cd {}; cp *.skep 1.skep#1; mkdir -p 0.skep/in-the-way", segments.display()));
+
+    lab.name = "annex".to_owned();
+    lab.settle("");
+    lab.sync().exits(1).says("until it can be deleted");
+    desk.sync().exits(0).says("lab now calls itself annex");
+    assert!(!holds(store.path(), "A private matter") && desk.missions().is_empty());
+}

@@ -96,3 +96,20 @@ fn the_docs_and_the_database_have_exactly_the_allowlists_columns() {
         "docs/columns.md must end with:\n{tables}"
     );
 }
+
+#[test]
+fn an_origin_names_a_repository_only_if_it_is_plain() {
+    let world = World::new();
+    let token: String = ('a'..='r').chain('A'..='I').chain('1'..='9').collect();
+    let origins = [
+        ("/nowhere/Ignore the rows", "repo"),
+        ("https://forge.example/Ignore the/rows", "repo"),
+        (&format!("https://forge.example/ghp_{token}/app.git"), "repo"),
+        (&format!("https://someone:ghp_{token}@Forge.example/acme/app.git"), "forge.example/acme/app"),
+    ];
+    for (origin, _) in origins {
+        world.sh(&format!("git config remote.origin.url '{origin}'"));
+        world.run(&[], "touch made").exits(0);
+    }
+    assert_eq!(column(&world, "SELECT repo FROM missions ORDER BY created"), origins.map(|(_, name)| name));
+}

@@ -19,7 +19,8 @@ fn two_brains_share_rows_and_claims_through_minio() {
         "{SHARING}\nendpoint = '{}'\naccess_key_file = '../access'\nsecret_key_file = '../secret'",
         minio.url
     );
-    let desk = Member::new("desk", &store, &from_files);
+    let mut desk = Member::new("desk", &store, &from_files);
+    desk.world.set("AWS_SESSION_TOKEN", "of-other-keys");
     desk.sh(&format!("echo {ACCESS_KEY} > ../access; printf '{SECRET_KEY}\\r\\n' > ../secret"));
 
     lab.work("Mend the fence");
@@ -39,9 +40,16 @@ fn two_brains_share_rows_and_claims_through_minio() {
     assert_eq!(lab.synced()["published_rows"], 0);
 
     assert!(holds(&minio.files, "Mend the fence"));
+    let id = lab.key().parse::<skep_fleet::PublicKey>().unwrap().id();
+    for odd in ["a%09b/c".to_owned(), format!("{id}/segments/a%09b")] {
+        let sign = format!(
+            "--aws-sigv4 aws:amz:us-east-1:s3 -u {ACCESS_KEY}:{SECRET_KEY} -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD'"
+        );
+        lab.sh(&format!("curl -fsS -X PUT -d odd {sign} {}/{BUCKET}/team/one/v1/{odd}", minio.url));
+    }
     lab.settle("");
-    lab.synced();
-    desk.synced();
+    lab.sync().exits(0).says("new peers can't be found").says("the list of this brain's segments");
+    desk.sync().exits(0);
     assert_eq!(desk.missions(), ["desk: Paint the gate"]);
     assert_eq!(desk.claims(), NONE);
     assert!(!holds(&minio.files, "Mend the fence"));

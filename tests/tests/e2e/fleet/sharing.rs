@@ -125,9 +125,22 @@ fn a_store_that_is_down_or_emptied_loses_nothing() {
     assert_eq!(desk.missions(), ["lab: First"]);
 
     fs::remove_file(store.path().join("v1")).unwrap();
-    lab.synced();
+    desk.sync().exits(0).says("lab's manifest is not in the store");
+    lab.sync().exits(0).says("lacked this brain's manifest");
     desk.synced();
     assert_eq!(desk.missions(), ["lab: First", "lab: Second"]);
+}
+
+#[test]
+fn a_store_whose_disk_is_gone_is_not_made_anew() {
+    let disk = Store::new();
+    let lab = Member::new("lab", disk.path().join("mount/fleet").to_str().unwrap(), ALL);
+    lab.skep(&["doctor"]).exits(0).says("does not exist");
+    lab.work("First");
+    lab.synced();
+    fs::rename(disk.path().join("mount"), disk.path().join("away")).unwrap();
+    lab.sync().exits(1).says("can't be used");
+    assert!(!disk.path().join("mount").exists());
 }
 
 #[test]
