@@ -40,8 +40,9 @@ impl Error {
         if DAMAGE.iter().any(|start| message.starts_with(start)) {
             Self::Unreadable(message)
         } else if message.starts_with("Out of Memory Error") {
-            // DuckDB's own advice is to change settings.
-            Self::Refused("the query needs more memory than the oracle has: filter or group it more".into())
+            // DuckDB's own advice is to change its settings.
+            let advice = "filter or group it more, or raise oracle.memory";
+            Self::Refused(format!("the query needs more memory than the oracle has: {advice}"))
         } else {
             Self::Refused(message)
         }

@@ -42,6 +42,8 @@ pub fn open(file: &Path, limits: Limits) -> Result<Connection, Error> {
 fn lock(connection: &Connection) -> duckdb::Result<()> {
     // A DuckDB that was compiled without ICU has no such setting, and knows only UTC.
     let _ = connection.execute_batch("SET TimeZone = 'UTC'");
+    // Most people and models write `x -> x + 1`. DuckDB never reports this setting.
+    connection.execute_batch("SET lambda_syntax = 'ENABLE_SINGLE_ARROW'")?;
     ONCE_OPEN
         .iter()
         .try_for_each(|(name, value)| connection.execute_batch(&format!("SET {name} = '{value}'")))

@@ -3,7 +3,7 @@
 use std::io;
 
 use duckdb::Connection;
-use duckdb::arrow::array::{Array, StructArray};
+use duckdb::arrow::array::Array;
 use serde_json::Value;
 use skep_fleet::oracle::{MAX_TABLE_BYTES, Table};
 
@@ -21,7 +21,7 @@ pub fn read(connection: &Connection, sql: &str, max_rows: u32) -> Result<Table, 
     while let Some(chunk) = statement.step().map_err(Error::of_query)? {
         for at in 0..chunk.len() {
             let has_room = table.rows.len() < max_rows as usize;
-            let row = if has_room { row(&mut cells, &chunk, at) } else { Err(Unfit::TooLarge) };
+            let row = if has_room { cells.row(&chunk, at) } else { Err(Unfit::TooLarge) };
             match row {
                 Ok(row) if size.admits(&row) => table.rows.push(row),
                 Ok(_) | Err(Unfit::TooLarge) => return Ok(Table { cut: true, ..table }),
@@ -32,10 +32,6 @@ pub fn read(connection: &Connection, sql: &str, max_rows: u32) -> Result<Table, 
         }
     }
     Ok(table)
-}
-
-fn row(cells: &mut Cells, chunk: &StructArray, at: usize) -> Result<Vec<Value>, Unfit> {
-    chunk.fields().iter().zip(chunk.columns()).map(|(field, column)| cells.json(field, column, at)).collect()
 }
 
 /// The bytes of the rows so far, as JSON.

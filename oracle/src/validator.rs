@@ -4,8 +4,10 @@
 //! A refusal says what was not allowed, so that a person or a model can repair the query.
 //! What a query costs is not judged.
 
+mod calls;
 mod grammar;
 mod names;
+mod unparsed;
 mod walk;
 
 use duckdb::Connection;
@@ -40,23 +42,11 @@ fn judge(sql: &str, tree: &str) -> Result<(), String> {
     let tree: Value = serde_json::from_str(tree)
         .map_err(|_| "the query is nested too deeply: move some of it into WITH clauses")?;
     if tree["error"] != false {
-        return Err(unparsed(sql, &tree));
+        return Err(unparsed::reason(sql, &tree));
     }
     match tree["statements"].as_array().map_or(&[][..], Vec::as_slice) {
         [] => Err("the query is empty".into()),
         [statement] => walk::check(statement),
         several => Err(format!("only one statement is allowed, and this is {}", several.len())),
     }
-}
-
-fn unparsed(sql: &str, error: &Value) -> String {
-    let message = error["error_message"].as_str().unwrap_or_default();
-    if !message.starts_with("Only SELECT") {
-        return format!("the query could not be parsed: {message}");
-    }
-    // To find its columns, such a PIVOT first creates a type.
-    if sql.to_ascii_lowercase().contains("pivot") {
-        return format!("{ONLY_SELECT}; a PIVOT must list its values, as in ON status IN ('failed')");
-    }
-    ONLY_SELECT.into()
 }

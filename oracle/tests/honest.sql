@@ -36,6 +36,8 @@ WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4) SEL
 WITH missions AS (FROM missions WHERE brain = 'ops') SELECT mission FROM missions -- => [["b1"]]
 WITH a AS (SELECT 1 AS n) SELECT (WITH b AS (FROM a) SELECT n + 1 FROM b) -- => [[2]]
 WITH a AS (SELECT 1 AS n) FROM a UNION ALL FROM a -- => [[1],[1]]
+WITH u(user) AS (SELECT 'ada') SELECT user FROM u -- => [["ada"]]
+SELECT user FROM (VALUES ('ada')) AS u (user) -- => [["ada"]]
 
 -- group: windows
 SELECT mission, rank() OVER (ORDER BY attempts DESC) FROM missions ORDER BY 2, 1 -- => [["a2",1],["b1",2],["a1",3],["a3",3]]
@@ -66,6 +68,12 @@ SELECT count(*) FROM (FROM actions USING SAMPLE 2 ROWS) -- => [[2]]
 SELECT column_name, column_type FROM (DESCRIBE findings) LIMIT 1 -- => [["brain","VARCHAR"]]
 SELECT max FROM (SUMMARIZE SELECT seq FROM usage) -- => [["12"]]
 SELECT to_json({'n': 1}) ->> 'n', ('{"a": 2}'::JSON -> 'a')::INTEGER -- => [["1",2]]
+SELECT list_transform([1, 2], x -> x + 1), list_reduce([1, 2, 3], (a, b) -> a + b) -- => [[[2,3],6]]
+SELECT from_json('{"a": [1.5], "b": "x"}', '{"a" : ["DECIMAL(4, 1)"], "b": "VARCHAR"}') -- => [[{"a":[1.5],"b":"x"}]]
+SELECT json_pretty('1'), json_merge_patch('{"a":1}', '{"a":2}'), json_structure('true'), json_extract_path_text('{"a":"b"}', 'a') -- => [["1","{\"a\":2}","\"BOOLEAN\"","b"]]
+SELECT key, value FROM json_each('{"a": 1}') -- => [["a","1"]]
+SELECT list_resize([1], 2), array_push_back([1], 2), list_entropy([1, 2]), struct_contains((1, 2), 2) -- => [[[1,null],[1,2],1.0,true]]
+SELECT parse_filename('a/b.rs'), md5_number('a') > 0, typeof(uuid()), switch(1, MAP {1: 'one'}, 'other'), sinh(0) -- => [["b.rs",true,"UUID","one",0.0]]
 
 -- group: times
 SELECT created, created::DATE, ended - created FROM missions WHERE mission = 'a1' -- => [["2024-03-01T10:00:00Z","2024-03-01","01:30:00"]]
@@ -79,3 +87,8 @@ SELECT extract(hour FROM created), strftime(created, '%Y-%m'), date_diff('minute
 SELECT count(*) FROM missions WHERE created >= '2024-03-02' AND created < TIMESTAMPTZ '2024-03-03 12:00:00+02' -- => [[1]]
 SELECT time_bucket(INTERVAL 6 HOURS, time), count(*) FROM usage GROUP BY 1 ORDER BY 1 -- => [["2024-03-01T06:00:00Z",2],["2024-03-02T06:00:00Z",1]]
 SELECT count(*) FROM generate_series(DATE '2024-03-01', DATE '2024-03-03', INTERVAL 1 DAY) -- => [[3]]
+SELECT created::TIMESTAMPTZ AT TIME ZONE 'Asia/Tokyo' FROM missions WHERE mission = 'a1' -- => [["2024-03-01T19:00:00Z"]]
+SELECT (now()::TIMESTAMPTZ AT TIME ZONE 'Asia/Tokyo') - now(), (now() AT TIME ZONE 'UTC') = now() -- => [["09:00:00",true]]
+SELECT TIMESTAMP WITH TIME ZONE '2024-03-01 10:00:00+02', '10:00:00+02'::TIME WITH TIME ZONE -- => [["2024-03-01T08:00:00Z","10:00:00+02:00"]]
+SELECT '2024-03-01'::TIMESTAMP WITHOUT TIME ZONE, 1::DOUBLE PRECISION, 1::CHARACTER VARYING -- => [["2024-03-01T00:00:00Z",1.0,"1"]]
+SELECT make_timestamptz(2024, 3, 1, 10, 0, 0), normalized_interval(INTERVAL 25 HOURS), timezone_hour(now()::TIMESTAMPTZ) -- => [["2024-03-01T10:00:00Z","1 day 01:00:00",0]]

@@ -19,7 +19,8 @@ fn line<'a>(cells: impl Iterator<Item = Cell<'a>>) -> String {
 fn field(cell: Cell<'_>) -> String {
     match cell {
         Cell::Null => String::new(),
-        Cell::Number(bare) | Cell::Flag(bare) => bare.to_owned(),
+        Cell::Number(digits) => digits.into_owned(),
+        Cell::Flag(flag) => flag.to_owned(),
         Cell::Text(text) => {
             let guard = if text.starts_with(FORMULA_STARTS) { "'" } else { "" };
             format!("\"{guard}{}\"", text.replace('"', "\"\""))

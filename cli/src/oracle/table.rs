@@ -1,5 +1,7 @@
 //! A query's result. Its cells stay the JSON that the brain sent, so that no number is rounded here.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 use skep_brain::Result;
@@ -22,7 +24,7 @@ pub struct Table {
 
 pub enum Cell<'a> {
     Null,
-    Number(&'a str),
+    Number(Cow<'a, str>),
     Flag(&'a str),
     /// Also a list or a struct, as JSON.
     Text(String),
@@ -33,10 +35,18 @@ impl<'a> Cell<'a> {
         match value.get() {
             "null" => Self::Null,
             flag @ ("true" | "false") => Self::Flag(flag),
-            json if json.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => Self::Number(json),
+            json if json.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {
+                Self::Number(positional(json))
+            }
             json => Self::Text(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())),
         }
     }
+}
+
+/// JSON has 0.000001 as `1e-6`. The digits stay the same, and only an extreme number keeps its exponent.
+fn positional(json: &str) -> Cow<'_, str> {
+    let number = json.contains('e').then(|| json.parse::<f64>().ok()).flatten();
+    number.filter(|it| (1e-20..1e21).contains(&it.abs())).map_or(json.into(), |it| it.to_string().into())
 }
 
 impl Table {
@@ -69,7 +79,7 @@ impl Table {
     pub fn text(&self, null: &str) -> String {
         let shown = |cell| match cell {
             Cell::Null => grid::Cell::text(null),
-            Cell::Number(digits) => grid::Cell::number(digits),
+            Cell::Number(digits) => grid::Cell::number(&digits),
             Cell::Flag(flag) => grid::Cell::text(flag),
             Cell::Text(text) => grid::Cell::text(&text),
         };
@@ -80,5 +90,21 @@ impl Table {
     /// Call it after the rows are printed, so that they don't scroll the notes away.
     pub fn tell_notes(&self) {
         self.notes.iter().for_each(|text| note(text));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_extreme_number_is_printed_with_an_exponent() {
+        let rows = ["[1e-6]", "[-1.25e-7]", "[1e+16]", "[1e-300]", "[9007199254740993]"].map(String::from);
+        let table = v1::Table { columns: vec!["usd".into()], rows: rows.into(), ..Default::default() };
+        let table = Table::new(table, 10).unwrap();
+        let expected = ["0.000001", "-0.000000125", "10000000000000000", "1e-300", "9007199254740993"];
+        for printed in [table.text("NULL"), crate::oracle::csv::csv(&table)] {
+            assert_eq!(printed.split_whitespace().skip(1).collect::<Vec<_>>(), expected);
+        }
     }
 }

@@ -1,18 +1,21 @@
-//! One plain value as JSON. A number that JSON's readers would round is text, with all its digits.
+//! One plain value as JSON. An integer past 64 bits, or a decimal that a double would round, is text with
+//! all its digits. Any other integer is a number, even one that a reader of doubles would round.
 
 use duckdb::arrow::array::{Array, AsArray};
 use duckdb::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Float64Type, Int8Type, IntervalMonthDayNano,
-    IntervalMonthDayNanoType, TimeUnit, TimestampMicrosecondType, TimestampMillisecondType,
-    TimestampNanosecondType, TimestampSecondType,
+    IntervalMonthDayNanoType, Time64MicrosecondType, Time64NanosecondType, TimeUnit,
+    TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType, TimestampSecondType,
 };
 use duckdb::arrow::util::display::array_value_to_string;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{Span, civil};
 use serde_json::{Number, Value};
 
 use super::Unfit;
 
 const NANOSECONDS_IN_A_DAY: i128 = 86_400_000_000_000;
+/// After which the calendar repeats.
+const DAYS_IN_400_YEARS: i128 = 146_097;
 
 pub fn json(field: &Field, array: &dyn Array, at: usize) -> Result<Value, Unfit> {
     let unwritable =
@@ -48,10 +51,16 @@ fn plain(array: &dyn Array, at: usize) -> Option<Value> {
         kind if kind.is_integer() => exact(text()?),
         DataType::Date32 => date(array.as_primitive::<Date32Type>().value(at))?.into(),
         DataType::Timestamp(unit, _) => time(*unit, array, at)?.into(),
+        DataType::Time64(TimeUnit::Microsecond) => {
+            clock(array.as_primitive::<Time64MicrosecondType>().value(at).unsigned_abs() * 1000).into()
+        }
+        DataType::Time64(TimeUnit::Nanosecond) => {
+            clock(array.as_primitive::<Time64NanosecondType>().value(at).unsigned_abs()).into()
+        }
         DataType::Interval(_) => {
             interval(array.as_primitive_opt::<IntervalMonthDayNanoType>()?.value(at)).into()
         }
-        // A time of day, or a BLOB in hex.
+        // A BLOB, in hex.
         _ => text()?.into(),
     })
 }
@@ -107,7 +116,7 @@ fn date(days: i32) -> Option<String> {
     if days.unsigned_abs() >= i32::MAX.unsigned_abs() {
         return Some(infinity(days < 0));
     }
-    Some(instant(i128::from(days) * NANOSECONDS_IN_A_DAY)?.strftime("%F").to_string())
+    day(days.into())
 }
 
 fn time(unit: TimeUnit, array: &dyn Array, at: usize) -> Option<String> {
@@ -120,11 +129,18 @@ fn time(unit: TimeUnit, array: &dyn Array, at: usize) -> Option<String> {
     if count.unsigned_abs() >= i64::MAX.unsigned_abs() {
         return Some(infinity(count < 0));
     }
-    Some(instant(i128::from(count) * nanoseconds)?.to_string())
+    let nanoseconds = i128::from(count) * nanoseconds;
+    let of_day = nanoseconds.rem_euclid(NANOSECONDS_IN_A_DAY).try_into().ok()?;
+    Some(format!("{}T{}Z", day(nanoseconds.div_euclid(NANOSECONDS_IN_A_DAY))?, clock(of_day)))
 }
 
-fn instant(nanoseconds: i128) -> Option<Timestamp> {
-    Timestamp::from_duration(SignedDuration::try_from_nanos_i128(nanoseconds)?).ok()
+/// Counted from 1970. DuckDB's years run far past jiff's, and those take a sign, as in ISO 8601.
+fn day(days: i128) -> Option<String> {
+    let within = i32::try_from(days.rem_euclid(DAYS_IN_400_YEARS)).ok()?;
+    let date = civil::date(1970, 1, 1).checked_add(Span::new().days(within)).ok()?;
+    let year = i128::from(date.year()) + 400 * days.div_euclid(DAYS_IN_400_YEARS);
+    let year = if (0..=9999).contains(&year) { format!("{year:04}") } else { format!("{year:+07}") };
+    Some(format!("{year}-{:02}-{:02}", date.month(), date.day()))
 }
 
 fn infinity(is_negative: bool) -> String {
@@ -139,7 +155,7 @@ fn interval(IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDay
         .collect();
     if nanoseconds != 0 || parts.is_empty() {
         let sign = if nanoseconds < 0 { "-" } else { "" };
-        parts.push(format!("{sign}{}", clock(nanoseconds.unsigned_abs() / 1000)));
+        parts.push(format!("{sign}{}", clock(nanoseconds.unsigned_abs())));
     }
     parts.join(" ")
 }
@@ -150,11 +166,11 @@ fn zoned_clock(bits: u64) -> String {
     let offset = bits & 0xff_ffff;
     let sign = if offset > MAX_OFFSET { '-' } else { '+' };
     let minutes = offset.abs_diff(MAX_OFFSET) / 60;
-    format!("{}{sign}{:02}:{:02}", clock(bits >> 24), minutes / 60, minutes % 60)
+    format!("{}{sign}{:02}:{:02}", clock((bits >> 24) * 1000), minutes / 60, minutes % 60)
 }
 
-fn clock(microseconds: u64) -> String {
-    let (seconds, fraction) = (microseconds / 1_000_000, format!(".{:06}", microseconds % 1_000_000));
+fn clock(nanoseconds: u64) -> String {
+    let (seconds, fraction) = (nanoseconds / 1_000_000_000, format!(".{:09}", nanoseconds % 1_000_000_000));
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }

@@ -5,13 +5,17 @@ use skep_fleet::Lane;
 
 const FUNCTIONS: &str = include_str!("functions.txt");
 const TYPES: &str = include_str!("types.txt");
+/// The parser shortens every other name of several words.
+const ZONED_TYPES: [&str; 2] = ["time with time zone", "timestamp with time zone"];
 /// These only make rows of their arguments.
-const TABLE_FUNCTIONS: &str = "generate_series range unnest";
+const TABLE_FUNCTIONS: &str = "generate_series json_each range unnest";
+/// These call whichever aggregate their argument names.
+const BY_NAME: &str = "aggregate array_aggr array_aggregate list_aggr list_aggregate";
 const COLLATIONS: &str = "binary c nfc noaccent nocase posix";
 /// These parse as columns. Where there is no such column, DuckDB calls a function about the session.
 const SESSION_WORDS: &str = "current_catalog current_role current_schema current_user session_user";
 
-fn is_on(list: &str, name: &str) -> bool {
+pub fn is_on(list: &str, name: &str) -> bool {
     let mut names = list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
     names.any(|listed| listed.eq_ignore_ascii_case(name))
 }
@@ -46,6 +50,11 @@ pub fn function(name: &str) -> Result<(), String> {
     if is_on(FUNCTIONS, name) {
         return Ok(());
     }
+    if is_on(BY_NAME, name) {
+        return Err(format!(
+            "the function {name} is not allowed: use list_sum, list_avg, list_max or their kin"
+        ));
+    }
     Err(format!(
         "the function {name} is unknown or not allowed: use DuckDB's aggregates and its functions for \
          numbers, text, dates and lists"
@@ -67,15 +76,22 @@ pub fn defines_user(tree: &Value) -> bool {
     match tree {
         Value::Array(items) => items.iter().any(defines_user),
         Value::Object(fields) => fields.iter().any(|(name, value)| {
-            let is_user = value.as_str().is_some_and(|it| it.eq_ignore_ascii_case("user"));
-            (name == "alias" && is_user) || defines_user(value)
+            let is_user = |it: &Value| it.as_str().is_some_and(|it| it.eq_ignore_ascii_case("user"));
+            match (name.as_str(), value) {
+                ("alias", alias) => is_user(alias),
+                ("aliases" | "column_name_alias", Value::Array(aliases)) => aliases.iter().any(is_user),
+                _ => defines_user(value),
+            }
         }),
         _ => false,
     }
 }
 
 pub fn data_type(name: &str) -> Result<(), String> {
-    if is_on(TYPES, name) { Ok(()) } else { Err(format!("the type {name} is unknown or not allowed")) }
+    if is_on(TYPES, name) || ZONED_TYPES.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+        return Ok(());
+    }
+    Err(format!("the type {name} is unknown or not allowed"))
 }
 
 pub fn collation(name: &str) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::grammar::{self, Shape, Slot};
-use super::{ONLY_SELECT, names};
+use super::{ONLY_SELECT, calls, names};
 
 type Verdict = Result<(), String>;
 
@@ -77,7 +77,10 @@ impl<'a> Walk<'a> {
         match text(&node["type"]) {
             "BASE_TABLE" => names::table(&path(node), &self.ctes)?,
             "SHOW_REF" if node["query"].is_null() || !is_empty(&node["table_name"]) => {
-                return Err(format!("SHOW is not allowed; {}", names::tables()));
+                return Err(format!(
+                    "SHOW is not allowed: DESCRIBE gives a table's columns; {}",
+                    names::tables()
+                ));
             }
             "TABLE_FUNCTION" => {
                 names::table_function(&path(&node["function"]))?;
@@ -96,6 +99,7 @@ impl<'a> Walk<'a> {
                 let path = path(node);
                 let (name, receiver) = path.split_last().ok_or_else(|| unknown("a call with no name"))?;
                 names::function(name)?;
+                calls::check(name, node)?;
                 // In `model.lower()`, what looks like a schema is a column.
                 names::column(receiver, self.has_user)?;
             }
@@ -122,15 +126,15 @@ fn unknown(part: &str) -> String {
     format!("the query uses SQL that is not allowed here: {part}")
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn texts(value: &Value) -> Vec<&str> {
+pub fn texts(value: &Value) -> Vec<&str> {
     value.as_array().into_iter().flatten().map(text).collect()
 }
 
-fn path(node: &Value) -> Vec<&str> {
+pub fn path(node: &Value) -> Vec<&str> {
     texts(&node["qualified_name"]["path"])
 }
 

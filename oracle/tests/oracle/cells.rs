@@ -12,7 +12,7 @@ fn values_keep_their_meaning_in_json() {
     let cases = [
         ("NULL", Value::Null),
         ("true", json!(true)),
-        ("-128::INTEGER::TINYINT + 1", json!(-127)),
+        ("(-128)::TINYINT + 1", json!(-127)),
         ("18446744073709551615::UBIGINT", json!(u64::MAX)),
         ("-5::HUGEINT", json!(-5)),
         ("5::UHUGEINT", json!(5)),
@@ -32,6 +32,14 @@ fn values_keep_their_meaning_in_json() {
         ("'f0000000-0000-4000-8000-00000000000a'::UUID", json!("f0000000-0000-4000-8000-00000000000a")),
         ("'{\"a\":1}'::JSON", json!("{\"a\":1}")),
         ("DATE '1969-12-31'", json!("1969-12-31")),
+        ("DATE '9999-12-31'", json!("9999-12-31")),
+        ("DATE '0001-01-01'", json!("0001-01-01")),
+        ("DATE '12000-02-29'", json!("+012000-02-29")),
+        ("DATE '0002-03-01 (BC)'", json!("-000001-03-01")),
+        ("TIMESTAMP '9999-12-31 23:59:59.999999'", json!("9999-12-31T23:59:59.999999Z")),
+        ("TIMESTAMP '1969-12-31 23:59:59.5'", json!("1969-12-31T23:59:59.5Z")),
+        ("TIME '24:00:00'", json!("24:00:00")),
+        ("'01:02:03.000000004'::TIME_NS", json!("01:02:03.000000004")),
         ("TIME '01:02:03'", json!("01:02:03")),
         ("'01:02:03-05:30'::TIMETZ", json!("01:02:03-05:30")),
         ("TIMESTAMP '2024-03-01 10:00:00.25'", json!("2024-03-01T10:00:00.25Z")),
@@ -43,6 +51,7 @@ fn values_keep_their_meaning_in_json() {
         ("[1, 2]::HUGEINT[2]", json!([1, 2])),
         ("{'a': [true], 'b': NULL}", json!({"a": [true], "b": null})),
         ("(1, 'a')", json!([1, "a"])),
+        ("[(1, {'element2': 2})]", json!([[1, {"element2": 2}]])),
         ("MAP {1: 'a'}", json!({"1": "a"})),
         ("union_value(n := 2)", json!(2)),
     ];
@@ -90,8 +99,9 @@ fn byte_cap_keeps_the_whole_rows_that_fit() {
 
 #[test]
 fn list_of_too_many_elements_is_cut() {
-    let table = Fleet::empty().table("SELECT range(n) FROM (VALUES (2), (1100000)) AS sizes (n)", 1000);
-    assert_eq!((json!(table.rows), table.cut), (json!([[[0, 1]]]), true));
+    let sql = "SELECT repeat([true], n) FROM (VALUES (2), (4000000)) AS sizes (n)";
+    let table = Fleet::empty().table(sql, 1000);
+    assert_eq!((json!(table.rows), table.cut), (json!([[[true, true]]]), true));
 }
 
 #[test]

@@ -18,6 +18,14 @@ fn honest_queries_give_their_rows() {
 }
 
 #[test]
+fn first_example_in_the_docs_has_no_rate_for_a_model_with_no_checks() {
+    let docs = include_str!("../../../docs/oracle.md");
+    let sql = docs.lines().find_map(|line| line.strip_prefix("skep sql ")).unwrap().trim_matches('"');
+    let unchecked = "WITH missions (model, checks_failed, checks_run) AS (VALUES ('x/new', 0, 0))";
+    assert_eq!(Fleet::empty().rows(&format!("{unchecked} {sql}")), json!([["x/new", null]]));
+}
+
+#[test]
 fn honest_queries_run_on_an_empty_fleet() {
     let fleet = Fleet::empty();
     for (sql, _) in corpus::honest() {

@@ -53,8 +53,20 @@ fn refusals_say_what_to_mend() {
         ("FROM main.missions", "name a table with no schema"),
         ("SHOW TABLES", "the tables are missions"),
         ("SELECT getenv('HOME')", "the function getenv is unknown or not allowed"),
-        ("SELECT list_aggregate([1], 'sum')", "the function list_aggregate is unknown or not allowed"),
-        ("FROM read_csv('x')", "takes only generate_series, range, unnest and tables"),
+        ("SELECT list_aggregate([1], 'sum')", "list_aggregate is not allowed: use list_sum"),
+        ("SELECT list_transform([1], x -> current_setting('threads'))", "the function current_setting"),
+        ("SELECT list_transform([1], x -> (FROM storage.origin))", "name a table with no schema"),
+        ("SELECT current_setting('threads') -> 'a'", "the function current_setting"),
+        ("SHOW missions", "DESCRIBE"),
+        ("SELECT now() AT TIME ZONE 'Asia/Tokyo'", "x::TIMESTAMPTZ AT TIME ZONE '…'"),
+        ("SELECT CURRENT_TIMESTAMP AT TIME ZONE 'Asia/Tokyo'", "x::TIMESTAMPTZ"),
+        ("SELECT timezone('Asia/Tokyo', ago(INTERVAL 1 DAY))", "x::TIMESTAMPTZ"),
+        (r#"SELECT from_json('1', '"INET"')"#, "the type INET"),
+        (r#"SELECT from_json('1', '{"a": ["INET[]"], "a": "INT"}')"#, "the type INET"),
+        (r#"SELECT from_json('1', '"IN' || 'ET"')"#, "literal JSON"),
+        (r#"SELECT from_json('1', '{"\"": "INET"}')"#, "literal JSON"),
+        ("SELECT 'ééé',\n 'é' FORM missions", "at line 2, column 11: syntax error"),
+        ("FROM read_csv('x')", "takes only generate_series, json_each, range, unnest and tables"),
         ("SELECT user FROM missions", "the column principal"),
         ("SELECT stats FROM missions", "status"),
         ("SELECT _segment FROM actions", "_segment"),
@@ -73,5 +85,20 @@ fn refusals_say_what_to_mend() {
     ] {
         let reason = fleet.refusal(sql);
         assert!(reason.contains(advice), "{sql:.80}: {reason}");
+    }
+}
+
+#[test]
+fn only_a_write_is_told_that_the_fleet_is_read_only() {
+    let fleet = Fleet::empty();
+    for (sql, start) in [
+        ("EXPLAIN SELECT 1", "EXPLAIN is not supported"),
+        ("-- why\n/* so slow */ explain analyze FROM missions", "EXPLAIN is not supported"),
+        ("PIVOT missions ON status", "a PIVOT must list"),
+        ("WITH wide AS (PIVOT missions ON status) FROM wide", "a PIVOT must list"),
+        ("DELETE FROM missions WHERE directive = 'explain the pivot'", "only a SELECT"),
+    ] {
+        let reason = fleet.refusal(sql);
+        assert!(reason.starts_with(start), "{sql}: {reason}");
     }
 }
