@@ -11,4 +11,5 @@ mod formats;
 mod mission;
 mod oracle;
 mod publishing;
+mod questions;
 mod swarm;
