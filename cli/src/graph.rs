@@ -88,10 +88,10 @@ fn spend(usage: Option<Usage>) -> String {
     format!("{tokens} tokens{}", usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default())
 }
 
-/// The action is a bee's words, so it comes last, in quotation marks.
+/// A row has no room for both the action and the phase. The action is a bee's words, so it is quoted.
 fn doing(task: &Task) -> String {
     let action = task.action.as_ref().map(|action| format!("“{}”", inert_line(action, 200)));
-    task.phase.iter().cloned().chain(action).collect::<Vec<_>>().join(" · ")
+    action.or_else(|| task.phase.clone()).unwrap_or_default()
 }
 
 fn remarks(task: &Task) -> String {

@@ -94,10 +94,13 @@ impl Live {
             for failure in failures.filter(|_| report::is_running(now)) {
                 self.say(&format!("{who}not accepted: {failure}"));
             }
-            // Between two phases a task is only "running", which is no news.
-            let is_news = old.map_or(task.status != "queued", |old| {
-                old.status != task.status || (task.phase.is_some() && old.phase != task.phase)
-            });
+            let is_news = match old {
+                // Between two phases a task is only "running", which is no news.
+                Some(old) => old.status != task.status || (task.phase.is_some() && old.phase != task.phase),
+                // What ended before the watching began is left to the report.
+                None if before.id.is_empty() => task.status == "running",
+                None => task.status != "queued",
+            };
             if is_news && graph::is_graph(now) && self.bar.is_hidden() {
                 let phase = task.phase.as_ref().map(|phase| format!(", {phase}")).unwrap_or_default();
                 self.say(&format!("{who}{}{phase}", task.status));
@@ -109,7 +112,7 @@ impl Live {
     fn tell_reports(&self, before: &Mission, now: &Mission) {
         let mut lines = Vec::new();
         for (place, finding) in now.findings.iter().enumerate() {
-            if before.findings.get(place).is_none_or(|old| old.status != finding.status) {
+            if before.findings.get(place).map_or("closed", |old| &old.status) != finding.status {
                 lines.extend(findings::brief(finding));
             }
         }

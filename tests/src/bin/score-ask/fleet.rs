@@ -285,6 +285,7 @@ impl Mission {
             failures: count(&ends, &[End::Failed, End::Killed]),
             checks_run: count(&ends, &[End::Passed, End::Failed]),
             checks_failed: count(&ends, &[End::Failed]),
+            ..TaskRow::default()
         }
     }
 

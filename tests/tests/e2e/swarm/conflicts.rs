@@ -67,8 +67,8 @@ fn a_deletion_or_a_folder_in_a_files_place_is_a_conflict() {
 fn an_agent_finds_conflict_markers_and_is_refused_until_they_are_gone() {
     let script = "case $SKEP_ATTEMPT in
         1) hold; echo agent-line >> README.md; touch kept;;
-        2) grep -c '^[<=>]\\{7\\}' README.md > markers;;
-        3) sed -i '/^[<=>]\\{7\\}/d' README.md;;
+        2) grep -c '^[<|=>]\\{7\\}' README.md > markers;;
+        3) sed -i '/^[<|=>]\\{7\\}/d' README.md;;
     esac";
     let (operator, _model) = Operator::with_model(move |_| vec![script.to_owned()]);
     let agent = "[[task]]\nid = 'agent'\nprompt = 'Add a line'\nrunner = 'claude'\nattempts = 2";
@@ -78,9 +78,27 @@ fn an_agent_finds_conflict_markers_and_is_refused_until_they_are_gone() {
     let mission = ask(&operator, "watch", &mission).exits(0).json();
     assert_eq!(file(&operator, &mission, "README.md"), "hello\nfirst-line\nagent-line");
     assert_eq!(changed(&operator, &mission), "M README.md\nA kept\nA markers");
-    assert_eq!(file(&operator, &mission, "markers"), "3");
+    assert_eq!(file(&operator, &mission, "markers"), "4");
     let agent = task_of(&mission, "agent");
     assert_eq!(pick(agent, &["attempts", "conflicts"]), json!([3, 1]));
     assert_holds(&agent["failures"].to_string(), "markers");
     assert_eq!(operator.commits(&mission), ["first", "agent"]);
+}
+
+#[test]
+fn a_resolver_that_fails_frees_the_head_and_a_retry_resolves_against_the_newer_one() {
+    let operator = Operator::new();
+    let first = task("first", "", "echo first >> README.md");
+    let second = task("second", "", "hold; test $SKEP_ATTEMPT != 2; echo second >> README.md");
+    let third = task("third", "", "hold; touch third");
+    let mission = operator.start(&[&first, &second, &third], &[]);
+    operator.once_task(&mission, "first", "succeeded");
+    operator.open("second");
+    operator.once_task(&mission, "second", "failed");
+    operator.open("third");
+    let failed = ask(&operator, "watch", &mission).exits(1).json();
+    assert_eq!(states(&failed), "first succeeded, second failed, third succeeded");
+    let mission = ask(&operator, "retry", &mission).exits(0).json();
+    assert_eq!(operator.commits(&mission), ["first", "third", "second"]);
+    assert_eq!(file(&operator, &mission, "README.md"), "hello\nfirst\nsecond");
 }

@@ -11,6 +11,7 @@ const FIX: &str =
     r"sed -i 's|m: 60|m: 60, h: 3600|; s|text.match(\(.*\))|...text.matchAll(\1g)|' durations.js";
 
 /// An operator in a copy of `examples/durations`. The first rule whose words are in a prompt gives its step.
+/// Claude Code adds the latest commits' subjects to a prompt, so the later tasks' rules come first.
 fn in_durations(rules: &'static [(&str, &str)]) -> (Operator, ScriptedModel) {
     let (operator, model) = Operator::with_model(|prompt| {
         rules
@@ -31,13 +32,13 @@ fn run(operator: &Operator, name: &str, rest: &[&str]) -> Ran {
 #[test]
 fn the_swarm_example_builds_tests_reviews_and_accepts() {
     let (operator, _model) = in_durations(&[
-        ("Fix the failing test", FIX),
-        ("Write USAGE.md", "echo '1h30m is 5400 seconds.' > USAGE.md"),
+        ("You are a reviewer", PASS),
         (
             "Write edges.js",
             r#"echo 'process.exit(require("./durations.js").seconds("1h1m1s") - 3661)' > edges.js"#,
         ),
-        ("You are a reviewer", PASS),
+        ("Write USAGE.md", "echo '1h30m is 5400 seconds.' > USAGE.md"),
+        ("Fix the failing test", FIX),
     ]);
     let mission = run(&operator, "swarm.toml", &[]).exits(0).json();
     assert_eq!(changed(&operator, &mission), "A USAGE.md\nM durations.js\nA edges.js");
@@ -55,8 +56,8 @@ fn the_plan_example_waits_for_a_person_twice() {
             "You are the planner",
             r#"tool submit_plan {"tasks": [{"id": "fix", "prompt": "Mend durations.js"}]}"#,
         ),
-        ("Mend durations.js", FIX),
         ("You are a security reviewer", PASS),
+        ("Mend durations.js", FIX),
     ]);
     let held = run(&operator, "plan.toml", &["Understand hours", "--check", "node test.js"]).exits(3).json();
     assert_eq!(held["awaits"], "plan");

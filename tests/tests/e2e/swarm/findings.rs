@@ -28,7 +28,8 @@ fn a_blocking_finding_is_repaired_and_closed_by_a_fresh_verification() {
         .start(&[&reviewed(&review, "cat > prompt; echo fixed > code", verifier)], &["--check", "true"]);
     operator.until_held(&["review"]);
     let reported = ask(&operator, "show", &mission).json();
-    assert_eq!((fates(&reported), list(&reported, "tasks").len()), (json!([["open", true, 0, null]]), 2));
+    assert_eq!(each(&reported, "findings", &["status", "blocking"]), json!([["open", true]]));
+    assert_eq!(states(&reported), "build succeeded, review running, repair:1 queued, verify:1 queued");
     operator.open("review");
 
     let mission = ask(&operator, "watch", &mission).exits(0).json();
@@ -152,10 +153,9 @@ fn a_finding_that_a_person_closed_while_the_mission_ran_stays_closed() {
     operator.tell("findings", &mission, &["--close", "2"]).exits(2).says("finding 2");
     assert_eq!(operator.tell("findings", &mission, &["--close", "1"]).exits(0).json()["status"], "running");
     operator.open("review");
-    assert_eq!(
-        fates(&ask(&operator, "watch", &mission).exits(0).json()),
-        json!([["closed", false, 0, "person"]])
-    );
+    let mission = ask(&operator, "watch", &mission).exits(0).json();
+    assert_eq!(each(&mission, "findings", &["status", "closed_by"]), json!([["closed", "person"]]));
+    assert_eq!(states(&mission), "build succeeded, review succeeded, repair:1 skipped, verify:1 skipped");
 }
 
 #[test]

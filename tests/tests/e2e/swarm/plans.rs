@@ -49,14 +49,14 @@ fn a_wrong_plan_is_refused_with_its_fault_and_the_planner_can_mend_it() {
         (one("role", json!("poet")), "poet"),
         (one("role", json!("planner")), "planner"),
         (one("id", json!("verify:1")), "letters, digits"),
-        (one("checks", json!([""])), "empty"),
+        (one("checks", json!([""])), "a check must have"),
         (one("command", json!(["true"])), "command"),
         (one("runner", json!("claude")), "runner"),
         (one("model", json!("openai/large")), "model"),
         (one("allow", json!(["example.com"])), "allow"),
         (one("mount", json!(["/srv"])), "mount"),
     ];
-    let tries = wrong.iter().map(|(plan, _)| format!("{}; echo; echo ======", refused(&submit(plan))));
+    let tries = wrong.iter().map(|(plan, _)| format!("{} 2>&1; echo ======", refused(&submit(plan))));
     let planner = role("planner", &tries.chain([submit(&two_tasks())]).collect::<Vec<_>>().join("\n"));
     let mission = operator.run(&[OBEY, &planner], &["--plan"]).exits(0).json();
     assert_eq!(list(&mission, "tasks").len(), 3);
@@ -155,5 +155,5 @@ fn a_person_sees_every_word_of_a_plan_and_what_an_escape_sequence_hid_does_not_r
 fn a_plan_cannot_be_combined_with_tasks_or_a_race() {
     let operator = Operator::new();
     operator.run(&[OBEY, &task("a", "", "true")], &["--plan"]).exits(2).says("plan");
-    operator.run(&[OBEY], &["--plan", "--race", "2", "--check", "true"]).exits(2).says("plan");
+    operator.run(&[OBEY], &["--plan", "--race", "2", "--check", "true"]).exits(2).says("one task");
 }

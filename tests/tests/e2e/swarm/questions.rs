@@ -129,3 +129,17 @@ fn a_task_can_ask_five_questions() {
         "1\n2\n3\n4\n5"
     );
 }
+
+#[test]
+fn a_question_outlives_a_killed_brain_and_an_answer_does_not_undo_a_pause() {
+    let operator = Operator::new();
+    let mission = operator.start(&[&command(&format!("{} > reply", question("Which?")))], &[]);
+    operator.once(&mission, asking(1));
+    operator.kill_brain();
+    assert_eq!(
+        each(&ask(&operator, "pause", &mission).exits(0).json(), "questions", &["text"]),
+        json!([["Which?"]])
+    );
+    assert_eq!(operator.tell("answer", &mission, &["Blue"]).exits(0).json()["status"], "paused");
+    assert_holds(&file(&operator, &ask(&operator, "resume", &mission).exits(0).json(), "reply"), "Blue");
+}

@@ -37,12 +37,15 @@ fn racers_that_finish_together_leave_one_commit() {
 }
 
 #[test]
-fn a_race_that_nobody_wins_fails() {
+fn a_race_that_nobody_wins_fails_and_a_retry_runs_it_again() {
     let operator = Operator::new();
-    let mission =
-        operator.run(&[&command("touch new")], &["--race", "2", "--check", "test ! -f new"]).exits(1).json();
+    let mission = operator
+        .run(&[&command("echo $SKEP_ATTEMPT > new")], &["--race", "2", "--check", "grep 2 new"])
+        .exits(1)
+        .json();
     assert_eq!(states(&mission), "main#1 failed, main#2 failed");
     assert!(branches(&operator).is_empty());
+    assert_eq!(operator.commits(&ask(&operator, "retry", &mission).exits(0).json()).len(), 1);
 }
 
 #[test]

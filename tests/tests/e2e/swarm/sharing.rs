@@ -46,13 +46,13 @@ fn a_free_place_goes_to_the_waiting_mission_that_has_the_fewest() {
     let operator = Operator::new();
     operator.configure("[swarm]\nbees = 2");
     let early = operator.start(&[&held_tasks(&["a1", "a2", "a3", "a4"])], &["--check", "true"]);
-    operator.until_held(&["a1", "a2"]);
+    let first = until("both places are taken", || Some(operator.held()).filter(|held| held.len() == 2));
     let late = operator.start(&[&held_tasks(&["b1", "b2"])], &["--check", "true"]);
     operator.once(&late, |now| {
         list(now, "tasks").iter().all(|task| task["phase"].to_string().contains("waiting"))
     });
     let missions = || operator.held().iter().map(|name| &name[..1]).collect::<String>();
-    for id in ["a1", "a2"] {
+    for id in &first {
         operator.open(id);
         until("the place is taken", || {
             (!operator.held().contains(id) && missions().len() == 2).then_some(())

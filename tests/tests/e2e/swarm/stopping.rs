@@ -118,3 +118,20 @@ fn a_tasks_time_out_fails_only_the_attempt() {
     assert_holds(text(&mission, "reason"), "1s");
     assert!(operator.held().is_empty());
 }
+
+#[test]
+fn a_brain_killed_at_any_moment_merges_each_task_once() {
+    let operator = Operator::new();
+    let tasks = ["a", "b", "c"].map(|id| task(id, "", "echo $SKEP_TASK >> README.md")).join("\n");
+    for delay in 0..8 {
+        let mission = operator.start(&[&tasks], &["--check", "true"]);
+        std::thread::sleep(std::time::Duration::from_millis(delay * delay * 15));
+        operator.kill_brain();
+        let mission = ask(&operator, "watch", &mission).exits(0).json();
+        let mut merged = operator.commits(&mission);
+        assert_eq!(file(&operator, &mission, "README.md"), format!("hello\n{}", merged.join("\n")));
+        merged.sort();
+        assert_eq!(merged, ["a", "b", "c"]);
+    }
+    operator.skep(&["audit", "verify"]).exits(0);
+}

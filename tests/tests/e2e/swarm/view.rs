@@ -52,8 +52,10 @@ fn a_terminal_shows_five_hundred_tasks_in_one_screen_with_what_each_bee_does() {
     let operator = Operator::new();
     let progress = call("report_progress", &json!({ "message": format!("Sanding {HOSTILE}") }));
     let waiting: String = (1..500).map(|n| format!("[[task]]\nid = 't{n}'\nneeds = ['last']\n")).collect();
-    let mission = operator
-        .start(&["command = ['true']", &waiting, &task("last", "", &format!("{progress}; hold"))], &[]);
+    let mission = operator.start(
+        &["command = ['true']", &waiting, &task("last", "", &format!("{progress} > /dev/null; hold"))],
+        &[],
+    );
     operator.until_held(&["last"]);
     let watch = format!(
         "stty cols 90 rows 20; exec {} watch {}",
@@ -70,11 +72,21 @@ fn a_terminal_shows_five_hundred_tasks_in_one_screen_with_what_each_bee_does() {
     ask(&operator, "cancel", &mission).exits(0);
     terminal.wait().unwrap();
 
-    let frame = screen.split("1 running, 499 queued").nth(1).unwrap().split(" more").next().unwrap();
-    let rows: Vec<&str> = frame.lines().skip(1).collect();
-    assert!(rows.len() < 20 && rows.iter().all(|row| row.trim_end().chars().count() <= 90), "{frame}");
-    assert_holds(frame, "t1    queued   builder  last");
-    assert_holds(frame, "last  running  builder         attempt 1 of 1: command · “Sanding az");
+    // A row is padded to the terminal's width, and has no line end.
+    let start = screen.find("TASK").unwrap();
+    let frame: Vec<char> = screen[start..screen.find(" more").unwrap()].chars().collect();
+    let rows: Vec<String> =
+        frame.chunks(90).map(|row| String::from_iter(row).trim_end().to_owned()).collect();
+    assert_holds(&screen[..start], "1 running, 499 queued");
+    assert_eq!(
+        rows[..3],
+        [
+            "TASK  STATUS   ROLE     NEEDS  DOING",
+            "last  running  builder         “Sanding a2Jz next: forged”",
+            "t1    queued   builder  last"
+        ]
+    );
+    assert_eq!((rows.len(), rows[13].as_str()), (14, "and 488"));
     assert_inert(&screen);
 }
 

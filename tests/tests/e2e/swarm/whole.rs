@@ -12,6 +12,7 @@ fn script(prompt: &str) -> Vec<String> {
     ] });
     let found =
         json!({ "severity": "high", "title": "A typo", "evidence": "It says godbye", "path": "README.md" });
+    // Claude Code adds the latest commits' subjects to a prompt, so the later tasks' rules come first.
     let rules = [
         ("You are the planner", vec![format!("tool submit_plan {plan}")]),
         ("Your task is to verify a repair", vec!["grep -c goodbye README.md".to_owned(), PASS.to_owned()]),
@@ -24,7 +25,7 @@ fn script(prompt: &str) -> Vec<String> {
                 PASS.replace("true", "false"),
             ],
         ),
-        ("conflicts with another task's", vec![r"sed -i '/^[<=>]\{7\}/d' README.md".to_owned()]),
+        ("conflicts with another task's", vec![r"sed -i '/^[<|=>]\{7\}/d' README.md".to_owned()]),
         ("Add a greeting", vec!["hold; echo welcome >> README.md".to_owned()]),
         ("Add a farewell", vec!["hold; echo godbye >> README.md".to_owned()]),
     ];
@@ -46,7 +47,7 @@ fn a_mission_is_planned_built_in_parallel_merged_reviewed_repaired_and_verified_
     assert_eq!(
         each(&mission, "tasks", &["id", "runner", "status", "attempts", "conflicts", "verdict"]),
         json!([
-            ["plan", "claude", "succeeded", 1, 0, null],
+            ["plan:1", "claude", "succeeded", 1, 0, null],
             ["greet", "claude", "succeeded", 1, 0, null],
             ["part", "claude", "succeeded", 2, 1, null],
             ["review", "codex", "succeeded", 1, 0, "fail"],
