@@ -1,0 +1,56 @@
+//! What Skep itself adds to a mission, and an idle brain's memory.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use skep_tests::until;
+
+use crate::figure::{Figure, machine};
+use crate::operator::Operator;
+
+const TARGET_MS: f64 = 300.0;
+const TARGET_MB: f64 = 30.0;
+const FILES: usize = 100;
+const MISSION: &[&str] =
+    &["run", "--json", "Add a file", "--check", "test -f new", "--", "sh", "-c", "echo made > new"];
+
+pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
+    println!("{missions} missions each way, on a repository of {FILES} files; {}", machine());
+    let mut figures = with_running_brain(&in_small_repository(skep), missions);
+    let operator = in_small_repository(skep);
+    let times = (0..missions).map(|_| checked(operator.time_on_demand(MISSION)));
+    figures.extend(Figure::spread("mission, no brain running", times.collect(), None));
+    figures
+}
+
+fn in_small_repository(skep: &Path) -> Operator<'_> {
+    let operator = Operator::new(skep);
+    let script = format!("mkdir src; for n in $(seq 2 {FILES}); do seq $n $((n + 300)) > src/$n; done");
+    operator.world.commit(&script);
+    operator
+}
+
+fn with_running_brain(operator: &Operator<'_>, missions: u64) -> Vec<Figure> {
+    operator.serving(|brain| {
+        let fresh = memory("idle brain, fresh".to_owned(), brain);
+        let times = (0..missions).map(|_| checked(operator.time(MISSION))).collect();
+        until("the workspaces are removed", || {
+            operator.world.skep_home.join("scratch").read_dir().ok()?.next().is_none().then_some(())
+        });
+        let used = memory(format!("idle brain, after {missions} missions"), brain);
+        let times = Figure::spread("mission, brain running", times, Some(TARGET_MS));
+        times.into_iter().chain([fresh, used]).collect()
+    })
+}
+
+fn checked((ms, mission): (f64, Value)) -> f64 {
+    assert_eq!(json!([mission["status"], mission["checked"]]), json!(["succeeded", true]));
+    ms
+}
+
+fn memory(name: String, pid: u32) -> Figure {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("the brain's status");
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+    let kibibytes: f64 = resident.and_then(|number| number.parse().ok()).expect("the brain's resident size");
+    Figure { name, value: kibibytes * 1024.0 / 1e6, unit: "MB", target: Some(TARGET_MB) }
+}
