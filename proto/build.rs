@@ -6,7 +6,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut builder = tonic_prost_build::configure().bytes(".").boxed(".skep.v1.JailInput.part.start");
     // These messages are also what `--json` prints.
     let missions = ["Mission", "Task", "Usage", "Check", "FileChange", "Host", "Finding", "AuditVerdict"];
-    for name in missions.into_iter().chain(["Peer", "Intent", "SyncReport"]).chain(["MissionFinding", "Criterion", "Evidence", "Question"]) {
+    for name in missions.into_iter().chain(["Peer", "Intent", "SyncReport"]).chain([
+        "MissionFinding",
+        "Criterion",
+        "Evidence",
+        "Question",
+    ]) {
         builder = builder.message_attribute(format!(".skep.v1.{name}"), "#[derive(serde::Serialize)]");
     }
     Ok(builder.compile_fds(files)?)

@@ -95,7 +95,7 @@ pub struct Ruling {
 pub struct Finding {
     pub report: Report,
     pub time: Timestamp,
-    /// The tasks that reported it first and last.
+    /// The task that reported it first, and the one whose words `report` holds.
     pub first: usize,
     pub last: usize,
     /// The criterion whose failure it is.

@@ -58,7 +58,7 @@ fn finding(mission: &Mission, number: usize) -> v1::MissionFinding {
         path: report.path.as_ref().map(|path| inert(path.raw())),
         line: report.line,
         evidence: inert(report.evidence.raw()),
-        task: mission.tasks[finding.first].plan.id.clone(),
+        task: mission.tasks[finding.last].plan.id.clone(),
         status: if finding.closed.is_some() { "closed" } else { "open" }.to_owned(),
         blocking: mission.blocks(finding),
         repairs: finding.repairs,

@@ -119,6 +119,7 @@ pub struct Told {
     pub verdict: Option<Verdict>,
     /// The blocking findings that it reported.
     pub objections: BTreeSet<usize>,
+    pub has_asked: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,6 +143,8 @@ pub struct Task {
     pub from: String,
     /// The latest commit built on `from`, good or not. The next attempt starts from it.
     pub built: Option<String>,
+    /// A racer's own account, which becomes the mission's if it wins.
+    pub summary: Option<Untrusted>,
     /// Whether it has moved the head.
     pub landed: bool,
     /// Until it lands. It holds the other merges back meanwhile.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use skep_tests::World;
 
 /// A later version may add fields, and may change none.
@@ -19,23 +19,26 @@ fn holds(now: &Value, then: &Value) -> bool {
     }
 }
 
+fn restored(folder: &Path) -> World {
+    let world = World::new();
+    world.configure("");
+    // The fixtures are signed with the key whose seed is all zeros.
+    fs::write(world.skep_home.join("identity.key"), format!("skep-identity-v1 {}\n", "A".repeat(43)))
+        .unwrap();
+    fs::copy(folder.join("ledger.head"), world.skep_home.join("ledger.head")).unwrap();
+    let ledger = rusqlite::Connection::open(world.skep_home.join("ledger.db")).unwrap();
+    ledger.execute_batch(&fs::read_to_string(folder.join("ledger.sql")).unwrap()).unwrap();
+    world
+}
+
 #[test]
 fn a_stored_ledger_identity_export_and_receipt_still_open() {
     let versions: Vec<_> =
         fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("formats")).unwrap().collect();
     assert!(!versions.is_empty());
     for folder in versions.into_iter().map(|entry| entry.unwrap().path()) {
-        let (world, stored) = (World::new(), |name: &str| fs::read_to_string(folder.join(name)).unwrap());
-        world.configure("");
-        // The fixtures are signed with the key whose seed is all zeros.
-        fs::write(world.skep_home.join("identity.key"), format!("skep-identity-v1 {}\n", "A".repeat(43)))
-            .unwrap();
-        fs::write(world.skep_home.join("ledger.head"), stored("ledger.head")).unwrap();
-        rusqlite::Connection::open(world.skep_home.join("ledger.db"))
-            .unwrap()
-            .execute_batch(&stored("ledger.sql"))
-            .unwrap();
-
+        let (world, stored) =
+            (restored(&folder), |name: &str| fs::read_to_string(folder.join(name)).unwrap());
         let missions = world.skep(&["ls", "--json"]).exits(0).json();
         assert!(holds(&missions, &serde_json::from_str(&stored("missions.json")).unwrap()), "{missions:#}");
         assert_eq!(world.skep(&["audit", "export"]).exits(0).stdout, stored("export.jsonl"));
@@ -43,5 +46,26 @@ fn a_stored_ledger_identity_export_and_receipt_still_open() {
         world.skep(&["receipt", "verify", folder.join("receipt.json").to_str().unwrap()]).exits(0);
         world.run(&[], "touch new").exits(0);
         world.skep(&["audit", "verify"]).exits(0);
+    }
+}
+
+#[test]
+fn stored_pins_and_a_stored_fleet_still_open() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("formats/2");
+    let stored = |name: &str| serde_json::from_slice::<Value>(&fs::read(folder.join(name)).unwrap()).unwrap();
+    let peers = restored(&folder).skep(&["peer", "ls", "--json"]).exits(0).json();
+    assert!(holds(&peers, &stored("peers.json")), "{peers:#}");
+
+    let reader = World::new();
+    reader.sh(&format!("cp -r '{}' ../store", folder.join("store").display()));
+    let store = json!(reader.path("store"));
+    reader
+        .configure(&format!("name = 'reader'\n[fleet]\nstore = {store}\nretention = '99y'\nintents = true"));
+    assert_eq!(reader.skep(&["fleet", "sync", "--json"]).exits(0).json()["problems"], json!([]));
+    for (lane, then) in stored("rows.json").as_object().unwrap() {
+        let columns: Vec<String> = then["columns"].as_array().unwrap().iter().map(Value::to_string).collect();
+        let query = format!("SELECT {} FROM {lane} WHERE brain = 'stored' ORDER BY ALL", columns.join(", "));
+        assert_ne!(then["rows"], json!([]), "{lane}");
+        assert_eq!(reader.skep(&["sql", "--json", &query]).exits(0).json()["rows"], then["rows"], "{lane}");
     }
 }

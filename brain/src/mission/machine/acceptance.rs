@@ -30,7 +30,8 @@ impl Mission {
         let (known, is_grave) =
             (self.finding_like(report), |it: &Report| it.severity >= self.plan.swarm.threshold);
         let of_its_kind = self.findings.iter().filter(|it| is_grave(&it.report) == is_grave(report)).count();
-        if known.is_none() && of_its_kind >= MAX_FINDINGS {
+        let adds_one = known.is_none_or(|it| is_grave(report) && !is_grave(&self.findings[it].report));
+        if adds_one && of_its_kind >= MAX_FINDINGS {
             return Err(Error::failed(format!("the mission already has {MAX_FINDINGS} such findings")));
         }
         let is_waived =
@@ -65,11 +66,16 @@ impl Mission {
                 closed,
             }));
         } else {
-            // No bee can talk an open finding down.
+            // No bee can talk a finding down, and no writer can reword what its work is verified against.
+            let by_writer = |task: usize| self.tasks[task].writes();
+            let was = &self.findings[number];
+            let severity = report.severity.max(was.report.severity);
+            let rewords = !by_writer(task) && (report.severity == severity || by_writer(was.last));
             let finding = self.finding_mut(number);
-            if finding.closed.take().is_some() || report.severity >= finding.report.severity {
+            if rewords {
                 (finding.report, finding.last) = (report, task);
             }
+            (finding.report.severity, finding.closed) = (severity, None);
         }
         if self.blocks(&self.findings[number]) {
             self.task_mut(task).told.objections.insert(number);

@@ -123,11 +123,14 @@ impl Mission {
         }
     }
 
-    /// The task's work lies on the head. The last writer's must pass the mission's checks to land.
+    /// The task's work lies on the head. The last writer's must pass the mission's checks to land, and
+    /// so must that of a racer with no checks of its own.
     fn integrate(&mut self, number: usize) {
         self.task_mut(number).from = self.head.clone();
         let tip = self.tasks[number].tip().clone();
-        if self.is_unchecked(&tip) && self.is_last_writer(number) {
+        let plan = &self.tasks[number].plan;
+        let races_on_them = plan.race.is_some() && plan.checks.is_empty();
+        if self.is_unchecked(&tip) && (races_on_them || self.is_last_writer(number)) {
             self.task_mut(number).stage = Stage::Judge;
             return;
         }
@@ -139,6 +142,13 @@ impl Mission {
         let winner = Arc::clone(&self.tasks[number]);
         for rival in self.tasks_where(|task| task.is_rival_of(&winner)) {
             self.spare(rival);
+        }
+        // The mission's latest summary and failed check may be a loser's.
+        if winner.plan.race.is_some() && self.doom.is_none() {
+            self.summary.clone_from(&winner.summary);
+            if self.passed.as_ref() != Some(&self.head) {
+                self.checks.clear();
+            }
         }
     }
 

@@ -72,7 +72,9 @@ impl Mission {
         if !self.tasks[task].writes() {
             return;
         }
-        self.task_mut(task).built.clone_from(&work.commit);
+        let writer = self.task_mut(task);
+        writer.built.clone_from(&work.commit);
+        writer.summary = work.summary.clone().filter(|_| writer.plan.race.is_some());
         work.commit.iter().for_each(|commit| self.show(commit.clone(), work.changes.as_ref()));
         if self.doom.is_none() {
             (self.checks, self.passed, self.summary) = (Vec::new(), None, work.summary.clone());

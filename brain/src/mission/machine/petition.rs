@@ -28,6 +28,9 @@ impl Mission {
             (Petition::Plan(plan), Duty::Plans) => self.task_mut(task).told.plan.clone_from(plan),
             (Petition::Report(report), Duty::Writes | Duty::Reviews) => self.report(task, report, stamp)?,
             (Petition::Verdict { pass, evidence }, Duty::Reviews) => {
+                // The code under review runs in this jail too, and can call the same tool.
+                let has_objected = self.tasks[task].told.verdict.as_ref().is_some_and(|it| !it.pass);
+                require(!has_objected, "this attempt has given a failing verdict, and that is final")?;
                 let verdict = Verdict { pass: *pass, evidence: evidence.clone(), event: stamp.event };
                 self.task_mut(task).told.verdict = Some(verdict);
             }
@@ -66,7 +69,10 @@ impl Mission {
             )?;
         }
         let (child, like) = (self.tasks.len(), &self.tasks[parent].plan);
+        // Work that is handed on must pass the same checks, and those may rest on the parent's work.
+        let after_me = after_me || !like.checks.is_empty();
         let plan = TaskPlan {
+            checks: like.checks.clone(),
             prompt: Some(prompt.to_owned()),
             needs: after_me.then(|| like.id.clone()).into_iter().collect(),
             instructions: like.instructions.clone(),
@@ -85,7 +91,11 @@ impl Mission {
     }
 
     fn ask(&mut self, task: usize, text: &Untrusted) -> Result<()> {
-        let questions = &mut self.task_mut(task).questions;
+        let Task { questions, told, .. } = self.task_mut(task);
+        // An answer must not go to a question whose bee is gone.
+        if !std::mem::replace(&mut told.has_asked, true) {
+            questions.retain(|question| question.answer.is_some());
+        }
         if !questions.iter().any(|question| question.text == *text) {
             require(
                 questions.len() < MAX_QUESTIONS,

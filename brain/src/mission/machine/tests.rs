@@ -27,13 +27,14 @@ pub fn plan(checks: &[&str]) -> Plan {
     }
 }
 
-/// Each task is `ID` or `ID:NEED,NEED`. One named `review` reviews.
+/// Each task is `ID` or `ID:NEED,NEED`. One named `review` reviews, and one named `ID#N` races.
 fn mission(tasks: &[&str], attempts: u32) -> Mission {
     let task = |spelt: &&str| {
         let (id, needs) = spelt.split_once(':').unwrap_or((spelt, ""));
         let crew = crew(if id == "review" { Duty::Reviews } else { Duty::Writes }, attempts);
         TaskPlan {
             id: id.into(),
+            race: id.split_once('#').map(|(race, _)| race.into()),
             crew,
             needs: needs.split_terminator(',').map(String::from).collect(),
             ..TaskPlan::default()
@@ -143,4 +144,93 @@ fn no_bee_can_lower_a_finding_crowd_it_out_or_judge_its_own_work() {
     assert!(asks(&mission, 0, Petition::Verdict { pass: true, evidence: Untrusted::default() }).is_err());
     assert!(asks(&mission, 1, Petition::Spawn { prompt: "mine".into(), after_me: false }).is_err());
     assert!(asks(&mission, 0, Petition::Plan(Vec::new())).is_err());
+}
+
+fn verdict(pass: bool) -> Petition {
+    Petition::Verdict { pass, evidence: Untrusted::default() }
+}
+
+fn is_refused(mission: &Mission, task: usize, petition: Petition) -> bool {
+    mission.clone().apply(&Event::Petition(task, petition), Stamp::default()).is_err()
+}
+
+fn with_own_check(mut mission: Mission) -> Mission {
+    mission.plan.checks.clear();
+    for task in 0..mission.tasks.len() {
+        mission.task_mut(task).plan.checks = vec!["test".into()];
+    }
+    mission
+}
+
+#[test]
+fn a_writer_can_neither_reword_a_finding_nor_reopen_it_as_a_trifle() {
+    let says = |task, title, severity| Event::Petition(task, report(title, severity));
+    let found = [worked(0, Some("one")), checked(0, "one", 0), says(1, "It leaks", Severity::High)];
+    let mission = after(after(mission(&["a", "review:a"], 1), found), [worked(1, None)]);
+    let mission = after(mission, [says(2, "IT LEAKS", Severity::Critical)]);
+    let words = |mission: &Mission| {
+        let finding = &mission.findings[0];
+        (finding.report.title.raw().to_owned(), finding.report.severity, finding.last)
+    };
+    assert_eq!(words(&mission), ("It leaks".into(), Severity::Critical, 1));
+
+    let verified = [worked(2, None), says(3, "Other", Severity::High), Event::Petition(3, verdict(true))];
+    let mission = after(after(mission, verified), [worked(3, None)]);
+    assert!(mission.findings[0].closed.is_some());
+    let mission = after(mission, [says(4, "it leaks", Severity::Info)]);
+    assert_eq!(words(&mission), ("It leaks".into(), Severity::Critical, 1));
+}
+
+#[test]
+fn raising_trifles_does_not_pass_the_limit_on_findings() {
+    let grave = (0..200).map(|n| Event::Petition(0, report(&format!("grave {n}"), Severity::High)));
+    let mission = after(mission(&["a"], 1), grave.chain([Event::Petition(0, report("x", Severity::Low))]));
+    assert!(is_refused(&mission, 0, report("x", Severity::High)));
+    assert!(!is_refused(&mission, 0, report("grave 1", Severity::Critical)));
+}
+
+#[test]
+fn a_failing_verdict_is_final() {
+    let mission =
+        after(mission(&["a", "review"], 1), [true, false].map(|it| Event::Petition(1, verdict(it))));
+    assert!(is_refused(&mission, 1, verdict(true)));
+}
+
+#[test]
+fn a_racer_that_reports_a_finding_must_still_pass_to_win() {
+    let events = [Event::Petition(0, report("Look there", Severity::High)), worked(0, Some("junk"))];
+    let mission = after(mission(&["a#1", "a#2"], 1), events);
+    assert_eq!(
+        mission.effects(),
+        [Effect::Check { task: 0, commit: "junk".into() }, Effect::Attempt { task: 1 }]
+    );
+}
+
+#[test]
+fn a_losers_summary_and_failed_check_are_not_the_missions() {
+    let work = |task, name: &str| {
+        let (commit, summary) = (Some(name.to_owned()), Some(Untrusted::new(name)));
+        Event::Task(task, Outcome::Worked(Work { commit, summary, ..Work::default() }))
+    };
+    let events = [work(0, "good"), work(1, "bad"), checked(1, "bad", 1), checked(0, "good", 0)];
+    let mission = after(with_own_check(mission(&["a#1", "a#2"], 1)), events);
+    assert_eq!((mission.summary, mission.checks.len()), (Some(Untrusted::new("good")), 0));
+}
+
+#[test]
+fn work_handed_to_a_child_must_pass_its_parents_checks() {
+    let spawn = Event::Petition(0, Petition::Spawn { prompt: "Do it".into(), after_me: false });
+    let events = [spawn, worked(0, Some("one")), checked(0, "one", 0), worked(1, Some("two"))];
+    let mission = after(with_own_check(mission(&["a"], 1)), events);
+    assert_eq!(mission.effects(), [Effect::Check { task: 1, commit: "two".into() }]);
+    assert_eq!(mission.tasks[1].from, "one");
+}
+
+#[test]
+fn an_answer_goes_to_the_question_of_the_bee_that_is_waiting() {
+    let asks = |text| Event::Petition(0, Petition::Question(Untrusted::new(text)));
+    let answered = Event::Answered { task: 0, answer: "Blue".into() };
+    let mission = after(mission(&["a"], 1), [asks("Which?"), Event::Restarted, asks("Which one?"), answered]);
+    let [question] = &mission.tasks[0].questions[..] else { panic!("{:?}", mission.tasks[0].questions) };
+    assert_eq!((question.text.raw(), question.answer.as_deref()), ("Which one?", Some("Blue")));
 }

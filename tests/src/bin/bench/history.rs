@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use skep_brain::home::Home;
 use skep_brain::ledger::chain::digest;
-use skep_brain::ledger::{Entry, Ledger, Record, Snapshot};
+use skep_brain::ledger::{Entry, Ledger, Record, Snapshot, Stored};
 use skep_tests::stub::{OUTSIDE, Request, Stub, respond};
 use skep_tests::{Ran, World, until};
 
@@ -17,7 +17,7 @@ const EVENTS_AT_ONCE: u64 = 50_000;
 
 struct Recording {
     id: String,
-    state: String,
+    state: Stored,
     /// Each one's principal, kind and data.
     events: Vec<(String, &'static str, Value)>,
 }
@@ -25,7 +25,7 @@ struct Recording {
 pub struct History {
     recordings: Vec<Recording>,
     /// What is left of the mission that is being repeated, last first. Its first event has its state.
-    rest: Vec<(Record, Option<String>)>,
+    rest: Vec<(Record, Option<Stored>)>,
     /// How many it has added to the ledger.
     pub events: u64,
 }
@@ -70,7 +70,7 @@ impl History {
                 (0..EVENTS_AT_ONCE.min(end - self.events)).map(|_| self.next_event()).collect();
             let add = move |entry: &mut Entry<'_>| {
                 batch.into_iter().try_for_each(|(record, state)| match state {
-                    Some(state) => entry.put_mission(false, &state, record),
+                    Some(state) => put_mission(entry, &state, record),
                     None => entry.append(record),
                 })
             };
@@ -80,7 +80,7 @@ impl History {
         until("the ledger is closed", || (!home.state.join("ledger.db-wal").exists()).then_some(()));
     }
 
-    fn next_event(&mut self) -> (Record, Option<String>) {
+    fn next_event(&mut self) -> (Record, Option<Stored>) {
         if self.rest.is_empty() {
             let seed = digest(self.events.to_le_bytes());
             let choice = usize::from_str_radix(&seed[60..], 16).expect("hex") % self.recordings.len();
@@ -106,9 +106,11 @@ impl Recording {
     }
 
     /// Ids and sizes come from `seed`, so that the rows compress no better than real ones.
-    fn repeat(&self, seed: &str) -> Vec<(Record, Option<String>)> {
+    fn repeat(&self, seed: &str) -> Vec<(Record, Option<Stored>)> {
         let id = &seed[..self.id.len()];
-        let mut state = Some(self.state.replace(&self.id, id));
+        let parts = self.state.parts.iter().map(|(kind, part)| (kind.clone(), part.replace(&self.id, id)));
+        let mut state =
+            Some(Stored { state: self.state.state.replace(&self.id, id), parts: parts.collect() });
         let repeat = |(at, (principal, kind, data)): (usize, &(String, &'static str, Value))| {
             let mut data = data.clone();
             let size = json!(u64::from_str_radix(&seed[at % 56..][..4], 16).expect("hex"));
@@ -121,6 +123,15 @@ impl Recording {
         };
         self.events.iter().enumerate().map(repeat).collect()
     }
+}
+
+/// Its parts are all tasks, so a part's place is its number.
+fn put_mission(entry: &mut Entry<'_>, stored: &Stored, record: Record) -> skep_brain::Result<()> {
+    let id = record.mission.clone().expect("a mission's event");
+    for (number, (kind, part)) in stored.parts.iter().enumerate() {
+        entry.put_part(&id, kind, number, part)?;
+    }
+    entry.put_mission(false, &stored.state, record).map(drop)
 }
 
 fn home(world: &World) -> Home {

@@ -1,4 +1,4 @@
-//! Measures Skep against its targets: `bench SKEP [MISSIONS]`, or `bench SKEP fleet [ROWS]`.
+//! Measures Skep against its targets: `bench SKEP [missions|fleet|swarm] [SIZE]`.
 //!
 //! It exits with 1 if a figure misses its target. `scripts/bench` runs it on the release programs.
 
@@ -9,23 +9,53 @@ mod fleet;
 mod history;
 mod missions;
 mod operator;
+mod swarm;
 
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::process::ExitCode;
 
 use figure::Figure;
 
-const USUAL_MISSIONS: u64 = 100;
-const MISSIONS: RangeInclusive<u64> = 1..=100_000;
-const ROWS: RangeInclusive<u64> = 100_000..=fleet::USUAL_ROWS;
+struct Benchmark {
+    name: &'static str,
+    counts: &'static str,
+    usual: u64,
+    allowed: RangeInclusive<u64>,
+    measure: fn(&Path, u64) -> Vec<Figure>,
+}
+
+/// The first is the default.
+const BENCHMARKS: [Benchmark; 3] = [
+    Benchmark {
+        name: "missions",
+        counts: "missions each way",
+        usual: 100,
+        allowed: 1..=100_000,
+        measure: missions::measure,
+    },
+    Benchmark {
+        name: "fleet",
+        counts: "rows, and then ten times as many",
+        usual: fleet::USUAL_ROWS,
+        allowed: 100_000..=fleet::USUAL_ROWS,
+        measure: fleet::measure,
+    },
+    Benchmark {
+        name: "swarm",
+        counts: "tasks, against a tenth as many",
+        usual: swarm::USUAL_TASKS,
+        allowed: 10..=swarm::USUAL_TASKS,
+        measure: swarm::measure,
+    },
+];
 
 fn main() -> ExitCode {
     let Some(figures) = measure() else {
-        eprintln!("usage: bench SKEP [MISSIONS]     ({MISSIONS:?}; default {USUAL_MISSIONS})");
-        eprintln!(
-            "       bench SKEP fleet [ROWS]   ({ROWS:?}; default {}; then ten times as many)",
-            ROWS.end()
-        );
+        eprintln!("usage: bench SKEP [BENCHMARK] [SIZE]");
+        for Benchmark { name, counts, usual, allowed, .. } in BENCHMARKS {
+            eprintln!("  {name:10}{allowed:?} {counts}; default {usual}");
+        }
         return ExitCode::from(2);
     };
     figures.iter().for_each(Figure::print);
@@ -36,9 +66,8 @@ fn main() -> ExitCode {
 fn measure() -> Option<Vec<Figure>> {
     let mut words = std::env::args_os().skip(1).peekable();
     let skep = std::fs::canonicalize(words.next()?).ok()?;
-    let is_fleet = words.next_if_eq("fleet").is_some();
-    let (usual, allowed) = if is_fleet { (fleet::USUAL_ROWS, ROWS) } else { (USUAL_MISSIONS, MISSIONS) };
-    let size = words.next().map_or(Some(usual), |word| word.to_str()?.parse().ok())?;
-    let measure = if is_fleet { fleet::measure } else { missions::measure };
+    let named = BENCHMARKS.iter().find(|benchmark| words.next_if_eq(benchmark.name).is_some());
+    let Benchmark { usual, allowed, measure, .. } = named.unwrap_or(&BENCHMARKS[0]);
+    let size = words.next().map_or(Some(*usual), |word| word.to_str()?.parse().ok())?;
     (words.next().is_none() && allowed.contains(&size)).then(|| measure(&skep, size))
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use skep_tests::until;
 
 use crate::figure::{Figure, machine};
 use crate::operator::Operator;
@@ -34,9 +33,7 @@ fn with_running_brain(operator: &Operator<'_>, missions: u64) -> Vec<Figure> {
     operator.serving(|brain| {
         let fresh = memory("idle brain, fresh".to_owned(), brain);
         let times = (0..missions).map(|_| checked(operator.time(MISSION))).collect();
-        until("the workspaces are removed", || {
-            operator.world.skep_home.join("scratch").read_dir().ok()?.next().is_none().then_some(())
-        });
+        operator.wait_until_tidy();
         let used = memory(format!("idle brain, after {missions} missions"), brain);
         let times = Figure::spread("mission, brain running", times, Some(TARGET_MS));
         times.into_iter().chain([fresh, used]).collect()

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use serde_json::Value;
-use skep_tests::{Ran, World};
+use skep_tests::{Ran, World, until};
 
 pub struct Operator<'a> {
     pub skep: &'a Path,
@@ -30,6 +30,12 @@ impl<'a> Operator<'a> {
         let timed = self.time(arguments);
         self.world.wait_until_brain_exits();
         timed
+    }
+
+    pub fn wait_until_tidy(&self) {
+        until("the workspaces are removed", || {
+            self.world.skep_home.join("scratch").read_dir().ok()?.next().is_none().then_some(())
+        });
     }
 
     /// Does `work` under `skep serve`, whose process id it is given.

@@ -3,7 +3,7 @@
 use serde_json::json;
 use skep_tests::World;
 
-use super::model::{APIS, KEY, Model, REFUSAL};
+use super::model::{APIS, CUT_OFF, KEY, Model, REFUSAL};
 use super::{NOISY, is_inert, rows};
 use crate::agents::{events, stored};
 
@@ -96,6 +96,16 @@ fn a_query_is_repaired_at_most_twice_and_the_calls_are_still_metered() {
     assert_eq!(model.prompts().len(), 3);
     assert_eq!(rows(&world, "SELECT count(*), sum(input_tokens) FROM usage"), json!([[3, 3000]]));
     assert_eq!(events(&world, "oracle.asked").len(), 1);
+}
+
+#[test]
+fn a_query_that_was_cut_off_is_not_run() {
+    for api in APIS {
+        let mut world = World::new();
+        let _model = Model::start(&mut world, api, &[CUT_OFF]);
+        world.skep(&["ask", QUESTION]).exits(1).says("cut off").says("oracle.max_tokens");
+        assert_eq!(events(&world, "oracle.queried").len(), 0);
+    }
 }
 
 #[test]

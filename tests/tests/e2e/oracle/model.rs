@@ -11,6 +11,8 @@ pub const APIS: [&str; 3] = ["anthropic", "openai", "gemini"];
 pub const KEY: &str = "made-up-key-51c0e7a2b9d4";
 /// In place of words, the provider refuses the request.
 pub const REFUSAL: &str = "400 Bad Request";
+/// The words of a reply that reached its limit of tokens. They are a valid query all the same.
+pub const CUT_OFF: &str = "SELECT count(*) FROM missions WHERE status = 'failed'";
 
 /// It is `stub/small`. Each call takes 1000 tokens in and 100 out, and costs $0.002.
 pub struct Model {
@@ -77,18 +79,25 @@ fn text(value: &Value) -> String {
 }
 
 fn reply(api: &str, words: &str) -> Value {
+    let ending = |whole, cut| if words == CUT_OFF { cut } else { whole };
     match api {
         "anthropic" => json!({
-            "type": "message", "role": "assistant", "stop_reason": "end_turn",
+            "type": "message", "role": "assistant", "stop_reason": ending("end_turn", "max_tokens"),
             "content": [{ "type": "text", "text": words }],
             "usage": { "input_tokens": 1000, "output_tokens": 100 },
         }),
         "openai" => json!({
-            "choices": [{ "index": 0, "finish_reason": "stop", "message": { "role": "assistant", "content": words } }],
+            "choices": [{
+                "index": 0, "finish_reason": ending("stop", "length"),
+                "message": { "role": "assistant", "content": words },
+            }],
             "usage": { "prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100 },
         }),
         _ => json!({
-            "candidates": [{ "finishReason": "STOP", "content": { "role": "model", "parts": [{ "text": words }] } }],
+            "candidates": [{
+                "finishReason": ending("STOP", "MAX_TOKENS"),
+                "content": { "role": "model", "parts": [{ "text": words }] },
+            }],
             "usageMetadata": { "promptTokenCount": 1000, "candidatesTokenCount": 100, "totalTokenCount": 1100 },
         }),
     }
