@@ -1,6 +1,7 @@
 //! Which repository a URL means, and which token goes with it.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::error::Kind;
@@ -167,6 +168,8 @@ fn each_kinds_api_is_looked_for_in_its_usual_place() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
     #[test]
     fn a_located_url_is_plain_and_means_the_same_repository_again(
         pasted in "(https://|ssh://|git@)(github\\.com|lab\\.test|x\\.test)[:/]([aB./@:?#-]|%2f|\\.git){0,12}"

@@ -93,7 +93,8 @@ pub(super) fn json(text: &str) -> Option<String> {
     let text = text.trim();
     let (mut out, mut in_string, mut escaped) = (String::with_capacity(text.len()), false, false);
     for (at, c) in text.char_indices() {
-        let active = means_something(&text[..at], c, &text[at + c.len_utf8()..]) || !c.is_ascii();
+        // An escape ends in a letter or a digit, which can complete a spelling.
+        let active = means_something(&out, c, &text[at + c.len_utf8()..]) || !c.is_ascii();
         if in_string && !escaped && active {
             out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else if c != '\r' {

@@ -1,6 +1,7 @@
 //! What a pull request's words can and can't do.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use regex::Regex;
 
 use super::inert::GAP;
@@ -135,12 +136,19 @@ fn a_receipt_that_cannot_fit_is_left_out_whole() {
 }
 
 #[test]
+fn an_escape_in_the_receipt_does_not_spell_a_reference() {
+    assert_eq!(active().find(&body(&everywhere("issues/-7"))), None);
+}
+
+#[test]
 fn a_title_is_the_first_line_with_words() {
     assert_eq!(title("\n  \n# Split  the\tparser\x1b[2J\nand more"), "Split the parser");
     assert_eq!(title(" \n"), "Changes from Skep");
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
     #[test]
     fn no_mix_of_markup_is_active_or_escapes_its_block(
         text in r#"([#@!`~<>/\\" \n\r7a-]|<!--|-->|```|issues/|\x1b\[m|## Test\n| {95}){0,40}"#

@@ -174,7 +174,8 @@ fn a_writer_can_neither_reword_a_finding_nor_reopen_it_as_a_trifle() {
     };
     assert_eq!(words(&mission), ("It leaks".into(), Severity::Critical, 1));
 
-    let verified = [worked(2, None), says(3, "Other", Severity::High), Event::Petition(3, verdict(true))];
+    let mission = after(mission, [worked(2, Some("two")), checked(2, "two", 0)]);
+    let verified = [says(3, "Other", Severity::High), Event::Petition(3, verdict(true))];
     let mission = after(after(mission, verified), [worked(3, None)]);
     assert!(mission.findings[0].closed.is_some());
     let mission = after(mission, [says(4, "it leaks", Severity::Info)]);

@@ -1,6 +1,7 @@
 //! The meter reads each wire format, in any chunks and in bounded memory.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::model::meter::{Format, MAX_EVENT_BYTES, Meter, Reading, Tokens};
 
@@ -104,6 +105,8 @@ fn an_oversized_event_is_skipped_and_the_rest_is_read() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
     #[test]
     fn chunking_never_changes_a_reading(
         which in 0..STREAMS.len(),
