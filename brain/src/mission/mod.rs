@@ -63,7 +63,6 @@ fn store(folder: &Path) -> Result<Store> {
     Store::open(&folder.join("git"))
 }
 
-/// All that every format of a stored mission has.
 /// For the next event.
 fn stamp(entry: &Entry<'_>) -> Result<Stamp> {
     Ok(Stamp { time: jiff::Timestamp::now(), event: entry.head()?.0 + 1 })
