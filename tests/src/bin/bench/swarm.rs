@@ -20,7 +20,11 @@ pub fn measure(skep: &Path, tasks: u64) -> Vec<Figure> {
     println!("{PARALLEL} tasks at once, on a repository of {USUAL_TASKS} files; {}", machine());
     let mut figures = Vec::from(overlap(skep));
     let sizes = [tasks / 10, tasks];
-    let [small, large] = sizes.map(|size| cost_per_task(skep, size, tasks / size));
+    // Half of the small missions run before the large one and half after, so that drift favours neither.
+    let [early, large, late] = [(sizes[0], 5), (tasks, 1), (sizes[0], 5)]
+        .map(|(size, missions)| cost_per_task(skep, size, missions));
+    let small =
+        Cost { cpu_ms: early.cpu_ms.midpoint(late.cpu_ms), wall_ms: early.wall_ms.midpoint(late.wall_ms) };
     for (what, small, large) in
         [("brain's CPU", small.cpu_ms, large.cpu_ms), ("wall time", small.wall_ms, large.wall_ms)]
     {
