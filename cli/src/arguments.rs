@@ -37,7 +37,9 @@ pub struct Arguments {
     pub command: Command,
 }
 
+// Deferring builds the arguments of only the command that is run.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     #[command(flatten)]
     Mission(Mission),
@@ -113,22 +115,12 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Mission {
     /// Have an agent or a command do some work, check it, and leave a branch
     Run(Box<Run>),
     /// Work with an agent or a command on a terminal in the jail; then check the work, and leave a branch
-    #[command(
-        mut_arg("directive", |it| it.help("What the agent begins on, and the commit's subject")),
-        mut_arg("command", |it| it.help("Run this instead of an agent")),
-        mut_arg("attempts", |it| it.help("How often the session may open, if the checks fail [default: 1]")),
-        mut_arg("timeout", |it| it.help("For the whole mission [default: 24h]")),
-        mut_arg("silence", |it| it.help("Stop a runner that prints nothing and calls nothing for this long")),
-        mut_args(|it| match it.get_id().as_str() {
-            "detach" | "plan" | "race" | "racer" => it.hide(true),
-            _ => it,
-        })
-    )]
-    Session(Box<Run>),
+    Session(Session),
     /// List the missions, newest first
     Ls(Ls),
     /// Report on a mission
@@ -217,6 +209,23 @@ pub enum Mission {
 }
 
 #[derive(Args)]
+#[command(
+        mut_arg("directive", |it| it.help("What the agent begins on, and the commit's subject")),
+        mut_arg("command", |it| it.help("Run this instead of an agent")),
+        mut_arg("attempts", |it| it.help("How often the session may open, if the checks fail [default: 1]")),
+        mut_arg("timeout", |it| it.help("For the whole mission [default: 24h]")),
+        mut_arg("silence", |it| it.help("Stop a runner that prints nothing and calls nothing for this long")),
+        mut_args(|it| match it.get_id().as_str() {
+            "detach" | "plan" | "race" | "racer" => it.hide(true),
+            _ => it,
+        })
+    )]
+pub struct Session {
+    #[command(flatten)]
+    pub run: Box<Run>,
+}
+
+#[derive(Args)]
 pub struct Id {
     /// A mission's id, or the start of it
     pub id: String,
@@ -245,7 +254,7 @@ pub struct Continue {
     pub command: Vec<String>,
 }
 
-/// What a jail gets.
+// What a jail gets.
 #[derive(Args)]
 pub struct Access {
     /// The repository [default: the one you are in]

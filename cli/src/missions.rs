@@ -28,7 +28,7 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
     let show = |mission: Mission| output.result(&mission, || report::whole(&mission));
     let is_session = matches!(command, Command::Session(_));
     match command {
-        Command::Run(run) | Command::Session(run) => {
+        Command::Run(run) | Command::Session(arguments::Session { run }) => {
             is_session.then(|| session::require(&run, output)).transpose()?;
             let detach = run.detach;
             if detach && !run.forward.ports.is_empty() {

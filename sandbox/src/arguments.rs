@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -49,10 +50,11 @@ impl Arguments {
         all.add(FLAGS);
         all.add(["--uid", &BEE_ID.to_string(), "--gid", &BEE_ID.to_string()]);
         all.add_descriptor("--info-fd", info);
+        static FILTERS: LazyLock<Result<Vec<Vec<u8>>, seccompiler::Error>> = LazyLock::new(seccomp::filters);
         for filter in
-            seccomp::filters().map_err(io::Error::other).map_err(step("compile the seccomp filter"))?
+            FILTERS.as_ref().map_err(io::Error::other).map_err(step("compile the seccomp filter"))?
         {
-            all.add_descriptor("--add-seccomp-fd", in_memory(&filter)?);
+            all.add_descriptor("--add-seccomp-fd", in_memory(filter)?);
         }
         for mount in &spec.mounts {
             all.add_mount(mount)?;

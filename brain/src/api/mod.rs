@@ -121,7 +121,6 @@ impl Server {
         let socket = home.socket()?;
         // What a killed brain left. If it can't be removed, binding says why.
         let _ = fs::remove_file(socket.path());
-        let _ = fs::remove_dir_all(home.state.join("trials"));
         let listener = UnixListener::bind(socket.path()).context("listen on the brain's socket")?;
         fs::set_permissions(socket.path(), Permissions::from_mode(0o600))
             .context("close the socket to others")?;
@@ -149,6 +148,7 @@ impl Server {
         });
         let service = Service { brain: Arc::clone(&brain), site: Arc::default() };
         let followers = Followers::start(&brain).await?;
+        brain.clear_remains().await;
         // Without a working configuration no jail can start, and a later brain sweeps.
         if let Ok(jailer) =
             Config::load(&brain.home).and_then(|config| Jailer::new(&brain.home, &config, &brain.activity))

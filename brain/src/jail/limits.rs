@@ -1,11 +1,17 @@
 //! The `[limits]` of the configuration: what one jail may use, and what one change may hold.
 
+use std::sync::LazyLock;
+
 use bytesize::ByteSize;
 use serde::Deserialize;
 use skep_proto::v1::TroubleKind;
 use skep_sandbox::cgroup;
 
 use crate::Error;
+
+/// Finding out reads several files, and the configuration is loaded for every command.
+static CORES: LazyLock<f64> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64));
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,7 +47,7 @@ impl Default for Limits {
         Self {
             memory: ByteSize::gib(32).min(ByteSize::mib((installed / 4 * 3) >> 20)),
             processes: 8192,
-            cpus: std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64),
+            cpus: *CORES,
             workspace: ByteSize::gib(50),
             files: 2_000_000,
             temporary: ByteSize::gib(4),

@@ -44,6 +44,7 @@ use crate::config::Config;
 use crate::error::Context;
 use crate::home::Home;
 use crate::terminal::inert_line;
+use crate::witness::Recorded;
 use crate::{Error, Result};
 
 /// The caller's variables that decide what a jail sees. None is a secret.
@@ -79,6 +80,8 @@ pub struct Job<'a> {
     pub read_only: &'a BTreeSet<PathBuf>,
     pub assignment: Assignment,
     pub offer: Offer,
+    /// That the jail is starting. It is made meanwhile, and its bee is told nothing until this is durable.
+    pub recorded: Recorded,
 }
 
 pub struct Ended {
@@ -132,7 +135,9 @@ impl Jailer {
     pub async fn run(&self, job: Job<'_>, stop: &CancellationToken) -> Result<Ended> {
         let Job { view, scratch, objects, read_only, .. } = job;
         let launcher = scratch.launcher();
-        let (mut jail, socket) = launcher.start(Sight { view, scratch, objects, read_only }).await?;
+        let (recorded, started) =
+            tokio::join!(job.recorded, launcher.start(Sight { view, scratch, objects, read_only }));
+        let (mut jail, socket) = recorded.and(started)?;
         let held = jail.holds();
         let (gateway, proxy) = (job.offer.gateway.clone(), job.offer.proxy.clone());
         let watch = self.watch(&held, job.scratch);

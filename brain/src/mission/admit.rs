@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use skep_proto::v1::{Order, RunRequest};
-use tempfile::TempDir;
 
 use super::cast::Cast;
 use super::file::RepoFile;
@@ -22,9 +21,9 @@ use crate::auth::person;
 use crate::authority::{Allowance, Authority, Grant, Tier};
 use crate::caller::Caller;
 use crate::config::{Config, RepoConfig};
-use crate::error::Context;
 use crate::model::Providers;
 use crate::repo::{Author, Globs, Protection, Store};
+use crate::retention::NewFolder;
 use crate::{Brain, Error, Result, document, egress, fleet, jail, runner};
 
 const DEFAULT_TIMEOUT_MS: u64 = 3600 * 1000;
@@ -33,8 +32,7 @@ const MAX_BRANCH_BYTES: usize = 255;
 
 pub struct Admitted {
     pub mission: Mission,
-    /// The mission's folder, which is removed unless it is kept.
-    pub folder: TempDir,
+    pub folder: NewFolder,
 }
 
 /// The hosts, mounts and variables that the operator grants, by flags and by configuration.
@@ -99,7 +97,8 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         server.token(name, &[&around.caller, &brain.own])?;
     }
 
-    let (id, folder) = new_folder(brain)?;
+    let id = crate::random_hex(6)?;
+    let folder = NewFolder::make(&brain.home, &id)?;
     let (mut repo_names, repo_keys) = (reach.names(&named), reach.keys(&named));
     let found = reach.find(named, Some(&format!("skep/{id}")))?;
     let (store, missing) = reach.store(folder.path(), &found, &configured)?;
@@ -241,11 +240,4 @@ pub(super) fn validated(own: RepoFile) -> Result<RepoFile> {
         order::validate_list(&format!("{name} in .skep.toml"), items)?;
     }
     Ok(own)
-}
-
-fn new_folder(brain: &Brain) -> Result<(String, TempDir)> {
-    let (id, missions) = (crate::random_hex(6)?, brain.home.mission(""));
-    std::fs::create_dir_all(&missions).context("make the mission's folder")?;
-    let folder = tempfile::Builder::new().prefix(&id).rand_bytes(0).tempdir_in(missions);
-    Ok((id, folder.context("make the mission's folder")?))
 }

@@ -199,9 +199,12 @@ impl Drive {
             witness,
         };
         let (from, limits) = (task.tip().clone(), self.outfit.jailer.limits);
-        let take_in = self.in_store(move |store| {
-            store.take_in(&from, limits, std::iter::from_fn(|| parts.blocking_recv()))
-        });
+        let take_in = async move {
+            // Until the changes come, a thread and an open store would only cost memory, and slow each fork.
+            let first = parts.recv().await;
+            let all = first.into_iter().chain(std::iter::from_fn(move || parts.blocking_recv()));
+            self.in_store(move |store| store.take_in(&from, limits, all)).await
+        };
         let (log, halt, mut overdue) = (self.begin_phase(&phase)?, self.stop.child_token(), None);
         // As with `setup`, a service that earlier work broke does not hold the runner back.
         let need = if *task.tip() == self.mission.plan.base {

@@ -184,7 +184,7 @@ impl Brain {
                 memory.save(entry, None, &mut new, record)
             };
             self.ledger.transact(create).await?;
-            drop(folder.keep());
+            folder.keep();
             let advice = self.launch(claim, mission.clone(), around).advice().await;
             mission.notes.extend(advice);
             Ok(present::present(mission, live::Live::default()))

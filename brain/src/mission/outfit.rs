@@ -238,6 +238,14 @@ impl Outfit {
             visitors: beside.visitors,
             ..Offer::default()
         };
+        let recorded = witness.record(Fact::JailStarting {
+            purpose,
+            command,
+            hosts: hosts.into_iter().collect(),
+            bwrap: step.scratch.bwrap(),
+            program,
+            seed: step.scratch.seed().map(str::to_owned),
+        });
         let job = Job {
             view: &self.view,
             scratch: step.scratch,
@@ -245,18 +253,8 @@ impl Outfit {
             read_only: step.read_only,
             assignment,
             offer,
+            recorded,
         };
-
-        witness
-            .record(Fact::JailStarting {
-                purpose,
-                command,
-                hosts: hosts.into_iter().collect(),
-                bwrap: step.scratch.bwrap(),
-                program,
-                seed: step.scratch.seed().map(str::to_owned),
-            })
-            .await?;
         let ended = self.jailer.run(job, stop).await?;
         witness
             .record(Fact::JailEnded { purpose, exit_code: ended.code, limits: ended.limits.clone() })

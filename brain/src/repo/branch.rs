@@ -1,13 +1,118 @@
-//! A mission's branch in the operator's repository, when the mission goes on from it.
+//! A mission's branch in the operator's repository: adding it, moving it, and going on from it.
 
-use git2::Repository;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
 
-use super::{Source, Store, history, oid};
+use git2::{Oid, Repository};
+
+use super::{Source, Store, descends, history, oid};
 use crate::error::Context;
 use crate::terminal::inert_line;
 use crate::{Error, Result};
 
+/// The folder of a store in which the branch's pack is made. It lasts until the branch is named.
+const OUTGOING: &str = "outgoing";
+
 impl Source {
+    /// Refuses early what would stop [`Self::move_branch`] at the end.
+    pub fn check_room_for_branches(&self) -> Result<()> {
+        if self.repo.find_reference("refs/heads/skep").is_ok() {
+            return Err(Error::usage("a branch named skep leaves git no room for skep/<id>")
+                .hint("rename it: git branch -m skep skep-old"));
+        }
+        Ok(())
+    }
+
+    /// Copies the commits after `base`, and names the last. Doing it twice changes nothing.
+    pub fn add_branch(&self, store: &Store, base: &str, commit: &str, branch: &str) -> Result<()> {
+        self.move_branch(store, base, None, commit, branch)
+    }
+
+    /// Likewise for a branch that may be at `from` already.
+    pub(crate) fn move_branch(
+        &self,
+        store: &Store,
+        base: &str,
+        from: Option<&str>,
+        commit: &str,
+        branch: &str,
+    ) -> Result<()> {
+        let (from, base) = (from.map(oid).transpose()?, oid(from.unwrap_or(base))?);
+        let (name, commit) = (format!("refs/heads/{branch}"), oid(commit)?);
+        let step = format!("add the branch {branch} to {}", self.root().display());
+        self.release_own_lock(store, &name, commit).context(&step)?;
+        let there = self.repo.refname_to_id(&name).ok();
+        match there {
+            Some(there) if there == commit => return Ok(()),
+            Some(_) if there == from => self.require_idle(branch)?,
+            Some(_) if from.is_some() => {
+                return Err(Error::failed(format!("the branch {branch} has moved meanwhile"))
+                    .hint("`skep continue` does the work anew from where it is now; or move it back"));
+            }
+            Some(_) => {
+                return Err(Error::failed(format!("the branch {branch} already holds another commit"))
+                    .hint("rename that branch, then retry"));
+            }
+            None => {}
+        }
+        let outgoing = tempfile::Builder::new().prefix(OUTGOING).rand_bytes(0).tempdir_in(store.path());
+        let (outgoing, odb) = (outgoing.context(&step)?, self.repo.odb().context(&step)?);
+        let mut walk = store.repo.revwalk().context(&step)?;
+        walk.push(commit).context(&step)?;
+        // A base that was dropped meanwhile goes back with the rest.
+        if odb.exists(base) {
+            walk.hide(base).context(&step)?;
+        }
+        let mut pack = store.repo.packbuilder().context(&step)?;
+        history::insert_additions(&store.repo, &mut pack, walk).context(&step)?;
+        pack.write(outgoing.path(), 0o444).context(&step)?;
+        self.take_pack(outgoing.path(), commit).context(&step)?;
+        odb.refresh().context(&step)?;
+        let named = match there {
+            Some(there) => self.repo.reference_matching(&name, commit, true, there, "skep: mission"),
+            None => self.repo.reference(&name, commit, false, "skep: mission"),
+        };
+        named.context(&step)?;
+        // The ledger is about to say that the branch is there. git may have packed the ref already.
+        File::open(self.repo.commondir().join(name)).map_or(Ok(()), |file| file.sync_all()).context(&step)
+    }
+
+    /// Removes the lock on the ref, if a brain was killed while it wrote `commit` there.
+    fn release_own_lock(&self, store: &Store, name: &str, commit: Oid) -> io::Result<()> {
+        let (outgoing, lock) =
+            (store.path().join(OUTGOING), self.repo.commondir().join(format!("{name}.lock")));
+        if !outgoing.exists() {
+            return Ok(());
+        }
+        if fs::read(&lock).is_ok_and(|begun| format!("{commit}\n").as_bytes().starts_with(&begun)) {
+            fs::remove_file(lock)?;
+        }
+        fs::remove_dir_all(outgoing)
+    }
+
+    /// Copies a pack in, and then its index. The temporary name is the same each time, so that a second try
+    /// replaces what a killed brain left, and is of the kind that `git gc` removes.
+    fn take_pack(&self, outgoing: &Path, commit: Oid) -> io::Result<()> {
+        let (packs, temporary) = (self.repo.commondir().join("objects/pack"), format!("tmp_pack_{commit}"));
+        fs::create_dir_all(&packs)?;
+        // If it can't be removed, making it says why.
+        let _ = fs::remove_file(packs.join(&temporary));
+        let mut names =
+            fs::read_dir(outgoing)?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        names.sort_by_key(|name| name.as_encoded_bytes().ends_with(b".idx"));
+        for name in names {
+            let mut from = File::open(outgoing.join(&name))?;
+            let mut builder = tempfile::Builder::new();
+            builder.prefix(&temporary).rand_bytes(0).permissions(from.metadata()?.permissions());
+            let mut copy = builder.tempfile_in(&packs)?;
+            io::copy(&mut from, copy.as_file_mut())?;
+            copy.as_file().sync_data()?;
+            copy.persist(packs.join(name))?;
+        }
+        Ok(())
+    }
+
     /// Copies what people have added to the branch since `known`, and gives its newest commit.
     pub fn lend_branch(&self, store: &Store, branch: &str, known: &str) -> Result<String> {
         let (step, anew) = (format!("read the branch {branch}"), "start a new mission with `skep run`");
@@ -17,9 +122,7 @@ impl Source {
         })?;
         self.require_idle(branch)?;
         if let Some(head) = self.repo.head().ok().filter(git2::Reference::is_branch)
-            && head
-                .target()
-                .is_some_and(|at| at == tip || self.repo.graph_descendant_of(at, tip).unwrap_or(false))
+            && head.target().is_some_and(|at| descends(&self.repo, at, tip))
         {
             let into = inert_line(head.shorthand_bytes(), 80);
             return Err(Error::failed(format!("the branch {branch} has been merged into {into}")).hint(anew));

@@ -77,9 +77,7 @@ impl Store {
         })?;
         let old = delta.differences.iter().filter_map(|it| it.old.as_ref());
         let gone = BTreeSet::from_iter(old.map(|leaf| leaf.path.bytes()));
-        let own = git.join("index");
-        let splice = || fs::write(&own, index::splice(&fs::read(index)?, &gone, &fs::read(&own)?)?);
-        splice().context(CHECK_OUT)
+        index::splice(index, &gone, &git.join("index")).context(CHECK_OUT)
     }
 }
 

@@ -12,6 +12,7 @@ use std::time::SystemTime;
 
 use git2::{ErrorCode, ObjectType, OdbLookupFlags, Oid, PackBuilder, Repository, Revwalk, Sort};
 
+use super::pack;
 use crate::error::Context;
 use crate::ledger::chain::digest;
 use crate::{Error, Result};
@@ -46,16 +47,16 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<
     });
     let ancestor = known.iter().rev().find_map(|layer| {
         let commit: Oid = layer.file_name()?.to_str()?.parse().ok()?;
-        let usable = repo.graph_descendant_of(base, commit).ok()?
+        let usable = commit != base
+            && super::descends(repo, base, commit)
             && fs::read_dir(layer).ok()?.count() < MAX_LAYER_FILES;
         (usable && link_all(layer, packs).is_ok()).then_some(commit)
     });
-    let whole = write_pack(repo, packs, |pack| {
-        let mut walk = repo.revwalk()?;
+    let whole = repo.revwalk().and_then(|mut walk| {
         walk.push(base)?;
-        let Some(ancestor) = ancestor else { return pack.insert_walk(&mut walk) };
+        let Some(ancestor) = ancestor else { return pack::write(repo, walk, packs) };
         walk.hide(ancestor)?;
-        insert_additions(repo, pack, walk)
+        write_pack(repo, packs, |pack| insert_additions(repo, pack, walk))
     });
     match whole {
         Ok(()) => {}
@@ -139,7 +140,7 @@ pub fn insert_additions(
 
 /// Puts one commit and its files in `packs`.
 pub fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
-    write_pack(repo, packs, |pack| pack.insert_commit(commit)).map_err(|error| {
+    pack::write(repo, [Ok(commit)], packs).map_err(|error| {
         let missing = is_missing(&error);
         let error = Error::failed(format!("could not {COPY}: {}", error.message()));
         let fetch = format!("a partial clone fetches what it lacks with: git archive {commit} >/dev/null");

@@ -17,6 +17,7 @@ mod index;
 pub mod intake;
 pub mod key;
 mod merge;
+mod pack;
 mod path;
 mod protect;
 mod remote;
@@ -51,4 +52,9 @@ const SUBMODULE: i32 = 0o160_000;
 
 fn oid(hex: &str) -> Result<git2::Oid> {
     hex.parse().context("read a commit's id")
+}
+
+/// Whether `later` is `earlier`, or is known to descend from it.
+fn descends(repo: &git2::Repository, later: git2::Oid, earlier: git2::Oid) -> bool {
+    later == earlier || repo.graph_descendant_of(later, earlier).unwrap_or(false)
 }

@@ -144,8 +144,7 @@ impl Source {
         let commit = oid(commit)?;
         let tracked = self.repo.refname_to_id(&format!("refs/remotes/origin/{branch}")).ok();
         let tip = listing.branch(branch).filter(|tip| self.repo.find_commit(*tip).is_ok()).or(tracked);
-        Ok(tip
-            .is_some_and(|tip| tip == commit || self.repo.graph_descendant_of(tip, commit).unwrap_or(false)))
+        Ok(tip.is_some_and(|tip| super::descends(&self.repo, tip, commit)))
     }
 }
 

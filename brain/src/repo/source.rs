@@ -1,11 +1,11 @@
 //! The operator's own repository. Its index, files and `HEAD` are never written.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Repository, StatusOptions};
 
-use super::{Store, history, oid};
+use super::oid;
 use crate::error::Context;
 use crate::terminal::inert_line;
 use crate::{Error, Result};
@@ -110,69 +110,5 @@ impl Source {
             std::env::var(variable).ok().or_else(|| config.as_ref()?.get_string(key).ok())
         };
         (setting("GIT_AUTHOR_NAME", "user.name"), setting("GIT_AUTHOR_EMAIL", "user.email"))
-    }
-
-    /// Refuses early what would stop [`Self::move_branch`] at the end.
-    pub fn check_room_for_branches(&self) -> Result<()> {
-        if self.repo.find_reference("refs/heads/skep").is_ok() {
-            return Err(Error::usage("a branch named skep leaves git no room for skep/<id>")
-                .hint("rename it: git branch -m skep skep-old"));
-        }
-        Ok(())
-    }
-
-    /// Copies the commits after `base`, and names the last. Doing it twice changes nothing.
-    pub fn add_branch(&self, store: &Store, base: &str, commit: &str, branch: &str) -> Result<()> {
-        self.move_branch(store, base, None, commit, branch)
-    }
-
-    /// Likewise for a branch that may be at `from` already.
-    pub(crate) fn move_branch(
-        &self,
-        store: &Store,
-        base: &str,
-        from: Option<&str>,
-        commit: &str,
-        branch: &str,
-    ) -> Result<()> {
-        let (from, base) = (from.map(oid).transpose()?, from.unwrap_or(base));
-        let (name, commit) = (format!("refs/heads/{branch}"), oid(commit)?);
-        let step = format!("add the branch {branch} to {}", self.root().display());
-        let there = self.repo.refname_to_id(&name).ok();
-        match there {
-            Some(there) if there == commit => return Ok(()),
-            Some(_) if there == from => self.require_idle(branch)?,
-            Some(_) if from.is_some() => {
-                return Err(Error::failed(format!("the branch {branch} has moved meanwhile"))
-                    .hint("`skep continue` does the work anew from where it is now; or move it back"));
-            }
-            Some(_) => {
-                return Err(Error::failed(format!("the branch {branch} already holds another commit"))
-                    .hint("rename that branch, then retry"));
-            }
-            None => {}
-        }
-        let odb = self.repo.odb().context(&step)?;
-        let mut walk = store.repo.revwalk().context(&step)?;
-        walk.push(commit).context(&step)?;
-        // A base that was dropped meanwhile goes back with the rest.
-        if odb.exists(oid(base)?) {
-            walk.hide(oid(base)?).context(&step)?;
-        }
-        let mut pack = store.repo.packbuilder().context(&step)?;
-        history::insert_additions(&store.repo, &mut pack, walk).context(&step)?;
-        let (mut writer, mut written) = (odb.packwriter().context(&step)?, Ok(()));
-        let packed = pack.foreach(|bytes| {
-            // git2 says only "Write error", and leaves the cause with libgit2.
-            written = writer.write_all(bytes).map_err(|_| git2::Error::last_error(-1));
-            written.is_ok()
-        });
-        written.context(&step)?;
-        packed.and_then(|()| writer.commit()).and_then(|_| odb.refresh()).context(&step)?;
-        let named = match there {
-            Some(there) => self.repo.reference_matching(&name, commit, true, there, "skep: mission"),
-            None => self.repo.reference(&name, commit, false, "skep: mission"),
-        };
-        named.map(drop).context(&step)
     }
 }

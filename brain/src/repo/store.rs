@@ -94,7 +94,7 @@ impl Store {
     /// Whether `commit` is `ancestor`, or descends from it.
     pub fn descends(&self, commit: &str, ancestor: &str) -> bool {
         let both = oid(commit).ok().zip(oid(ancestor).ok().filter(|id| self.repo.find_commit(*id).is_ok()));
-        both.is_some_and(|(new, old)| new == old || self.repo.graph_descendant_of(new, old).unwrap_or(false))
+        both.is_some_and(|(new, old)| super::descends(&self.repo, new, old))
     }
 
     pub fn is_made_by_skep(&self, commit: &str) -> bool {

@@ -61,12 +61,8 @@ impl Source {
         names.into_iter().flatten().find_map(|name| {
             let name = name.trim_start_matches("refs/heads/").trim_start_matches("origin/");
             let tip = self.repo.refname_to_id(&format!("refs/remotes/origin/{name}")).ok()?;
-            Some((name.to_owned(), self.descends(tip, oid(commit).ok()?)))
+            Some((name.to_owned(), super::descends(&self.repo, tip, oid(commit).ok()?)))
         })
-    }
-
-    fn descends(&self, later: Oid, earlier: Oid) -> bool {
-        later == earlier || self.repo.graph_descendant_of(later, earlier).unwrap_or(false)
     }
 
     /// The newest commits in the history of `commit`, or else of all branches.
@@ -168,8 +164,8 @@ impl Source {
         is_whole().context(&step)?;
         let merge = format!("its new commit is here, and `git merge {commit}` on that branch takes it");
         let named = match self.repo.refname_to_id(&name) {
-            Ok(there) if self.descends(there, id) => return Ok(false),
-            Ok(there) if self.descends(id, there) => {
+            Ok(there) if super::descends(&self.repo, there, id) => return Ok(false),
+            Ok(there) if super::descends(&self.repo, id, there) => {
                 self.require_idle(branch).map_err(|error| Error::failed(error.message).hint(merge))?;
                 self.repo.reference_matching(&name, id, true, there, "skep: fetch")
             }

@@ -11,7 +11,8 @@ use jiff::SignedDuration;
 use serde_json::json;
 use skep_proto::v1::CollectReport;
 
-use super::{Sweep, folder};
+use super::Sweep;
+use super::folder::{self, is_temporary};
 use crate::config::Config;
 use crate::error::Context;
 use crate::jail::{Jailer, LayerName, Layers};
@@ -134,10 +135,6 @@ fn has_run(own: &Path) -> bool {
     let is_loose = |inner: &PathBuf| inner.file_name().is_some_and(|name| name.len() == 2);
     let has_work = || folder::entries(&own.join("git/objects")).map_or(true, |all| all.iter().any(is_loose));
     !is_temporary(own) && (own.join("log").exists() || has_work())
-}
-
-fn is_temporary(tree: &Path) -> bool {
-    tree.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// It is moved first, so that nobody takes half of it for the whole.

@@ -7,6 +7,7 @@ mod config;
 mod folder;
 mod gates;
 mod missions;
+mod remains;
 mod texts;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 use skep_proto::v1::{CollectReport, CollectRequest};
 
 pub use self::config::RetentionConfig;
+pub(crate) use self::remains::NewFolder;
 pub(crate) use self::texts::erasures;
 use crate::config::Config;
 use crate::mission::BRAIN;

@@ -12,6 +12,9 @@ use crate::process::descendants;
 
 /// How long things may take to settle.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Closing a descriptor would drop the writer's locks, so SQLite keeps a reader's for the next reader. There
+/// are as many as have ever read at once.
+const SPARE_READERS: usize = 2;
 
 /// From now on, whatever a killed brain leaves running becomes a child of this process, and can be found.
 pub fn adopt_orphans() {
@@ -88,7 +91,8 @@ impl Search<'_> {
     fn more_descriptors(&self, brain: u32) -> Vec<String> {
         let kind = |target: &str| target.split(":[").next().map(str::to_owned);
         let mut open = descriptors(brain);
-        for usual in self.usual_descriptors {
+        let spare = self.operator.world.skep_home.join("ledger.db").display().to_string();
+        for usual in self.usual_descriptors.iter().chain([&spare; SPARE_READERS]) {
             if let Some(place) = open.iter().position(|target| kind(target) == kind(usual)) {
                 open.swap_remove(place);
             }
@@ -100,11 +104,17 @@ impl Search<'_> {
         let world = &self.operator.world;
         let is_temporary = |name: &str| {
             let is_lock = name.ends_with(".lock") && name != "brain.lock";
-            is_lock || name.split(['.', '_', '-']).any(|part| part.starts_with("tmp"))
+            is_lock
+                || name == "outgoing"
+                || name.contains("_git2_")
+                || name.split(['.', '_', '-']).any(|part| part.starts_with("tmp"))
         };
         let kept = self.repositories.iter().chain([&world.skep_home]);
         let mut left: Vec<_> = kept.flat_map(|folder| find(folder, &is_temporary)).collect();
         left.extend(find(Path::new(&world.variables["TMPDIR"]), &|_| true));
+        left.extend(
+            ["admitting", "trials"].iter().flat_map(|name| find(&world.skep_home.join(name), &|_| true)),
+        );
         left.extend(self.operator.workspaces());
         left
     }

@@ -184,7 +184,8 @@ impl Soak<'_> {
                 .count()
         });
         let lost = self.ids.iter().enumerate().filter(|(number, id)| !self.is_done_once(*number, id)).count();
-        let records = [count("mission.created"), count("mission.published"), branches.iter().sum()];
+        let folders = world.skep_home.join("missions").read_dir().expect("the missions' folders").count();
+        let records = [count("mission.created"), count("mission.published"), branches.iter().sum(), folders];
         let doubled = records.map(|records| records.saturating_sub(self.ids.len())).iter().sum();
         let verdict = self.skep(&["audit", "verify"]);
         eprint!("{}", verdict.stderr);
@@ -192,7 +193,7 @@ impl Soak<'_> {
             Figure::plain("missions that a new brain took up", count("mission.restarted") as f64, "in all"),
             Figure::plain("events", events.len() as f64, "in all"),
             Figure::faults("missions lost, failed or with a wrong result", lost),
-            Figure::faults("missions, publications and branches too many", doubled),
+            Figure::faults("missions, publications, branches and folders too many", doubled),
             Figure::faults("problems in the ledger", usize::from(verdict.code != 0)),
         ]
     }

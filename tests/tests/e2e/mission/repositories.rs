@@ -190,3 +190,23 @@ fn a_base_tree_that_would_write_elsewhere_is_refused() {
     }
     assert_eq!(world.sh("ls ~"), "");
 }
+
+#[test]
+fn deltas_are_kept_but_never_one_whose_base_is_on_another_branch() {
+    for by_offset in [true, false] {
+        let world = World::new();
+        world.commit("seq 5000 > numbers; seq 70000 75000 > others");
+        world.commit("echo more >> others");
+        world.sh("git switch -qc private");
+        world.commit("echo 'not for a bee' >> numbers");
+        world.sh(&format!("git switch -q main; git -c repack.useDeltaBaseOffset={by_offset} repack -adfq"));
+        let base = world.sh("echo main:numbers | git cat-file --batch-check='%(deltabase)'");
+        assert_eq!(base, world.sh("git rev-parse private:numbers"));
+
+        let seen =
+            "git fsck --full >&2; git cat-file --batch-all-objects --batch | grep -ac 'not for a bee' || true
+            echo HEAD^:others | git cat-file --batch-check='%(deltabase)'";
+        let expected = format!("0\n{}\n", world.sh("git rev-parse main:others"));
+        assert_eq!(jail(&world, seen).exits(0).stdout, expected);
+    }
+}
