@@ -7,14 +7,14 @@ use serde_json::Value;
 use skep_brain::error::Context;
 use skep_brain::home::Home;
 use skep_brain::ledger::audit::verify_export;
-use skep_brain::terminal::inert_line;
+use skep_brain::terminal::{inert, inert_line};
 use skep_brain::{Error, Result};
 use skep_fleet::{Identity, PublicKey};
 use skep_proto::v1::{AuditExportRequest, AuditVerdict, AuditVerifyRequest};
 
 use crate::arguments::Audit;
 use crate::connect::{Remote, connect};
-use crate::output::{self, DONE, FAILED, Output};
+use crate::output::{self, DONE, FAILED, Filter, Output};
 
 pub async fn dispatch(command: Audit, output: Output) -> Result<u8> {
     let brain = async || connect(&Home::from_environment()?.prepare()?).await;
@@ -38,14 +38,14 @@ pub async fn dispatch(command: Audit, output: Output) -> Result<u8> {
     };
     let mut brain = brain().await?;
     let mut lines = brain.audit_export(AuditExportRequest { mission }).await.remote()?.into_inner();
-    let mut all = Vec::new();
+    let (mut all, mut filter) = (Vec::new(), Filter::to(&std::io::stdout()));
     while let Some(line) = lines.message().await.remote()? {
         let value: Value = serde_json::from_slice(&line.data).context("read an event")?;
         match (is_listing, output.json) {
             (true, _) if value.get("seq").is_none() => {}
             (_, true) => all.push(value),
-            (true, false) => output::write(describe(&value).as_bytes())?,
-            (false, false) => output::write(&line.data)?,
+            (true, false) => output::write(inert(describe(&value)).as_bytes())?,
+            (false, false) => output::write(&filter.pass(&line.data))?,
         }
     }
     output.result(&all, String::new)

@@ -8,20 +8,20 @@ use skep_proto::v1::{DoctorRequest, Finding};
 
 use crate::connect::{Remote, connect};
 use crate::order;
-use crate::output::{DONE, FAILED, Output};
+use crate::output::{DONE, FAILED, Output, Shown};
 
 pub async fn run(home: &Home, output: Output) -> Result<u8> {
     let request = DoctorRequest { environment: Some(order::environment(home, &[])?) };
     let findings = connect(home).await?.doctor(request).await.remote()?.into_inner().findings;
     let ok = findings.iter().all(|finding| finding.status != "fault");
     output.result(&serde_json::json!({ "ok": ok, "findings": findings }), || {
-        findings.iter().map(describe).collect()
+        Shown::styled(findings.iter().map(describe).collect())
     })?;
     Ok(if ok { DONE } else { FAILED })
 }
 
 fn describe(finding: &Finding) -> String {
-    let status = style(format!("{:6}", finding.status));
+    let status = style(format!("{:6}", inert_line(&finding.status, 20)));
     let status = match finding.status.as_str() {
         "ok" => status.green(),
         "fault" => status.red().bold(),

@@ -19,16 +19,35 @@ pub const WAITING: u8 = 3;
 
 const MAX_NOTE_CHARS: usize = 1000;
 
+/// Text for a terminal. A `String` is made inert on its way here, whatever a brain put in it.
+pub struct Shown(String);
+
+impl Shown {
+    /// Keeps Skep's colours, so `text` must have made its foreign parts inert.
+    pub fn styled(text: String) -> Self {
+        Self(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Shown {
+    fn from(text: String) -> Self {
+        Self(inert(text))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
 }
 
 impl Output {
-    /// `text` must have made its foreign parts inert.
-    pub fn result(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<u8> {
-        let printed = if self.json { json(value)? } else { text() };
-        write(printed.as_bytes()).map(|()| DONE)
+    pub fn result<T: Into<Shown>>(self, value: &impl Serialize, text: impl FnOnce() -> T) -> Result<u8> {
+        let printed: Shown = if self.json { Shown(json(value)?) } else { text().into() };
+        write(printed.as_str().as_bytes()).map(|()| DONE)
     }
 
     /// Prints a stream as it is into a pipe, inert on a terminal, and as `{key: text}` in JSON.
@@ -50,7 +69,7 @@ impl Output {
         if self.json || (can_ask && !io::stdout().is_terminal()) {
             tell(shown)
         } else {
-            write(format!("{shown}\n").as_bytes())?
+            write(inert(format!("{shown}\n")).as_bytes())?
         }
         if !can_ask {
             return Ok(());
@@ -59,7 +78,7 @@ impl Output {
     }
 
     pub fn fail(self, error: &Error) -> u8 {
-        tell(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(error.to_string())));
+        tell_styled(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(error.to_string())));
         // With standard output gone too, the status is all that is left to give.
         let _ = self.result(&serde_json::json!({ "error": error.message, "hint": error.hint }), String::new);
         if error.kind == Kind::Failed { FAILED } else { USAGE }
@@ -119,8 +138,12 @@ pub fn agrees(question: &str) -> Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// One line of progress.
+/// One line of progress, made inert.
 pub fn tell(line: &str) {
+    tell_styled(&inert(line));
+}
+
+fn tell_styled(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
@@ -130,7 +153,11 @@ pub fn note(text: &str) {
 
 pub fn warn(text: &str) {
     let text = text.replace("\nhint: ", "; ");
-    tell(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), inert_line(text, MAX_NOTE_CHARS)));
+    tell_styled(&format!(
+        "{} {}",
+        style("warning:").for_stderr().yellow().bold(),
+        inert_line(text, MAX_NOTE_CHARS)
+    ));
 }
 
 pub fn refuse_usage(error: &clap::Error) -> ! {
@@ -146,4 +173,15 @@ pub fn refuse_usage(error: &clap::Error) -> ! {
         std::process::exit(status.unwrap_or(FAILED).into());
     }
     error.exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_in_words_is_inert_whatever_a_brain_put_in_it() {
+        let shown = Shown::from("vetted a\x1b]52;c;eA==\x07b\x1b[31m\r\u{9b}é\n".to_owned());
+        assert_eq!(shown.as_str(), "vetted abé\n");
+    }
 }

@@ -1,4 +1,4 @@
-//! A mission in words. Whatever a repository or an agent chose is made inert here.
+//! A mission in words. Whatever a repository, an agent or a remote brain chose is made inert here.
 
 mod decisions;
 
@@ -8,6 +8,7 @@ use skep_brain::terminal::{inert, inert_line};
 use skep_proto::v1::{Mission, Usage};
 
 pub use self::decisions::{answer_command, call, question};
+use crate::output::Shown;
 use crate::server::is_remote;
 use crate::{findings, graph, quote};
 
@@ -48,7 +49,9 @@ pub fn listing(missions: &[Mission]) -> String {
     std::iter::once(row("ID", "STATUS", "STARTED", "REPOSITORY", "DIRECTIVE")).chain(rows).collect()
 }
 
-pub fn whole(mission: &Mission) -> String {
+pub fn whole(mission: &Mission) -> Shown {
+    // A section with colours makes its own foreign parts inert.
+    let plain = |lines: Vec<String>| -> Vec<String> { lines.iter().map(inert).collect() };
     let sections = [
         heading(mission),
         summary(mission),
@@ -60,22 +63,23 @@ pub fn whole(mission: &Mission) -> String {
         decisions::criteria(mission),
         details(mission),
         mission.questions.iter().flat_map(question).collect(),
-        mission.calls.iter().flat_map(|held| call(mission, held)).collect(),
-        next(mission),
+        plain(mission.calls.iter().flat_map(|held| call(mission, held)).collect()),
+        plain(next(mission)),
     ];
     let sections: Vec<String> =
         sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect();
-    sections.join("\n")
+    Shown::styled(sections.join("\n"))
 }
 
 fn heading(mission: &Mission) -> Vec<String> {
-    let status = style(&mission.status).bold();
+    let status = style(inert_line(&mission.status, 100)).bold();
     let status = match mission.status.as_str() {
         "succeeded" => status.green(),
         "failed" => status.red(),
         _ => status.yellow(),
     };
-    let mut lines = vec![format!("{status} {}: {}", mission.id, inert_line(&mission.directive, 100))];
+    let id = inert_line(&mission.id, 100);
+    let mut lines = vec![format!("{status} {id}: {}", inert_line(&mission.directive, 100))];
     lines.extend(mission.reason.iter().chain(&mission.phase).map(inert));
     lines
 }
@@ -210,4 +214,37 @@ fn next(mission: &Mission) -> Vec<String> {
     let leads = std::iter::once("next:").chain(std::iter::repeat("     "));
     let commands = answers.chain(commands.into_iter().flatten());
     leads.zip(commands).map(|(lead, command)| format!("{lead} {command}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use skep_proto::v1::{Criterion, HeldCall, MissionFinding, Question, Task};
+
+    use super::*;
+
+    fn filled_with(text: &str) -> Mission {
+        let it = || text.to_owned();
+        let task = Task { id: it(), status: it(), role: it(), runner: it(), ..Task::default() };
+        Mission {
+            id: it(),
+            status: it(),
+            directive: it(),
+            reason: Some(it()),
+            branch: Some(it()),
+            pr_url: Some(it()),
+            notes: vec![it()],
+            tasks: vec![task; 2],
+            findings: vec![MissionFinding { severity: it(), status: it(), task: it(), ..Default::default() }],
+            criteria: vec![Criterion { id: it(), status: it(), kind: it(), ..Default::default() }],
+            questions: vec![Question { task: it(), ..Default::default() }],
+            calls: vec![HeldCall { task: it(), tool: it(), ..Default::default() }],
+            ..Mission::default()
+        }
+    }
+
+    #[test]
+    fn a_brain_cannot_steer_the_terminal_through_a_missions_report() {
+        let hostile = filled_with("a\x1b]52;c;eA==\x07\x1b[2J\x1b[31m\r\u{9b}z");
+        assert_eq!(whole(&hostile).as_str(), whole(&filled_with("az")).as_str());
+    }
 }

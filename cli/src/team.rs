@@ -103,5 +103,5 @@ pub async fn events(home: &Home, id: String, output: Output) -> Result<u8> {
             all.push(json!({ "seq": seq, "time": time, "principal": principal, "mission": mission, "kind": kind, "data": data }));
         }
     }
-    output.result(&all, || all.iter().map(audit::describe).collect())
+    output.result(&all, || all.iter().map(audit::describe).collect::<String>())
 }

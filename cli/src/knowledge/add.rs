@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use skep_brain::error::Kind;
 use skep_brain::knowledge::{is_readable, too_large};
-use skep_brain::terminal::inert_line;
+use skep_brain::terminal::{inert, inert_line};
 use skep_brain::{Error, Result};
 use skep_proto::MAX_DOCUMENT_BYTES;
 use skep_proto::v1::{AddEntryRequest, ListEntriesRequest};
@@ -73,9 +73,8 @@ pub async fn all(
             Ok(added) => {
                 let entry = added.entry.unwrap_or_default();
                 if !output.json {
-                    output::write(
-                        format!("{:8}  {}  {:8}  {shown}\n", added.outcome, entry.id, entry.tier).as_bytes(),
-                    )?;
+                    let line = format!("{:8}  {}  {:8}  {shown}\n", added.outcome, entry.id, entry.tier);
+                    output::write(inert(line).as_bytes())?;
                 }
                 let mut result = json!(entry);
                 result["outcome"] = added.outcome.into();

@@ -10,7 +10,7 @@ use skep_proto::v1::SqlRequest;
 use super::table::Table;
 use crate::connect::{self, Remote};
 use crate::order;
-use crate::output::{DONE, Output, note};
+use crate::output::{DONE, Output, Shown, note};
 use crate::report::FIRST_MISSION;
 
 /// The most that a brain gives.
@@ -51,7 +51,7 @@ pub async fn stats(home: &Home, output: Output) -> Result<u8> {
         tables.push(Table::new(fleet.sql(request).await.remote()?.into_inner(), MAX_ROWS)?);
     }
     let named: BTreeMap<_, _> = REPORTS.iter().map(|report| report.name).zip(&tables).collect();
-    output.result(&named, || describe(&tables))?;
+    output.result(&named, || Shown::styled(describe(&tables)))?;
     let notes: BTreeSet<&String> = tables.iter().flat_map(|table| &table.notes).collect();
     notes.into_iter().for_each(|text| note(text));
     Ok(DONE)

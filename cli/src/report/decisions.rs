@@ -26,10 +26,11 @@ pub fn plan(mission: &Mission) -> Vec<String> {
 
 pub fn criteria(mission: &Mission) -> Vec<String> {
     let lines = |criterion: &Criterion| {
+        let status = style(inert_line(&criterion.status, 100));
         let status = match criterion.status.as_str() {
-            "met" => style("met").green(),
-            "unmet" => style("unmet").red(),
-            other => style(other).yellow(),
+            "met" => status.green(),
+            "unmet" => status.red(),
+            _ => status.yellow(),
         };
         let grounds = criterion
             .evidence
