@@ -9,13 +9,13 @@ use maud::{Markup, html};
 use skep_proto::v1::{Order, RunRequest, WhoAmIRequest};
 
 use crate::auth::Proof;
+use crate::config::Config;
 use crate::mission::file::milliseconds;
 use crate::web::layout::Page;
 use crate::web::problem::{Answer, Problem};
 use crate::web::visit::Visit;
 use crate::web::words::typed;
 
-const RUNNERS: [&str; 5] = ["claude", "codex", "gemini", "opencode", "builtin"];
 /// The fields that are folded away until one has a value.
 const FURTHER: &str =
     "runner model command base setup allow_setup allow protect tools attempts timeout max_usd max_tokens";
@@ -99,14 +99,17 @@ impl Draft {
         }
     }
 
-    fn further(&self) -> Markup {
+    fn further(&self, visit: &Visit) -> Markup {
+        // With a broken configuration the form is still shown, and launching says what is wrong.
+        let runners = Config::load(&visit.dashboard.brain.home).unwrap_or_default().runners.all();
+        let agents = runners.iter().filter(|runner| runner.program().is_some()).map(|runner| runner.name());
         html! {
             div.fields {
                 label.field {
                     span { "Runner" }
                     select name="runner" {
                         option value="" { "The first that is installed" }
-                        @for runner in RUNNERS { option selected[self.raw("runner") == runner] { (runner) } }
+                        @for runner in agents { option selected[self.raw("runner") == runner] { (runner) } }
                     }
                 }
                 (self.line("model", "Model", "PROVIDER/NAME"))
@@ -165,7 +168,7 @@ impl Draft {
                     }
                     details open[FURTHER.split(' ').any(|name| self.text(name).is_some())] {
                         summary { "Agent, hosts and limits" }
-                        (self.further())
+                        (self.further(visit))
                     }
                     div.actions {
                         button.primary { "Launch" }

@@ -116,6 +116,13 @@ fn pages_follow_the_swarm_and_a_person_can_pause_resume_cancel_and_retry() {
 }
 
 #[test]
+fn the_launch_form_offers_the_operators_own_runner() {
+    let site = Site::of(Operator::new(), "[runners.mine]\ncommand = ['true']");
+    let form = site.visitor(&site.token("operator")).get("/launch").is(200);
+    form.says("<option>builtin</option><option>mine</option>");
+}
+
+#[test]
 fn a_refused_launch_says_why_and_keeps_what_was_typed() {
     let site = Site::start();
     let visitor = site.visitor(&site.token("operator"));
