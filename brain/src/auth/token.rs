@@ -65,7 +65,8 @@ fn read(entry: &Entry<'_>, id: &str) -> Result<Option<Terms>> {
 
 /// The id in a whole token, or the id itself.
 fn id_in(text: &str) -> String {
-    text.trim().trim_start_matches(PREFIX).split('_').next().unwrap_or_default().to_ascii_lowercase()
+    let text = text.trim().to_ascii_lowercase();
+    text.trim_start_matches(PREFIX).split('_').next().unwrap_or_default().to_owned()
 }
 
 impl Brain {
@@ -173,5 +174,17 @@ impl Brain {
             Ok(terms.present(id))
         });
         surely(async move { revoked.await.inspect(|_| revocations.send_replace(())) }).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_found_in_a_token_of_either_case() {
+        for typed in ["skep_0a1b_ff", " SKEP_0A1B_FF\n", "Skep_0a1b", "0A1B"] {
+            assert_eq!(id_in(typed), "0a1b", "{typed:?}");
+        }
     }
 }
