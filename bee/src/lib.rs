@@ -58,7 +58,7 @@ pub enum Error {
 /// Does what the brain assigns, and returns the program's exit status.
 pub fn work() -> Result<u8, Error> {
     enter()?;
-    let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let link = socket()?;
     link.set_nonblocking(true)?;
     let runtime = runtime()?;
     let status = runtime.block_on(async {
@@ -91,7 +91,7 @@ pub fn measure() -> Result<u8, Error> {
     enter()?;
     let stored = watch::measure(Path::new(SCRATCH), &watch::Stored::default())?;
     let answer = serde_json::json!([stored.bytes, stored.files, overlay::alters_tracked(Path::new(SCRATCH))]);
-    write!(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?), "{answer}")?;
+    write!(socket()?, "{answer}")?;
     Ok(0)
 }
 
@@ -110,7 +110,7 @@ pub fn probe() -> Result<u8, Error> {
 /// Reads a document from the brain, and answers with its text or with what is wrong with it.
 pub fn extract() -> Result<u8, Error> {
     enter()?;
-    let (mut brain, mut request) = (UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?), Vec::new());
+    let (mut brain, mut request) = (socket()?, Vec::new());
     brain.read_to_end(&mut request)?;
     // The first line names the format.
     let mut parts = request.splitn(2, |byte| *byte == b'\n');
@@ -132,6 +132,11 @@ pub fn tool(arguments: &[String]) -> Result<Result<String, String>, Error> {
 /// Runs the built-in agent on the task on standard input, and returns its exit status.
 pub fn agent(arguments: &[String]) -> Result<u8, Error> {
     Ok(u8::from(!runtime()?.block_on(agent::run(arguments))))
+}
+
+/// The socket to the brain, which is standard input.
+fn socket() -> io::Result<UnixStream> {
+    io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from)
 }
 
 fn runtime() -> io::Result<tokio::runtime::Runtime> {

@@ -197,3 +197,10 @@ pub fn resolve(file: &Path, written: &Path) -> PathBuf {
         _ => file.parent().unwrap_or(file).join(written),
     }
 }
+
+/// Whether a repository or a gate may be called this.
+pub(crate) fn is_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}

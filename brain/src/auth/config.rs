@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
 use super::Role;
-use crate::config::{Config, resolve};
+use crate::config::{Config, is_name, resolve};
 use crate::daily::Daily;
 use crate::egress;
 
@@ -146,9 +146,7 @@ impl Config {
         }
         let names: Vec<&String> = self.repos.iter().filter_map(|repo| repo.name.as_ref()).collect();
         for (place, name) in names.iter().enumerate() {
-            let is_word = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            if !is_word || name.len() > 64 || names[..place].contains(name) {
+            if !is_name(name) || names[..place].contains(name) {
                 return Err("each name in [[repos]] is a word of its own, of up to 64 letters, digits, \
                             dots, dashes and underscores"
                     .to_owned());

@@ -11,7 +11,7 @@ use super::kinds::Kind;
 use super::trust::{Ceiling, Ids, Limits, Strangers};
 use crate::authority::{Grant, Tier};
 use crate::caller::Caller;
-use crate::config::{Config, resolve};
+use crate::config::{Config, is_name, resolve};
 use crate::ledger::chain::digest;
 use crate::secret::{Secret, SecretCommand};
 use crate::terminal::inert_line;
@@ -103,9 +103,7 @@ impl Config {
                 return Err(format!("[[gates]] number {number}: claim_wait must be at most 1h"));
             }
             let Some(name) = &gate.name else { continue };
-            let is_word = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            if !is_word || name.len() > 64 || !taken.insert(name.clone()) {
+            if !is_name(name) || !taken.insert(name.clone()) {
                 return Err(format!(
                     "[[gates]] number {number}: its name must be a word of its own, of up to 64 letters, \
                      digits, dots, dashes and underscores"
