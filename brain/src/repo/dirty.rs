@@ -30,6 +30,16 @@ fn shown(path: &Path) -> String {
     inert_line(path.as_os_str().as_bytes(), 200)
 }
 
+/// libgit2 reads no split index, and what it says of one depends on the entries.
+fn explained(repo: &Repository, error: Error) -> Error {
+    let mut files = repo.path().read_dir().into_iter().flatten().flatten();
+    if !files.any(|file| file.file_name().as_bytes().starts_with(b"sharedindex.")) {
+        return error;
+    }
+    Error::usage("--dirty can't read a split index (core.splitIndex)")
+        .hint("run `git config core.splitIndex false && git update-index --no-split-index`")
+}
+
 impl Source {
     /// What `git add -A && git commit` would make.
     pub fn snapshot(&self, author: &Author) -> Result<Snapshot> {
@@ -38,7 +48,7 @@ impl Source {
         let top = self.repo.workdir().ok_or_else(bare)?;
         // A handle of its own, whose index changes in memory and is never written.
         let repo = Repository::open(top).context(READ)?;
-        let mut index = repo.index().context(READ)?;
+        let mut index = repo.index().context(READ).map_err(|error| explained(&repo, error))?;
         if index.has_conflicts() {
             return Err(Error::usage("the checkout has unresolved conflicts")
                 .hint("resolve them and `git add` the files, or abort the merge"));

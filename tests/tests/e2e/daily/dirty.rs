@@ -75,3 +75,13 @@ fn dirty_refuses_what_it_cannot_take_faithfully() {
     world.sh("git switch -q other; echo theirs > README.md; git commit -qam Theirs; git merge main || true");
     refused(&[]).says("unresolved conflicts");
 }
+
+#[test]
+fn dirty_names_a_split_index_and_a_remedy_that_works() {
+    let world = World::new();
+    world.sh("git config core.splitIndex true; echo new > staged; git add staged");
+    let remedy = "git config core.splitIndex false && git update-index --no-split-index";
+    world.run(&["--dirty"], "touch new").exits(2).says("split index").says(remedy);
+    world.sh(remedy);
+    world.run(&["--dirty"], "test -e staged && touch new").exits(0);
+}
