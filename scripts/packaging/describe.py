@@ -18,23 +18,32 @@ from components import PROGRAMS, Component, find
 UNKNOWN = "NOASSERTION"
 
 
+def title(component: Component) -> str:
+    """A library inside another may have the name and version of a crate."""
+    words = f"{component.name} {component.version}".strip()
+    return f"{words} in {component.inside.name}" if component.inside else words
+
+
 def identifier(component: Component) -> str:
-    return re.sub(
-        r"[^A-Za-z0-9.]", "-", f"SPDXRef-{component.name}-{component.version}"
-    )
+    return re.sub(r"[^A-Za-z0-9.]", "-", f"SPDXRef-{title(component)}")
 
 
 def package(component: Component) -> dict[str, object]:
     fields: dict[str, object] = {
         "SPDXID": identifier(component),
         "name": component.name,
-        "versionInfo": component.version,
         "downloadLocation": UNKNOWN,
         "filesAnalyzed": False,
         "licenseDeclared": component.licence or UNKNOWN,
     }
+    if component.version:
+        fields["versionInfo"] = component.version
+    if component.note:
+        fields["comment"] = component.note
     if component.kind:
-        url = f"pkg:{component.kind}/{component.name}@{quote(component.version)}"
+        url = f"pkg:{component.kind}/{component.name}"
+        if component.version:
+            url += f"@{quote(component.version)}"
         fields["externalRefs"] = [
             {
                 "referenceCategory": "PACKAGE-MANAGER",
@@ -60,6 +69,11 @@ def sbom(components: list[Component], version: str, commit: str) -> dict[str, ob
         for it in components
         for used in it.needs
     )
+    links += [
+        (identifier(it.inside), "CONTAINS", identifier(it))
+        for it in components
+        if it.inside
+    ]
     document: dict[str, object] = {
         "spdxVersion": "SPDX-2.3",
         "SPDXID": "SPDXRef-DOCUMENT",
@@ -92,12 +106,9 @@ def notices(components: list[Component]) -> str:
     others = [it for it in components if it.kind]
     carriers: dict[str, list[str]] = {}
     for it in others:
-        for file in it.notices:
-            text = file.read_text(encoding="utf-8", errors="replace").strip()
-            carriers.setdefault(text, []).append(f"{it.name} {it.version}")
-    listing = "\n".join(
-        f"{it.name} {it.version}: {it.licence or 'see below'}" for it in others
-    )
+        for text in filter(None, [it.note, *it.notices]):
+            carriers.setdefault(text.strip(), []).append(title(it))
+    listing = "\n".join(f"{title(it)}: {it.licence or 'see below'}" for it in others)
     texts = [
         f"{'=' * 79}\n{', '.join(names)}\n\n{text}" for text, names in carriers.items()
     ]

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import tarfile
 import tempfile
+import tomllib
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +26,9 @@ from checkout import (
 )
 
 INSTALLED = ["libduckdb.so", "skep", "skep-bee", "skep-oracle"]
+DUCKDB: str = tomllib.loads((PROJECT / "scripts/packaging/duckdb.toml").read_text())[
+    "version"
+]
 
 
 def digests(folder: Path) -> dict[str, str]:
@@ -38,7 +42,7 @@ def only(folder: Path, pattern: str) -> Path:
     return found
 
 
-def small_programs(folder: Path) -> Path:
+def small_programs(folder: Path, duckdb: str = DUCKDB, symbol: str = "own") -> Path:
     """Where only names and versions matter, these are quicker to pack."""
     folder.mkdir()
     (folder / "skep").write_text(
@@ -46,7 +50,7 @@ def small_programs(folder: Path) -> Path:
     )
     for name in "skep-bee", "skep-oracle":
         shutil.copy("/bin/true", folder / name)
-    library = 'const char *duckdb_library_version(void) { return "v0"; }'
+    library = f'int {symbol}; const char *duckdb_library_version(void) {{ return "v{duckdb}"; }}'
     succeeded(
         attempt(
             "cc",
@@ -322,3 +326,39 @@ class Assets(unittest.TestCase):
         self.assertEqual(
             names & {"skep-tests", "proptest", "protox", "windows-sys"}, set()
         )
+
+    def test_the_libraries_inside_duckdb_are_in_the_sbom_and_have_their_notices(
+        self,
+    ) -> None:
+        sbom = json.loads(only(self.folder, "first/*.spdx.json").read_text())
+        names = {it["SPDXID"]: it["name"] for it in sbom["packages"]}
+        self.assertEqual(len(names), len(sbom["packages"]))
+        contained = {
+            (names[it["spdxElementId"]], names[it["relatedSpdxElement"]])
+            for it in sbom["relationships"]
+            if it["relationshipType"] == "CONTAINS"
+        }
+        notices = (self.folder / "deb/usr/share/doc/skep/THIRD-PARTY").read_text()
+        for name, words in {
+            "fmt": "Victor Zverovich",
+            "jemalloc": "Jason Evans",
+            "mbedtls": "The Mbed TLS Contributors",
+            "re2": "The RE2 Authors",
+            "unicode-cldr": "gives no licence or notice",
+        }.items():
+            self.assertIn(("libduckdb", name), contained)
+            self.assertRegex(notices, rf"=\n{name} .*in libduckdb\n[^=]*{words}")
+
+    def test_a_duckdb_with_another_version_or_an_uncredited_library_is_refused(
+        self,
+    ) -> None:
+        programs = small_programs(
+            self.folder / "newer", "99.0.0", "_ZN12duckdb_novel5countE"
+        )
+        out = self.folder / "refused"
+        ran = self.it.release("--snapshot", "--programs", programs, "--out", out)
+        self.assertIn(
+            f"it is for DuckDB {DUCKDB}, not 99.0.0, and it lacks the namespace duckdb_novel;",
+            ran.stderr,
+        )
+        self.assertEqual((ran.returncode, out.exists()), (1, False))
