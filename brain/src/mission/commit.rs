@@ -138,7 +138,7 @@ impl Drive {
         let subject = if task.review.is_some() { format!("Rework: {subject}") } else { subject };
         let model = crew.model.as_ref().map(|model| format!("Skep-Model: {model}\n")).unwrap_or_default();
         let mut subject = inert_line(self.outfit.redactor.text(&subject), 72);
-        // A forge acts on a commit's mentions and references, and these words are a gate's sender's.
+        // A forge acts on a commit's mentions, references and `[skip ci]`, and these words are a gate's sender's.
         if self.mission.plan.summoned.is_some() {
             subject = crate::forge::describe::title(&subject);
         }

@@ -104,6 +104,16 @@ fn a_commits_subject_mentions_nobody_and_closes_nothing() {
 }
 
 #[test]
+fn a_commits_subject_switches_no_ci_off() {
+    let rig = Rig::started("");
+    let markers = ["[skip ci]", "[CI SKIP]", "[no ci]", "[skip actions]", "[actions skip]", "[skip-ci]"];
+    let mission = rig.mission(&rig.chat.call(HELPER, &format!("Do {}", markers.concat())), "succeeded");
+    let subject = rig.sh(&format!("git log -1 --format=%s {}", text(&mission, "branch")));
+    assert!(markers.iter().all(|marker| !subject.contains(marker)), "{subject}");
+    assert_eq!(subject.replace('\u{200b}', ""), format!("Do {}", markers.concat()));
+}
+
+#[test]
 fn a_backup_leaves_a_gates_token_file_out_and_names_it() {
     let rig = Rig::new("");
     let (token, path) = (rig.chat.variables()[0].1, rig.skep_home.join("token"));
