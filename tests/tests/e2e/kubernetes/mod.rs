@@ -1,5 +1,6 @@
 //! Bees as pods of a real cluster. The tests share its one namespace, so they run one at a time.
 
+mod agent;
 mod confinement;
 mod faults;
 mod work;
