@@ -14,8 +14,6 @@ pub fn configuration(more: &str) -> String {
     let usual = [
         ("image", format!("'{}'", variable("IMAGE"))),
         ("kubeconfig", format!("'{}'", variable("KUBECONFIG"))),
-        // This cluster's runtime can't give a pod a user namespace.
-        ("privileged", "true".to_owned()),
         ("request_cpus", "0.01".to_owned()),
         ("request_memory", "'16MiB'".to_owned()),
     ];

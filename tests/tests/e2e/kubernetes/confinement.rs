@@ -57,3 +57,17 @@ fn a_pod_has_limits_and_no_secret_token_or_host_path() {
     let seen = world.skep(&["jail", "--", "bash", "-c", probe]).exits(0).stdout;
     assert_eq!(seen, "CapEff:\t0000000000000000\nSeccomp:\t2\n");
 }
+
+#[test]
+#[ignore = "needs a cluster: scripts/test kubernetes"]
+fn a_pods_user_is_nobody_on_its_node_unless_the_pod_is_privileged() {
+    for (settings, is_the_nodes) in [("", false), ("privileged = true\nruntime_class = 'old'", true)] {
+        let world = world_with(settings);
+        let mission = start(&world, &["a"]);
+        let pod = until_held(&world, 1, &[]).remove(0);
+        let map = kubectl(&world, &["exec", &pod, "--", "cat", "/proc/self/uid_map"]).exits(0).stdout;
+        assert_eq!(map.split_whitespace().nth(1) == Some("0"), is_the_nodes, "{map}");
+        open(&world, &pod);
+        assert_eq!(until_ended(&world, &mission)["checked"], true);
+    }
+}

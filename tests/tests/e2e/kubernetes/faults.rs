@@ -8,7 +8,7 @@ use crate::mission::fixture::assert_holds;
 #[test]
 #[ignore = "needs a cluster: scripts/test kubernetes"]
 fn nothing_runs_where_the_cluster_cannot_give_a_jail() {
-    let world = world_with("privileged = false");
+    let world = world_with("runtime_class = 'old'");
     world
         .run(&[], "touch new")
         .exits(1)

@@ -1,5 +1,0 @@
-apiVersion: node.k8s.io/v1
-kind: RuntimeClass
-metadata:
-  name: plain
-handler: runc
