@@ -148,7 +148,7 @@ impl Server {
         });
         let service = Service { brain: Arc::clone(&brain), site: Arc::default() };
         let followers = Followers::start(&brain).await?;
-        brain.clear_remains().await;
+        brain.clear_remains().await?;
         // Without a working configuration no jail can start, and a later brain sweeps.
         if let Ok(jailer) =
             Config::load(&brain.home).and_then(|config| Jailer::new(&brain.home, &config, &brain.activity))

@@ -36,8 +36,8 @@ fn explained(repo: &Repository, error: Error) -> Error {
     if !files.any(|file| file.file_name().as_bytes().starts_with(b"sharedindex.")) {
         return error;
     }
-    Error::usage("--dirty can't read a split index (core.splitIndex)")
-        .hint("run `git config core.splitIndex false && git update-index --no-split-index`")
+    Error::usage(format!("{}; --dirty can't read a split index (core.splitIndex)", error.message))
+        .hint("if this is one, run `git config core.splitIndex false && git update-index --no-split-index`")
 }
 
 impl Source {

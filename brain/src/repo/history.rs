@@ -54,9 +54,9 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<
     });
     let whole = repo.revwalk().and_then(|mut walk| {
         walk.push(base)?;
-        let Some(ancestor) = ancestor else { return pack::write(repo, walk, packs) };
+        let Some(ancestor) = ancestor else { return pack::of_commits(repo, walk, packs) };
         walk.hide(ancestor)?;
-        write_pack(repo, packs, |pack| insert_additions(repo, pack, walk))
+        pack::build(repo, packs, |pack| insert_additions(repo, pack, walk))
     });
     match whole {
         Ok(()) => {}
@@ -96,7 +96,7 @@ pub fn top_up(from: &Repository, mut tips: Vec<Oid>, to: &Repository) -> Result<
         }
     }
     if lacks {
-        write_pack(from, &to.path().join("objects/pack"), |pack| pack.insert_walk(&mut walk))?;
+        pack::build(from, &to.path().join("objects/pack"), |pack| pack.insert_walk(&mut walk))?;
     }
     held.refresh()
 }
@@ -140,7 +140,7 @@ pub fn insert_additions(
 
 /// Puts one commit and its files in `packs`.
 pub fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
-    pack::write(repo, [Ok(commit)], packs).map_err(|error| {
+    pack::of_commits(repo, [Ok(commit)], packs).map_err(|error| {
         let missing = is_missing(&error);
         let error = Error::failed(format!("could not {COPY}: {}", error.message()));
         let fetch = format!("a partial clone fetches what it lacks with: git archive {commit} >/dev/null");
@@ -151,17 +151,6 @@ pub fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
 /// While it walks a tree, libgit2 keeps the words of this error and loses its code.
 pub fn is_missing(error: &git2::Error) -> bool {
     error.code() == ErrorCode::NotFound || error.message().contains("object not found")
-}
-
-fn write_pack(
-    repo: &Repository,
-    packs: &Path,
-    fill: impl FnOnce(&mut PackBuilder<'_>) -> Result<(), git2::Error>,
-) -> Result<(), git2::Error> {
-    let mut pack = repo.packbuilder()?;
-    pack.set_threads(0);
-    fill(&mut pack)?;
-    pack.write(packs, 0o444)
 }
 
 fn link_all(from: &Path, to: &Path) -> io::Result<()> {

@@ -1,76 +1,79 @@
-//! Packs whole commits by copying each object as its repository stores it.
+//! Packs whole commits, copying what it can from the repository's own packs.
 //!
-//! libgit2 would compress every object anew and search for deltas, which takes ten times as long. A delta is
-//! copied only along with its base, so the pack holds no byte of an object that the commits don't reach.
+//! libgit2 compresses every object anew and searches for deltas, which takes ten times as long. It gets only
+//! what can't be copied, and so it alone says what is missing or damaged. A delta is copied only after its
+//! base, so no pack holds a byte of an object that the commits don't reach.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
 use std::io::BufWriter;
 use std::path::Path;
 
-use git2::{Error, ErrorClass, ErrorCode, Indexer, ObjectType, Oid, Repository};
+use git2::{Indexer, ObjectType, Oid, PackBuilder, Repository};
 use gix_hash::{Kind::Sha1, ObjectId};
+use gix_odb::store::init::Options;
 use gix_pack::Find;
-use gix_pack::data::entry::Header;
+use gix_pack::data::entry::{Header, Location};
 use gix_pack::data::output::bytes::FromEntriesIter;
-use gix_pack::data::output::{Count, Entry, entry};
+use gix_pack::data::output::{Entry, entry::Kind};
 use gix_pack::data::{self, Version};
 
-/// Writes a pack and its index into `folder`. `commits` has none twice.
-pub fn write(
-    repo: &Repository,
-    commits: impl IntoIterator<Item = Result<Oid, Error>>,
-    folder: &Path,
-) -> Result<(), Error> {
-    let mut objects = gix_odb::at(repo.commondir().join("objects"), Sha1).map_err(failed)?;
-    objects.prevent_pack_unload();
-    let (mut wanted, mut buffer) = (Vec::new(), Vec::new());
-    for id in reached(repo, commits)? {
-        let id = ObjectId::from_bytes_or_panic(id.as_bytes());
-        let location = objects.location_by_oid(&id, &mut buffer).map_err(failed)?;
-        if location.is_none() && !objects.contains(&id) {
-            return Err(Error::new(ErrorCode::NotFound, ErrorClass::Odb, format!("object not found: {id}")));
-        }
-        wanted.push(Count::from_data(id, location));
-    }
-    // In this order, a delta that names its base by an offset comes after it.
-    wanted.sort_by_key(|it| it.entry_pack_location.as_ref().map(|at| (at.pack_id, at.pack_offset)));
+use crate::error::Context;
+use crate::{Error, Result};
 
-    // The indexer works out each object's id from its bytes.
-    let (mut indexer, mut fault) = (Indexer::new(None, folder, 0o444, false)?, None);
-    let pack_of = |it: &Count| it.entry_pack_location.as_ref().map(|at| at.pack_id);
-    let packs: HashMap<_, _> = wanted.iter().map(|it| (it.id, pack_of(it))).collect();
-    let entries = wanted.iter().map_while(|one| {
-        let first = wanted.partition_point(|it| pack_of(it) < pack_of(one));
-        let beside = &wanted[first..wanted.partition_point(|it| pack_of(it) <= pack_of(one))];
-        let copy = copied(&objects, one, (first, beside), |base| packs.get(base) == Some(&pack_of(one)));
-        let entry = copy.transpose().unwrap_or_else(|| compressed(&objects, one, &mut buffer));
-        entry.map(|entry| Ok(vec![entry])).map_err(|error| fault = Some(error)).ok()
-    });
-    let (count, output) = (u32::try_from(wanted.len()).map_err(failed)?, BufWriter::new(&mut indexer));
-    let written =
-        FromEntriesIter::new(entries, output, count, Version::V2, Sha1).try_for_each(|it| it.map(drop));
-    // git2 says only "Write error", and leaves the cause with libgit2.
-    fault.map_or(written.map_err(|_| Error::last_error(-1)), Err)?;
-    indexer.commit().map(drop)
+const COPY: &str = "copy packed objects";
+
+/// With the name of a file, which helps libgit2 to find deltas.
+type Reached = (Oid, Option<Box<str>>);
+
+/// Writes up to two packs into `folder`. `commits` has none twice.
+pub fn of_commits(
+    repo: &Repository,
+    commits: impl IntoIterator<Item = Result<Oid, git2::Error>>,
+    folder: &Path,
+) -> Result<(), git2::Error> {
+    let mut rest = reached(repo, commits)?;
+    match copy(repo, &rest, folder) {
+        Ok(copied) => rest.retain(|(id, _)| !copied.contains(&for_gix(id))),
+        Err(error) => tracing::debug!("{error}"),
+    }
+    if rest.is_empty() {
+        return Ok(());
+    }
+    build(repo, folder, |pack| {
+        rest.iter().try_for_each(|(id, name)| pack.insert_object(*id, name.as_deref()))
+    })
+}
+
+/// Has libgit2 write a pack of what `fill` inserts.
+pub fn build(
+    repo: &Repository,
+    folder: &Path,
+    fill: impl FnOnce(&mut PackBuilder<'_>) -> Result<(), git2::Error>,
+) -> Result<(), git2::Error> {
+    let mut pack = repo.packbuilder()?;
+    pack.set_threads(0);
+    fill(&mut pack)?;
+    pack.write(folder, 0o444)
 }
 
 /// The commits, and their folders and files. A submodule's commit belongs to another repository.
 fn reached(
     repo: &Repository,
-    commits: impl IntoIterator<Item = Result<Oid, Error>>,
-) -> Result<Vec<Oid>, Error> {
+    commits: impl IntoIterator<Item = Result<Oid, git2::Error>>,
+) -> Result<Vec<Reached>, git2::Error> {
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for commit in commits {
         let commit = repo.find_commit(commit?)?;
-        all.push(commit.id());
+        all.push((commit.id(), None));
         let mut folders = Vec::from_iter(Some(commit.tree_id()).filter(|id| seen.insert(*id)));
         while let Some(folder) = folders.pop() {
-            all.push(folder);
+            all.push((folder, None));
             for entry in &repo.find_tree(folder)? {
                 match entry.kind() {
                     Some(ObjectType::Tree) if seen.insert(entry.id()) => folders.push(entry.id()),
-                    Some(ObjectType::Blob) if seen.insert(entry.id()) => all.push(entry.id()),
+                    Some(ObjectType::Blob) if seen.insert(entry.id()) => {
+                        all.push((entry.id(), std::str::from_utf8(entry.name_bytes()).ok().map(Box::from)));
+                    }
                     _ => {}
                 }
             }
@@ -79,38 +82,75 @@ fn reached(
     Ok(all)
 }
 
-/// `None` if the object is loose, or is a delta whose base is not wanted from the same pack. `beside` is what
-/// is wanted from that pack, with the place of its first object among all.
-fn copied(
-    objects: &impl Find,
-    one: &Count,
-    (first, beside): (usize, &[Count]),
-    is_beside: impl Fn(&ObjectId) -> bool,
-) -> Result<Option<Entry>, Error> {
-    let Some(mut stored) = one.entry_pack_location.as_ref().and_then(|at| objects.entry_by_location(at))
-    else {
-        return Ok(None);
-    };
-    let head = data::Entry::from_bytes(&stored.data, 0, Sha1).map_err(failed)?;
-    // libgit2's own packs name each base by its id.
-    if let Header::RefDelta { base_id } = head.header {
-        return Ok(is_beside(&base_id).then(|| Entry {
-            id: one.id,
-            kind: entry::Kind::DeltaOid { id: base_id },
-            decompressed_size: head.decompressed_size as usize,
-            compressed_data: stored.data.split_off(head.data_offset as usize),
-        }));
+fn for_gix(id: &Oid) -> ObjectId {
+    ObjectId::from_bytes_or_panic(id.as_bytes())
+}
+
+/// Gives the ids in the pack that it writes. After an error there is no pack.
+fn copy(repo: &Repository, wanted: &[Reached], folder: &Path) -> Result<HashSet<ObjectId>> {
+    let options =
+        Options { current_dir: Some("/".into()), use_multi_pack_index: false, ..Options::default() };
+    let mut objects =
+        gix_odb::at_opts(repo.commondir().join("objects"), Sha1, None, options).context(COPY)?;
+    objects.prevent_pack_unload();
+    let chosen = choose(&objects, wanted)?;
+    if chosen.is_empty() {
+        return Ok(HashSet::new());
     }
-    let no_other_base = None::<fn(_, _) -> _>;
-    Entry::from_pack_entry(stored, one, beside, first, no_other_base, Version::V2).transpose().map_err(failed)
+    let entries = chosen.iter().filter_map(|(id, at, kind)| {
+        let (head, compressed_data) = stored(&objects, at)?;
+        let decompressed_size = head.decompressed_size as usize;
+        Some(Ok(vec![Entry { id: *id, kind: *kind, decompressed_size, compressed_data }]))
+    });
+    let mut indexer = Indexer::new(None, folder, 0o444, false).context(COPY)?;
+    let (count, output) = (u32::try_from(chosen.len()).context(COPY)?, BufWriter::new(&mut indexer));
+    FromEntriesIter::new(entries, output, count, Version::V2, Sha1)
+        .try_for_each(|it| it.map(drop))
+        .context(COPY)?;
+    let pack = folder.join(format!("pack-{}.pack", indexer.commit().context(COPY)?));
+
+    // The indexer works out each id from the object's bytes, whereas the repository's own index may be wrong.
+    let index = gix_pack::index::File::at(pack.with_extension("idx"), Sha1);
+    if !index.is_ok_and(|index| chosen.iter().all(|(id, ..)| index.lookup(id).is_some())) {
+        ["idx", "pack"]
+            .iter()
+            .try_for_each(|it| std::fs::remove_file(pack.with_extension(it)))
+            .context(COPY)?;
+        return Err(Error::failed("a pack does not hold what its index says"));
+    }
+    Ok(chosen.into_iter().map(|(id, ..)| id).collect())
 }
 
-fn compressed(objects: &impl Find, one: &Count, buffer: &mut Vec<u8>) -> Result<Entry, Error> {
-    let found = objects.try_find(&one.id, buffer).map_err(failed)?;
-    let (whole, _) = found.ok_or_else(|| failed(format!("the object {} has gone", one.id)))?;
-    Entry::from_data(one, &whole, Default::default()).map_err(failed)
+/// The packed objects that are whole, or a delta on an earlier one of these.
+fn choose(objects: &impl Find, wanted: &[Reached]) -> Result<Vec<(ObjectId, Location, Kind)>> {
+    let (mut packed, mut buffer) = (Vec::new(), Vec::new());
+    for id in wanted.iter().map(|(id, _)| for_gix(id)) {
+        packed.extend(objects.location_by_oid(&id, &mut buffer).context(COPY)?.map(|at| (id, at)));
+    }
+    packed.sort_by_key(|(_, at)| (at.pack_id, at.pack_offset));
+    let (mut chosen, mut by_place, mut by_id) = (Vec::new(), HashMap::new(), HashMap::new());
+    for (id, at) in packed {
+        let delta = |base: Option<&usize>| base.map(|base| Kind::DeltaRef { object_index: *base });
+        let kind = stored(objects, &at).and_then(|(head, _)| match head.header {
+            Header::OfsDelta { base_distance } => {
+                delta(by_place.get(&(at.pack_id, at.pack_offset.checked_sub(base_distance)?)))
+            }
+            Header::RefDelta { base_id } => delta(by_id.get(&base_id)),
+            whole => whole.as_kind().map(Kind::Base),
+        });
+        if let Some(kind) = kind {
+            by_place.insert((at.pack_id, at.pack_offset), chosen.len());
+            by_id.insert(id, chosen.len());
+            chosen.push((id, at, kind));
+        }
+    }
+    Ok(chosen)
 }
 
-fn failed(cause: impl Display) -> Error {
-    Error::from_str(&cause.to_string())
+/// An entry's header and its compressed bytes.
+fn stored(objects: &impl Find, at: &Location) -> Option<(data::Entry, Vec<u8>)> {
+    let mut bytes = objects.entry_by_location(at)?.data;
+    let head = data::Entry::from_bytes(&bytes, 0, Sha1).ok()?;
+    bytes.drain(..head.data_offset as usize);
+    Some((head, bytes))
 }

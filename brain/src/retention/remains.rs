@@ -1,7 +1,7 @@
 //! Removes what a killed brain left half-written. It needs no window, and must run before any work starts.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::{TempDir, TempPath};
 use walkdir::WalkDir;
@@ -44,48 +44,39 @@ impl NewFolder {
 
 impl Brain {
     /// What can't be removed is logged, and the brain starts all the same.
-    pub(crate) async fn clear_remains(&self) {
-        if let Err(error) = self.try_to_clear_remains().await {
-            tracing::warn!("{error}");
-        }
-    }
-
-    async fn try_to_clear_remains(&self) -> Result<()> {
-        let state = &self.home.state;
+    pub(crate) async fn clear_remains(&self) -> Result<()> {
+        let (state, mut remains) = (&self.home.state, vec![self.home.state.join("trials")]);
         for id in self.ledger.transact(|entry| entry.active_mission_ids()).await? {
-            clear_repository(&self.home.mission(&id).join("git"))?;
+            remains.extend(unfinished(&self.home.mission(&id).join("git")));
         }
-        for tree in folder::made_by_skep(&state.join("remotes"))? {
-            if folder::is_temporary(&tree) { folder::remove(&tree) } else { clear_repository(&tree) }?;
-        }
-        let histories = folder::made_by_skep(&state.join("history"))?;
-        histories.iter().filter(|it| folder::is_temporary(it)).try_for_each(|it| folder::remove(it))?;
-        for mark in folder::entries(&state.join(ADMITTING))? {
+        let inside = |name| folder::made_by_skep(&state.join(name)).unwrap_or_default();
+        let (uploads, mirrors): (Vec<_>, Vec<_>) =
+            inside("remotes").into_iter().partition(|it| folder::is_temporary(it));
+        remains.extend(mirrors.iter().flat_map(|mirror| unfinished(mirror)).chain(uploads));
+        remains.extend(inside("history").into_iter().filter(|it| folder::is_temporary(it)));
+        for mark in folder::entries(&state.join(ADMITTING)).unwrap_or_default() {
             let id = mark.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let own = self.home.mission(&id);
-            if self.ledger.transact(move |entry| entry.mission_revision(&id)).await?.is_none() {
-                folder::remove(&own)?;
-            }
-            folder::remove(&mark)?;
+            let known = self.ledger.transact(move |entry| entry.mission_revision(&id)).await?;
+            remains.extend(known.is_none().then_some(own).into_iter().chain([mark]));
         }
-        folder::remove(&state.join("trials"))
+        remains.iter().filter_map(|it| folder::remove(it).err()).for_each(|error| tracing::warn!("{error}"));
+        Ok(())
     }
 }
 
-/// Removes libgit2's temporary files and its locks, each of which would stop every later write of its file.
-fn clear_repository(git: &Path) -> Result<()> {
+/// libgit2's temporary files, and its locks, each of which would stop every later write of its file.
+fn unfinished(git: &Path) -> Vec<PathBuf> {
+    let objects = git.join("objects");
     let holds_none = |folder: &Path| {
-        let is_loose = folder.parent() == Some(&git.join("objects"))
-            && folder.file_name().is_some_and(|it| it.len() == 2);
+        let is_loose =
+            folder.parent() == Some(&objects) && folder.file_name().is_some_and(|it| it.len() == 2);
         is_loose || folder == git.join("logs")
     };
-    for entry in WalkDir::new(git).into_iter().filter_entry(|it| !holds_none(it.path())).flatten() {
-        let (name, is_object) =
-            (entry.file_name().to_string_lossy(), entry.path().starts_with(git.join("objects")));
-        if entry.file_type().is_file() && (name.ends_with(".lock") || (is_object && name.contains("_git2_")))
-        {
-            folder::remove(entry.path())?;
-        }
-    }
-    Ok(())
+    let is_unfinished = |file: &Path| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".lock") || (file.starts_with(&objects) && name.contains("_git2_"))
+    };
+    let all = WalkDir::new(git).into_iter().filter_entry(|it| !holds_none(it.path())).flatten();
+    all.filter(|it| it.file_type().is_file() && is_unfinished(it.path())).map(|it| it.into_path()).collect()
 }

@@ -210,3 +210,50 @@ fn deltas_are_kept_but_never_one_whose_base_is_on_another_branch() {
         assert_eq!(jail(&world, seen).exits(0).stdout, expected);
     }
 }
+
+#[test]
+fn a_pack_whose_index_leads_to_another_branchs_file_is_refused_and_not_cached() {
+    let world = World::new();
+    world.commit("echo old > file");
+    world.commit("echo new > file");
+    world.sh("git switch -qc private");
+    world.commit("echo 'not for a bee' > file");
+    world.sh("git switch -q main; git repack -adq");
+    let index = world.repo.join(world.sh("ls .git/objects/pack/*.idx"));
+    let (sound, ids) = (std::fs::read(&index).unwrap(), world.sh(&format!("git show-index < {index:?}")));
+    // In version 2, the offsets follow the header, the fan-out table, the ids and the checksums.
+    let offset_of = |name: &str| {
+        let id = world.sh(&format!("git rev-parse {name}"));
+        1032 + 24 * ids.lines().count() + 4 * ids.lines().position(|line| line.contains(&id)).unwrap()
+    };
+    let (old, private, mut swapped) = (offset_of("main^:file"), offset_of("private:file"), sound.clone());
+    (0..4).for_each(|byte| swapped.swap(old + byte, private + byte));
+    let install =
+        |bytes: &[u8]| std::fs::remove_file(&index).and_then(|()| std::fs::write(&index, bytes)).unwrap();
+    install(&swapped);
+    jail(&world, "true").exits(1).says("hash mismatch");
+    install(&sound);
+    assert_eq!(commits_seen(&world, &[]), "3");
+}
+
+#[test]
+fn the_empty_tree_need_not_be_stored() {
+    let world = World::new();
+    world.sh("root=$(git commit-tree -m Root $(git hash-object -t tree /dev/null))
+        git reset -q $(git commit-tree -m Files -p $root HEAD^{tree})");
+    assert_eq!(jail(&world, "git fsck --full; git rev-list --count HEAD").exits(0).stdout, "2\n");
+}
+
+#[test]
+fn the_history_of_a_base_that_others_have_left_behind_stays_small() {
+    let world = World::new();
+    world.sh("seq 20000 | sed 's/^/a line of the long file: /' | shuf > long
+        for n in {1..30}; do echo $n >> long; git add long; git commit -qm $n; done");
+    for packing in ["true", "git gc -q"] {
+        world.sh(&format!("{packing}; rm -rf \"$SKEP_HOME/history\""));
+        let seen =
+            world.skep(&["jail", "--base", "HEAD~5", "--", "du", "-sk", "/skep/objects"]).exits(0).stdout;
+        let kilobytes: u32 = seen.split_whitespace().next().unwrap().parse().unwrap();
+        assert!(kilobytes < 200, "{kilobytes} kB after `{packing}`");
+    }
+}
