@@ -76,6 +76,10 @@ fn a_followed_mission_loses_nothing_until_it_is_no_longer_followed() {
 #[test]
 fn what_a_crash_left_goes_but_not_a_mission_of_another_ledger() {
     let world = World::new();
+    // A brain that starts would remove the temporary folders before any sweep sees them.
+    let serve = Serve::start(&world);
+    // This waits out the brain's first sweep.
+    gc(&world, &[]);
     world.configure("[retention]\nworkspaces = '1s'");
     let [unborn, other, admitting] = ["a", "b", "c"].map(|digit| format!("missions/{}", digit.repeat(12)));
     world.sh(&format!(
@@ -88,6 +92,7 @@ fn what_a_crash_left_goes_but_not_a_mission_of_another_ledger() {
         world.sh("cd \"$SKEP_HOME\"; find missions history remotes -mindepth 1 -maxdepth 1 | sort | xargs"),
         format!("{other} {admitting}")
     );
+    serve.stop();
 }
 
 #[test]
