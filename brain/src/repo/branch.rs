@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
 
 use git2::{Oid, Repository};
 
+use super::delivery::Delivery;
 use super::{Source, Store, descends, history, oid};
 use crate::error::Context;
 use crate::terminal::inert_line;
 use crate::{Error, Result};
 
-/// The folder of a store in which the branch's pack is made. It lasts until the branch is named.
+/// The folder of a store in which the branch's pack, if any, is made. It lasts until the branch is named.
 const OUTGOING: &str = "outgoing";
 
 impl Source {
@@ -64,10 +64,9 @@ impl Source {
         if odb.exists(base) {
             walk.hide(base).context(&step)?;
         }
-        let mut pack = store.repo.packbuilder().context(&step)?;
-        history::insert_additions(&store.repo, &mut pack, walk).context(&step)?;
-        pack.write(outgoing.path(), 0o444).context(&step)?;
-        self.take_pack(outgoing.path(), commit).context(&step)?;
+        let objects = history::additions(&store.repo, walk).context(&step)?;
+        let delivery = Delivery { from: &store.repo, to: &self.repo, commit };
+        delivery.make(&objects, outgoing.path()).context(&step)?;
         odb.refresh().context(&step)?;
         let named = match there {
             Some(there) => self.repo.reference_matching(&name, commit, true, there, "skep: mission"),
@@ -89,28 +88,6 @@ impl Source {
             fs::remove_file(lock)?;
         }
         fs::remove_dir_all(outgoing)
-    }
-
-    /// Copies a pack in, and then its index. The temporary name is the same each time, so that a second try
-    /// replaces what a killed brain left, and is of the kind that `git gc` removes.
-    fn take_pack(&self, outgoing: &Path, commit: Oid) -> io::Result<()> {
-        let (packs, temporary) = (self.repo.commondir().join("objects/pack"), format!("tmp_pack_{commit}"));
-        fs::create_dir_all(&packs)?;
-        // If it can't be removed, making it says why.
-        let _ = fs::remove_file(packs.join(&temporary));
-        let mut names =
-            fs::read_dir(outgoing)?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
-        names.sort_by_key(|name| name.as_encoded_bytes().ends_with(b".idx"));
-        for name in names {
-            let mut from = File::open(outgoing.join(&name))?;
-            let mut builder = tempfile::Builder::new();
-            builder.prefix(&temporary).rand_bytes(0).permissions(from.metadata()?.permissions());
-            let mut copy = builder.tempfile_in(&packs)?;
-            io::copy(&mut from, copy.as_file_mut())?;
-            copy.as_file().sync_data()?;
-            copy.persist(packs.join(name))?;
-        }
-        Ok(())
     }
 
     /// Copies what people have added to the branch since `known`, and gives its newest commit.

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use git2::{ObjectType, Odb, OdbLookupFlags, Oid, Repository};
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::history;
 use super::{FOLDER, LINK, RepoPath, SUBMODULE, Source, oid};
@@ -89,8 +90,8 @@ impl Depot {
     }
 
     pub fn bytes(&self) -> u64 {
-        let packs = std::fs::read_dir(self.source.repo.path().join("objects/pack"));
-        packs.into_iter().flatten().filter_map(|pack| Some(pack.ok()?.metadata().ok()?.len())).sum()
+        let all = WalkDir::new(self.source.repo.path().join("objects")).into_iter().flatten();
+        all.filter(|it| it.file_type().is_file()).filter_map(|it| Some(it.metadata().ok()?.len())).sum()
     }
 
     pub fn quarantine(&self) -> Result<Quarantine> {

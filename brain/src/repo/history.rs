@@ -10,7 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use git2::{ErrorCode, ObjectType, OdbLookupFlags, Oid, PackBuilder, Repository, Revwalk, Sort};
+use git2::{ErrorCode, ObjectType, OdbLookupFlags, Oid, Repository, Revwalk, Sort};
 
 use super::pack;
 use crate::error::Context;
@@ -56,7 +56,7 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<
         walk.push(base)?;
         let Some(ancestor) = ancestor else { return pack::of_commits(repo, walk, packs) };
         walk.hide(ancestor)?;
-        pack::build(repo, packs, |pack| insert_additions(repo, pack, walk))
+        pack::of_objects(repo, &additions(repo, walk)?, packs)
     });
     match whole {
         Ok(()) => {}
@@ -101,41 +101,36 @@ pub fn top_up(from: &Repository, mut tips: Vec<Oid>, to: &Repository) -> Result<
     held.refresh()
 }
 
-/// Inserts the commits of `walk`, with what each adds to its parents. Whoever gets the pack must have the
-/// hidden commits whole. `insert_walk` does the same, but reads every folder of those commits first.
-pub fn insert_additions(
-    repo: &Repository,
-    pack: &mut PackBuilder<'_>,
-    mut walk: Revwalk<'_>,
-) -> Result<(), git2::Error> {
-    // With parents first, a folder that has been seen is whole between the pack and the hidden commits.
+/// The commits of `walk`, each after what it adds to its parents. Whoever gets them must have the hidden
+/// commits whole. `insert_walk` finds the same, but reads every folder of those commits first.
+pub fn additions(repo: &Repository, mut walk: Revwalk<'_>) -> Result<Vec<pack::Reached>, git2::Error> {
+    // With parents first, a folder that has been seen is whole between these and the hidden commits.
     walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
-    let mut seen = HashSet::new();
+    let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for id in walk {
         let commit = repo.find_commit(id?)?;
-        pack.insert_object(commit.id(), None)?;
         let mut folders = vec![(commit.tree_id(), Vec::from_iter(commit.parents().map(|it| it.tree_id())))];
         while let Some((id, had)) = folders.pop() {
             if had.contains(&id) || !seen.insert(id) {
                 continue;
             }
-            pack.insert_object(id, None)?;
+            all.push((id, None));
             let had = had.iter().map(|id| repo.find_tree(*id)).collect::<Result<Vec<_>, _>>()?;
             for entry in &repo.find_tree(id)? {
                 let same_name = had.iter().filter_map(|tree| tree.get_name_bytes(entry.name_bytes()));
                 let had = Vec::from_iter(same_name.filter(|it| it.kind() == entry.kind()).map(|it| it.id()));
                 match entry.kind() {
                     Some(ObjectType::Tree) => folders.push((entry.id(), had)),
-                    // The name only helps to find deltas.
                     Some(ObjectType::Blob) if !had.contains(&entry.id()) => {
-                        pack.insert_object(entry.id(), std::str::from_utf8(entry.name_bytes()).ok())?;
+                        all.push(pack::file(&entry));
                     }
                     _ => {}
                 }
             }
         }
+        all.push((commit.id(), None));
     }
-    Ok(())
+    Ok(all)
 }
 
 /// Puts one commit and its files in `packs`.

@@ -6,6 +6,7 @@
 
 mod branch;
 mod checkout;
+mod delivery;
 mod delta;
 mod depot;
 mod diff;

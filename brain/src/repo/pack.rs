@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::BufWriter;
 use std::path::Path;
 
-use git2::{Indexer, ObjectType, Oid, PackBuilder, Repository};
+use git2::{Indexer, ObjectType, Oid, PackBuilder, Repository, TreeEntry};
 use gix_hash::{Kind::Sha1, ObjectId};
 use gix_odb::store::init::Options;
 use gix_pack::Find;
@@ -23,7 +23,11 @@ use crate::{Error, Result};
 const COPY: &str = "copy packed objects";
 
 /// With the name of a file, which helps libgit2 to find deltas.
-type Reached = (Oid, Option<Box<str>>);
+pub type Reached = (Oid, Option<Box<str>>);
+
+pub fn file(entry: &TreeEntry<'_>) -> Reached {
+    (entry.id(), std::str::from_utf8(entry.name_bytes()).ok().map(Box::from))
+}
 
 /// Writes up to two packs into `folder`. `commits` has none twice.
 pub fn of_commits(
@@ -39,8 +43,12 @@ pub fn of_commits(
     if rest.is_empty() {
         return Ok(());
     }
+    of_objects(repo, &rest, folder)
+}
+
+pub fn of_objects(repo: &Repository, objects: &[Reached], folder: &Path) -> Result<(), git2::Error> {
     build(repo, folder, |pack| {
-        rest.iter().try_for_each(|(id, name)| pack.insert_object(*id, name.as_deref()))
+        objects.iter().try_for_each(|(id, name)| pack.insert_object(*id, name.as_deref()))
     })
 }
 
@@ -71,9 +79,7 @@ fn reached(
             for entry in &repo.find_tree(folder)? {
                 match entry.kind() {
                     Some(ObjectType::Tree) if seen.insert(entry.id()) => folders.push(entry.id()),
-                    Some(ObjectType::Blob) if seen.insert(entry.id()) => {
-                        all.push((entry.id(), std::str::from_utf8(entry.name_bytes()).ok().map(Box::from)));
-                    }
+                    Some(ObjectType::Blob) if seen.insert(entry.id()) => all.push(file(&entry)),
                     _ => {}
                 }
             }

@@ -7,8 +7,9 @@ use super::fixture::{Latch, ask, file, text};
 const LITTER: &str = "find .git -name '*.lock' -o -name 'tmp_*' -o -name '*_git2_*'";
 
 /// A mission that only has its branch left to add, and no brain.
-fn awaiting_review(world: &World) -> serde_json::Value {
-    let mission = world.run(&["--review"], "echo made > new").exits(3).json();
+fn awaiting_review(world: &World, more_files: u32) -> serde_json::Value {
+    let script = format!("echo made > new; for n in $(seq {more_files}); do echo $n > more$n; done");
+    let mission = world.run(&["--review"], &script).exits(3).json();
     world.wait_until_brain_exits();
     mission
 }
@@ -16,17 +17,16 @@ fn awaiting_review(world: &World) -> serde_json::Value {
 /// Only root can see which paths the brain names.
 #[test]
 fn a_brain_killed_at_any_step_of_adding_the_branch_is_followed_by_one_that_adds_it_as_root() {
-    for (call, is_lock) in
-        [("fdatasync", false), ("write", true), ("link,linkat", true), ("unlink,unlinkat", true)]
-    {
+    let on_the_lock = ["write", "link,linkat", "unlink,unlinkat"].map(|call| (call, 0));
+    for (call, more_files) in [("fdatasync", 0), ("fdatasync", 100)].into_iter().chain(on_the_lock) {
         let world = World::of_root();
-        let mission = awaiting_review(&world);
+        let mission = awaiting_review(&world, more_files);
         let (id, commit) =
             (text(&mission, "id"), text(&ask(&world, "show", &mission).json(), "commit").to_owned());
-        let path = if is_lock {
-            format!("refs/heads/skep/{id}.lock")
-        } else {
-            format!("objects/pack/tmp_pack_{commit}")
+        let path = match (call, more_files) {
+            ("fdatasync", 0) => format!("objects/{}/tmp_obj_{commit}", &commit[..2]),
+            ("fdatasync", _) => format!("objects/pack/tmp_pack_{commit}"),
+            _ => format!("refs/heads/skep/{id}.lock"),
         };
         let mut strace = world.command("strace");
         strace.args(["-f", "-o", "/dev/null", "-e", &format!("inject={call}:signal=KILL"), "-P"]);
@@ -46,7 +46,7 @@ fn a_brain_killed_at_any_step_of_adding_the_branch_is_followed_by_one_that_adds_
 #[test]
 fn a_lock_that_is_not_skeps_own_is_named_and_left() {
     let world = World::new();
-    let mission = awaiting_review(&world);
+    let mission = awaiting_review(&world, 0);
     let lock = format!(".git/refs/heads/skep/{}.lock", text(&mission, "id"));
     world.sh(&format!("mkdir .git/refs/heads/skep; touch {lock}"));
     ask(&world, "approve", &mission).exits(1).says(&lock);

@@ -257,3 +257,38 @@ fn the_history_of_a_base_that_others_have_left_behind_stays_small() {
         assert!(kilobytes < 200, "{kilobytes} kB after `{packing}`");
     }
 }
+
+const PACKS: &str = "git fsck --no-dangling; find .git/objects -name '*.pack' | wc -l";
+
+#[test]
+fn only_a_large_result_adds_a_pack_to_the_repository() {
+    let world = with_history();
+    world.sh("git gc -q; chmod 2770 .git/objects");
+    let mission = world.run(&[], "mv src moved; echo made > new").exits(0).json();
+    assert_eq!(file(&world, &mission, "moved/file"), "three");
+    assert_eq!(world.sh(PACKS), "1");
+    assert_eq!(world.sh("stat -c %a .git/objects/?? | sort -u"), "2770");
+    assert_eq!(world.sh("stat -c %a .git/objects/??/* | sort -u"), "444");
+
+    let mission = world.run(&[], "for n in $(seq 100); do echo $n > new$n; done").exits(0).json();
+    assert_eq!(file(&world, &mission, "new100"), "100");
+    assert_eq!(world.sh(PACKS), "2");
+}
+
+#[test]
+fn a_damaged_stray_copy_of_a_results_file_is_replaced() {
+    let world = World::new();
+    world.sh("id=$(echo made | git hash-object -w --stdin); stray=.git/objects/${id:0:2}/${id:2}
+        chmod u+w $stray; : > $stray");
+    let mission = world.run(&[], "echo made > new").exits(0).json();
+    assert_eq!(file(&world, &mission, "new"), "made");
+}
+
+#[test]
+fn another_users_objects_get_no_folder_that_their_git_could_not_write_to_as_root() {
+    let world = World::of_root();
+    world.sh("git gc -q; chown -R 4321 .git/objects");
+    let mission = world.run(&[], "echo made > new").exits(0).json();
+    assert_eq!(file(&world, &mission, "new"), "made");
+    assert_eq!(world.sh("find .git/objects -type d ! -user 4321"), "");
+}
