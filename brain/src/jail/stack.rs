@@ -32,6 +32,8 @@ pub struct Stack {
     pub layers: Vec<Layer>,
     /// Of the step to its own commit, and anything frozen.
     pub own: Size,
+    /// Whether that step is so long that each workspace should not have to write it.
+    pub has_drifted: bool,
     pub frozen: Option<Frozen>,
 }
 
@@ -87,7 +89,11 @@ impl Jailer {
         let (left, alters_tracked) = self.measure(&frozen.root().join(LEFT), checkouts).await?;
         stack.own = stack.own.and(left);
 
-        let adds = |took| stack.seed().is_none_or(|seed| seed != stack.commit && took >= WORTH_A_LAYER);
+        let adds = |took| {
+            stack
+                .seed()
+                .is_none_or(|seed| seed != stack.commit && (took >= WORTH_A_LAYER || stack.has_drifted))
+        };
         // A seed would keep any note that this was done, and hide the deed.
         let is_kept =
             pristine.is_some_and(adds) && !alters_tracked && stack.size().bytes <= self.cache.size.0;

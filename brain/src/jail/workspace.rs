@@ -21,7 +21,7 @@ use crate::{Error, Result, blocking};
 pub const VARIABLE: &str = "SKEP_WORKSPACE";
 /// With fewer files and folders, a copy takes about as long as a jail.
 const MIN_ENTRIES: usize = 1000;
-/// A base that is further than this many paths from its checkout gets a new one, in the background.
+/// A base that is further than this many paths from its checkout gets a new one in the background, or a new seed.
 const MAX_DRIFT: usize = 200;
 /// Each seed slows the look-up of a path a little. At this many, `setup` starts from nothing again.
 const MAX_SEEDS: usize = 15;
@@ -146,7 +146,8 @@ impl Jailer {
             found = plain();
         }
         let Some((delta, layers)) = found else { return Ok(None) };
-        if commit == anchor && layers.len() == 1 && delta.paths() > MAX_DRIFT {
+        let has_drifted = delta.paths() > MAX_DRIFT;
+        if commit == anchor && layers.len() == 1 && has_drifted {
             let (jailer, wanted, busy) = (self.clone(), wanted.clone(), self.activity.begin());
             tokio::task::spawn_blocking(move || {
                 let made =
@@ -161,6 +162,7 @@ impl Jailer {
             rivals: seeds.iter().flat_map(|family| self.layers.in_family(family)).collect(),
             seeds: seeds.filter(|_| !delta.deletes()),
             own: store.size_of_delta(&delta)?,
+            has_drifted,
             layers,
             frozen: None,
         };

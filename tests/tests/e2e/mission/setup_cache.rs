@@ -46,6 +46,14 @@ fn setup_runs_again_on_what_it_left_for_the_base_and_its_descendants_only() {
 }
 
 #[test]
+fn a_quick_setup_gets_a_new_seed_once_the_base_has_drifted_far() {
+    let world = world_of(World::new());
+    assert_eq!(runs(&world, &[]), 1);
+    world.commit("mkdir many; cd many; touch $(seq 300)");
+    assert_eq!([runs(&world, &[]), runs(&world, &["--check", "test -f many/300"])], [2, 3]);
+}
+
+#[test]
 fn another_repository_setup_mount_or_policy_shares_nothing() {
     let world = world_of(World::new());
     world.sh("mkdir -m 755 ../tools; git clone -q . ../clone");
