@@ -1,7 +1,8 @@
 //! Copies a brain's state, while it works, into a folder that is itself a `SKEP_HOME`.
 //!
 //! The ledger is copied first. A git object is written before any event names it and is never changed, so
-//! the files, which are copied afterwards, hold all that the ledger's copy needs.
+//! the files, which are copied afterwards, hold all that the ledger's copy needs. A mirror's packs are not
+//! merged while it is copied.
 
 mod copier;
 
@@ -20,7 +21,7 @@ use crate::config::Config;
 use crate::error::Context;
 use crate::home::Home;
 use crate::ledger::{Record, Snapshot, audit};
-use crate::{Brain, Error, Result, blocking, surely};
+use crate::{Brain, Error, Result, blocking, repo, surely};
 
 const FORMAT: u32 = 1;
 /// Where the ledger's copy lies until all else is on disk.
@@ -65,7 +66,9 @@ impl Brain {
         for (parent, names) in [("missions", &missions), ("remotes", &mirrors)] {
             copier.folder(&folder.join(parent))?;
             names.iter().try_for_each(|name| {
-                copier.tree(&state.join(parent).join(name), &folder.join(parent).join(name))
+                let from = state.join(parent).join(name);
+                let _held = repo::keep_packs(&from).context(&step)?;
+                copier.tree(&from, &folder.join(parent).join(name))
             })?;
         }
         let report = BackupReport {

@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use git2::{ErrorCode, ObjectType, OdbLookupFlags, Oid, Repository, Revwalk, Sort};
+use tempfile::TempPath;
 
+use super::compact::compact;
 use super::pack;
 use crate::error::Context;
 use crate::ledger::chain::digest;
@@ -22,8 +24,9 @@ const KEPT_LAYERS: usize = 16;
 const MAX_LAYER_FILES: usize = 100;
 const COPY: &str = "copy the repository's history";
 
-/// Puts the history of `base` in `packs`, and returns the commits at which that history is cut.
-pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<Vec<String>> {
+/// Puts the history of `base` in the empty `store`, and returns the commits at which that history is cut.
+pub fn copy(repo: &Repository, base: Oid, cache: &Path, store: &Path) -> Result<Vec<String>> {
+    let packs = &store.join("objects/pack");
     // From a linked worktree, libgit2 does not see where a shallow history ends.
     let main = repo.is_worktree().then(|| Repository::open(repo.commondir())).transpose().context(COPY)?;
     let repo = main.as_ref().unwrap_or(repo);
@@ -68,8 +71,11 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, packs: &Path) -> Result<
     }
 
     fs::create_dir_all(&layers).context(COPY)?;
+    if ancestor.is_some() {
+        compact(store, cache);
+    }
     let fresh = tempfile::tempdir_in(cache).context(COPY)?;
-    link_all(packs, fresh.path()).context(COPY)?;
+    sync_all(packs).and_then(|()| link_all(packs, fresh.path())).context(COPY)?;
     // Another mission may have got there first, which is as good.
     let _ = fs::rename(fresh.path(), &layer);
     for old in known.iter().rev().skip(KEPT_LAYERS) {
@@ -148,15 +154,21 @@ pub fn is_missing(error: &git2::Error) -> bool {
     error.code() == ErrorCode::NotFound || error.message().contains("object not found")
 }
 
+/// libgit2 leaves a pack's bytes to the page cache, and a layer must outlast a power cut.
+fn sync_all(folder: &Path) -> io::Result<()> {
+    fs::read_dir(folder)?.try_for_each(|file| fs::File::open(file?.path())?.sync_data())
+}
+
+/// All or nothing: a layer may be removed meanwhile.
 fn link_all(from: &Path, to: &Path) -> io::Result<()> {
+    let mut links = Vec::new();
     for file in fs::read_dir(from)? {
         let file = file?;
-        // libgit2 leaves a pack's bytes to the page cache, and a layer must outlast a power cut.
-        fs::File::open(file.path())?.sync_data()?;
-        match fs::hard_link(file.path(), to.join(file.file_name())) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => {}
-        }
+        let link = to.join(file.file_name());
+        fs::hard_link(file.path(), &link)?;
+        links.push(TempPath::try_from_path(link)?);
     }
-    from.metadata().map(drop)
+    from.metadata()?;
+    links.iter_mut().for_each(|link| link.disable_cleanup(true));
+    Ok(())
 }

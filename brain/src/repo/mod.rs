@@ -6,6 +6,7 @@
 
 mod branch;
 mod checkout;
+mod compact;
 mod delivery;
 mod delta;
 mod depot;
@@ -31,6 +32,7 @@ mod tree;
 mod wire;
 
 pub use checkout::{OBJECTS, Size};
+pub(crate) use compact::keep_packs;
 pub use delta::Delta;
 pub use depot::{Depot, Quarantine};
 pub use guard::Guard;

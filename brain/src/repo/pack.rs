@@ -5,7 +5,7 @@
 //! base, so no pack holds a byte of an object that the commits don't reach.
 
 use std::collections::{HashMap, HashSet};
-use std::io::BufWriter;
+use std::io::{self, BufWriter};
 use std::path::Path;
 
 use git2::{Indexer, ObjectType, Oid, PackBuilder, Repository, TreeEntry};
@@ -21,6 +21,8 @@ use crate::error::Context;
 use crate::{Error, Result};
 
 const COPY: &str = "copy packed objects";
+/// Added in this order and removed in the other, a kill leaves only the small one, which readers pass over.
+pub const PARTS: [&str; 2] = ["idx", "pack"];
 
 /// With the name of a file, which helps libgit2 to find deltas.
 pub type Reached = (Oid, Option<Box<str>>);
@@ -35,7 +37,11 @@ pub fn of_commits(
     commits: impl IntoIterator<Item = Result<Oid, git2::Error>>,
     folder: &Path,
 ) -> Result<(), git2::Error> {
-    let mut rest = reached(repo, commits)?;
+    of_reached(repo, reached(repo, commits)?, folder)
+}
+
+/// Likewise for objects, with none twice.
+pub fn of_reached(repo: &Repository, mut rest: Vec<Reached>, folder: &Path) -> Result<(), git2::Error> {
     match copy(repo, &rest, folder) {
         Ok(copied) => rest.retain(|(id, _)| !copied.contains(&for_gix(id))),
         Err(error) => tracing::debug!("{error}"),
@@ -62,6 +68,10 @@ pub fn build(
     pack.set_threads(0);
     fill(&mut pack)?;
     pack.write(folder, 0o444)
+}
+
+pub fn remove(pack: &Path) -> io::Result<()> {
+    PARTS.iter().rev().try_for_each(|it| std::fs::remove_file(pack.with_extension(it)))
 }
 
 /// The commits, and their folders and files. A submodule's commit belongs to another repository.
@@ -118,13 +128,17 @@ fn copy(repo: &Repository, wanted: &[Reached], folder: &Path) -> Result<HashSet<
     // The indexer works out each id from the object's bytes, whereas the repository's own index may be wrong.
     let index = gix_pack::index::File::at(pack.with_extension("idx"), Sha1);
     if !index.is_ok_and(|index| chosen.iter().all(|(id, ..)| index.lookup(id).is_some())) {
-        ["idx", "pack"]
-            .iter()
-            .try_for_each(|it| std::fs::remove_file(pack.with_extension(it)))
-            .context(COPY)?;
+        remove(&pack).context(COPY)?;
         return Err(Error::failed("a pack does not hold what its index says"));
     }
     Ok(chosen.into_iter().map(|(id, ..)| id).collect())
+}
+
+/// How a delta names its base.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Base {
+    At(u32, u64),
+    Id(ObjectId),
 }
 
 /// The packed objects that are whole, or a delta on an earlier one of these.
@@ -134,20 +148,27 @@ fn choose(objects: &impl Find, wanted: &[Reached]) -> Result<Vec<(ObjectId, Loca
         packed.extend(objects.location_by_oid(&id, &mut buffer).context(COPY)?.map(|at| (id, at)));
     }
     packed.sort_by_key(|(_, at)| (at.pack_id, at.pack_offset));
-    let (mut chosen, mut by_place, mut by_id) = (Vec::new(), HashMap::new(), HashMap::new());
-    for (id, at) in packed {
-        let delta = |base: Option<&usize>| base.map(|base| Kind::DeltaRef { object_index: *base });
-        let kind = stored(objects, &at).and_then(|(head, _)| match head.header {
+    let (mut chosen, mut places, mut waiting) = (Vec::new(), HashMap::new(), HashMap::<Base, Vec<_>>::new());
+    packed.reverse();
+    while let Some((id, at)) = packed.pop() {
+        let Some((head, _)) = stored(objects, &at) else { continue };
+        let base = match head.header {
             Header::OfsDelta { base_distance } => {
-                delta(by_place.get(&(at.pack_id, at.pack_offset.checked_sub(base_distance)?)))
+                at.pack_offset.checked_sub(base_distance).map(|offset| Base::At(at.pack_id, offset))
             }
-            Header::RefDelta { base_id } => delta(by_id.get(&base_id)),
-            whole => whole.as_kind().map(Kind::Base),
-        });
-        if let Some(kind) = kind {
-            by_place.insert((at.pack_id, at.pack_offset), chosen.len());
-            by_id.insert(id, chosen.len());
+            Header::RefDelta { base_id } => Some(Base::Id(base_id)),
+            _ => None,
+        };
+        let delta = base.and_then(|base| places.get(&base)).map(|at| Kind::DeltaRef { object_index: *at });
+        if let Some(kind) = delta.or(head.header.as_kind().map(Kind::Base)) {
+            for name in [Base::At(at.pack_id, at.pack_offset), Base::Id(id)] {
+                places.insert(name, chosen.len());
+                packed.extend(waiting.remove(&name).into_iter().flatten());
+            }
             chosen.push((id, at, kind));
+        } else if let Some(base) = base {
+            // In a pack that was fetched thin, a base lies after its deltas.
+            waiting.entry(base).or_default().push((id, at));
         }
     }
     Ok(chosen)

@@ -10,6 +10,7 @@ use git2::{
     RepositoryInitOptions,
 };
 
+use super::compact::compact;
 use super::{Source, Store, Wire, oid};
 use crate::error::Context;
 use crate::terminal::inert_line;
@@ -50,6 +51,8 @@ impl Source {
         let lock = File::open(path).and_then(|folder| folder.lock().map(|()| folder)).context(&step)?;
         // Retention goes by this time.
         lock.set_modified(std::time::SystemTime::now()).context(&step)?;
+        // Each fetch or upload has added a pack. The handle is opened afterwards, so that it sees the new ones.
+        compact(path, path.parent().unwrap_or(path));
         let repo =
             Repository::init_opts(path, RepositoryInitOptions::new().bare(true).external_template(false));
         Ok((Self { repo: repo.context(&step)? }, lock))

@@ -56,13 +56,12 @@ impl Store {
     /// Makes a store at `path` that holds the history of `base`. `cache` is shared by all missions.
     pub fn create(path: &Path, source: &Source, base: &str, cache: &Path) -> Result<Self> {
         let step = format!("create {}", path.display());
-        let packs = path.join("objects/pack");
-        for folder in [&packs, &path.join("refs")] {
-            fs::create_dir_all(folder).context(&step)?;
+        for folder in ["objects/pack", "refs"] {
+            fs::create_dir_all(path.join(folder)).context(&step)?;
         }
         fs::write(path.join("HEAD"), "ref: refs/heads/none\n").context(&step)?;
         fs::write(path.join("config"), CONFIG).context(&step)?;
-        let cuts = history::copy(&source.repo, oid(base)?, cache, &packs)?;
+        let cuts = history::copy(&source.repo, oid(base)?, cache, path)?;
         let store = Self::open(path)?;
         let held = |cut: &&String| oid(cut).is_ok_and(|cut| store.repo.find_commit(cut).is_ok());
         let cuts: String = cuts.iter().filter(held).flat_map(|cut| [cut, "\n"]).collect();

@@ -14,6 +14,7 @@ mod jail;
 mod ledger;
 mod operations;
 mod overlay;
+mod packs;
 mod remains;
 mod repositories;
 mod setup_cache;

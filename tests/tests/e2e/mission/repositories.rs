@@ -6,7 +6,7 @@ use skep_tests::World;
 use super::fixture::{changed, file, jail, text};
 
 /// Three commits, each of which replaces a file in a folder.
-fn with_history() -> World {
+pub fn with_history() -> World {
     let world = World::new();
     world.commit("mkdir src; echo two > src/file");
     world.commit("echo three > src/file");
@@ -24,7 +24,7 @@ fn cloned(flags: &str) -> World {
 
 /// Runs a mission whose jails need a sound history, and returns how many commits they saw.
 #[track_caller]
-fn commits_seen(world: &World, flags: &[&str]) -> String {
+pub fn commits_seen(world: &World, flags: &[&str]) -> String {
     let sound = "git fsck --full && git log -p > /dev/null && test -z \"$(git status --porcelain)\"";
     let script = format!("{sound} || exit 1; git rev-list --count HEAD > count");
     let mission = world.run(&[flags, &["--check", sound]].concat(), &script).exits(0).json();
@@ -192,103 +192,9 @@ fn a_base_tree_that_would_write_elsewhere_is_refused() {
 }
 
 #[test]
-fn deltas_are_kept_but_never_one_whose_base_is_on_another_branch() {
-    for by_offset in [true, false] {
-        let world = World::new();
-        world.commit("seq 5000 > numbers; seq 70000 75000 > others");
-        world.commit("echo more >> others");
-        world.sh("git switch -qc private");
-        world.commit("echo 'not for a bee' >> numbers");
-        world.sh(&format!("git switch -q main; git -c repack.useDeltaBaseOffset={by_offset} repack -adfq"));
-        let base = world.sh("echo main:numbers | git cat-file --batch-check='%(deltabase)'");
-        assert_eq!(base, world.sh("git rev-parse private:numbers"));
-
-        let seen =
-            "git fsck --full >&2; git cat-file --batch-all-objects --batch | grep -ac 'not for a bee' || true
-            echo HEAD^:others | git cat-file --batch-check='%(deltabase)'";
-        let expected = format!("0\n{}\n", world.sh("git rev-parse main:others"));
-        assert_eq!(jail(&world, seen).exits(0).stdout, expected);
-    }
-}
-
-#[test]
-fn a_pack_whose_index_leads_to_another_branchs_file_is_refused_and_not_cached() {
-    let world = World::new();
-    world.commit("echo old > file");
-    world.commit("echo new > file");
-    world.sh("git switch -qc private");
-    world.commit("echo 'not for a bee' > file");
-    world.sh("git switch -q main; git repack -adq");
-    let index = world.repo.join(world.sh("ls .git/objects/pack/*.idx"));
-    let (sound, ids) = (std::fs::read(&index).unwrap(), world.sh(&format!("git show-index < {index:?}")));
-    // In version 2, the offsets follow the header, the fan-out table, the ids and the checksums.
-    let offset_of = |name: &str| {
-        let id = world.sh(&format!("git rev-parse {name}"));
-        1032 + 24 * ids.lines().count() + 4 * ids.lines().position(|line| line.contains(&id)).unwrap()
-    };
-    let (old, private, mut swapped) = (offset_of("main^:file"), offset_of("private:file"), sound.clone());
-    (0..4).for_each(|byte| swapped.swap(old + byte, private + byte));
-    let install =
-        |bytes: &[u8]| std::fs::remove_file(&index).and_then(|()| std::fs::write(&index, bytes)).unwrap();
-    install(&swapped);
-    jail(&world, "true").exits(1).says("hash mismatch");
-    install(&sound);
-    assert_eq!(commits_seen(&world, &[]), "3");
-}
-
-#[test]
 fn the_empty_tree_need_not_be_stored() {
     let world = World::new();
     world.sh("root=$(git commit-tree -m Root $(git hash-object -t tree /dev/null))
         git reset -q $(git commit-tree -m Files -p $root HEAD^{tree})");
     assert_eq!(jail(&world, "git fsck --full; git rev-list --count HEAD").exits(0).stdout, "2\n");
-}
-
-#[test]
-fn the_history_of_a_base_that_others_have_left_behind_stays_small() {
-    let world = World::new();
-    world.sh("seq 20000 | sed 's/^/a line of the long file: /' | shuf > long
-        for n in {1..30}; do echo $n >> long; git add long; git commit -qm $n; done");
-    for packing in ["true", "git gc -q"] {
-        world.sh(&format!("{packing}; rm -rf \"$SKEP_HOME/history\""));
-        let seen =
-            world.skep(&["jail", "--base", "HEAD~5", "--", "du", "-sk", "/skep/objects"]).exits(0).stdout;
-        let kilobytes: u32 = seen.split_whitespace().next().unwrap().parse().unwrap();
-        assert!(kilobytes < 200, "{kilobytes} kB after `{packing}`");
-    }
-}
-
-const PACKS: &str = "git fsck --no-dangling; find .git/objects -name '*.pack' | wc -l";
-
-#[test]
-fn only_a_large_result_adds_a_pack_to_the_repository() {
-    let world = with_history();
-    world.sh("git gc -q; chmod 2770 .git/objects");
-    let mission = world.run(&[], "mv src moved; echo made > new").exits(0).json();
-    assert_eq!(file(&world, &mission, "moved/file"), "three");
-    assert_eq!(world.sh(PACKS), "1");
-    assert_eq!(world.sh("stat -c %a .git/objects/?? | sort -u"), "2770");
-    assert_eq!(world.sh("stat -c %a .git/objects/??/* | sort -u"), "444");
-
-    let mission = world.run(&[], "for n in $(seq 100); do echo $n > new$n; done").exits(0).json();
-    assert_eq!(file(&world, &mission, "new100"), "100");
-    assert_eq!(world.sh(PACKS), "2");
-}
-
-#[test]
-fn a_damaged_stray_copy_of_a_results_file_is_replaced() {
-    let world = World::new();
-    world.sh("id=$(echo made | git hash-object -w --stdin); stray=.git/objects/${id:0:2}/${id:2}
-        chmod u+w $stray; : > $stray");
-    let mission = world.run(&[], "echo made > new").exits(0).json();
-    assert_eq!(file(&world, &mission, "new"), "made");
-}
-
-#[test]
-fn another_users_objects_get_no_folder_that_their_git_could_not_write_to_as_root() {
-    let world = World::of_root();
-    world.sh("git gc -q; chown -R 4321 .git/objects");
-    let mission = world.run(&[], "echo made > new").exits(0).json();
-    assert_eq!(file(&world, &mission, "new"), "made");
-    assert_eq!(world.sh("find .git/objects -type d ! -user 4321"), "");
 }
