@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 use skep_fleet::value::Cell;
 
@@ -65,10 +65,16 @@ pub struct Line {
     pub v: u32,
     /// The ledger event that it comes from.
     pub seq: u64,
+    #[serde(serialize_with = "as_in_the_ledger")]
     pub time: Timestamp,
     pub event: String,
     pub fields: Map<String, Value>,
     pub redactions: BTreeMap<Reason, u32>,
+}
+
+/// With three decimals, so that it sorts as text and equals the event's.
+fn as_in_the_ledger<S: Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&format_args!("{time:.3}"))
 }
 
 /// What may reach one destination.
@@ -186,6 +192,17 @@ mod tests {
             "fields": { "mission": "ab", "attempt": 2 }, "redactions": { "malformed": 3 },
         });
         assert_eq!(json!(line), expected);
+    }
+
+    #[test]
+    fn a_time_is_written_with_three_decimals_and_read_with_fewer() {
+        for (stored, written) in [("05Z", "05.000Z"), ("05.7Z", "05.700Z"), ("05.990Z", "05.990Z")] {
+            let line = |seconds: &str| {
+                let time = format!("2026-01-02T03:04:{seconds}");
+                json!({ "v": 1, "seq": 7, "time": time, "event": "jail.ended", "fields": {}, "redactions": {} })
+            };
+            assert_eq!(json!(serde_json::from_value::<Line>(line(stored)).unwrap()), line(written));
+        }
     }
 
     #[test]
