@@ -8,7 +8,10 @@ use crate::{Error, step};
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin"];
 
 #[derive(Clone, Debug)]
-pub struct Bwrap(PathBuf);
+pub struct Bwrap {
+    path: PathBuf,
+    pub(crate) starter: Option<PathBuf>,
+}
 
 impl Bwrap {
     pub fn find(configured: Option<&Path>) -> Result<Self, Error> {
@@ -28,10 +31,16 @@ impl Bwrap {
                 return Err(Error::Writable { writable: part.to_owned(), bwrap });
             }
         }
-        Ok(Self(bwrap))
+        Ok(Self { path: bwrap, starter: None })
+    }
+
+    /// Spares this process a fork for each jail. When its first argument is `start::WORD`, the program must
+    /// call `start::go_on`.
+    pub fn started_by(self, program: PathBuf) -> Self {
+        Self { starter: Some(program), ..self }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }

@@ -4,16 +4,16 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
-use command_fds::CommandFdExt;
-use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal, pidfd_open, pidfd_send_signal, setrlimit};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use tokio::sync::oneshot;
 
 use crate::arguments::Arguments;
 use crate::cgroup::{Breach, Cgroup, Version};
+use crate::start::{self, Start, Ties};
 use crate::{Bwrap, Error, Exit, Overlay, Spec, janitor, root, step};
 
 const MAX_COMPLAINT_BYTES: u64 = 4096;
@@ -46,7 +46,7 @@ impl Jail {
         let own = move || {
             let (exited, exit) = oneshot::channel();
             let cgroup = Cgroup::create(&spec.limits).map(Arc::new);
-            match spawn(&bwrap, spec, overlay, theirs, cgroup.as_deref()) {
+            match spawn(bwrap, spec, overlay, theirs, cgroup.as_deref()) {
                 Ok((child, first_process)) => {
                     // If nobody waits for it any more, the jail is dropped here, and so killed.
                     drop(started.send(Ok(Self { first_process, cgroup: cgroup.clone(), exit })));
@@ -91,68 +91,40 @@ impl Drop for Jail {
     }
 }
 
+/// bwrap, until it is reaped.
+struct Child {
+    id: i32,
+    complaints: PipeReader,
+}
+
 fn spawn(
-    bwrap: &Bwrap,
+    mut bwrap: Bwrap,
     mut spec: Spec,
     mut overlay: Option<Overlay>,
     link: UnixStream,
     cgroup: Option<&Cgroup>,
 ) -> Result<(Child, Option<OwnedFd>), Error> {
+    start::check_kernel()?;
     let (info, info_end) = info_pipe().map_err(step("make a pipe"))?;
+    let (complaints, complaints_end) = io::pipe().map_err(step("make a pipe"))?;
     let joiners = cgroup.map(Cgroup::joiners).transpose().map_err(step("open the jail's cgroup"))?;
     let group = janitor::group().map_err(step("start the janitor"))?;
-    let owner = root::host_owner();
-    if owner.is_some() {
-        root::stage(&mut spec.mounts, overlay.as_mut())?;
+    if root::host_owner().is_some() {
+        root::stage(&mut spec.mounts, overlay.as_mut(), bwrap.starter.as_mut())?;
     }
-    let mut command = overlay.map_or_else(|| Command::new(bwrap.path()), |it| it.command(bwrap.path()));
-    command.process_group(group);
-    if let Some(id) = owner {
-        command.uid(id).gid(id);
-    }
-    let arguments = Arguments::of(&spec, info_end)?;
-    command.args(arguments.words).env_clear().current_dir("/");
-    command.stdin(OwnedFd::from(link)).stdout(Stdio::null()).stderr(Stdio::piped());
-    prepare_child(&mut command, joiners.unwrap_or_default(), spec.address_space);
-    let child = command.preserved_fds(arguments.descriptors).spawn().map_err(not_started)?;
-    drop(command);
-    Ok((child, first_process(info)))
-}
-
-#[expect(unsafe_code)]
-fn prepare_child(command: &mut Command, joiners: Vec<OwnedFd>, address_space: Option<u64>) {
-    let prepare = move || {
-        // Joining before the exec means that no process of the jail is ever outside its limits.
-        for joiner in &joiners {
-            rustix::io::write(joiner, b"0")?;
-        }
-        if address_space.is_some() {
-            setrlimit(Resource::As, Rlimit { current: address_space, maximum: address_space })?;
-        }
-        // A descriptor that this process inherited, or that a C library opened, must not leak in.
-        close_on_exec_from(3)
+    let Arguments { words, descriptors: kept } = Arguments::of(&spec, info_end)?;
+    let (joiners, address_space) = (joiners.unwrap_or_default(), spec.address_space);
+    let start = Start { program: bwrap.path().into(), words, kept, joiners, address_space };
+    let start = match overlay {
+        Some(overlay) => overlay.before(start),
+        None => start,
     };
-    // SAFETY: the closure makes system calls only. It neither allocates nor locks.
-    unsafe { command.pre_exec(prepare) };
-}
-
-#[expect(unsafe_code)]
-fn close_on_exec_from(first: u32) -> io::Result<()> {
-    // SAFETY: the call takes no pointer, and only marks descriptors.
-    match unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
-/// A child reports only a number, so the call is tried again here, on no descriptor.
-fn not_started(cause: io::Error) -> Error {
-    let is_unknown = matches!(cause.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS));
-    if is_unknown && close_on_exec_from(u32::MAX).is_err() {
-        Error::OldKernel
-    } else {
-        step("start bwrap")(cause)
-    }
+    let ties = Ties { link, complaints: complaints_end, group };
+    let id = match &bwrap.starter {
+        Some(starter) => start.by_starter(starter, ties).map_err(step("start the program that starts bwrap")),
+        None => start.by_fork(ties).map_err(step("start bwrap")),
+    };
+    Ok((Child { id: id?, complaints }, first_process(info)))
 }
 
 /// bwrap's end can also read. Otherwise, if this process died first, bwrap would die of a broken
@@ -171,24 +143,22 @@ fn first_process(info: PipeReader) -> Option<OwnedFd> {
     pidfd_open(Pid::from_raw(id.try_into().ok()?)?, PidfdFlags::empty()).ok()
 }
 
-fn wait(mut child: Child) -> io::Result<Exit> {
+fn wait(child: Child) -> io::Result<Exit> {
     let mut complaint = Vec::new();
-    if let Some(stderr) = child.stderr.take() {
-        stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
-    }
-    let (status, peak_bytes) = reap(child)?;
+    child.complaints.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
+    let (status, peak_bytes) = reap(child.id)?;
     let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
     Ok(Exit { code, complaint: String::from_utf8_lossy(&complaint).trim().to_owned(), peak_bytes })
 }
 
-/// Waits as [`Child::wait`] does, and also learns the peak memory of the largest descendant.
+/// Waits for a child, and also learns the peak memory of the largest descendant.
 #[expect(unsafe_code)]
-fn reap(child: Child) -> io::Result<(ExitStatus, Option<u64>)> {
+fn reap(child: i32) -> io::Result<(ExitStatus, Option<u64>)> {
     // SAFETY: `rusage` holds only numbers, so zeros make a valid one.
     let [mut theirs, mut ours]: [libc::rusage; 2] = unsafe { std::mem::zeroed() };
     let mut status = 0;
     // SAFETY: both pointers are to locals of the right type.
-    while unsafe { libc::wait4(child.id().cast_signed(), &mut status, 0, &mut theirs) } < 0 {
+    while unsafe { libc::wait4(child, &mut status, 0, &mut theirs) } < 0 {
         let cause = io::Error::last_os_error();
         if cause.kind() != io::ErrorKind::Interrupted {
             return Err(cause);
@@ -196,10 +166,7 @@ fn reap(child: Child) -> io::Result<(ExitStatus, Option<u64>)> {
     }
     // SAFETY: the pointer is to a local of the right type.
     unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut ours) };
-    // bwrap began as a copy of this process, so a peak no higher than ours may be that copy's.
+    // bwrap began in this process's memory, or a copy of it, so a peak no higher than ours may be ours.
     let peak = (theirs.ru_maxrss > ours.ru_maxrss).then(|| theirs.ru_maxrss.unsigned_abs() * 1024);
     Ok((ExitStatus::from_raw(status), peak))
 }
-
-#[cfg(test)]
-mod tests;

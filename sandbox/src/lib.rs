@@ -22,6 +22,8 @@ mod root;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
 mod spec;
+#[cfg(target_os = "linux")]
+pub mod start;
 pub mod system;
 
 use std::io;

@@ -16,6 +16,7 @@ use rustix::mount::{MountFlags, mount};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
+use crate::start::Start;
 use crate::{Error, Overlay, step};
 
 /// `userxattr` is what lets a user without privileges mount it. The others let the upper layer of one
@@ -23,11 +24,11 @@ use crate::{Error, Overlay, step};
 const OPTIONS: &str = "userxattr,index=off,xino=off";
 
 impl Overlay {
-    /// A command that mounts it and goes on as `program`.
-    pub(crate) fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(&self.mounter);
-        command.arg(Self::WORD).arg(&self.folder).args(&self.lower).arg("--").arg(program);
-        command
+    /// Has the mounter come first, and go on as the program.
+    pub(crate) fn before(self, start: Start) -> Start {
+        let folders = [self.folder].into_iter().chain(self.lower).map(OsString::from);
+        let words = [Self::WORD.into()].into_iter().chain(folders).chain(["--".into(), start.program]);
+        Start { program: self.mounter.into(), words: words.chain(start.words).collect(), ..start }
     }
 
     /// The mounter's whole job, given the arguments after [`Self::WORD`]. It must have only one thread.

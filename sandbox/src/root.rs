@@ -29,13 +29,18 @@ pub fn host_owner() -> Option<u32> {
 }
 
 /// Rewrites the mounts' sources to places that [`host_owner`] can reach from this thread.
-pub(crate) fn stage(mounts: &mut [Mount], overlay: Option<&mut Overlay>) -> Result<(), Error> {
+pub(crate) fn stage(
+    mounts: &mut [Mount],
+    overlay: Option<&mut Overlay>,
+    starter: Option<&mut PathBuf>,
+) -> Result<(), Error> {
     let mut sources: Vec<&mut PathBuf> = mounts
         .iter_mut()
         .filter_map(|mount| match mount {
             Mount::ReadOnly { from, .. } | Mount::Writable { from, .. } => Some(from),
             _ => None,
         })
+        .chain(starter)
         .collect();
     if let Some(Overlay { mounter, folder, lower }) = overlay {
         sources.extend([mounter, folder].into_iter().chain(lower));

@@ -1,12 +1,12 @@
 //! The first process of every jail, and what other processes there run as `/skep/bee`. Before a jail
-//! starts, it also mounts any overlay, and in a pod it starts the jails.
+//! starts, it also mounts any overlay and starts bwrap, and in a pod it starts the jails.
 
 #[cfg(target_os = "linux")]
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 #[cfg(target_os = "linux")]
-use skep_sandbox::Overlay;
+use skep_sandbox::{Overlay, start};
 
 #[cfg(not(target_os = "linux"))]
 fn main() -> ExitCode {
@@ -17,7 +17,13 @@ fn main() -> ExitCode {
 #[cfg(target_os = "linux")]
 fn main() -> ExitCode {
     let mut words = std::env::args_os().skip(1);
-    if words.next().is_some_and(|mode| mode == Overlay::WORD) {
+    let mode = words.next().unwrap_or_default();
+    if mode == start::WORD {
+        // The brain takes it as one of bwrap's own complaints.
+        eprintln!("bwrap: could not be started: {}", start::go_on(words));
+        return ExitCode::from(skep_proto::BEE_FAILED);
+    }
+    if mode == Overlay::WORD {
         let Err(error) = Overlay::mount_and_go_on(words);
         eprintln!("skep-bee: {error}");
         return ExitCode::from(skep_proto::BEE_FAILED);

@@ -52,6 +52,26 @@ fn a_bwrap_that_others_can_write_is_refused() {
 }
 
 #[test]
+fn a_bwrap_that_cannot_be_run_is_named_as_the_cause() {
+    let world = World::new();
+    with_bwrap(&world, "exec /usr/bin/bwrap \"$@\"");
+    world.sh("chmod a-x ../own/bwrap");
+    let cause = "the jail can't start: bwrap: could not be started: Permission denied";
+    jail(&world, "true").exits(1).says(cause);
+    world.skep(&["sql", "SELECT 1"]).exits(1).says(cause);
+}
+
+#[test]
+fn programs_that_lie_under_run_start_a_jail_as_root() {
+    let world = World::of_root();
+    let script = format!(
+        "mount -t tmpfs own /run; cp {0} {0}-bee /run; /run/skep jail -- id -u",
+        world.skep_program().display()
+    );
+    assert_eq!(world.sh(&format!("unshare --mount sh -ec '{script}'")), "1000");
+}
+
+#[test]
 fn path_never_mounts_the_home_or_runs_a_program_of_the_repository() {
     let mut world = World::new();
     world.commit(
