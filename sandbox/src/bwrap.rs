@@ -10,6 +10,7 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/run/c
 #[derive(Clone, Debug)]
 pub struct Bwrap {
     path: PathBuf,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) starter: Option<PathBuf>,
 }
 
@@ -22,25 +23,33 @@ impl Bwrap {
             .or_else(installed)
             .ok_or_else(|| Error::NotInstalled(SYSTEM_FOLDERS.join(", ")))?;
         let bwrap = named.canonicalize().map_err(step(format!("find bwrap at {}", named.display())))?;
-        let me = rustix::process::geteuid().as_raw();
-        // Whoever can write a folder above the program can replace it, unless that folder is sticky.
-        for part in bwrap.ancestors() {
-            let meta = part.metadata().map_err(step(format!("inspect {}", part.display())))?;
-            let sticky = meta.is_dir() && meta.mode() & 0o1000 != 0;
-            if ![0, me].contains(&meta.uid()) || (meta.mode() & 0o022 != 0 && !sticky) {
-                return Err(Error::Writable { writable: part.to_owned(), bwrap });
-            }
+        if let Some(writable) = writable_by_others(&bwrap)? {
+            return Err(Error::Writable { writable, bwrap });
         }
         Ok(Self { path: bwrap, starter: None })
     }
 
     /// Spares this process a fork for each jail. When its first argument is `start::WORD`, the program must
-    /// call `start::go_on`.
-    pub fn started_by(self, program: PathBuf) -> Self {
-        Self { starter: Some(program), ..self }
+    /// call `start::go_on`. It gets this process's rights, so one that others could replace is not used.
+    pub fn started_by(self, program: &Path) -> Self {
+        let starter = program.canonicalize().ok().filter(|real| matches!(writable_by_others(real), Ok(None)));
+        Self { starter, ..self }
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
+
+/// Whoever can write a folder above a program can replace it, unless that folder is sticky.
+fn writable_by_others(program: &Path) -> Result<Option<PathBuf>, Error> {
+    let me = rustix::process::geteuid().as_raw();
+    for part in program.ancestors() {
+        let meta = part.metadata().map_err(step(format!("inspect {}", part.display())))?;
+        let sticky = meta.is_dir() && meta.mode() & 0o1000 != 0;
+        if ![0, me].contains(&meta.uid()) || (meta.mode() & 0o022 != 0 && !sticky) {
+            return Ok(Some(part.to_owned()));
+        }
+    }
+    Ok(None)
 }

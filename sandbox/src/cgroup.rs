@@ -90,7 +90,7 @@ impl Cgroup {
         self.groups.iter().try_for_each(|group| group.write("cgroup.procs", pid))
     }
 
-    /// Files that close on exec. A child joins by writing `0` to each between fork and exec.
+    /// Files that close on exec. A child with one thread joins by writing `0` to each, before it becomes bwrap.
     pub fn joiners(&self) -> io::Result<Vec<OwnedFd>> {
         let open = |group: &Group| {
             // A thread that moves only itself takes no machine-wide lock. v2 has no such file.

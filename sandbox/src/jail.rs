@@ -46,7 +46,7 @@ impl Jail {
         let own = move || {
             let (exited, exit) = oneshot::channel();
             let cgroup = Cgroup::create(&spec.limits).map(Arc::new);
-            match spawn(bwrap, spec, overlay, theirs, cgroup.as_deref()) {
+            match spawn(&bwrap, spec, overlay, theirs, cgroup.as_deref()) {
                 Ok((child, first_process)) => {
                     // If nobody waits for it any more, the jail is dropped here, and so killed.
                     drop(started.send(Ok(Self { first_process, cgroup: cgroup.clone(), exit })));
@@ -98,7 +98,7 @@ struct Child {
 }
 
 fn spawn(
-    mut bwrap: Bwrap,
+    bwrap: &Bwrap,
     mut spec: Spec,
     mut overlay: Option<Overlay>,
     link: UnixStream,
@@ -109,8 +109,9 @@ fn spawn(
     let (complaints, complaints_end) = io::pipe().map_err(step("make a pipe"))?;
     let joiners = cgroup.map(Cgroup::joiners).transpose().map_err(step("open the jail's cgroup"))?;
     let group = janitor::group().map_err(step("start the janitor"))?;
+    let mut starter = bwrap.starter.clone();
     if root::host_owner().is_some() {
-        root::stage(&mut spec.mounts, overlay.as_mut(), bwrap.starter.as_mut())?;
+        root::stage(&mut spec.mounts, overlay.as_mut(), starter.as_mut())?;
     }
     let Arguments { words, descriptors: kept } = Arguments::of(&spec, info_end)?;
     let (joiners, address_space) = (joiners.unwrap_or_default(), spec.address_space);
@@ -120,8 +121,10 @@ fn spawn(
         None => start,
     };
     let ties = Ties { link, complaints: complaints_end, group };
-    let id = match &bwrap.starter {
-        Some(starter) => start.by_starter(starter, ties).map_err(step("start the program that starts bwrap")),
+    let id = match starter.zip(bwrap.starter.as_ref()) {
+        Some((staged, named)) => {
+            start.by_starter(&staged, ties).map_err(step(format!("run {}", named.display())))
+        }
         None => start.by_fork(ties).map_err(step("start bwrap")),
     };
     Ok((Child { id: id?, complaints }, first_process(info)))

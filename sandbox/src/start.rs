@@ -4,6 +4,7 @@
 //! process's whole memory map, which grows with every jail. So a large process names a starter instead: a
 //! small program that is spawned with no copy, takes the same steps, and becomes bwrap.
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, OsString};
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -98,7 +99,17 @@ impl Start {
     fn of_arguments(mut arguments: impl Iterator<Item = OsString>) -> io::Result<Self> {
         let mut next = || arguments.next().ok_or(io::ErrorKind::InvalidInput);
         let (kept, joiners, address_space): Numbers = serde_json::from_slice(next()?.as_encoded_bytes())?;
-        // SAFETY: `by_starter` left each of them open for this process, in which nothing else has them.
+        let mut seen = BTreeSet::new();
+        // SAFETY: the call takes no pointer, and changes nothing.
+        let is_open = |number| unsafe { libc::fcntl(number, libc::F_GETFD) } >= 0;
+        if !kept
+            .iter()
+            .chain(&joiners)
+            .all(|it| *it > libc::STDERR_FILENO && seen.insert(*it) && is_open(*it))
+        {
+            return Err(io::Error::from_raw_os_error(libc::EBADF));
+        }
+        // SAFETY: each is open and named once, and a starter has opened none of its own.
         let own = |all: Vec<RawFd>| all.into_iter().map(|it| unsafe { OwnedFd::from_raw_fd(it) }).collect();
         let program = next()?;
         Ok(Self {
@@ -112,6 +123,8 @@ impl Start {
 }
 
 /// A starter's whole job, given the arguments after [`WORD`]. It returns only to say why it failed.
+///
+/// The process must have only one thread, and have opened nothing.
 pub fn go_on(arguments: impl Iterator<Item = OsString>) -> io::Error {
     Start::of_arguments(arguments).map_or_else(|cause| cause, |start| start.command().exec())
 }
@@ -138,6 +151,16 @@ mod tests {
     use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
     use super::*;
+
+    #[test]
+    fn a_starter_takes_no_standard_closed_or_repeated_descriptor() {
+        let file = std::fs::File::open("/dev/null").unwrap();
+        let twice = format!("[[{0}],[{0}],null]", file.as_raw_fd());
+        for numbers in ["[[-1],[],null]", "[[],[2],null]", "[[2147483647],[],null]", &twice] {
+            let refused = Start::of_arguments([numbers, "true"].into_iter().map(OsString::from)).err();
+            assert_eq!(refused.and_then(|cause| cause.raw_os_error()), Some(libc::EBADF), "{numbers}");
+        }
+    }
 
     /// A thread's seccomp filter stands in for an older kernel.
     #[test]

@@ -105,7 +105,7 @@ impl Jailer {
         let scratches = home.state.join("scratch");
         let (layers, cache, mode) = (Layers::of(home), config.cache, config.jail.workspace);
         Ok(Self {
-            bwrap: bwrap.started_by(bee.clone()),
+            bwrap: bwrap.started_by(&bee),
             bee,
             scratches,
             layers,

@@ -200,7 +200,7 @@ impl Drive {
         };
         let (from, limits) = (task.tip().clone(), self.outfit.jailer.limits);
         let take_in = async move {
-            // Until the changes come, a thread and an open store would only cost memory, and slow each fork.
+            // Until the changes come, a thread and an open store would only cost memory.
             let first = parts.recv().await;
             let all = first.into_iter().chain(std::iter::from_fn(move || parts.blocking_recv()));
             self.in_store(move |store| store.take_in(&from, limits, all)).await

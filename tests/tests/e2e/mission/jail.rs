@@ -62,6 +62,32 @@ fn a_bwrap_that_cannot_be_run_is_named_as_the_cause() {
 }
 
 #[test]
+fn the_oracles_address_space_is_capped_before_bwrap_starts() {
+    let world = World::new();
+    with_bwrap(&world, "echo \"bwrap: $(ulimit -v | tr -s 0-9 N) kB\" >&2; exit 1");
+    world.skep(&["sql", "SELECT 1"]).exits(1).says("bwrap: N kB");
+    jail(&world, "true").exits(1).says("bwrap: unlimited kB");
+}
+
+#[test]
+fn a_skep_bee_that_others_could_replace_is_no_starter_and_one_that_cannot_run_is_named() {
+    let world = World::new();
+    world.sh(&format!("mkdir -m 755 ../own; cp {0} {0}-bee ../own", world.skep_program().display()));
+    let own = world.path("own");
+    let starts = || {
+        world.sh("strace -f -qq -e trace=execve -o ../trace ../own/skep jail -- true; grep -c '\"start\"' ../trace || true")
+    };
+    assert_ne!(starts(), "0");
+    world.sh("chmod o+w ../own");
+    assert_eq!(starts(), "0");
+
+    world.sh("chmod o-w ../own; chmod a-x ../own/skep-bee");
+    shell(&world, "../own/skep jail -- true")
+        .exits(1)
+        .says(&format!("run {}/skep-bee: Permission denied", own.display()));
+}
+
+#[test]
 fn programs_that_lie_under_run_start_a_jail_as_root() {
     let world = World::of_root();
     let script = format!(
