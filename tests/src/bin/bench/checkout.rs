@@ -9,7 +9,7 @@ use crate::process::{Running, timed};
 use crate::tree;
 use crate::turns::in_turns;
 
-const ROUNDS: u64 = 7;
+const ROUNDS: u64 = 11;
 
 struct Repository<'a> {
     operator: Operator<'a>,
