@@ -24,6 +24,10 @@ fn rm_erases_the_text_from_the_files_and_lists_the_missions_that_read_it() {
     let readers =
         [world.run(&["Walrus"], "true"), world.run(&[], SEARCH)].map(|ran| ran.exits(0).json()["id"].take());
     world.run(&["Unrelated"], "true").exits(0);
+    // grep fails on a file that goes while it looks.
+    skep_tests::until("the workspaces are removed", || {
+        world.sh("ls -A $SKEP_HOME/scratch").is_empty().then_some(())
+    });
     assert_ne!(files_with(&world, "$SKEP_HOME", "zsecret"), "");
 
     assert_eq!(on(&world, "rm", &entry), json!({ "id": entry["id"], "missions": readers }));
