@@ -53,7 +53,9 @@ fn a_bwrap_that_others_can_write_is_refused() {
 
 #[test]
 fn a_bwrap_that_cannot_be_run_is_named_as_the_cause() {
-    let world = World::new();
+    let mut world = World::new();
+    // On an overlay it is the mounter that finds out.
+    world.variables.insert("SKEP_WORKSPACE".into(), "copy".into());
     with_bwrap(&world, "exec /usr/bin/bwrap \"$@\"");
     world.sh("chmod a-x ../own/bwrap");
     let cause = "the jail can't start: bwrap: could not be started: Permission denied";
