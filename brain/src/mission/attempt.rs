@@ -78,7 +78,8 @@ impl Drive {
             Intake::Cut => (as_before(), failure),
             Intake::Refused(what) => (as_before(), Some(refused(format!("{what}; none of it was kept")))),
             Intake::Whole(edited) => {
-                let (work, refusals) = self.build(number, edited, failure.is_some()).await?;
+                let (mut work, refusals) = self.build(number, edited, failure.is_some()).await?;
+                work.only_refused = failure.is_none() && !refusals.is_empty();
                 (work, (!refusals.is_empty()).then(|| refused(refusals.join("; "))).or(failure))
             }
         };

@@ -25,6 +25,8 @@ pub struct Work {
     pub changes: Option<Vec<FileChange>>,
     /// Whether the bee stopped to wait for an answer.
     pub postponed: bool,
+    /// Whether the runner ended well and `commit` holds all its work, so that only the guards stand in the way.
+    pub only_refused: bool,
     pub summary: Option<Untrusted>,
     pub notes: Vec<String>,
 }

@@ -1,14 +1,9 @@
 //! Turns a bee's stream of changes into a tree. The stream is hostile input.
 
-use std::io::Write;
-
-use bstr::ByteSlice;
 use bytesize::ByteSize;
-use git2::{Index, Oid};
 use skep_proto::v1::Entry;
 use skep_proto::v1::change::Part;
 
-use super::checkout::index_entry;
 pub use super::tree::Edited;
 use super::tree::{Edits, Leaf};
 use super::{LINK, RepoPath, Store};
@@ -125,64 +120,26 @@ impl Store {
         parts: impl IntoIterator<Item = Part>,
     ) -> Result<Intake> {
         let (mut parser, mut edits) = (Parser::new(limits), Edits::default());
-        let (mut attributes, mut convertible) = (Vec::new(), Vec::new());
+        let mut deleted = Vec::new();
+        let mut put = Vec::new();
         let root = self.tree_of(from)?;
         for part in parts {
             match parser.push(part) {
                 Err(refusal) => return Ok(Intake::Refused(refusal)),
                 Ok(None) => {}
-                Ok(Some(Step::Delete(path))) => {
-                    edits.delete(&path);
-                    attributes.extend(is_attributes(&path).then_some((path, None)));
-                }
+                Ok(Some(Step::Delete(path))) => deleted.push(path),
                 Ok(Some(Step::Put { path, mode, content })) => {
-                    let leaf = Leaf { path, mode, id: self.repo.blob(&content).context(STORE)? };
-                    if mode != LINK && is_attributes(&leaf.path) {
-                        attributes.push((leaf.path.clone(), Some(leaf.id)));
-                    }
-                    if mode != LINK && (content.contains_str("\r\n") || content.contains_str("$Id:")) {
-                        convertible.push(leaf.clone());
-                    }
-                    edits.put(leaf);
+                    put.push(Leaf { path, mode, id: self.repo.blob(&content).context(STORE)? });
                 }
                 Ok(Some(Step::End)) => {
-                    if !convertible.is_empty() {
-                        self.use_attributes(root, attributes).context("read .gitattributes")?;
-                    }
-                    for leaf in convertible {
-                        edits.put(Leaf { id: self.convert(&leaf)?, ..leaf });
-                    }
+                    deleted.iter().for_each(|path| edits.delete(path));
+                    self.convert(root, &deleted, put)?.into_iter().for_each(|leaf| edits.put(leaf));
                     return Ok(edits.apply(&self.repo, root)?.map_or_else(Intake::Refused, Intake::Whole));
                 }
             }
         }
         Ok(Intake::Cut)
     }
-
-    /// With no working tree, libgit2 reads attributes from the index. This one is in memory.
-    fn use_attributes(&self, root: Oid, changed: Vec<(RepoPath, Option<Oid>)>) -> Result<(), git2::Error> {
-        let mut index = Index::new()?;
-        index.read_tree(&self.repo.find_tree(root)?)?;
-        for (path, id) in changed {
-            let Some(id) = id else {
-                index.remove_path(path.as_ref())?;
-                continue;
-            };
-            index.add(&index_entry(path.bytes(), id, 0o100_644))?;
-        }
-        self.repo.set_index(&mut index)
-    }
-
-    /// Applies the built-in conversions of line ends and `$Id$`, as `git add` does.
-    fn convert(&self, leaf: &Leaf) -> Result<Oid> {
-        let mut writer = self.repo.blob_writer(Some(leaf.path.as_ref())).context(STORE)?;
-        writer.write_all(self.repo.find_blob(leaf.id).context(STORE)?.content()).context(STORE)?;
-        writer.commit().context(STORE)
-    }
-}
-
-fn is_attributes(path: &RepoPath) -> bool {
-    path.names().last() == Some(b".gitattributes")
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 mod branch;
 mod checkout;
 mod compact;
+mod convert;
 mod delivery;
 mod delta;
 mod depot;
