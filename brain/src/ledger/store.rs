@@ -19,15 +19,9 @@ use crate::error::Context;
 use crate::home::Home;
 use crate::{Error, Result};
 
-/// Step N takes the schema from version N to N + 1.
-const MIGRATIONS: &[&str] = &[
-    include_str!("schema-1.sql"),
-    include_str!("schema-2.sql"),
-    include_str!("schema-3.sql"),
-    include_str!("schema-4.sql"),
-    include_str!("schema-5.sql"),
-    include_str!("schema-6.sql"),
-];
+/// The version that [`SCHEMA`] creates. No release wrote a lower one.
+const VERSION: u32 = 6;
+const SCHEMA: &str = include_str!("schema.sql");
 /// One sector, rewritten in place: it can't tear, and it needs no space on a full disk.
 const HEAD_FILE_BYTES: usize = 512;
 pub(crate) const WRITE: &str = "write the ledger";
@@ -96,25 +90,19 @@ impl Store {
         let mut db = Connection::open(&db_path).map_err(unusable)?;
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA busy_timeout = 500").map_err(unusable)?;
         let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
-        let Some(migrations) = MIGRATIONS.get(version as usize..) else {
-            return Err(
-                Error::failed(format!("{} was written by a newer Skep", db_path.display())).hint("upgrade")
-            );
-        };
+        require_readable(&db_path, version)?;
         let head_file = private(&head_path).context(format!("open {}", head_path.display()))?;
         let origin = Head::sign(&identity, 0, ORIGIN.to_owned());
         if version == 0 && head_file.metadata().context(&step)?.len() == 0 {
             write_head(&head_file, &origin)?;
             head_file.sync_all().context(WRITE)?;
         }
-        if !migrations.is_empty() {
-            let migration = db.transaction().map_err(unusable)?;
-            migration.execute_batch(&migrations.concat()).map_err(unusable)?;
-            migration
-                .execute("INSERT OR IGNORE INTO checkpoint VALUES (1, ?)", [json(&origin)?])
-                .context(&step)?;
-            migration.pragma_update(None, "user_version", MIGRATIONS.len() as u32).context(&step)?;
-            migration.commit().map_err(unusable)?;
+        if version == 0 {
+            let creation = db.transaction().map_err(unusable)?;
+            creation.execute_batch(SCHEMA).map_err(unusable)?;
+            creation.execute("INSERT INTO checkpoint VALUES (1, ?)", [json(&origin)?]).context(&step)?;
+            creation.pragma_update(None, "user_version", VERSION).context(&step)?;
+            creation.commit().map_err(unusable)?;
         }
         let damage = check_tail(&db, &head_path, &identity).err();
         Ok(Self { db, head_file, identity, damage, grew: false, erased: false, lost: None, rewrite: None })
@@ -184,6 +172,17 @@ impl Store {
             tracing::error!("{error}");
         }
         Ok(())
+    }
+}
+
+/// Version 0 is a file that has no tables yet.
+fn require_readable(path: &Path, version: u32) -> Result<()> {
+    let written_by = |whom: &str| Error::failed(format!("{} was written by {whom}", path.display()));
+    match version {
+        0 | VERSION => Ok(()),
+        1..VERSION => Err(written_by("a build of Skep from before its first release")
+            .hint("read it with that build; to start anew, move the state folder away")),
+        _ => Err(written_by("a newer Skep").hint("upgrade")),
     }
 }
 

@@ -9,9 +9,7 @@ use hashlink::LruCache;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::role::BUILDER;
 use super::state::{FORMAT, Mission};
-use super::task::{Stage, Task};
 use crate::error::Context;
 use crate::ledger::{Entry, Record, Stored};
 use crate::{Error, Result, lock};
@@ -53,8 +51,6 @@ impl Memory {
         mission: &mut Mission,
         mut record: Record,
     ) -> Result<()> {
-        let before = before.filter(|before| before.format == FORMAT);
-        mission.format = FORMAT;
         put_parts(entry, &mission.id, TASK, before.map_or(&[], |it| &it.tasks), &mission.tasks)?;
         put_parts(entry, &mission.id, FINDING, before.map_or(&[], |it| &it.findings), &mission.findings)?;
         record.data["status"] = mission.status.name().into();
@@ -99,51 +95,19 @@ pub fn parse(id: &str, stored: &Stored) -> Result<Mission> {
     if format > FORMAT {
         return Err(Error::failed(format!("mission {id} was written by a newer Skep")).hint("upgrade"));
     }
+    if format < FORMAT {
+        return Err(Error::failed(format!(
+            "mission {id} was written by a build of Skep from before its first release"
+        )));
+    }
     let mut mission: Mission = serde_json::from_str(&stored.state).context(&step)?;
     mission.requester.clone_from(&stored.requester);
-    if format == 1 {
-        upgrade(&mut mission, serde_json::from_str(&stored.state).context(&step)?);
-    } else {
-        (mission.tasks, mission.findings) =
-            (parts(stored, TASK).context(&step)?, parts(stored, FINDING).context(&step)?);
-    }
+    mission.tasks = parts(stored, TASK).context(&step)?;
+    mission.findings = parts(stored, FINDING).context(&step)?;
     Ok(mission)
 }
 
 fn parts<T: DeserializeOwned>(stored: &Stored, kind: &str) -> serde_json::Result<Vec<Arc<T>>> {
     let these = stored.parts.iter().filter(|(its, _)| its == kind);
     these.map(|(_, state)| serde_json::from_str(state).map(Arc::new)).collect()
-}
-
-/// Format 1 held its tasks in the mission's row. They were all builders, and ran one at a time.
-#[derive(Deserialize)]
-struct Format1 {
-    tasks: Vec<Task1>,
-}
-
-#[derive(Deserialize)]
-struct Task1 {
-    #[serde(flatten)]
-    task: Task,
-    checking: bool,
-}
-
-fn upgrade(mission: &mut Mission, Format1 { tasks }: Format1) {
-    mission.plan.model = mission.plan.authority.grant().models.first().cloned();
-    mission.doom = mission.reason.clone().filter(|_| mission.asking_base);
-    mission.add(tasks.iter().map(|old| old.task.plan.clone()));
-    for (new, Task1 { mut task, checking }) in mission.tasks.iter_mut().zip(tasks) {
-        (task.waits, task.from, task.plan.label) =
-            (new.waits.clone(), mission.head.clone(), task.plan.id.clone());
-        task.stage = if checking { Stage::Judge } else { Stage::Work };
-        task.landed = task.built.take_if(|_| task.status.is_done()).is_some();
-        if mission.asking_base && task.is_running() {
-            task.status = super::state::Status::Failed;
-        }
-        let runner = if task.is_command() { "command" } else { &mission.plan.runner };
-        let crew = &mut task.plan.crew;
-        (crew.role, crew.runner, crew.model) =
-            (BUILDER.to_owned(), runner.to_owned(), mission.plan.model.clone());
-        *new = Arc::new(task);
-    }
 }
