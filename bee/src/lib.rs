@@ -6,6 +6,7 @@
 //! Those processes can run the same program as the built-in agent, or to call one of Skep's tools.
 
 mod agent;
+pub mod cache;
 mod collect;
 mod extract;
 mod http;

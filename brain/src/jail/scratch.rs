@@ -149,7 +149,7 @@ impl Jailer {
             return Err(Error::failed(inert_line(&exit.complaint, 400)));
         }
         // All that it wrote has arrived, so there is nothing to wait for.
-        let _ = link.set_nonblocking(true).and_then(|()| link.take(64).read_to_string(&mut answer));
+        let _ = link.set_nonblocking(true).and_then(|()| link.take(64 * 1024).read_to_string(&mut answer));
         Ok(answer)
     }
 }

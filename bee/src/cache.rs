@@ -1,0 +1,1 @@
+//! The bee's part in Skep's caches.
