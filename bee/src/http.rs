@@ -1,5 +1,6 @@
 //! One JSON request to a service on the jail's loopback. No proxy variable applies to it.
 
+use std::fmt::Display;
 use std::io;
 use std::net::SocketAddrV4;
 
@@ -8,7 +9,6 @@ use hyper::body::Bytes;
 use hyper::header::{CONTENT_TYPE, HOST, USER_AGENT};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use serde_json::Value;
 use tokio::net::TcpStream;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -17,7 +17,7 @@ pub async fn post(
     address: SocketAddrV4,
     path: &str,
     headers: &[(&str, &str)],
-    body: &Value,
+    body: &impl Display,
 ) -> io::Result<Response<Bytes>> {
     let request = Request::post(path)
         .header(HOST, address.to_string())

@@ -16,6 +16,8 @@ pub const MARK: &str = "[redacted]";
 
 /// A shorter value, such as `1` or `true`, occurs by chance in most text.
 pub const MIN_SECRET_BYTES: usize = 8;
+/// A value that mixes letters with digits or marks is rare enough from this length on, though only as it is.
+const MIN_MIXED_BYTES: usize = 6;
 
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -24,6 +26,7 @@ pub struct Redactor {
 }
 
 struct Known {
+    secrets: Vec<(String, Secret)>,
     matcher: AhoCorasick,
     /// Each pattern of `matcher`, with the name of the secret that it spells.
     forms: Vec<(String, Vec<u8>)>,
@@ -35,11 +38,14 @@ struct Known {
 impl Redactor {
     /// `secrets` pairs each value with the name that a person knows it by.
     pub fn new(secrets: impl IntoIterator<Item = (String, Secret)>) -> Result<Self> {
+        let secrets = Vec::from_iter(secrets);
         let (mut forms, mut pieces) = (Vec::new(), Vec::new());
-        for (name, secret) in secrets {
+        for (name, secret) in &secrets {
             if secret.expose().len() >= MIN_SECRET_BYTES {
                 forms.extend(forms_of(secret.expose()).into_iter().map(|form| (name.clone(), form)));
                 pieces.extend(pieces_of(secret.expose()).into_iter().map(|piece| (name.clone(), piece)));
+            } else if is_mixed(secret.expose()) {
+                forms.push((name.clone(), secret.expose().into()));
             }
         }
         if forms.is_empty() {
@@ -58,7 +64,18 @@ impl Redactor {
             forms.append(&mut pieces);
             build(&forms)?
         };
-        Ok(Self { known: Some(Arc::new(Known { matcher, forms, whole })), by_words: false })
+        Ok(Self { known: Some(Arc::new(Known { secrets, matcher, forms, whole })), by_words: false })
+    }
+
+    /// A redactor that knows `more` as well. It is built anew only if one of them is new.
+    pub fn with(&self, more: impl IntoIterator<Item = (String, Secret)>) -> Result<Self> {
+        let old = self.known.as_ref().map_or(&[][..], |known| &known.secrets);
+        let is_new = |secret: &Secret| old.iter().all(|(_, known)| known.expose() != secret.expose());
+        let new: Vec<_> = more.into_iter().filter(|(_, secret)| is_new(secret)).collect();
+        if new.is_empty() {
+            return Ok(self.clone());
+        }
+        Ok(Self::new(old.iter().cloned().chain(new))?.by_words(self.by_words))
     }
 
     /// Each occurrence of a secret: its name and the matching bytes.
@@ -104,6 +121,13 @@ impl Redactor {
         out.extend_from_slice(&bytes[done..stop(done)]);
         (out, stop(done))
     }
+}
+
+fn is_mixed(secret: &str) -> bool {
+    let letters = secret.bytes().filter(u8::is_ascii_alphabetic).count();
+    secret.len() >= MIN_MIXED_BYTES
+        && (1..secret.len()).contains(&letters)
+        && !secret.contains(['-', '_', ' '])
 }
 
 fn forms_of(secret: &str) -> Vec<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! A value that must not be printed, logged or stored.
 
+mod classify;
 mod command;
 
 use std::io::Read;
@@ -7,6 +8,7 @@ use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
 
+pub use self::classify::{Class, classify, is_placeholder_key, is_well_known, passwords_in};
 pub use self::command::SecretCommand;
 use crate::{Error, Result};
 

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+pub mod json;
 pub mod pipe;
 
 pub mod v1 {

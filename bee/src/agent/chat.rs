@@ -1,59 +1,66 @@
 //! OpenAI's Chat Completions format, which most local servers speak.
 
-use serde_json::{Value, json};
+use serde_json::json;
+use skep_proto::json::Json;
 
-use super::conversation::{Call, Conversation, Ending, Round};
-use super::items;
+use super::conversation::{Call, Conversation, Ending, NOTHING, Round};
 use super::model::{Model, Wire};
 
-pub const WIRE: Wire = Wire { path: "/openai/v1/chat/completions", headers: &[], request, reply };
+pub static WIRE: Wire =
+    Wire { path: "/openai/v1/chat/completions", headers: &[], request, reply, drop_thinking };
 
 /// It states no limit on output: servers differ on that field's name, and on what they allow.
-fn request(model: &Model, conversation: &Conversation) -> Value {
+fn request(model: &Model, conversation: &Conversation) -> Json {
     let mut messages = vec![
-        json!({ "role": "system", "content": conversation.system() }),
-        json!({ "role": "user", "content": conversation.opening() }),
+        Json::from(json!({ "role": "system", "content": conversation.system() })),
+        Json::from(json!({ "role": "user", "content": conversation.opening() })),
     ];
     for round in &conversation.rounds {
         messages.push(assistant(round));
         let result = |call: &Call| json!({ "role": "tool", "tool_call_id": call.id, "content": call.result });
-        messages.extend(round.calls.iter().map(result));
-        messages.extend(round.prod().map(|prod| json!({ "role": "user", "content": prod })));
+        messages.extend(round.calls.iter().map(result).map(Json::from));
+        messages.extend(round.prod().map(|prod| Json::from(json!({ "role": "user", "content": prod }))));
     }
-    let tools = model.tools.iter().map(|tool| {
-        let function = json!({
-            "name": tool["name"], "description": tool["description"], "parameters": tool["inputSchema"],
-        });
-        json!({ "type": "function", "function": function })
+    let tool = |function| Json::from(json!({ "type": "function" })).with("function", function);
+    Json::from(json!({ "model": model.name }))
+        .with("tools", model.declarations("parameters").map(tool).collect::<Json>())
+        .with("messages", Json::Array(messages))
+}
+
+/// The reply's message as it came, but for what the provider would refuse. Servers put signatures in
+/// fields of their own, and want them back.
+fn assistant(round: &Round) -> Json {
+    let mut message = round.said.first().cloned().unwrap_or_default().with("role", "assistant");
+    // An empty list of calls is given, but not taken.
+    message.retain(|key, value| key == "content" || !value.is_unset());
+    if round.is_blank() {
+        return message.with("content", NOTHING);
+    }
+    if round.calls.is_empty() {
+        return message;
+    }
+    let calls = message["tool_calls"].items().zip(&round.calls).map(|(said, call)| {
+        let function = said["function"].clone().with("name", call.name.as_str());
+        let function = function.with("arguments", call.arguments_text(&said["function"]["arguments"]));
+        said.clone().with("id", call.id.as_str()).with("type", "function").with("function", function)
     });
-    json!({ "model": model.name, "messages": messages, "tools": tools.collect::<Value>() })
+    let calls: Json = calls.collect();
+    message.with("tool_calls", calls)
 }
 
-fn assistant(round: &Round) -> Value {
-    let mut message = json!({ "role": "assistant", "content": round.words() });
-    if let Some(thought) = round.thoughts.first() {
-        message["reasoning_content"] = thought.clone();
-    }
-    if !round.calls.is_empty() {
-        let calls = round.calls.iter().map(|call| {
-            let function = json!({ "name": call.name, "arguments": call.arguments.to_string() });
-            json!({ "id": call.id, "type": "function", "function": function })
-        });
-        message["tool_calls"] = calls.collect();
-    }
-    message
-}
-
-fn reply(body: &Value) -> Option<Round> {
+fn reply(body: &Json) -> Option<Round> {
     let choice = &body["choices"][0];
-    let message = choice.get("message").filter(|message| message.is_object())?;
-    let texts = items(&message["content"]).map(|part| &part["text"]);
+    let message = &choice["message"];
+    if !message.is_object() {
+        return None;
+    }
+    let texts = message["content"].items().map(|part| &part["text"]);
     let call =
-        |call: &Value| Call::new(&call["id"], &call["function"]["name"], &call["function"]["arguments"]);
+        |call: &Json| Call::new(&call["id"], &call["function"]["name"], &call["function"]["arguments"]);
     Some(Round {
-        text: texts.chain([&message["content"], &message["refusal"]]).filter_map(Value::as_str).collect(),
-        thoughts: message["reasoning_content"].as_str().map(Value::from).into_iter().collect(),
-        calls: items(&message["tool_calls"]).map(call).collect(),
+        said: vec![message.clone()],
+        text: texts.chain([&message["content"], &message["refusal"]]).filter_map(Json::as_str).collect(),
+        calls: message["tool_calls"].items().map(call).collect(),
         ending: match choice["finish_reason"].as_str() {
             Some("length") => Ending::Cut,
             Some("content_filter") => Ending::Refused,
@@ -61,4 +68,22 @@ fn reply(body: &Value) -> Option<Round> {
             _ => Ending::Whole,
         },
     })
+}
+
+/// Gemini's signatures stay, wherever a server puts them: it refuses a call that has lost its own.
+#[allow(clippy::ptr_arg, reason = "other formats remove whole items")]
+fn drop_thinking(messages: &mut Vec<Json>) {
+    let is_geminis = |detail: &Json| detail["format"].as_str().is_some_and(|it| it.contains("gemini"));
+    for message in messages.iter_mut() {
+        message.retain(|key, value| {
+            match (key, value) {
+                ("reasoning" | "thinking_blocks", _) => return false,
+                // Some servers require the field beside each call.
+                ("reasoning_content", Json::String(text)) => text.clear(),
+                ("reasoning_details", Json::Array(details)) => details.retain(is_geminis),
+                _ => {}
+            }
+            true
+        });
+    }
 }

@@ -2,11 +2,15 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use serde_json::{Value, json};
+use skep_proto::json::{Json, Object};
+
+use super::model::Wire;
 
 const SYSTEM: &str = include_str!("system.md");
 const FORGOTTEN: &str =
     "[Your first steps are left out to save room. Their changes are in the working tree.]";
+/// What stands for a blank reply, which providers refuse.
+pub const NOTHING: &str = "(nothing)";
 /// What remains of an old tool result.
 const STUB_BYTES: usize = 400;
 /// The most that [`shorten`] adds.
@@ -15,6 +19,8 @@ const GAP_BYTES: usize = 48;
 const FRAME_BYTES: usize = 100;
 
 pub struct Conversation {
+    /// The format of the rounds. It can change only while there are none.
+    pub wire: &'static Wire,
     task: String,
     pub rounds: VecDeque<Round>,
     /// The most that the task and the rounds may take, in bytes.
@@ -24,18 +30,16 @@ pub struct Conversation {
 }
 
 /// One reply of the model's, and the results of its calls.
-#[derive(Default)]
 pub struct Round {
+    /// The reply's blocks, items or message, which the provider wants back as it gave them.
+    pub said: Vec<Json>,
     pub text: String,
-    /// Reasoning that the provider wants back as it gave it.
-    pub thoughts: Vec<Value>,
     pub calls: Vec<Call>,
     pub ending: Ending,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
-    #[default]
     Whole,
     /// It reached the limit on output.
     Cut,
@@ -48,7 +52,7 @@ pub struct Call {
     pub id: String,
     pub name: String,
     /// An object.
-    pub arguments: Value,
+    pub arguments: Json,
     /// Why it can't be run.
     pub fault: Option<String>,
     pub result: String,
@@ -57,32 +61,38 @@ pub struct Call {
 
 impl Call {
     /// `arguments` is an object, or one's text.
-    pub fn new(id: &Value, name: &Value, arguments: &Value) -> Self {
+    pub fn new(id: &Json, name: &Json, arguments: &Json) -> Self {
+        let empty = || Json::Object(Object::new());
         let parsed = match arguments {
-            Value::Null => Ok(json!({})),
-            Value::String(text) if text.trim().is_empty() => Ok(json!({})),
-            Value::String(text) => serde_json::from_str(text),
+            Json::Null => Ok(empty()),
+            Json::String(text) if text.trim().is_empty() => Ok(empty()),
+            Json::String(text) => serde_json::from_str(text),
             other => Ok(other.clone()),
         };
         let (arguments, fault) = match parsed {
-            Ok(object @ Value::Object(_)) => (object, None),
-            Ok(_) => (json!({}), Some("the arguments must be a JSON object".to_owned())),
-            Err(cause) => (json!({}), Some(format!("the arguments are not JSON: {cause}"))),
+            Ok(object @ Json::Object(_)) => (object, None),
+            Ok(_) => (empty(), Some("the arguments must be a JSON object".to_owned())),
+            Err(cause) => (empty(), Some(format!("the arguments are not JSON: {cause}"))),
         };
         let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         let name = name.as_str().filter(|name| !name.is_empty()).unwrap_or("unnamed");
         let name = name.chars().map(|c| if is_plain(c) { c } else { '_' }).take(64).collect();
         Self { id: id.as_str().unwrap_or_default().to_owned(), name, arguments, fault, ..Self::default() }
     }
+
+    /// The arguments as text: the model's own, which is `said`, unless that is malformed.
+    pub fn arguments_text(&self, said: &Json) -> String {
+        match said.as_str() {
+            Some(text) if serde_json::from_str(text).is_ok_and(|it: Json| it.is_object()) => text.to_owned(),
+            _ => self.arguments.to_string(),
+        }
+    }
 }
 
 impl Round {
-    /// Providers refuse a message that is blank.
-    pub fn words(&self) -> &str {
-        match self.text.trim() {
-            "" if self.calls.is_empty() => "(nothing)",
-            words => words,
-        }
+    /// Whether the reply has neither words nor a call.
+    pub fn is_blank(&self) -> bool {
+        self.calls.is_empty() && self.text.trim().is_empty()
     }
 
     /// What to tell the model in place of results, after a reply that called nothing.
@@ -94,9 +104,9 @@ impl Round {
     }
 
     fn bytes(&self) -> usize {
-        let thoughts = self.thoughts.iter().map(|thought| thought.to_string().len());
-        let call = |call: &Call| FRAME_BYTES + call.arguments.to_string().len() + call.result.len();
-        FRAME_BYTES + self.text.len() + thoughts.chain(self.calls.iter().map(call)).sum::<usize>()
+        let said = self.said.iter().map(|part| part.to_string().len());
+        let results = self.calls.iter().map(|call| FRAME_BYTES + call.result.len());
+        FRAME_BYTES + said.chain(results).sum::<usize>()
     }
 
     fn shorten_results(&mut self, bytes: usize) {
@@ -105,8 +115,8 @@ impl Round {
 }
 
 impl Conversation {
-    pub fn new(task: String, room: usize) -> Self {
-        Self { task, rounds: VecDeque::new(), room, has_forgotten: false, ids: HashSet::new() }
+    pub fn new(wire: &'static Wire, task: String, room: usize) -> Self {
+        Self { wire, task, rounds: VecDeque::new(), room, has_forgotten: false, ids: HashSet::new() }
     }
 
     pub fn system(&self) -> &'static str {
@@ -150,16 +160,25 @@ impl Conversation {
         before > 0
     }
 
+    /// Takes all thinking out of the history. Returns whether there was any.
+    pub fn drop_thinking(&mut self) -> bool {
+        let before = self.history();
+        self.rounds.iter_mut().for_each(|round| (self.wire.drop_thinking)(&mut round.said));
+        self.history() < before
+    }
+
     fn history(&self) -> usize {
         self.rounds.iter().map(Round::bytes).sum()
     }
 
     /// Shortens old results, then drops old rounds, and only then shortens the newest results.
     fn shrink(&mut self, target: usize) {
-        let (mut bytes, old) = (self.history(), self.rounds.len().saturating_sub(1));
+        // Thinking is signed together with all that came before it, so none of it survives an edit.
+        self.drop_thinking();
+        let mut bytes = self.history();
+        let old = self.rounds.len().saturating_sub(1);
         for round in self.rounds.iter_mut().take(old) {
             bytes -= round.bytes();
-            round.thoughts.clear();
             if bytes + round.bytes() > target {
                 round.shorten_results(STUB_BYTES);
             }

@@ -1,66 +1,89 @@
 //! Anthropic's Messages format.
 
-use serde_json::{Value, json};
+use serde_json::json;
+use skep_proto::json::Json;
 
-use super::conversation::{Call, Conversation, Ending, Round};
-use super::items;
+use super::conversation::{Call, Conversation, Ending, NOTHING, Round};
 use super::model::{Model, Wire};
 
-pub const WIRE: Wire =
-    Wire { path: "/anthropic/v1/messages", headers: &[("anthropic-version", "2023-06-01")], request, reply };
+pub static WIRE: Wire = Wire {
+    path: "/anthropic/v1/messages",
+    headers: &[("anthropic-version", "2023-06-01")],
+    request,
+    reply,
+    drop_thinking,
+};
 
 /// Few enough for a reply that is not streamed.
 const MAX_OUTPUT_TOKENS: u32 = 16_384;
 
-fn request(model: &Model, conversation: &Conversation) -> Value {
+fn request(model: &Model, conversation: &Conversation) -> Json {
     let mut turns = vec![("user", vec![text(&conversation.opening())])];
     for round in &conversation.rounds {
-        let call = |call: &Call| json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments });
-        let words = Some(round.words()).filter(|words| !words.is_empty()).map(text);
-        let said = round.thoughts.iter().cloned().chain(words).chain(round.calls.iter().map(call));
         let results = round.calls.iter().map(|call| {
-            json!({
+            Json::from(json!({
                 "type": "tool_result", "tool_use_id": call.id, "content": call.result, "is_error": call.failed,
-            })
+            }))
         });
-        turns.push(("assistant", said.collect()));
+        turns.push(("assistant", assistant(round)));
         turns.push(("user", results.chain(round.prod().map(text)).collect()));
     }
     // The cache is written at the end of this request, and read at the end of the one before.
     let mut system = text(conversation.system());
     let ends = turns.iter_mut().rev().step_by(2).take(2).filter_map(|(_, blocks)| blocks.last_mut());
     for block in ends.chain([&mut system]) {
-        block["cache_control"] = json!({ "type": "ephemeral" });
+        *block = std::mem::take(block).with("cache_control", json!({ "type": "ephemeral" }));
     }
-    let messages = turns.iter().map(|(role, blocks)| json!({ "role": role, "content": blocks }));
-    let tools = model.tools.iter().map(|tool| {
-        json!({ "name": tool["name"], "description": tool["description"], "input_schema": tool["inputSchema"] })
-    });
-    json!({
-        "model": model.name, "max_tokens": MAX_OUTPUT_TOKENS, "system": [system],
-        "messages": messages.collect::<Value>(), "tools": tools.collect::<Value>(),
+    let messages = turns
+        .into_iter()
+        .map(|(role, blocks)| Json::from(json!({ "role": role })).with("content", Json::Array(blocks)));
+    Json::from(json!({ "model": model.name, "max_tokens": MAX_OUTPUT_TOKENS, "system": [system] }))
+        .with("tools", model.declarations("input_schema").collect::<Json>())
+        .with("messages", messages.collect::<Json>())
+}
+
+/// The reply's blocks as they came, but for what the provider would refuse.
+fn assistant(round: &Round) -> Vec<Json> {
+    let mut calls = round.calls.iter();
+    let mut blocks = Vec::new();
+    for block in &round.said {
+        let is_blank = block["text"].as_str().is_none_or(|text| text.trim().is_empty());
+        match block["type"].as_str() {
+            Some("tool_use") => blocks.extend(calls.next().map(|call| {
+                let named = block.clone().with("id", call.id.as_str()).with("name", call.name.as_str());
+                named.with("input", call.arguments.clone())
+            })),
+            Some("text") if is_blank => {}
+            Some(_) => blocks.push(block.clone()),
+            None => {}
+        }
+    }
+    if round.is_blank() {
+        blocks.push(text(NOTHING));
+    }
+    blocks
+}
+
+fn text(text: &str) -> Json {
+    json!({ "type": "text", "text": text }).into()
+}
+
+fn reply(body: &Json) -> Option<Round> {
+    let blocks = body["content"].as_array()?;
+    let of_type = |kind: &'static str| blocks.iter().filter(move |block| block["type"] == kind);
+    let call = |block: &Json| Call::new(&block["id"], &block["name"], &block["input"]);
+    Some(Round {
+        said: blocks.to_vec(),
+        text: of_type("text").filter_map(|block| block["text"].as_str()).collect(),
+        calls: of_type("tool_use").map(call).collect(),
+        ending: match body["stop_reason"].as_str() {
+            Some("max_tokens" | "model_context_window_exceeded") => Ending::Cut,
+            Some("refusal") => Ending::Refused,
+            _ => Ending::Whole,
+        },
     })
 }
 
-fn text(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
-}
-
-fn reply(body: &Value) -> Option<Round> {
-    body["content"].as_array()?;
-    let ending = match body["stop_reason"].as_str() {
-        Some("max_tokens" | "model_context_window_exceeded") => Ending::Cut,
-        Some("refusal") => Ending::Refused,
-        _ => Ending::Whole,
-    };
-    let mut round = Round { ending, ..Round::default() };
-    for block in items(&body["content"]) {
-        match block["type"].as_str() {
-            Some("text") => round.text.extend(block["text"].as_str()),
-            Some("tool_use") => round.calls.push(Call::new(&block["id"], &block["name"], &block["input"])),
-            Some("thinking" | "redacted_thinking") => round.thoughts.push(block.clone()),
-            _ => {}
-        }
-    }
-    Some(round)
+fn drop_thinking(blocks: &mut Vec<Json>) {
+    blocks.retain(|block| !matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking")));
 }

@@ -7,6 +7,7 @@ mod conversation;
 mod files;
 mod messages;
 mod model;
+mod responses;
 mod settings;
 mod shell;
 mod toolkit;
@@ -41,8 +42,8 @@ async fn converse(arguments: &[String]) -> Result<(), String> {
         return Err(format!("the task alone fills the context: allow more with --env {CONTEXT_TOKENS}=N"));
     }
     let toolkit = Toolkit::gather(settings.command_time).await?;
-    let model = Model { wire: settings.wire, name: &settings.model, tools: &toolkit.declared };
-    let mut conversation = Conversation::new(task, settings.context_bytes);
+    let model = Model { name: &settings.model, tools: &toolkit.declared };
+    let mut conversation = Conversation::new(settings.wire, task, settings.context_bytes);
     let mut idle = 0;
     for _ in 0..settings.turns {
         let mut round = ask(&model, &mut conversation).await?;
@@ -75,6 +76,7 @@ async fn converse(arguments: &[String]) -> Result<(), String> {
 
 /// The model's next reply, to as much of the conversation as it takes.
 async fn ask(model: &Model<'_>, conversation: &mut Conversation) -> Result<Round, String> {
+    let mut may_switch = conversation.rounds.is_empty();
     loop {
         match model.ask(conversation).await {
             Ok(round) => return Ok(conversation.identify(round)),
@@ -86,7 +88,20 @@ async fn ask(model: &Model<'_>, conversation: &mut Conversation) -> Result<Round
                     "the task does not fit the model's context, even with no history: {why}"
                 ));
             }
-            Err(Fault::Passing(why, _) | Fault::Final(why)) => return Err(why),
+            Err(Fault::StaleThinking(why)) if conversation.drop_thinking() => {
+                emit(&json!({ "type": "retry", "reason": why }))
+            }
+            Err(Fault::WrongFormat(why, other)) if may_switch => {
+                emit(&json!({ "type": "retry", "reason": why }));
+                conversation.wire = other;
+                may_switch = false;
+            }
+            Err(
+                Fault::Passing(why, _)
+                | Fault::StaleThinking(why)
+                | Fault::WrongFormat(why, _)
+                | Fault::Final(why),
+            ) => return Err(why),
         }
     }
 }
@@ -94,8 +109,4 @@ async fn ask(model: &Model<'_>, conversation: &mut Conversation) -> Result<Round
 fn emit(event: &Value) {
     // Its reader is the bee, and the jail ends with that.
     let _ = writeln!(io::stdout(), "{event}");
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use hyper::body::Bytes;
 use hyper::{Response, StatusCode};
-use serde_json::{Value, json};
+use serde_json::json;
 use skep_proto::MODEL_ADDRESS;
+use skep_proto::json::Json;
 
 use super::conversation::{Conversation, Ending, Round, shorten};
-use super::emit;
+use super::{chat, emit, responses};
 use crate::http;
 
 const MAX_RETRIES: u32 = 8;
@@ -27,33 +28,51 @@ const TOO_LONG: [&str; 7] = [
     "prompt is too long",
 ];
 
+/// How providers say that they no longer take the thinking in a history.
+const STALE_THINKING: [&str; 3] = ["`thinking` block", "thinking block", "encrypted content"];
+
 /// A wire format.
 pub struct Wire {
     pub path: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
-    pub request: fn(&Model, &Conversation) -> Value,
-    pub reply: fn(&Value) -> Option<Round>,
+    pub request: fn(&Model, &Conversation) -> Json,
+    pub reply: fn(&Json) -> Option<Round>,
+    /// Takes the thinking out of [`Round::said`].
+    pub drop_thinking: fn(&mut Vec<Json>),
 }
 
 pub struct Model<'a> {
-    pub wire: &'static Wire,
     pub name: &'a str,
     /// As MCP declares them.
-    pub tools: &'a [Value],
+    pub tools: &'a [Json],
 }
 
 pub enum Fault {
     /// With how long the provider asks to be left alone.
     Passing(String, Option<Duration>),
     TooLong(String),
+    StaleThinking(String),
+    /// The server wants the other of OpenAI's two formats.
+    WrongFormat(String, &'static Wire),
     Final(String),
 }
 
 impl Model<'_> {
+    /// Each tool's name, description and schema. `schema_key` is what the format calls the last.
+    pub fn declarations(&self, schema_key: &str) -> impl Iterator<Item = Json> {
+        self.tools.iter().map(move |tool| {
+            Json::default()
+                .with("name", tool["name"].clone())
+                .with("description", tool["description"].clone())
+                .with(schema_key, tool["inputSchema"].clone())
+        })
+    }
+
     pub async fn ask(&self, conversation: &Conversation) -> Result<Round, Fault> {
-        let request = (self.wire.request)(self, conversation);
+        let wire = conversation.wire;
+        let request = (wire.request)(self, conversation);
         for retry in 0..MAX_RETRIES {
-            match self.once(&request).await {
+            match once(wire, &request).await {
                 Err(Fault::Passing(why, asked)) => {
                     emit(&json!({ "type": "retry", "reason": why }));
                     tokio::time::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << retry)).min(MAX_PAUSE)).await;
@@ -61,25 +80,25 @@ impl Model<'_> {
                 settled => return settled,
             }
         }
-        self.once(&request).await
-    }
-
-    async fn once(&self, request: &Value) -> Result<Round, Fault> {
-        let reply = http::post(MODEL_ADDRESS, self.wire.path, self.wire.headers, request)
-            .await
-            .map_err(|cause| Fault::Passing(format!("the model's reply did not arrive: {cause}"), None))?;
-        let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
-        let round = (self.wire.reply)(&body).filter(|_| reply.status().is_success());
-        let mut round = round.ok_or_else(|| fault(&reply, &body))?;
-        // Its arguments may parse and still lack their end.
-        if let Some(last) = round.calls.last_mut().filter(|_| round.ending == Ending::Cut) {
-            last.fault = Some("the call was cut short at the limit on output: take smaller steps".to_owned());
-        }
-        Ok(round)
+        once(wire, &request).await
     }
 }
 
-fn fault(reply: &Response<Bytes>, body: &Value) -> Fault {
+async fn once(wire: &Wire, request: &Json) -> Result<Round, Fault> {
+    let reply = http::post(MODEL_ADDRESS, wire.path, wire.headers, request)
+        .await
+        .map_err(|cause| Fault::Passing(format!("the model's reply did not arrive: {cause}"), None))?;
+    let body: Json = serde_json::from_slice(reply.body()).unwrap_or_default();
+    let round = (wire.reply)(&body).filter(|_| reply.status().is_success());
+    let mut round = round.ok_or_else(|| fault(wire, &reply, &body))?;
+    // Its arguments may parse and still lack their end.
+    if let Some(last) = round.calls.last_mut().filter(|_| round.ending == Ending::Cut) {
+        last.fault = Some("the call was cut short at the limit on output: take smaller steps".to_owned());
+    }
+    Ok(round)
+}
+
+fn fault(wire: &Wire, reply: &Response<Bytes>, body: &Json) -> Fault {
     let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
     let words = body["error"]["message"].as_str().unwrap_or(&text);
     let what = if status.is_success() { "the model's reply is not understood" } else { "the request failed" };
@@ -93,9 +112,22 @@ fn fault(reply: &Response<Bytes>, body: &Value) -> Fault {
     if status == StatusCode::PAYLOAD_TOO_LARGE || !is_busy && TOO_LONG.iter().any(|sign| plain.contains(sign))
     {
         Fault::TooLong(why)
+    } else if let Some(other) = other_format(wire, status, &plain) {
+        Fault::WrongFormat(why, other)
+    } else if status == StatusCode::BAD_REQUEST && STALE_THINKING.iter().any(|sign| plain.contains(sign)) {
+        Fault::StaleThinking(why)
     } else if may_pass && header("x-should-retry") != Some("false") {
         Fault::Passing(why, pause("retry-after-ms", 0.001).or_else(|| pause("retry-after", 1.0)))
     } else {
         Fault::Final(why)
     }
+}
+
+/// The format that an error calls for, if it is not `wire`.
+fn other_format(wire: &Wire, status: StatusCode, words: &str) -> Option<&'static Wire> {
+    let is_absent = matches!(status.as_u16(), 404 | 405 | 501);
+    if wire.path == responses::WIRE.path && is_absent {
+        return Some(&chat::WIRE);
+    }
+    (wire.path == chat::WIRE.path && words.contains("v1/responses")).then_some(&responses::WIRE)
 }

@@ -1,10 +1,10 @@
-//! The agent's arguments, and the bounds that an operator can change with `--env`.
+//! The agent's arguments, and the bounds that an operator can change with `--var`.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::model::Wire;
-use super::{chat, messages};
+use super::{chat, messages, responses};
 
 pub const MAX_TURNS: &str = "SKEP_MAX_TURNS";
 const COMMAND_SECONDS: &str = "SKEP_COMMAND_SECONDS";
@@ -25,7 +25,8 @@ impl Settings {
         let (wire, model) = match arguments {
             [api, model] if api == "anthropic" => (&messages::WIRE, model),
             [api, model] if api == "openai" => (&chat::WIRE, model),
-            _ => return Err("usage: /skep/bee agent anthropic|openai MODEL < TASK".to_owned()),
+            [api, model] if api == "responses" => (&responses::WIRE, model),
+            _ => return Err("usage: /skep/bee agent anthropic|openai|responses MODEL < TASK".to_owned()),
         };
         Ok(Self {
             wire,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::json;
+use skep_proto::json::Json;
 
 use super::conversation::{Call, shorten};
 use super::{files, shell};
@@ -15,18 +16,19 @@ pub const MAX_OUTPUT_BYTES: usize = MAX_RESULT_BYTES - 512;
 
 pub struct Toolkit {
     /// As MCP declares them.
-    pub declared: Vec<Value>,
+    pub declared: Vec<Json>,
     command_time: Duration,
 }
 
 /// A call's arguments. Each error is for the model to read.
-pub struct Arguments<'a>(&'a Value);
+pub struct Arguments<'a>(&'a Json);
 
 impl Toolkit {
     pub async fn gather(command_time: Duration) -> Result<Self, String> {
-        let own: Vec<Value> =
+        let mut declared: Vec<Json> =
             serde_json::from_str(include_str!("tools.json")).map_err(|cause| cause.to_string())?;
-        Ok(Self { declared: [own, tools::list().await?].concat(), command_time })
+        declared.extend(tools::list().await?.into_iter().map(Json::from));
+        Ok(Self { declared, command_time })
     }
 
     pub async fn run(&self, call: &Call) -> Result<String, String> {
@@ -58,7 +60,7 @@ impl Toolkit {
             "read" => files::read(&arguments),
             "write" => files::write(&arguments),
             "edit" => files::edit(&arguments),
-            name => tools::call(name, call.arguments.clone()).await,
+            name => tools::call(name, json!(call.arguments)).await,
         }
     }
 }
@@ -81,6 +83,6 @@ impl Arguments<'_> {
     }
 
     pub fn flag(&self, name: &str) -> bool {
-        self.0[name] == true || self.0[name] == "true"
+        self.0[name] == Json::Bool(true) || self.0[name] == "true"
     }
 }

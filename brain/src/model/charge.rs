@@ -86,7 +86,9 @@ impl Charge {
             tokens.input = if tokens.input > 0 { tokens.input } else { self.reserved.input_tokens };
             tokens.output = tokens.output.max(reading.output_seen);
         }
-        let cost = Usage::priced(tokens, self.price);
+        let passes = self.meter.other_passes().iter();
+        let cost =
+            passes.fold(Usage::priced(tokens, self.price), |sum, pass| sum.and_pass(*pass, self.price));
         holds.iter_mut().for_each(|hold| hold.cost = cost);
         Some(self.witness.record(ModelFact::Answered {
             model: self.model.clone(),

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -24,10 +24,11 @@ use super::refusal::Refusal;
 use super::reply::{self, Body};
 use super::vet::vet;
 use super::{Api, ModelFact, Route};
-use crate::Error;
 use crate::error::Context;
 use crate::redact::Redactor;
+use crate::secret::{SecretCommand, is_placeholder_key};
 use crate::witness::Witness;
+use crate::{Error, lock};
 
 pub const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -53,7 +54,8 @@ pub struct Gateway(Arc<Shared>);
 
 struct Shared {
     routes: Vec<Route>,
-    redactor: Redactor,
+    /// It learns each secret that a command prints while the gateway serves.
+    redactor: Mutex<Redactor>,
     witness: Witness<ModelFact>,
     budgets: Vec<Budget>,
     health: Health,
@@ -73,7 +75,7 @@ impl Gateway {
     ) -> Self {
         Self(Arc::new(Shared {
             routes,
-            redactor,
+            redactor: Mutex::new(redactor),
             witness,
             budgets,
             health: Health::default(),
@@ -117,7 +119,7 @@ impl Shared {
         let retries_429 = agent.starts_with(b"opencode/") || request.uri().path().starts_with("/gemini/");
         let refusal = match self.forward(request).await {
             Ok(Ok(response)) => return response,
-            Ok(Err(fault)) => fault.redacted(&self.redactor),
+            Ok(Err(fault)) => fault.redacted(&lock(&self.redactor)),
             Err(refusal) => self.note(refusal).await,
         };
         if retries_429 { refusal.without_429() } else { refusal }.response()
@@ -125,7 +127,7 @@ impl Shared {
 
     /// Puts a refusal on the record, unless there have been too many of late.
     async fn note(&self, refusal: Refusal) -> Refusal {
-        let refusal = refusal.redacted(&self.redactor);
+        let refusal = refusal.redacted(&lock(&self.redactor));
         if self.refusals.check().is_ok()
             && let Err(error) =
                 self.witness.record(ModelFact::Refused { reason: refusal.reason.clone() }).await
@@ -179,12 +181,18 @@ impl Shared {
             charge.billable = !endpoint.free;
             sent = send(target.headers(&route.provider).map_err(fail)?).await;
         }
-        // A command's key may be newer than the mission's redactor.
-        let redactor = match route.provider.command.as_ref().and(route.provider.key.clone()) {
-            Some(key) => Redactor::new([(route.provider.name.clone(), key)]).map_err(fail)?,
-            None => self.redactor.clone(),
-        };
+        let redactor = self.renewed_redactor(&route).map_err(fail)?;
         Ok(self.relay(&route, endpoint, sent, charge, &redactor).await)
+    }
+
+    /// The route's key, and what any other command has printed, may be newer than the mission's redactor.
+    fn renewed_redactor(&self, route: &Route) -> crate::Result<Redactor> {
+        let key = route.provider.command.as_ref().and(route.provider.key.clone());
+        let printed =
+            SecretCommand::known().into_iter().chain(key.map(|key| (route.provider.name.clone(), key)));
+        let mut redactor = lock(&self.redactor);
+        *redactor = redactor.with(printed.filter(|(_, secret)| !is_placeholder_key(secret)))?;
+        Ok(redactor.clone())
     }
 
     /// Takes room for the whole body first, so that requests can't each hold a part and wait forever.

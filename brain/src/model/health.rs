@@ -51,6 +51,9 @@ impl Health {
         {
             return Ok(());
         }
+        if let Some(error) = route.provider.missing_key() {
+            return Err(self.fail(error));
+        }
         let (name, status) = (&route.provider.name, status.as_u16());
         let error = match route.provider.key {
             Some(_) => Error::failed(format!("the provider `{name}` refused the key (HTTP {status})"))

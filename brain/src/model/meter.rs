@@ -55,6 +55,7 @@ pub struct Meter {
     /// The model has stopped, so any counts from here on are final.
     stopped: bool,
     reading: Reading,
+    other_passes: Vec<Tokens>,
 }
 
 impl Meter {
@@ -71,6 +72,7 @@ impl Meter {
             fresh_input: 0,
             stopped: !streamed,
             reading: Reading::default(),
+            other_passes: Vec::new(),
         }
     }
 
@@ -104,6 +106,11 @@ impl Meter {
 
     pub fn reading(&self) -> Reading {
         self.reading
+    }
+
+    /// What the provider bills beside the reading's own counts, such as a compaction of the history.
+    pub fn other_passes(&self) -> &[Tokens] {
+        &self.other_passes
     }
 
     /// Never more than [`MAX_EVENT_BYTES`].
@@ -166,6 +173,12 @@ impl Meter {
         self.reading.ended |= event["type"] == "message_stop";
         self.saw_output(text_bytes(&event["delta"]) + text_bytes(&event["content"]));
         let usage = &event.get("message").unwrap_or(event)["usage"];
+        if let Some(iterations) = usage["iterations"].as_array().filter(|list| !list.is_empty()) {
+            // The counts at the top are those of the iterations that wrote the message.
+            let is_apart =
+                |pass: &&Value| !matches!(pass["type"].as_str(), Some("message" | "fallback_message"));
+            self.other_passes = iterations.iter().filter(is_apart).map(iteration_tokens).collect();
+        }
         let tokens = &mut self.reading.tokens;
         // Each count is a running total.
         let raise = |total: &mut u64, stated: &Value| *total = count(stated).max(*total);
@@ -185,28 +198,31 @@ impl Meter {
         }
         self.saw_output(text_bytes(&event["delta"]) + text_bytes(&event["output"]));
         let usage = &event.get("response").unwrap_or(event)["usage"];
-        self.openai_counts(&usage["input_tokens"], &usage["input_tokens_details"], &usage["output_tokens"])
+        self.openai_counts(
+            &usage["input_tokens"],
+            &usage["input_tokens_details"],
+            count(&usage["output_tokens"]),
+        )
     }
 
     fn read_chat(&mut self, event: &Value) -> bool {
         let (choice, usage) = (&event["choices"][0], &event["usage"]);
         self.stopped |= choice["finish_reason"].is_string();
         self.saw_output(text_bytes(&choice["delta"]) + text_bytes(&choice["message"]));
-        self.openai_counts(
-            &usage["prompt_tokens"],
-            &usage["prompt_tokens_details"],
-            &usage["completion_tokens"],
-        )
+        // Some servers count thinking in the total alone.
+        let beyond_input = count(&usage["total_tokens"]).saturating_sub(count(&usage["prompt_tokens"]));
+        let output = count(&usage["completion_tokens"]).max(beyond_input);
+        self.openai_counts(&usage["prompt_tokens"], &usage["prompt_tokens_details"], output)
     }
 
-    fn openai_counts(&mut self, input: &Value, details: &Value, output: &Value) -> bool {
+    fn openai_counts(&mut self, input: &Value, details: &Value, output: u64) -> bool {
         let Some(input) = input.as_u64() else { return false };
         self.reading.tokens = Tokens {
             input,
             cached: count(&details["cached_tokens"]),
             cache_write: count(&details["cache_write_tokens"]),
             long_cache_write: 0,
-            output: count(output),
+            output,
         };
         true
     }
@@ -230,6 +246,19 @@ impl Meter {
     fn saw_output(&mut self, bytes: usize) {
         let tokens = (bytes as u64).div_ceil(BYTES_PER_TOKEN);
         self.reading.output_seen = self.reading.output_seen.saturating_add(tokens);
+    }
+}
+
+/// One entry of Anthropic's `usage.iterations`.
+fn iteration_tokens(usage: &Value) -> Tokens {
+    let cached = count(&usage["cache_read_input_tokens"]);
+    let cache_write = count(&usage["cache_creation_input_tokens"]);
+    Tokens {
+        input: count(&usage["input_tokens"]).saturating_add(cached).saturating_add(cache_write),
+        cached,
+        cache_write,
+        long_cache_write: count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]),
+        output: count(&usage["output_tokens"]),
     }
 }
 

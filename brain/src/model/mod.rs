@@ -29,6 +29,7 @@ pub use self::gateway::Gateway;
 pub use self::price::{Price, price_of};
 pub use self::provider::{
     KEY_VARIABLES, Provider, ProviderConfig, Providers, SUBSCRIPTION_VARIABLE, SignIn, VARIABLES, base_url,
+    is_placeholder,
 };
 use crate::Error;
 use crate::egress::Network;
@@ -78,6 +79,26 @@ impl Display for Api {
 pub struct ModelId {
     pub provider: String,
     pub name: String,
+}
+
+impl ModelId {
+    /// The major and the minor version, if the name is that of one of OpenAI's GPT models.
+    pub fn gpt_version(&self) -> Option<(u32, u32)> {
+        let version = self.name.rsplit('/').next()?.strip_prefix("gpt-")?.split('-').next()?;
+        match version.split_once('.').unwrap_or((version, "0")) {
+            ("4o", _) => Some((4, 0)),
+            // Azure spells this one without its dot.
+            ("35", _) => Some((3, 5)),
+            (major, minor) => Some((major.parse().ok()?, minor.parse().ok()?)),
+        }
+    }
+
+    /// Whether the model refuses tools in Chat Completions, as GPT-5.6 and later do. The Codex and Pro
+    /// models before them don't have that format at all.
+    pub fn needs_responses(&self) -> bool {
+        let lacks_chat = self.name.split('-').any(|word| matches!(word, "codex" | "pro"));
+        self.gpt_version().is_some_and(|version| version >= (5, 6) || lacks_chat)
+    }
 }
 
 impl Display for ModelId {

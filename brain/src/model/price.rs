@@ -22,6 +22,18 @@ pub struct Price {
     output: Rate,
     cached: Option<Rate>,
     cache_write: Option<Rate>,
+    long_context: Option<LongContext>,
+}
+
+/// The rates for all the tokens of a request whose input, cached or not, is over `above` tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LongContext {
+    above: u64,
+    input: Rate,
+    output: Rate,
+    cached: Option<Rate>,
+    cache_write: Option<Rate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -38,6 +50,16 @@ impl TryFrom<f64> for Rate {
 }
 
 impl Price {
+    /// The rates of the context band that so many input tokens fall in.
+    fn band(self, input_tokens: u64) -> Self {
+        match self.long_context {
+            Some(LongContext { above, input, output, cached, cache_write }) if input_tokens > above => {
+                Self { input, output, cached, cache_write, long_context: None }
+            }
+            _ => self,
+        }
+    }
+
     fn micro_usd(&self, tokens: Tokens) -> u64 {
         let cache_write = self.cache_write.unwrap_or(self.input).0;
         let fresh = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write);
@@ -54,8 +76,18 @@ impl Price {
 
 impl Usage {
     pub(super) fn priced(tokens: Tokens, price: Option<Price>) -> Self {
-        let micro_usd = price.map(|price| price.micro_usd(tokens));
+        let micro_usd = price.map(|price| price.band(tokens.input).micro_usd(tokens));
         Self { input_tokens: tokens.input, output_tokens: tokens.output, micro_usd }
+    }
+
+    /// This usage and that of one more pass of the model, which has a context band of its own.
+    pub(super) fn and_pass(self, tokens: Tokens, price: Option<Price>) -> Self {
+        let pass = Self::priced(tokens, price);
+        Self {
+            input_tokens: self.input_tokens.saturating_add(pass.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(pass.output_tokens),
+            micro_usd: self.micro_usd.zip(pass.micro_usd).map(|(sum, more)| sum.saturating_add(more)),
+        }
     }
 }
 

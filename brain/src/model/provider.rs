@@ -8,7 +8,7 @@ use url::Url;
 
 use super::Api;
 use crate::caller::Caller;
-use crate::secret::{Secret, SecretCommand, sources};
+use crate::secret::{Secret, SecretCommand, is_placeholder_key, sources};
 use crate::untrusted::Untrusted;
 use crate::{Error, Result};
 
@@ -36,6 +36,9 @@ pub const KEY_VARIABLES: &[&str] = &[
 /// Anthropic's two bearer tokens: a gateway's, and the one that `claude setup-token` prints.
 const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 pub const SUBSCRIPTION_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+
+/// How a subscription's token begins, whichever setting carries it.
+const SUBSCRIPTION_PREFIX: &str = "sk-ant-oat";
 
 /// What an API's own SDK assumes.
 pub(super) struct Usual {
@@ -91,6 +94,8 @@ pub enum SignIn {
     Bearer,
     /// A bearer token that is for Claude Code alone.
     Subscription,
+    /// The caller gave a built-in provider's URL and no key, so the server may need none.
+    UrlAlone,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +107,8 @@ pub struct Provider {
     /// If there is one, `key` is set only by [`Self::keyed`].
     pub command: Option<SecretCommand>,
     pub sign_in: SignIn,
+    /// Whether it serves someone other than the brain's own user.
+    pub is_shared: bool,
 }
 
 impl Provider {
@@ -110,7 +117,26 @@ impl Provider {
         let Some(command) = &self.command else { return Ok(self) };
         let setting = format!("providers.{}.key_command", self.name);
         let key = sendable(command.get_other_than(&setting, self.key.as_ref())?, &setting)?;
-        Ok(Self { key: Some(key), ..self })
+        Self { key: Some(key), ..self }.permitted()
+    }
+
+    /// The error for a server that wants a key, if the caller's environment has only its URL.
+    pub fn missing_key(&self) -> Option<Error> {
+        (self.sign_in == SignIn::UrlAlone).then(|| unset(&self.name, Usual::of(self.api).key_variable))
+    }
+
+    /// Anthropic's terms keep a subscription to the one person who bought it.
+    fn permitted(self) -> Result<Self> {
+        let is_subscription = self.sign_in == SignIn::Subscription
+            || self.key.as_ref().is_some_and(|key| key.expose().starts_with(SUBSCRIPTION_PREFIX));
+        if self.is_shared && is_subscription {
+            return Err(Error::missing_secret(format!(
+                "the provider `{}` has a Claude subscription's token, which serves only the missions of the brain's own user",
+                self.name
+            ))
+            .hint(format!("for anyone else, start `skep serve` with an API key, as in {}", ANTHROPIC.key_variable)));
+        }
+        Ok(self)
     }
 
     /// `user` is a runner's name.
@@ -135,6 +161,13 @@ impl Providers {
         let configured =
             config.iter().map(|(name, table)| (name.clone(), (table.api, configured(name, table, callers))));
         Self(built_in.into_iter().chain(configured).collect())
+    }
+
+    /// For work that anyone but the brain's own user asked for, which gets no subscription.
+    pub fn share(&mut self) {
+        for (_, provider) in self.0.values_mut() {
+            *provider = provider.clone().and_then(|it| Provider { is_shared: true, ..it }.permitted());
+        }
     }
 
     pub fn get(&self, name: &str) -> Result<Provider> {
@@ -171,16 +204,15 @@ fn built_in(api: Api, callers: &[&Caller]) -> Result<Provider> {
     let caller =
         callers.iter().find(|caller| caller.setting(key_variable).or(caller.setting(url_variable)).is_some());
     let caller = caller.or_else(|| callers.iter().find(|caller| held(caller).is_some()));
-    let (key, variable, sign_in) =
-        caller.and_then(|caller| held(caller)).ok_or_else(|| unset(api.name(), key_variable))?;
-    Ok(Provider {
-        name: api.name().to_owned(),
-        api,
-        url: base_url(caller.and_then(|caller| caller.setting(url_variable)).unwrap_or(url), url_variable)?,
-        key: Some(sendable(key, variable)?),
-        command: None,
-        sign_in,
-    })
+    let url = caller.and_then(|caller| caller.setting(url_variable)).unwrap_or(url);
+    let (key, sign_in) = match caller.and_then(|caller| held(caller)) {
+        Some((key, variable, sign_in)) => (Some(sendable(key, variable)?), sign_in),
+        // A server without TLS is someone's own. A hosted one always wants a key.
+        None if url.starts_with("http://") => (None, SignIn::UrlAlone),
+        None => return Err(unset(api.name(), key_variable)),
+    };
+    let url = base_url(url, url_variable)?;
+    Ok(Provider { name: api.name().to_owned(), api, url, key, command: None, sign_in, is_shared: false })
 }
 
 fn configured(name: &str, table: &ProviderConfig, callers: &[&Caller]) -> Result<Provider> {
@@ -204,7 +236,7 @@ fn configured(name: &str, table: &ProviderConfig, callers: &[&Caller]) -> Result
     };
     let (command, sign_in) =
         (table.key_command.clone(), if table.bearer { SignIn::Bearer } else { SignIn::Key });
-    Ok(Provider { name: name.to_owned(), api: table.api, url, key, command, sign_in })
+    Ok(Provider { name: name.to_owned(), api: table.api, url, key, command, sign_in, is_shared: false })
 }
 
 fn unset(provider: &str, variable: &str) -> Error {
@@ -232,4 +264,14 @@ pub fn base_url(text: &str, source: &str) -> Result<Url> {
             .hint("remove them from the URL, and set a key instead"));
     }
     Ok(url)
+}
+
+/// Whether `secret` is a model's key that only fills the place of one. `source` is its variable or its file.
+pub fn is_placeholder(config: &BTreeMap<String, ProviderConfig>, source: &str, secret: &Secret) -> bool {
+    let is_its_source = |table: &ProviderConfig| {
+        table.key_env.as_deref() == Some(source)
+            || table.key_file.as_deref() == Some(source.as_ref())
+            || (table.key_command.is_some() && source == SecretCommand::NAME)
+    };
+    (KEY_VARIABLES.contains(&source) || config.values().any(is_its_source)) && is_placeholder_key(secret)
 }

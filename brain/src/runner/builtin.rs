@@ -31,9 +31,15 @@ impl Runner for Builtin {
     }
 
     fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
-        Launch::of(program)
-            .args(["agent"])
-            .args(model.into_iter().flat_map(|(model, api)| [api.name(), &model.name]))
+        let launch = Launch::of(program).args(["agent"]);
+        let Some((model, api)) = model else { return launch };
+        // The agent changes to OpenAI's other format if the server asks for that.
+        let is_openais = model.provider == Api::OpenAi.name() && model.gpt_version().is_some();
+        let format = match api {
+            Api::OpenAi if is_openais || model.needs_responses() => "responses",
+            _ => api.name(),
+        };
+        launch.args([format, &model.name])
     }
 
     fn read(&self, line: &[u8]) -> Option<Said> {

@@ -6,7 +6,7 @@ use super::builtin::Builtin;
 use super::command::Command;
 use super::{Runner, Runners, all, locate};
 use crate::error::Kind;
-use crate::model::{Api, ModelId, Providers};
+use crate::model::{Api, ModelId, Provider, Providers};
 use crate::{Error, Result};
 
 pub struct Choice {
@@ -122,7 +122,10 @@ fn named_model(text: &str, apis: &[Api], providers: &Providers) -> Result<ModelI
     }
     let families = [("claude-", Api::Anthropic), ("gpt-", Api::OpenAi), ("gemini-", Api::Gemini)];
     let maker = families.iter().find(|(family, _)| text.starts_with(family)).map(|(_, api)| api.name());
-    let usable = usable(apis, providers);
+    let mut usable = usable(apis, providers);
+    if usable.is_empty() {
+        usable = named_where(apis, providers, |_| true);
+    }
     let provider = match (maker, &usable[..]) {
         (Some(maker), _) if usable.iter().any(|name| name == maker) => maker,
         // A server of the operator's own may offer any maker's models.
@@ -142,8 +145,8 @@ fn named_model(text: &str, apis: &[Api], providers: &Providers) -> Result<ModelI
 fn default_model(runner: &dyn Runner, providers: &Providers) -> Result<ModelId> {
     let mut faults = Vec::new();
     for api in runner.apis() {
-        match (providers.get(api.name()).and_then(|it| it.serving(runner.name())), runner.default_model(*api))
-        {
+        let provider = providers.get(api.name()).and_then(|it| it.serving(runner.name())).and_then(with_key);
+        match (provider, runner.default_model(*api)) {
             (Ok(provider), Some(name)) if provider.api == *api => {
                 return Ok(ModelId { provider: provider.name, name: name.to_owned() });
             }
@@ -160,9 +163,24 @@ fn default_model(runner: &dyn Runner, providers: &Providers) -> Result<ModelId> 
     }
 }
 
+/// A server that takes no key is not its API's maker, so it won't have the maker's default model.
+fn with_key(provider: Provider) -> Result<Provider> {
+    let Some(missing) = provider.missing_key() else { return Ok(provider) };
+    let export = missing.hint.clone().unwrap_or_default();
+    let hint = format!("{export}, or for a server that needs none use --model {}/NAME", provider.name);
+    Err(Error { hint: Some(hint), ..missing })
+}
+
+/// The providers of `apis` that have all they need.
 fn usable(apis: &[Api], providers: &Providers) -> Vec<String> {
-    let all = providers.all().into_iter();
-    all.filter(|(_, api, provider)| apis.contains(api) && provider.is_ok()).map(|(name, ..)| name).collect()
+    named_where(apis, providers, |provider| provider.missing_key().is_none())
+}
+
+fn named_where(apis: &[Api], providers: &Providers, holds: impl Fn(&Provider) -> bool) -> Vec<String> {
+    let all = providers.all().into_iter().filter_map(|(_, _, provider)| provider.ok());
+    all.filter(|provider| apis.contains(&provider.api) && holds(provider))
+        .map(|provider| provider.name)
+        .collect()
 }
 
 /// A wrong setting tells more than a key that was never set.

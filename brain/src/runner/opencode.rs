@@ -52,7 +52,7 @@ impl Runner for OpenCode {
         let (package, version) = match api {
             Api::Anthropic => ("@ai-sdk/anthropic", "/v1"),
             // OpenAI's own models want Responses. Other servers are surer to have Chat Completions.
-            Api::OpenAi if model.provider == api.name() => ("@ai-sdk/openai", ""),
+            Api::OpenAi if model.provider == api.name() || model.needs_responses() => ("@ai-sdk/openai", ""),
             Api::OpenAi => ("@ai-sdk/openai-compatible", ""),
             Api::Gemini => ("@ai-sdk/google", "/v1beta"),
         };

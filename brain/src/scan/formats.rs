@@ -21,23 +21,36 @@ const KEY_REST: &str = concat!(
     r"(?:[A-Za-z0-9+]|\\?/){48}[^.-]*",
 );
 
+/// An App's id and a JWT, or else the older opaque form.
+const GITHUB_REST: &str = r"[A-Za-z0-9]{1,32}_[\w-]{10,}\.[\w-]{10,}\.[\w-]{20,}|[A-Za-z0-9]{36,}";
+
+const GITLAB_STARTS: &[&str] = &[
+    "glpat-", "gldt-", "glrt-", "glptt-", "gloas-", "glcbt-", "glagent-", "glffct-", "glft-", "glimt-",
+    "glsoat-",
+];
+/// The newer tokens go on after a dot. The match takes that in, so that masking leaves none of it.
+const GITLAB_REST: &str = r"[\w-]{20,}(?:\.[\w-]{2,}){0,2}";
+
 /// What it is, the literals that it may start with, and the pattern of the rest.
 const FORMATS: &[(&str, &[&str], &str)] = &[
     ("a private key", &[KEY_START], KEY_REST),
     ("a private key", &["AGE-SECRET-KEY-1"], "[A-Z0-9]{58}"),
     ("a Skep token", &["skep_"], "[0-9a-f]{12}_[0-9a-f]{64}"),
-    ("a GitHub token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], "[A-Za-z0-9]{36,}"),
+    ("a GitHub token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], GITHUB_REST),
     ("a GitHub token", &["github_pat_"], r"[A-Za-z0-9]{22}_\w{59,}"),
-    ("a GitLab token", &["glpat-", "gldt-", "glrt-", "glptt-", "gloas-", "glcbt-"], r"[\w-]{20,}"),
+    ("a GitLab token", GITLAB_STARTS, GITLAB_REST),
     ("an AWS access key", &["AKIA", "ASIA"], "[A-Z0-9]{16}"),
+    ("an Amazon Bedrock key", &["ABSK"], "[A-Za-z0-9+/]{100,}"),
+    ("an Amazon Bedrock key", &["bedrock-api-key-"], "[A-Za-z0-9+/]{100,}"),
     ("an Anthropic key", &["sk-ant-"], r"[a-z]+\d\d-[\w-]{40,}"),
     ("an OpenAI key", &["sk-proj-", "sk-svcacct-", "sk-admin-"], r"[\w-]{40,}"),
     ("an OpenAI key", &["sk-"], "[A-Za-z0-9]{48}"),
     ("an OpenRouter key", &["sk-or-v1-"], "[0-9a-f]{64}"),
     ("a Google API key", &["AIza"], r"[\w-]{35}"),
+    ("a Google API key", &["AQ."], r"[\w-]{40,}"),
     ("a Google OAuth secret", &["GOCSPX-"], r"[\w-]{28}"),
-    ("a Google access token", &["ya29."], r"[\w-]{60,}"),
-    ("a Slack token", &["xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-"], r"\d+-[A-Za-z0-9-]{24,}"),
+    ("a Google access token", &["ya29."], r"(?:[a-z]\.)?[\w-]{60,}"),
+    ("a Slack token", &["xoxb-", "xoxp-", "xoxa-", "xoxs-", "xoxe-", "xapp-"], r"\d+-[A-Za-z0-9-]{24,}"),
     ("a Slack webhook", &["hooks.slack.com/services/"], "T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]{24}"),
     ("a Stripe key", &["sk_live_", "rk_live_"], "[A-Za-z0-9]{24,}"),
     ("an npm token", &["npm_"], "[A-Za-z0-9]{36}"),
@@ -46,13 +59,30 @@ const FORMATS: &[(&str, &[&str], &str)] = &[
     ("a Cargo registry token", &["cio"], "[A-Za-z0-9]{32}"),
     ("a RubyGems key", &["rubygems_"], "[0-9a-f]{48}"),
     ("a Docker token", &["dckr_pat_"], r"[\w-]{27,}"),
-    ("a DigitalOcean token", &["dop_v1_", "doo_v1_"], "[0-9a-f]{64}"),
+    ("a DigitalOcean token", &["dop_v1_", "doo_v1_", "dor_v1_"], "[0-9a-f]{64}"),
     ("a SendGrid key", &["SG."], r"[\w-]{22}\.[\w-]{43}"),
+    ("a 1Password token", &["ops_eyJ"], r"[\w+/-]{200,}"),
+    ("a Vault token", &["hvs.", "hvb."], r"[\w-]{90,}"),
+    ("a Databricks token", &["dapi"], "[0-9a-f]{32}"),
+    ("a Doppler token", &["dp.pt."], "[A-Za-z0-9]{43}"),
+    ("a Fly.io token", &["fm2_"], "[A-Za-z0-9+/]{100,}"),
+    ("a Grafana token", &["glsa_"], "[A-Za-z0-9]{32}_[0-9a-fA-F]{8}"),
+    ("a Heroku key", &["HRKU-"], r"[\w-]{60}"),
+    ("a Linear key", &["lin_api_"], "[A-Za-z0-9]{40}"),
+    ("a Notion token", &["ntn_"], "[0-9]{11}[A-Za-z0-9]{35}"),
+    ("a Perplexity key", &["pplx-"], "[A-Za-z0-9]{48}"),
+    ("a Postman key", &["PMAK-"], "[0-9a-f]{24}-[0-9a-f]{34}"),
+    ("a Pulumi token", &["pul-"], "[0-9a-f]{40}"),
+    ("a Sentry token", &["sntryu_"], "[0-9a-f]{64}"),
+    ("a Sentry token", &["sntrys_eyJ"], r"[\w+/=]{60,}"),
+    ("a Shopify token", &["shpat_", "shpca_", "shppa_", "shpss_"], "[0-9a-fA-F]{32}"),
 ];
 
 /// Words of placeholders, and last a piece of the token in GitHub's own documentation.
 const PLACEHOLDERS: [&str; 9] =
     ["example", "placeholder", "redacted", "changeme", "dummy", "sample", "your", "xxxxx", "16c7e42f292c"];
+const SHORT_WORD_CHARS: usize = 4;
+const SHORT_TOKEN_CHARS: usize = 100;
 /// A real secret has more kinds of character than this in its tail.
 const FILLER_CHARS: usize = 4;
 const TAIL_CHARS: usize = 48;
@@ -111,7 +141,9 @@ fn is_token(rest: &[u8], after: &[u8]) -> bool {
     let is_name = rest.find_byteset("-_").is_some()
         && !rest.iter().any(u8::is_ascii_digit)
         && (rest == lower || rest == rest.to_ascii_uppercase());
-    let is_placeholder = PLACEHOLDERS.iter().any(|word| lower.contains_str(word));
+    // A long token holds a short word by chance, now and then.
+    let is_telling = |word: &&&str| word.len() > SHORT_WORD_CHARS || rest.len() <= SHORT_TOKEN_CHARS;
+    let is_placeholder = PLACEHOLDERS.iter().filter(is_telling).any(|word| lower.contains_str(word));
     !(after.first().is_some_and(u8::is_ascii_alphanumeric) || is_name || is_placeholder || is_filler(rest))
 }
 

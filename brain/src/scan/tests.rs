@@ -55,7 +55,29 @@ fn each_format_is_found_and_a_cut_one_is_not() {
         ("a private key", "AGE-SECRET-KEY-1", upper, 58),
         ("a GitHub token", "ghs_", MIXED, 36),
         ("a GitHub token", &format!("github_pat_{}_", drawn(MIXED, 22)), MIXED, 59),
+        ("a GitHub token", &format!("ghs_1234567_eyJhbGciOiJFUzI1NiJ9.eyJ{}.", drawn(MIXED, 380)), MIXED, 86),
         ("a GitLab token", "glpat-", MIXED, 20),
+        ("a GitLab token", "glagent-", MIXED, 50),
+        ("an Amazon Bedrock key", "ABSK", MIXED, 128),
+        ("an Amazon Bedrock key", "bedrock-api-key-", MIXED, 400),
+        ("a Google API key", "AQ.Ab", MIXED, 48),
+        ("a Google access token", "ya29.c.", MIXED, 100),
+        ("a Slack token", "xoxe-1-", MIXED, 146),
+        ("a 1Password token", "ops_eyJ", MIXED, 250),
+        ("a Vault token", "hvs.", MIXED, 91),
+        ("a Databricks token", "dapi", hex, 32),
+        ("a Doppler token", "dp.pt.", MIXED, 43),
+        ("a Fly.io token", "fm2_", MIXED, 120),
+        ("a Grafana token", &format!("glsa_{}_", drawn(MIXED, 32)), hex, 8),
+        ("a Heroku key", "HRKU-AA", MIXED, 58),
+        ("a Linear key", "lin_api_", MIXED, 40),
+        ("a Notion token", "ntn_12345678901", MIXED, 35),
+        ("a Perplexity key", "pplx-", MIXED, 48),
+        ("a Postman key", &format!("PMAK-{}-", drawn(hex, 24)), hex, 34),
+        ("a Pulumi token", "pul-", hex, 40),
+        ("a Sentry token", "sntryu_", hex, 64),
+        ("a Sentry token", "sntrys_eyJ", MIXED, 150),
+        ("a Shopify token", "shpat_", hex, 32),
         ("an AWS access key", "AKIA", upper, 16),
         ("an Anthropic key", "sk-ant-api03-", MIXED, 95),
         ("an OpenAI key", "sk-proj-", MIXED, 64),
@@ -79,6 +101,16 @@ fn each_format_is_found_and_a_cut_one_is_not() {
         assert_eq!(scanned(format!("\nkey = \"{start}{}\"\n", drawn(alphabet, count))), leak(what, Some(2)));
         assert_eq!(scanned(format!("\nkey = \"{start}{}\"\n", drawn(alphabet, 10))), None);
     }
+}
+
+#[test]
+fn a_token_with_dots_is_masked_whole_and_a_chance_word_in_a_long_one_does_not_excuse_it() {
+    let github = format!("ghs_42_eyJhbGciOiJFUzI1NiJ9.{}yOuR-_.{}", drawn(MIXED, 380), drawn(MIXED, 86));
+    let gitlab = format!("glpat-{}.01.{}", drawn(MIXED, 40), drawn(&MIXED[26..], 9));
+    for token in [github, gitlab] {
+        assert_eq!(mask(&redactor(), &format!("It is {token}. Hide it")), "It is [redacted]. Hide it");
+    }
+    assert_eq!(scanned("ghs_APPID_JWT, or ghs_1234_header.payload.signature"), None);
 }
 
 #[test]

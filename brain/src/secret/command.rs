@@ -46,9 +46,12 @@ pub enum SecretCommand {
 }
 
 impl SecretCommand {
+    /// What messages call any command's secret.
+    pub const NAME: &str = "a command's secret";
+
     /// What each command last printed, for the redactor.
     pub fn known() -> Vec<(String, Secret)> {
-        let last = |memory: &Memory| Some(("a command's secret".to_owned(), memory.last.clone()?.1));
+        let last = |memory: &Memory| Some((Self::NAME.to_owned(), memory.last.clone()?.1));
         printed().values().filter_map(last).collect()
     }
 

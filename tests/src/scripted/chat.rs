@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::rules;
 use super::turn::{Asked, Move, Turn, Wire, items, pieces, user_text};
 
-pub const WIRE: Wire = Wire { read, whole, events, ending: "data: [DONE]\n\n" };
+pub const WIRE: Wire = Wire { read, refusal: rules::of_chat, whole, events, ending: "data: [DONE]\n\n" };
 /// A stream has usage only if the request asks for it.
 pub const WIRE_WITHOUT_USAGE: Wire = Wire { events: choices, ..WIRE };
 
@@ -21,7 +22,11 @@ fn whole(turn: &Turn) -> Value {
         Move::Call { tool, arguments } => {
             let function = json!({ "name": tool, "arguments": arguments.to_string() });
             let id = format!("call_{}", turn.id);
-            let call = json!({ "index": 0, "id": id, "type": "function", "function": function });
+            let mut call = json!({ "index": 0, "id": id, "type": "function", "function": function });
+            if turn.thinks && turn.model.as_str().is_some_and(|name| name.starts_with("gemini-")) {
+                call["extra_content"] =
+                    json!({ "google": { "thought_signature": rules::THOUGHT_SIGNATURE } });
+            }
             (json!({ "role": "assistant", "content": null, "tool_calls": [call] }), "tool_calls")
         }
         Move::Say(words) => (json!({ "role": "assistant", "content": words }), "stop"),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::turn::{Asked, Move, Turn, Wire, items, pieces, user_text};
 
-pub const WIRE: Wire = Wire { read, whole, events, ending: "" };
+pub const WIRE: Wire = Wire { read, refusal: |_, _| None, whole, events, ending: "" };
 
 fn read(body: &Value) -> Asked<'_> {
     let parts = items(&body["contents"]).flat_map(|content| items(&content["parts"]));

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::rules;
 use super::turn::{Asked, Move, Turn, Wire, items, pieces, user_text};
 
-pub const WIRE: Wire = Wire { read, whole, events, ending: "" };
+pub const WIRE: Wire = Wire { read, refusal: rules::of_messages, whole, events, ending: "" };
 
 fn read(body: &Value) -> Asked<'_> {
     let blocks = items(&body["messages"]).flat_map(|message| items(&message["content"]));
@@ -16,6 +17,16 @@ fn read(body: &Value) -> Asked<'_> {
 }
 
 fn whole(turn: &Turn) -> Value {
+    let mut message = without_thinking(turn);
+    if turn.thinks {
+        let signature = rules::signature(&turn.asked, usize::MAX);
+        let thought = json!({ "type": "thinking", "thinking": "Hm.", "signature": signature });
+        message["content"] = json!([thought, message["content"][0]]);
+    }
+    message
+}
+
+fn without_thinking(turn: &Turn) -> Value {
     let (block, stop_reason) = match &turn.next {
         Move::Call { tool, arguments } => {
             let id = format!("toolu_{}", turn.id);
@@ -31,7 +42,7 @@ fn whole(turn: &Turn) -> Value {
 }
 
 fn events(turn: &Turn) -> Vec<Value> {
-    let mut message = whole(turn);
+    let mut message = without_thinking(turn);
     let (mut block, stop_reason) = (message["content"][0].take(), message["stop_reason"].take());
     message["content"] = json!([]);
     message["usage"]["output_tokens"] = json!(1);

@@ -5,10 +5,12 @@ mod chat;
 mod gemini;
 mod messages;
 mod responses;
+mod rules;
 mod server;
 mod turn;
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
@@ -26,6 +28,8 @@ pub struct Seen {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    /// The body as it was sent, in which keys have their order.
+    pub text: String,
 }
 
 type Script = dyn Fn(&str) -> Vec<String> + Send + Sync;
@@ -33,6 +37,7 @@ type Script = dyn Fn(&str) -> Vec<String> + Send + Sync;
 struct State {
     key: String,
     script: Box<Script>,
+    thinks: AtomicBool,
     log: Mutex<Log>,
 }
 
@@ -63,11 +68,22 @@ impl ScriptedModel {
     pub fn start(key: &str, script: impl Fn(&str) -> Vec<String> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
         let url = format!("http://{}", listener.local_addr().expect("the server's address"));
-        let state = Arc::new(State { key: key.to_owned(), script: Box::new(script), log: Mutex::default() });
+        let state = Arc::new(State {
+            key: key.to_owned(),
+            script: Box::new(script),
+            thinks: false.into(),
+            log: Mutex::default(),
+        });
         let (stop, stopped) = oneshot::channel();
         let served = Arc::clone(&state);
         let thread = std::thread::spawn(move || server::run(listener, served, stopped).expect("serving"));
         Self { url, state, running: Some((stop, thread)) }
+    }
+
+    /// From now on its replies have thinking, which must come back as the hosted services require. Streamed
+    /// Messages and Gemini's own format stay without.
+    pub fn think(&self) {
+        self.state.thinks.store(true, Ordering::SeqCst);
     }
 
     /// The origin, such as `http://127.0.0.1:4000`.

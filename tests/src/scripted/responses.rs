@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::rules;
 use super::turn::{Asked, Move, Turn, Wire, items, pieces, user_text};
 
-pub const WIRE: Wire = Wire { read, whole, events, ending: "" };
+pub const WIRE: Wire = Wire { read, refusal: rules::of_responses, whole, events, ending: "" };
 
 /// Tools may also be listed by an item of the input, and some entries are namespaces of tools.
 fn entries(body: &Value) -> impl Iterator<Item = &Value> {
@@ -44,9 +45,17 @@ fn whole(turn: &Turn) -> Value {
         }
         item["call_id"] = json!(format!("call_{}", turn.id));
     }
+    let mut output = vec![item];
+    if turn.thinks {
+        let id = format!("rs_{}", turn.id);
+        output.insert(
+            0,
+            json!({ "type": "reasoning", "id": id, "summary": [], "encrypted_content": rules::ENCRYPTED }),
+        );
+    }
     json!({
         "id": format!("resp_{}", turn.id), "object": "response", "created_at": 0, "model": turn.model,
-        "status": "completed", "output": [item],
+        "status": "completed", "output": output,
         "usage": {
             "input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens,
             "total_tokens": turn.input_tokens + turn.output_tokens,
@@ -56,7 +65,8 @@ fn whole(turn: &Turn) -> Value {
 
 fn events(turn: &Turn) -> Vec<Value> {
     let response = whole(turn);
-    let item = &response["output"][0];
+    let place = usize::from(turn.thinks);
+    let item = &response["output"][place];
     let (mut begun, mut opened) = (response.clone(), item.clone());
     (begun["status"], begun["output"], begun["usage"]) = (json!("in_progress"), json!([]), Value::Null);
     let mut deltas = Vec::new();
@@ -64,17 +74,21 @@ fn events(turn: &Turn) -> Vec<Value> {
         opened["content"] = json!([]);
         deltas.extend(pieces(words).map(|piece| {
             json!({
-                "type": "response.output_text.delta", "item_id": item["id"], "output_index": 0,
+                "type": "response.output_text.delta", "item_id": item["id"], "output_index": place,
                 "content_index": 0, "delta": piece,
             })
         }));
     }
-    let mut events = vec![
-        json!({ "type": "response.created", "response": begun }),
-        json!({ "type": "response.output_item.added", "output_index": 0, "item": opened }),
-    ];
+    let mut events = vec![json!({ "type": "response.created", "response": begun })];
+    if turn.thinks {
+        let stages = ["response.output_item.added", "response.output_item.done"];
+        events.extend(
+            stages.map(|kind| json!({ "type": kind, "output_index": 0, "item": response["output"][0] })),
+        );
+    }
+    events.push(json!({ "type": "response.output_item.added", "output_index": place, "item": opened }));
     events.extend(deltas);
-    events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": item }));
+    events.push(json!({ "type": "response.output_item.done", "output_index": place, "item": item }));
     events.push(json!({ "type": "response.completed", "response": response }));
     events
 }

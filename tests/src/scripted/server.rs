@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -53,7 +54,8 @@ async fn serve(
     let (head, body) = request.into_parts();
     let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await?.to_bytes();
     let body = serde_json::from_slice(&bytes).unwrap_or_default();
-    let seen = Seen { path: head.uri.to_string(), headers: head.headers, body };
+    let text = String::from_utf8_lossy(&bytes).into_owned();
+    let seen = Seen { path: head.uri.to_string(), headers: head.headers, body, text };
     // A script may block, to hold an agent in mid-turn, while other requests go on.
     let (send, answered) = oneshot::channel();
     std::thread::spawn(move || send.send(answer(&state, &seen, bytes.len() as u64 / 4)).is_ok());
@@ -84,10 +86,14 @@ fn answer(state: &State, seen: &Seen, input_tokens: u64) -> Reply {
         _ => return error(StatusCode::NOT_FOUND, "not_found_error", "There is no such endpoint"),
     };
 
+    let thinks = state.thinks.load(Ordering::SeqCst);
+    if let Some(why) = (wire.refusal)(&seen.body, thinks) {
+        return error(StatusCode::BAD_REQUEST, "invalid_request_error", &why);
+    }
     let asked = (wire.read)(&seen.body);
     let next = asked.next(&(state.script)(&asked.prompt));
     let (model, asked) = (seen.body["model"].clone(), seen.body.clone());
-    let turn = Turn { id, model, asked, next, input_tokens, output_tokens: OUTPUT_TOKENS };
+    let turn = Turn { id, model, asked, next, thinks, input_tokens, output_tokens: OUTPUT_TOKENS };
     let usage = &mut state.log().usage;
     *usage = (usage.0 + turn.input_tokens, usage.1 + turn.output_tokens);
     if !streamed {

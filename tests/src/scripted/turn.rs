@@ -24,6 +24,7 @@ pub struct Turn {
     /// The request.
     pub asked: Value,
     pub next: Move,
+    pub thinks: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
 }
@@ -31,6 +32,8 @@ pub struct Turn {
 /// A wire format.
 pub struct Wire {
     pub read: fn(&Value) -> Asked<'_>,
+    /// Why the hosted service would refuse this request, given whether the model thinks.
+    pub refusal: fn(&Value, bool) -> Option<String>,
     pub whole: fn(&Turn) -> Value,
     pub events: fn(&Turn) -> Vec<Value>,
     /// What follows the last event.

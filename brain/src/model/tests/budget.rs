@@ -93,7 +93,7 @@ fn the_most_specific_price_wins_and_a_snapshot_has_its_familys() {
     assert_eq!(million_in("work/gpt-5-2025-08-07"), Some(2_000_000));
     assert_eq!(million_in("openai/gpt-5"), Some(1_000_000));
     assert_eq!(million_in("anthropic/claude-opus-4-5-20251101"), Some(5_000_000));
-    assert_eq!(million_in("openai/gpt-5-pro"), None);
+    assert_eq!(million_in("openai/gpt-5-unlisted"), None);
 }
 
 #[test]

@@ -105,6 +105,7 @@ impl Rig {
                 key: Some(Secret::new(KEY)),
                 command: None,
                 sign_in: Default::default(),
+                is_shared: false,
             },
             client: client(),
             price: Some(toml::from_str("input = 2\noutput = 10").unwrap()),

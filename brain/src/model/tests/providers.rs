@@ -21,7 +21,8 @@ fn one_callers_url_never_gets_anothers_key() {
         with(&[("OPENAI_API_KEY", "mine")]),
         Ok(("https://api.openai.com/v1".into(), Some("mine".into())))
     );
-    let error = with(&[("OPENAI_BASE_URL", "http://mine.test/")]).unwrap_err();
+    assert_eq!(with(&[("OPENAI_BASE_URL", "http://mine.test/")]), Ok(("http://mine.test/".into(), None)));
+    let error = with(&[("OPENAI_BASE_URL", "https://mine.test/")]).unwrap_err();
     assert_eq!((error.kind, error.hint.as_deref()), (Kind::MissingSecret, Some("export OPENAI_API_KEY")));
 }
 

@@ -1,8 +1,8 @@
 //! Finds, at any depth of a request, the tools that a provider would run and the data it would fetch.
 
-use serde_json::Value;
+use skep_proto::json::{Json, Object};
 
-use super::{Format, Object, Refusal, is_set, plain, way_out};
+use super::{Format, Refusal, is_set, plain, way_out};
 
 /// Fields that hold the agent's own schemas and values, in which any key may occur.
 const OPAQUE: &str = "args arguments env inputexamples inputschema logitbias metadata outputschema parameters \
@@ -27,16 +27,16 @@ struct Walk {
 }
 
 impl Walk {
-    fn value(&mut self, value: &mut Value) -> Result<(), Refusal> {
+    fn value(&mut self, value: &mut Json) -> Result<(), Refusal> {
         match value {
-            Value::Array(items) => items.iter_mut().try_for_each(|item| self.value(item)),
-            Value::Object(object) => self.object(object),
+            Json::Array(items) => items.iter_mut().try_for_each(|item| self.value(item)),
+            Json::Object(object) => self.object(object),
             _ => Ok(()),
         }
     }
 
     fn object(&mut self, object: &mut Object) -> Result<(), Refusal> {
-        let kind = object.get("type").and_then(Value::as_str).unwrap_or_default().to_ascii_lowercase();
+        let kind = object.get("type").and_then(Json::as_str).unwrap_or_default().to_ascii_lowercase();
         if HOSTED_TYPES.split(' ').any(|hosted| kind.starts_with(hosted)) {
             return Err(way_out(&kind));
         }
@@ -58,13 +58,13 @@ impl Walk {
             if is_set(value) && self.reaches_out(&kind, &name, value) {
                 return Err(way_out(key));
             }
-            if matches!(&*name, "n" | "candidatecount") && is_set(value) && *value != 1 {
+            if matches!(&*name, "n" | "candidatecount") && is_set(value) && value.as_u64() != Some(1) {
                 return Err(Refusal::invalid(format!(
                     "`{key}` must be 1: the budget reserves for one answer"
                 )));
             }
             if name == "tools" && !value.is_null() {
-                let Value::Array(tools) = value else {
+                let Json::Array(tools) = value else {
                     return Err(Refusal::invalid("`tools` must be a list"));
                 };
                 tools.retain_mut(|tool| self.keep_tool(tool));
@@ -75,27 +75,27 @@ impl Walk {
     }
 
     /// Whether the field `name`, in an object of type `kind`, names data and does not carry it.
-    fn reaches_out(&self, kind: &str, name: &str, value: &Value) -> bool {
+    fn reaches_out(&self, kind: &str, name: &str, value: &Json) -> bool {
         let elsewhere = |text: &str| !text.starts_with("data:");
         match (name, value) {
             ("filedata", _) if self.format == Format::Gemini => true,
-            ("source", Value::Object(_)) => {
+            ("source", Json::Object(_)) => {
                 !matches!(value["type"].as_str(), Some("base64" | "text" | "content"))
             }
             // These should hold base64, but some servers take a URL there too.
-            ("data" | "filedata", Value::String(text)) => {
+            ("data" | "filedata", Json::String(text)) => {
                 kind != "text" && text.contains(':') && elsewhere(text)
             }
-            (_, Value::String(text)) if name.ends_with("url") => elsewhere(text),
-            (_, Value::Array(_)) if name.ends_with("url") => true,
+            (_, Json::String(text)) if name.ends_with("url") => elsewhere(text),
+            (_, Json::Array(_)) if name.ends_with("url") => true,
             _ => REFERENCES.split(' ').any(|reference| reference == name),
         }
     }
 
     /// Keeps the tools that the agent itself runs, inside the jail.
-    fn keep_tool(&mut self, tool: &mut Value) -> bool {
+    fn keep_tool(&mut self, tool: &mut Json) -> bool {
         if self.format == Format::Gemini {
-            let Value::Object(kinds) = tool else { return self.remove("unknown") };
+            let Json::Object(kinds) = tool else { return self.remove("unknown") };
             kinds.retain(|kind, _| plain(kind) == "functiondeclarations" || self.remove(kind));
             return !kinds.is_empty();
         }

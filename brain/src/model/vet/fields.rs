@@ -1,8 +1,8 @@
 //! The top-level fields that pass. One that a provider adds later is dropped until it is listed here.
 
-use serde_json::Value;
+use skep_proto::json::{Json, Object};
 
-use super::{Format, Object, Refusal, is_set, plain, way_out};
+use super::{Format, Refusal, is_set, plain, way_out};
 
 const MESSAGES: &str = "model messages system max_tokens stream tools tool_choice temperature top_k top_p \
     stop_sequences thinking metadata context_management output_config output_format cache_control";
@@ -27,7 +27,7 @@ pub fn keep_known(format: Format, request: &mut Object) -> Result<(), Refusal> {
     {
         return Err(way_out(key));
     }
-    if request.get("stream").is_some_and(|stream| !stream.is_boolean() && !stream.is_null()) {
+    if request.get("stream").is_some_and(|stream| !matches!(stream, Json::Bool(_) | Json::Null)) {
         return Err(Refusal::invalid("`stream` must be true or false"));
     }
     request.retain(|key, _| match format {
@@ -40,6 +40,9 @@ pub fn keep_known(format: Format, request: &mut Object) -> Result<(), Refusal> {
 }
 
 /// The whole request that Gemini's `countTokens` may wrap.
-pub fn counted_request<'a>((key, value): (&String, &'a mut Value)) -> Option<&'a mut Object> {
-    value.as_object_mut().filter(|_| plain(key) == "generatecontentrequest")
+pub fn counted_request<'a>((key, value): (&String, &'a mut Json)) -> Option<&'a mut Object> {
+    match value {
+        Json::Object(request) if plain(key) == "generatecontentrequest" => Some(request),
+        _ => None,
+    }
 }

@@ -1,20 +1,19 @@
 //! Rebuilds a request's body from what may pass, so that it asks for inference and nothing else.
 //!
 //! The provider gets this module's serialization, never the bee's bytes, so the two can't read one
-//! body in two ways.
+//! body in two ways. Keys stay in the agent's order.
 
 mod content;
 mod fields;
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use skep_proto::json::Json;
 
 use super::meter::Format;
 use super::refusal::Refusal;
 
 /// Parsed JSON takes up to a few hundred bytes for each bracket, comma or colon.
 pub const MAX_PUNCTUATION: usize = 400_000;
-
-type Object = Map<String, Value>;
 
 pub struct Vetted {
     pub body: Vec<u8>,
@@ -33,27 +32,33 @@ pub fn vet(format: Format, path_model: Option<&str>, body: &[u8]) -> Result<Vett
             "the body has over {MAX_PUNCTUATION} brackets and separators"
         )));
     }
-    let Ok(Value::Object(mut request)) = serde_json::from_slice(body) else {
+    let Ok(Json::Object(mut request)) = serde_json::from_slice(body) else {
         return Err(Refusal::invalid("the body is not an uncompressed JSON object, at most 127 deep"));
     };
     fields::keep_known(format, &mut request)?;
-    let model = request.remove("model");
+    // Below the top, `model` would name another one, so the search must not meet this one.
+    let model = request.shift_remove_full("model");
     let removed_tool = content::vet(format, &mut request)?;
-    if request.get("tools").and_then(Value::as_array).is_some_and(Vec::is_empty) {
+    if request.get("tools").and_then(Json::as_array).is_some_and(<[Json]>::is_empty) {
         request.retain(|key, _| !matches!(&*plain(key), "tools" | "toolchoice" | "toolconfig"));
     }
 
-    let model = model.as_ref().and_then(Value::as_str).map(str::to_owned);
-    request.extend(model.iter().map(|model| ("model".to_owned(), json!(model))));
+    let model = match model {
+        Some((place, key, Json::String(name))) => {
+            request.shift_insert(place.min(request.len()), key, name.as_str().into());
+            Some(name)
+        }
+        _ => None,
+    };
     match format {
-        Format::ChatCompletions if request.get("stream").is_some_and(|stream| *stream == true) => {
-            request.insert("stream_options".into(), json!({ "include_usage": true }));
+        Format::ChatCompletions if request.get("stream").is_some_and(is_set) => {
+            request.insert("stream_options".into(), json!({ "include_usage": true }).into());
         }
         // Nothing stored could be fetched again through the gateway.
-        Format::Responses => drop(request.insert("store".into(), json!(false))),
+        Format::Responses => drop(request.insert("store".into(), Json::Bool(false))),
         Format::Gemini => {
             for inner in request.iter_mut().filter_map(fields::counted_request) {
-                inner.insert("model".into(), json!(format!("models/{}", path_model.unwrap_or_default())));
+                inner.insert("model".into(), format!("models/{}", path_model.unwrap_or_default()).into());
             }
         }
         Format::Messages | Format::ChatCompletions => {}
@@ -64,7 +69,7 @@ pub fn vet(format: Format, path_model: Option<&str>, body: &[u8]) -> Result<Vett
     let stated =
         limits.iter().filter_map(|key| request.get(*key)).map(|limit| limit.as_u64().filter(|n| *n > 0));
     let max_output = stated.collect::<Option<Vec<_>>>().and_then(|limits| limits.into_iter().max());
-    Ok(Vetted { body: Value::Object(request).to_string().into_bytes(), model, max_output, removed_tool })
+    Ok(Vetted { body: Json::Object(request).to_string().into_bytes(), model, max_output, removed_tool })
 }
 
 /// A key without case or underscores: Gemini takes `fileData` and `file_data` alike.
@@ -73,8 +78,8 @@ fn plain(key: &str) -> String {
 }
 
 /// Whether a field asks for anything.
-fn is_set(value: &Value) -> bool {
-    !value.is_null() && *value != false && !value.as_array().is_some_and(Vec::is_empty)
+fn is_set(value: &Json) -> bool {
+    !value.is_unset()
 }
 
 fn way_out(what: &str) -> Refusal {

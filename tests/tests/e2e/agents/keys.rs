@@ -54,8 +54,10 @@ fn a_configured_provider_takes_its_key_from_a_variable_or_a_file() {
 fn a_second_terminal_never_gets_the_first_ones_key() {
     let Held { mut world, model, id, release } = hold();
     let brain = world.brain().unwrap();
+    let url = world.variables.remove("OPENAI_BASE_URL").unwrap();
     world.variables.retain(|_, value| value != KEY);
     world.run(&MODEL, ASK).exits(2).says("OPENAI_API_KEY is not set");
+    world.set("OPENAI_BASE_URL", url);
     world.set("OPENAI_API_KEY", "a-second-terminals-key");
     world.run(&MODEL, ASK).exits(1).says("refused the key");
     assert_eq!(world.brain(), Some(brain));
@@ -74,6 +76,7 @@ fn after_a_kill_a_mission_pauses_for_its_key_and_resume_finishes_it() {
     let paused = world.skep(&["watch", "--json", &id]).exits(3).json();
     assert_eq!(paused["status"], "paused");
     assert!(paused["reason"].as_str().unwrap().contains("OPENAI_API_KEY"), "{paused}");
+    world.variables.remove("OPENAI_BASE_URL");
     world.skep(&["resume", &id]).says("OPENAI_API_KEY");
     assert_eq!(model.requests().len(), 1);
 

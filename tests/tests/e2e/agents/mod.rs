@@ -5,7 +5,10 @@ mod builtin;
 mod gateway;
 mod keys;
 mod llama;
+mod prices;
 mod real;
+mod redaction;
+mod requests;
 mod runners;
 mod tools;
 
@@ -39,6 +42,14 @@ pub fn events(world: &World, kind: &str) -> Vec<Value> {
 /// A file on the mission's branch.
 pub fn file(world: &World, mission: &Value, path: &str) -> String {
     world.sh(&format!("git show {}:{path}", mission["branch"].as_str().unwrap()))
+}
+
+/// Asserts that, from the first of `parts` on, each part first occurs after the one before it.
+#[track_caller]
+fn assert_in_order(text: &str, parts: &[&str]) {
+    let from = &text[text.find(parts[0]).unwrap()..];
+    let places: Vec<_> = parts.iter().map(|part| from.find(part).unwrap()).collect();
+    assert!(places.is_sorted(), "{parts:?} are at {places:?}");
 }
 
 fn usage(mission: &Value) -> (u64, u64) {

@@ -12,7 +12,7 @@ use super::{CHAT, KEY, MESSAGES, TASK, items, results, run};
 type Answer = (&'static str, Value);
 
 /// Runs a mission whose provider is `answer`, which gets each request and how many came before it.
-fn against(
+pub fn against(
     model: &str,
     flags: &[&str],
     answer: impl Fn(usize, &Value) -> Answer + Send + Sync + 'static,
@@ -40,23 +40,23 @@ fn against(
 }
 
 /// Gives each answer in turn, and the last one from then on.
-fn in_turn(model: &str, answers: Vec<Answer>) -> (Ran, Vec<Value>) {
+pub fn in_turn(model: &str, answers: Vec<Answer>) -> (Ran, Vec<Value>) {
     against(model, &[], move |turn, _| answers[turn.min(answers.len() - 1)].clone())
 }
 
-fn chat(message: Value, reason: &str) -> Answer {
+pub fn chat(message: Value, reason: &str) -> Answer {
     ("200 OK", json!({ "choices": [{ "message": message, "finish_reason": reason }] }))
 }
 
-fn messages(content: Value, reason: &str) -> Answer {
+pub fn messages(content: Value, reason: &str) -> Answer {
     ("200 OK", json!({ "type": "message", "content": content, "stop_reason": reason }))
 }
 
-fn done() -> Answer {
+pub fn done() -> Answer {
     chat(json!({ "content": "Done." }), "stop")
 }
 
-fn error(head: &'static str, message: &str) -> Answer {
+pub fn error(head: &'static str, message: &str) -> Answer {
     (head, json!({ "error": { "message": message } }))
 }
 

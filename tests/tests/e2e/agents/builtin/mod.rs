@@ -2,6 +2,7 @@
 
 mod bounds;
 mod faults;
+mod history;
 mod toolkit;
 
 use serde_json::{Value, json};
