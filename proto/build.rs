@@ -10,7 +10,7 @@ const FILES: &[&str] =
 /// These messages are also what `--json` prints.
 const PRINTED: &[&str] = &[
     "BackupReport CollectReport",
-    "AuditVerdict Check Criterion Evidence FileChange Finding HeldCall Host Intent",
+    "AuditVerdict ChangeTotals Check Criterion Evidence FileChange Finding HeldCall Host Intent",
     "KnowledgeEntry Mission MissionFinding Peer Question Reading RemoveEntryReply SyncReport Task UpstreamTool Usage",
     "Gate GateRefusal",
     "DailyUse HeldRole Token Whom",

@@ -129,7 +129,7 @@ fn holdings(ledger: &Snapshot) -> rusqlite::Result<(Vec<String>, Vec<String>)> {
         |sql| ledger.db().prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>();
     let mirrors = column(
         "SELECT DISTINCT state ->> '$.plan.repo' FROM missions
-         WHERE state ->> '$.plan.url' NOT NULL AND state ->> '$.plan.pull' IS NULL",
+         WHERE iif(json_valid(state), state ->> '$.plan.url' NOT NULL AND state ->> '$.plan.pull' IS NULL, false)",
     )?;
     let names: BTreeSet<_> = mirrors.iter().filter_map(|path| path.rsplit('/').next()).collect();
     Ok((column("SELECT id FROM missions")?, names.into_iter().map(str::to_owned).collect()))

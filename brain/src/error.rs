@@ -30,15 +30,16 @@ impl Error {
         Self { kind: Kind::MissingSecret, message: message.into(), hint: None }
     }
 
-    /// A failure. The system, SQLite and libgit2 each report a full disk in words of their own.
     pub fn failed(message: impl Into<String>) -> Self {
         let message = message.into();
-        let full = ["No space left on device", "disk is full", "Disk quota exceeded"];
-        let hint = full
-            .iter()
-            .any(|words| message.contains(words))
+        let hint = tells_of_full_disk(&message)
             .then(|| "the disk is full: free some space, then try again".to_owned());
         Self { kind: Kind::Failed, message, hint }
+    }
+
+    /// Later lines may quote a program's output, and so a jail's own limits.
+    pub fn is_disk_full(&self) -> bool {
+        self.message.lines().next().is_some_and(tells_of_full_disk)
     }
 
     /// Adds the remedy, unless a more specific one is already there.
@@ -47,6 +48,13 @@ impl Error {
         self.hint.get_or_insert_with(|| hint.into());
         self
     }
+}
+
+/// The system, SQLite and libgit2 each report a full disk in words of their own.
+fn tells_of_full_disk(message: &str) -> bool {
+    ["No space left on device", "disk is full", "Disk quota exceeded"]
+        .iter()
+        .any(|words| message.contains(words))
 }
 
 impl Display for Error {

@@ -39,6 +39,7 @@ pub mod tools;
 pub mod untrusted;
 pub mod web;
 pub mod witness;
+pub mod wording;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

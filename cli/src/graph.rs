@@ -2,6 +2,7 @@
 
 use console::truncate_str;
 use skep_brain::terminal::inert_line;
+use skep_brain::wording::dollars;
 use skep_proto::v1::{Mission, Task, Usage};
 
 use crate::grid::{Cell, grid};
@@ -85,7 +86,7 @@ fn spend(usage: Option<Usage>) -> String {
         many @ ..10_000_000 => format!("{}k", many / 1000),
         most => format!("{}M", most / 1_000_000),
     };
-    format!("{tokens} tokens{}", usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default())
+    format!("{tokens} tokens{}", usage.usd.map(|usd| format!(", {}", dollars(usd))).unwrap_or_default())
 }
 
 /// A row has no room for both the action and the phase. The action is a bee's words, so it is quoted.

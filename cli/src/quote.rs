@@ -2,16 +2,17 @@
 
 use console::{Term, measure_text_width};
 use skep_brain::terminal::{inert, revealed};
+use skep_brain::wording::cut;
 
 const BAR: &str = "  │ ";
 /// Before the rest of a line that was too long. In a shell line, that is not the same as a new one.
 const WRAPPED: &str = "  ┆ ";
 const MAX_COLUMNS: usize = 120;
-const MAX_EXCERPT_CHARS: usize = 300;
+const MAX_EXCERPT_BYTES: usize = 400;
 
-/// The start of each line.
+/// The start of each line, with a mark where there is more.
 pub fn excerpt<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
-    lines.map(|line| format!("{BAR}{}", inert(line).chars().take(MAX_EXCERPT_CHARS).collect::<String>()))
+    lines.map(|line| format!("{BAR}{}", cut(&inert(line), MAX_EXCERPT_BYTES)))
 }
 
 /// All of the text. It is wrapped here, because a terminal would go on at the margin, with no bar.

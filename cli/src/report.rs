@@ -5,7 +5,8 @@ mod decisions;
 use bytesize::ByteSize;
 use console::style;
 use skep_brain::terminal::{inert, inert_line};
-use skep_proto::v1::{Mission, Usage};
+use skep_brain::wording::dollars;
+use skep_proto::v1::{ChangeTotals, Mission, Usage};
 
 pub use self::decisions::{answer_command, call, question};
 use crate::output::Shown;
@@ -30,7 +31,7 @@ pub fn local_time(time: &str) -> String {
 
 pub fn spend(usage: Option<Usage>) -> Option<String> {
     let usage = usage.filter(|usage| usage.requests > 0)?;
-    let cost = usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
+    let cost = usage.usd.map(|usd| format!(", {}", dollars(usd))).unwrap_or_default();
     Some(format!("{} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens))
 }
 
@@ -85,7 +86,7 @@ fn heading(mission: &Mission) -> Vec<String> {
 }
 
 fn summary(mission: &Mission) -> Vec<String> {
-    quote::excerpt(mission.summary.iter().flat_map(|text| text.lines()).take(MAX_OUTPUT_LINES)).collect()
+    mission.summary.iter().flat_map(|text| quote::whole(text)).collect()
 }
 
 fn diffstat(mission: &Mission) -> Vec<String> {
@@ -98,14 +99,13 @@ fn diffstat(mission: &Mission) -> Vec<String> {
         .iter()
         .map(|it| format!("  {:width$} | {}", inert_line(&it.path, 150), counts(it.added, it.removed)))
         .collect();
-    if !lines.is_empty() {
-        let (added, removed) =
-            mission.changes.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
-        let files = match mission.changes.len() {
-            files @ skep_proto::MAX_LISTED_CHANGES.. => format!("at least {files} files"),
-            files => count(files as u64, "file"),
-        };
-        lines.push(format!("  {files} changed, {}", counts(added, removed)));
+    let ChangeTotals { files, added, removed, at_least } = mission.changed.unwrap_or_default();
+    if files > shown.len() as u64 {
+        lines.push(format!("  … the other files are in `skep diff {}`", inert_line(&mission.id, 100)));
+    }
+    if files > 0 {
+        let at_least = if at_least { "at least " } else { "" };
+        lines.push(format!("  {at_least}{} changed, {}", count(files, "file"), counts(added, removed)));
     }
     lines
 }
@@ -120,7 +120,11 @@ fn checks(mission: &Mission) -> Vec<String> {
             check.duration_ms as f64 / 1000.0
         ));
         let output: Vec<&str> = check.output.iter().flat_map(|output| output.lines()).collect();
-        lines.extend(quote::excerpt(output[output.len().saturating_sub(MAX_OUTPUT_LINES)..].iter().copied()));
+        let (earlier, last) = output.split_at(output.len().saturating_sub(MAX_OUTPUT_LINES));
+        if !earlier.is_empty() {
+            lines.push(format!("  … its earlier lines are in `skep logs {}`", inert_line(&mission.id, 100)));
+        }
+        lines.extend(quote::excerpt(last.iter().copied()));
     }
     if mission.commit.is_some() && !mission.checked {
         lines.push(format!(

@@ -5,6 +5,7 @@ use skep_brain::Result;
 use skep_brain::error::Context;
 use skep_brain::home::Home;
 use skep_brain::terminal::{inert, inert_line};
+use skep_brain::wording::dollars;
 use skep_proto::v1::{self, DailyUse, LedgerEvent, Whom};
 
 use crate::arguments::{NewToken, Token};
@@ -32,16 +33,12 @@ fn describe(whom: &Whom) -> String {
     }
     if let (Some(budget), Some(spent)) = (whom.budget, whom.spent) {
         let amounts = |it: DailyUse| {
-            [
-                it.missions.map(|n| n.to_string()),
-                it.tokens.map(|n| n.to_string()),
-                it.usd.map(|usd| format!("{usd:.2}")),
-            ]
+            [it.missions.map(|n| n.to_string()), it.tokens.map(|n| n.to_string()), it.usd.map(dollars)]
         };
-        let parts = amounts(spent).into_iter().zip(amounts(budget)).zip(["missions", "tokens", "USD"]);
+        let parts = amounts(spent).into_iter().zip(amounts(budget)).zip([" missions", " tokens", ""]);
         let parts = parts.map(|((spent, most), unit)| {
             format!(
-                "{}{} {unit}",
+                "{}{}{unit}",
                 spent.unwrap_or_default(),
                 most.map(|most| format!(" of {most}")).unwrap_or_default()
             )

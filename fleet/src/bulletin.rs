@@ -83,6 +83,9 @@ pub struct Manifest {
     /// It changes when the brain changes what it shares, and readers then purge what they had.
     pub epoch: u64,
     pub segments: Vec<Listed>,
+    /// The time of the latest event that the brain's window leaves out, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aged_out: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -114,7 +114,7 @@ lanes! {
         input_tokens: u64, "Tokens sent to the model";
         output_tokens: u64, "Tokens received from the model";
         usd: MicroUsd, "Cost in US dollars, or null with no known price";
-        files_changed: u64, "Files that its latest commit changes, counted up to 500";
+        files_changed: u64, "Files that its latest commit changes";
         lines_added: u64, "Lines added in those files";
         lines_removed: u64, "Lines removed from those files";
         hosts_refused: u64, "How many hosts its bees tried and were refused";
@@ -122,6 +122,7 @@ lanes! {
         commit: Id, "The commit that it published";
         pull_request: u64, "Its pull request's number";
         directive: Directive, "The operator's directive, redacted and cut";
+        person: Name, "Who started it, under one name for all their tokens";
     }
     Tasks "tasks" TaskRow [mission, task] "One row for each task of a mission, as it stands now" {
         mission: Id, "Its mission";
@@ -182,5 +183,6 @@ lanes! {
         usd: MicroUsd, "Cost in US dollars, or null with no known price";
         estimated: bool, "Whether the provider gave no count, so that Skep estimated";
         http_status: u64, "The provider's status: 200 is success";
+        person: Name, "The same principal, under one name for all their tokens";
     }
 }

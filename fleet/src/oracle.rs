@@ -15,6 +15,8 @@ pub const DATABASE_FILE: &str = "fleet.duckdb";
 pub const MAX_SQL_BYTES: usize = 64 * 1024;
 /// A table is cut before its rows, as JSON, pass this.
 pub const MAX_TABLE_BYTES: usize = 32 << 20;
+/// A report of `skep stats` and of the dashboard. Like a daily budget, it counts missions and questions.
+pub const USAGE_BY_PERSON: &str = include_str!("usage_by_person.sql");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {

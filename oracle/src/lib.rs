@@ -13,6 +13,7 @@ mod schema;
 pub mod socket;
 pub mod table;
 pub mod validator;
+mod zones;
 
 use std::path::PathBuf;
 
@@ -49,5 +50,10 @@ fn query(folders: &Folders, limits: Limits, sql: &str, max_rows: u32) -> Result<
     let connection = lockdown::open(&folders.database_file(), limits)?;
     schema::verify(&connection)?;
     validator::check(&connection, sql)?;
-    table::read(&connection, sql, max_rows)
+    let Some(with_casts) = zones::with_casts(&connection, sql)? else {
+        return table::read(&connection, sql, max_rows);
+    };
+    // What runs is always what was checked.
+    validator::check(&connection, &with_casts)?;
+    table::read(&connection, &with_casts, max_rows)
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use skep_fleet::Lane;
 use skep_fleet::store::{S3, Store};
 
@@ -32,8 +32,9 @@ pub struct FleetConfig {
     pub directives: bool,
     pub intents: bool,
     pub strict: bool,
-    #[serde(deserialize_with = "document::duration")]
-    pub retention: Duration,
+    /// Without it, this brain's own tables are whole.
+    #[serde(deserialize_with = "some_duration")]
+    pub retention: Option<Duration>,
     #[serde(deserialize_with = "document::duration")]
     pub interval: Duration,
     #[serde(deserialize_with = "document::duration")]
@@ -48,6 +49,10 @@ pub struct FleetConfig {
     secret_key_command: Option<SecretCommand>,
 }
 
+fn some_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    document::duration(from).map(Some)
+}
+
 impl Default for FleetConfig {
     fn default() -> Self {
         Self {
@@ -56,7 +61,7 @@ impl Default for FleetConfig {
             directives: true,
             intents: false,
             strict: false,
-            retention: 90 * DAY,
+            retention: None,
             interval: 10 * SECOND,
             claim_ttl: 600 * SECOND,
             endpoint: None,
@@ -75,7 +80,10 @@ impl FleetConfig {
     /// `file` is the configuration's, from which a relative folder starts.
     pub fn settle(&mut self, file: &Path) -> Result<(), String> {
         let rules = [
-            ((SECOND..=36_525 * DAY).contains(&self.retention), "retention must be from 1s to 100 years"),
+            (
+                (SECOND..=36_525 * DAY).contains(&self.shared_retention()),
+                "retention must be from 1s to 100 years",
+            ),
             ((SECOND / 10..=DAY).contains(&self.interval), "interval must be from 100ms to 24h"),
             (LIFETIMES.contains(&self.claim_ttl), "claim_ttl must be from 1s to 24h"),
             (self.store.is_some() || self.publish.is_empty(), "publish needs fleet.store"),
@@ -112,6 +120,11 @@ impl FleetConfig {
             _ => return Err("fleet.store must be a folder or s3://BUCKET/PREFIX".to_owned()),
         });
         Ok(())
+    }
+
+    /// How long this brain's rows stay in the store, and its peers' rows here.
+    pub fn shared_retention(&self) -> Duration {
+        self.retention.unwrap_or(90 * DAY)
     }
 
     /// The bucket and the prefix.

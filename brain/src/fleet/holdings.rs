@@ -1,10 +1,11 @@
 //! The segments that make up this brain's view of the fleet: its own, and its peers' verified ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use skep_fleet::PublicKey;
 use skep_fleet::bulletin::{Listed, Manifest};
 use skep_fleet::oracle::Live;
@@ -15,10 +16,12 @@ use super::{peers, segments};
 use crate::config::Config;
 use crate::error::Context;
 use crate::home::Home;
+use crate::terminal::inert_line;
 use crate::{Brain, Result, blocking};
 
 const OWN: &str = "own";
 const PEERS: &str = "peers";
+const OUR_WINDOW: &str = "fleet.retention in config.toml";
 
 #[derive(Default)]
 pub struct Holdings {
@@ -31,6 +34,16 @@ pub struct Holdings {
 
 pub fn folder_of(home: &Home, peer: &PublicKey) -> PathBuf {
     segments(home).join(PEERS).join(peer.id())
+}
+
+fn aged_out(brain: &str, until: Timestamp, window: &str) -> String {
+    format!("{brain}'s rows up to {} UTC are left out, by {window}", until.strftime("%F %R"))
+}
+
+fn unread(missions: &BTreeSet<String>) -> Option<String> {
+    let ids = Vec::from_iter(missions.iter().map(String::as_str)).join(", ");
+    let note = format!("these missions can't be read, so only their events count: {}", inert_line(ids, 200));
+    (!missions.is_empty()).then_some(note)
 }
 
 impl Holdings {
@@ -58,25 +71,32 @@ impl Brain {
         let heard = self.ledger.transact(|entry| peers::bulletins::<Manifest>(entry)).await?;
         let (brain, config) = (Arc::clone(self), config.clone());
         blocking(move || {
-            let (root, retention) = (segments(&brain.home), config.fleet.retention);
+            let root = segments(&brain.home);
             let own = Shelf::update(
                 &root.join(OWN),
                 &brain.home,
                 &brain.identity,
                 &Scope::everything(&config),
-                retention,
+                config.fleet.retention,
             )?;
             let mut holdings = Holdings::default();
             holdings.add(&config.name(), OWN.to_owned(), own.recipe.clone(), own.segments());
+            holdings.notes.extend(own.aged_out.map(|time| aged_out(&config.name(), time, OUR_WINDOW)));
+            holdings.notes.extend(unread(&own.unread));
 
-            let horizon = shelf::horizon(retention);
+            let horizon = shelf::horizon(config.fleet.shared_retention());
             for (peer, manifest) in
                 heard.iter().filter(|(_, it)| config.fleet.store.is_some() && it.number > 0)
             {
                 let folder = format!("{PEERS}/{}", peer.key.id());
-                let recent = manifest.content.segments.iter().filter(|listed| listed.until >= horizon);
+                let (recent, old): (Vec<_>, Vec<_>) =
+                    manifest.content.segments.iter().partition(|listed| listed.until >= horizon);
+                let cut_here = old.iter().map(|listed| (listed.until, OUR_WINDOW)).max();
+                let cut_there = manifest.content.aged_out.map(|time| (time, "its own fleet.retention"));
+                let cut = cut_here.max(cut_there);
+                holdings.notes.extend(cut.map(|(time, window)| aged_out(&peer.name, time, window)));
                 let (here, absent): (Vec<_>, Vec<_>) =
-                    recent.partition(|it| shelf::holds(&root.join(&folder), it));
+                    recent.into_iter().partition(|it| shelf::holds(&root.join(&folder), it));
                 if !absent.is_empty() {
                     let note = format!(
                         "some of {}'s rows are missing; `skep fleet sync` fetches them, or says why not",

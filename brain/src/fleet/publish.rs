@@ -39,14 +39,15 @@ impl Exchange {
     pub async fn manifest(&self, warnings: &mut Vec<String>) -> Result<Manifest> {
         let (scope, doubts) = self.brain.publishing_scope(&self.config).await?;
         warnings.extend(doubts);
-        let (brain, outbox, retention) =
-            (Arc::clone(&self.brain), self.outbox(), self.config.fleet.retention);
+        let brain = Arc::clone(&self.brain);
+        let outbox = self.outbox();
+        let retention = Some(self.config.fleet.shared_retention());
         blocking(move || {
             let shelf = Shelf::update(&outbox, &brain.home, &brain.identity, &scope, retention)?;
             // A plain digest would let a reader test guesses at which repositories are withheld.
             let mark = brain.identity.sign(format!("skep-fleet-epoch-v1 {}", shelf.recipe).as_bytes());
             let epoch = mark[..6].iter().fold(0, |epoch, byte| epoch << 8 | u64::from(*byte));
-            Ok(Manifest { epoch, segments: shelf.segments().cloned().collect() })
+            Ok(Manifest { epoch, segments: shelf.segments().cloned().collect(), aged_out: shelf.aged_out })
         })
         .await
     }

@@ -88,7 +88,7 @@ impl Exchange {
     }
 
     fn horizon(&self) -> Timestamp {
-        shelf::horizon(self.config.fleet.retention)
+        shelf::horizon(self.config.fleet.shared_retention())
     }
 
     async fn fetch_all(

@@ -1,7 +1,7 @@
 //! Turns a stretch of the ledger into rows. Only what is picked here, field by field, goes on.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
@@ -12,8 +12,8 @@ use skep_fleet::value::{Id, MicroUsd, Name, Word};
 use super::scope::{About, Scope};
 use crate::Result;
 use crate::egress::target::{Host, Target};
+use crate::ledger::Snapshot;
 use crate::ledger::chain::Event;
-use crate::ledger::{Snapshot, Stored};
 use crate::mission::Profile;
 
 /// The fleet's own upkeep. If these made rows, each sync or query would call for another.
@@ -21,8 +21,19 @@ use crate::mission::Profile;
 pub const QUIET: &[&str] =
     &["oracle.queried", "fleet.published", "intent.published", "intent.renewed", "retention.removed"];
 
+pub fn profile(ledger: &Snapshot, id: &str, scope: &Scope) -> Result<Option<Profile>> {
+    let stored = ledger.mission(id)?;
+    stored.map(|(state, by)| Profile::read(id, &state, &by, scope.directives)).transpose()
+}
+
 /// The rows of `events`, then those of the missions that they touch, and the last event's time.
-pub fn of(ledger: &Snapshot, events: &RangeInclusive<u64>, scope: &Scope) -> Result<(Vec<Row>, Timestamp)> {
+/// A mission that can't be read is added to `unread`, and gives only its events' rows.
+pub fn of(
+    ledger: &Snapshot,
+    events: &RangeInclusive<u64>,
+    scope: &Scope,
+    unread: &mut BTreeSet<String>,
+) -> Result<(Vec<Row>, Timestamp)> {
     let (mut rows, mut until) = (Vec::new(), Timestamp::UNIX_EPOCH);
     let mut missions: BTreeMap<String, Option<Profile>> = BTreeMap::new();
     ledger.events(events, |event| {
@@ -34,10 +45,10 @@ pub fn of(ledger: &Snapshot, events: &RangeInclusive<u64>, scope: &Scope) -> Res
         let mission = match event.mission.clone().map(|id| missions.entry(id)) {
             Some(Entry::Occupied(known)) => known.into_mut().as_ref(),
             Some(Entry::Vacant(new)) => {
-                let stored = ledger.mission(new.key())?;
-                let read =
-                    |(state, by): (Stored, String)| Profile::read(new.key(), &state, &by, scope.directives);
-                let profile = stored.map(read).transpose()?;
+                let profile = profile(ledger, new.key(), scope).unwrap_or_else(|_| {
+                    unread.insert(new.key().clone());
+                    None
+                });
                 new.insert(profile).as_ref()
             }
             None => None,
@@ -51,7 +62,7 @@ pub fn of(ledger: &Snapshot, events: &RangeInclusive<u64>, scope: &Scope) -> Res
             None => About::Unknown,
         };
         let action = action(&event, time, mission);
-        let both = usage(&event, &action).map(Row::from).into_iter().chain([action.into()]);
+        let both = usage(&event, &action, mission).map(Row::from).into_iter().chain([action.into()]);
         rows.extend(both.filter(|row| scope.admits(row.lane(), about)));
         Ok(())
     })?;
@@ -121,9 +132,15 @@ fn result(event: &Event) -> Option<&'static str> {
     }
 }
 
-fn usage(event: &Event, action: &ActionRow) -> Option<UsageRow> {
-    let used = (event.kind == "model.answered").then(|| &event.data["usage"])?;
-    let ActionRow { seq, time, mission, repo, principal, bee, task, model, .. } = action.clone();
+/// A call that a brain's end left without an answer is charged as an estimate, when the next brain starts.
+fn usage(event: &Event, action: &ActionRow, of: Option<&Profile>) -> Option<UsageRow> {
+    let used = event.data.get("usage")?;
+    let ActionRow { seq, time, mission, repo, bee, task, model, .. } = action.clone();
+    let (principal, person) = match of {
+        Some(mission) => (mission.principal.clone(), mission.person.clone()),
+        None if mission.is_some() => (None, None),
+        None => (action.principal.clone(), Name::from_operator(&crate::auth::person(&event.principal))),
+    };
     Some(UsageRow {
         seq,
         time,
@@ -138,6 +155,7 @@ fn usage(event: &Event, action: &ActionRow) -> Option<UsageRow> {
         usd: used["micro_usd"].as_u64().map(MicroUsd),
         estimated: event.data["estimated"].as_bool(),
         http_status: event.data["http_status"].as_u64(),
+        person,
     })
 }
 
@@ -156,6 +174,7 @@ mod tests {
             repo_names: [].into(),
             repo: None,
             principal: None,
+            person: None,
             model: None,
             task_models: [].into(),
             rules,

@@ -32,6 +32,12 @@ pub struct Shelf {
     /// The hash of the last event covered, which tells a ledger from one that replaced it.
     head: Option<String>,
     blocks: Vec<(RangeInclusive<u64>, Option<Listed>)>,
+    /// The time of the latest event that the window leaves out.
+    #[serde(default)]
+    pub aged_out: Option<Timestamp>,
+    /// The missions that could not be read, and so lack their rows.
+    #[serde(default)]
+    pub unread: BTreeSet<String>,
 }
 
 impl Shelf {
@@ -41,7 +47,7 @@ impl Shelf {
         home: &Home,
         identity: &Identity,
         scope: &Scope,
-        retention: Duration,
+        retention: Option<Duration>,
     ) -> Result<Self> {
         let ledger = Snapshot::take(home)?;
         let columns: Vec<_> = Lane::ALL.iter().flat_map(|lane| lane.columns()).map(|it| it.name).collect();
@@ -54,15 +60,24 @@ impl Shelf {
         let old: Self = index.unwrap_or_default();
         let is_same_ledger =
             ledger.hash(old.blocks.last().map_or(0, |(events, _)| *events.end()))? == old.head;
-        let reusable = if old.recipe == recipe && is_same_ledger { &old.blocks[..] } else { &[] };
+        let is_mended = old.unread.iter().any(|id| rows::profile(&ledger, id, scope).is_ok());
+        let is_reusable = old.recipe == recipe && is_same_ledger && !is_mended;
+        let reusable = if is_reusable { &old.blocks[..] } else { &[] };
 
         let last = if scope.is_empty() { 0 } else { ledger.last_but(QUIET)? };
-        let mut new = Self { recipe, head: ledger.hash(last)?, blocks: Vec::new() };
-        for events in blocks::blocks(ledger.first_since(horizon(retention), last)?..=last) {
+        let first = retention.map_or(Ok(1), |window| ledger.first_since(horizon(window), last))?;
+        let mut new = Self {
+            recipe,
+            head: ledger.hash(last)?,
+            blocks: Vec::new(),
+            aged_out: ledger.time_before(first, QUIET)?,
+            unread: if is_reusable { old.unread.clone() } else { BTreeSet::new() },
+        };
+        for events in blocks::blocks(first..=last) {
             let is_whole = |listed: &Option<Listed>| listed.iter().all(|it| holds(folder, it));
             let listed = match reusable.iter().find(|(had, listed)| *had == events && is_whole(listed)) {
                 Some((_, listed)) => listed.clone(),
-                None => make(folder, &ledger, identity, scope, &events)?,
+                None => make(folder, &ledger, identity, scope, &events, &mut new.unread)?,
             };
             new.blocks.push((events, listed));
         }
@@ -92,8 +107,9 @@ fn make(
     identity: &Identity,
     scope: &Scope,
     events: &RangeInclusive<u64>,
+    unread: &mut BTreeSet<String>,
 ) -> Result<Option<Listed>> {
-    let (rows, until) = rows::of(ledger, events, scope)?;
+    let (rows, until) = rows::of(ledger, events, scope, unread)?;
     if rows.is_empty() {
         return Ok(None);
     }

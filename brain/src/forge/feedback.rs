@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Forge;
-use super::describe::cut;
 use super::kinds::{Check, Remark};
 use super::publish::{MARK, STATUS_CONTEXT, is_commit};
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
+use crate::wording::cut;
 use crate::{Error, Result};
 
 const MAX_TEXT_BYTES: usize = 8 << 10;

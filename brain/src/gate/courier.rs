@@ -13,6 +13,7 @@ use super::{Answer, Fault, Message, words};
 use crate::ledger::chain::digest;
 use crate::mission::{Glance, is_running};
 use crate::terminal::{inert, inert_line};
+use crate::wording::cut;
 use crate::{Error, Result, scan};
 
 /// While a message's headline stays the same, it is edited no more often.
@@ -95,8 +96,7 @@ impl Desk {
     /// Redacted first and cut second, so that a cut can't leave half of a secret.
     fn dress(&self, Message { headline, body, link }: Message) -> Message {
         let clean = |text: &str| scan::mask(&self.redactor, &inert(text));
-        let mut body = clean(&body);
-        body.truncate(body.floor_char_boundary(MAX_BODY_BYTES));
+        let body = cut(&clean(&body), MAX_BODY_BYTES).into_owned();
         let (headline, link) =
             (inert_line(clean(&headline), 200), link.map(|it| inert_line(clean(&it), 1000)));
         Message { headline, body, link }.cut(|message| self.gate.fits(message))

@@ -9,6 +9,7 @@ use crate::auth::repos::Repos;
 use crate::config::Config;
 use crate::mission::{Rehearsal, Surroundings, file};
 use crate::untrusted::Untrusted;
+use crate::wording::cut_start;
 use crate::{Brain, Error, Result};
 
 /// The directive, where the only words are a stranger's.
@@ -88,7 +89,7 @@ pub fn directive(trigger: &Trigger, trust: Trust, standing: Option<&str>) -> Str
 
 /// The words that don't. A long thread loses its start, and never what the trigger itself points at.
 pub fn context(trigger: &Trigger, trust: Trust, thread: &str) -> Untrusted {
-    let thread = &thread[thread.ceil_char_boundary(thread.len().saturating_sub(MAX_CONTEXT_BYTES))..];
+    let thread = &*cut_start(thread, MAX_CONTEXT_BYTES);
     let adopted = trigger.adopted.as_ref().filter(|_| trust.adopts_stranger).map(|it| it.text.raw());
     let pointed_at = adopted.into_iter().chain([trigger.quoted.raw()]).filter(|it| !thread.contains(it));
     Untrusted::new(paragraphs(pointed_at.chain([thread])))

@@ -15,6 +15,7 @@ use crate::authority::Tier;
 use crate::ledger::{Entry, Record};
 use crate::terminal::{inert, inert_line};
 use crate::untrusted::Untrusted;
+use crate::wording::cut;
 
 const MAX_TEXT_BYTES: usize = 32 * 1024;
 /// Of others' words: more is cut off.
@@ -72,7 +73,7 @@ impl Desk {
         let adopted = trigger.adopted.iter_mut().map(|adopted| &mut adopted.text);
         for text in adopted.chain([&mut trigger.text, &mut trigger.quoted]) {
             let clean = self.redactor.text(&inert(text.raw()));
-            *text = Untrusted::new(clean[..clean.floor_char_boundary(MAX_CONTEXT_BYTES)].trim());
+            *text = Untrusted::new(cut(&clean, MAX_CONTEXT_BYTES).trim());
         }
         let data = json!({ "gate": table.name(), "trigger": trigger.id, "tier": tier });
         entry.append(Record::new(&principal, "gate.accepted", data).with_text("text", trigger.text.raw()))?;

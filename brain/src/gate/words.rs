@@ -84,7 +84,7 @@ pub fn refusal(why: &str) -> Message {
 
 /// For the context of a new mission in the thread of an earlier one.
 pub fn recap(earlier: &v1::Mission) -> String {
-    let cut = |text: &str| text[..text.floor_char_boundary(8 * 1024)].to_owned();
+    let cut = |text: &str| crate::wording::cut(text, 8 * 1024).into_owned();
     let outcome = earlier.reason.iter().chain(&earlier.summary).map(|text| format!("\n{}", cut(text)));
     let (state, asked) = (state(earlier), cut(&earlier.directive));
     format!("\n\nAn earlier mission here was asked:\n{asked}\n\nIt {state}.{}", outcome.collect::<String>())

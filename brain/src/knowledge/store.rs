@@ -225,7 +225,7 @@ pub fn add(entry: &mut Entry<'_>, draft: Draft) -> Result<(Known, &'static str)>
 fn title(text: &str) -> String {
     let heading = text.lines().take(30).find(|line| line.starts_with("# "));
     let line = heading.or_else(|| text.lines().find(|line| line.contains(char::is_alphanumeric)));
-    line.unwrap_or_default().trim_start_matches(['#', ' ']).chars().take(120).collect()
+    crate::wording::cut(line.unwrap_or_default().trim_start_matches(['#', ' ']), 120).into_owned()
 }
 
 pub(super) fn vet(entry: &mut Entry<'_>, known: Known, principal: &str, sha256: String) -> Result<Known> {

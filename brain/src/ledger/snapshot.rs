@@ -57,6 +57,14 @@ impl Snapshot {
         Ok(low)
     }
 
+    /// The time of the last event before `seq` whose kind is none of `ignored`.
+    pub fn time_before(&self, seq: u64, ignored: &[&str]) -> Result<Option<Timestamp>> {
+        let sql = "SELECT time FROM events WHERE seq < ? AND kind NOT IN (SELECT value FROM json_each(?))
+                   ORDER BY seq DESC";
+        let time = self.one::<String>(sql, (seq.cast_signed(), serde_json::json!(ignored).to_string()))?;
+        Ok(time.and_then(|time| time.parse().ok()))
+    }
+
     pub fn hash(&self, seq: u64) -> Result<Option<String>> {
         self.one("SELECT hash FROM events WHERE seq = ?", [seq.cast_signed()])
     }

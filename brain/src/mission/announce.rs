@@ -9,6 +9,7 @@ use super::task::TaskPlan;
 use crate::forge::describe::{self, Description, Spend, TEMPLATE_PATHS};
 use crate::forge::{Forge, NewPull, State};
 use crate::untrusted::Untrusted;
+use crate::wording::cut;
 use crate::{Error, Result};
 
 impl Drive {
@@ -66,8 +67,7 @@ impl Drive {
             }
             _ => format!("The {what} changed nothing."),
         };
-        let words = &words[..words.floor_char_boundary(describe::MAX_BODY_BYTES)];
-        forge.ensure_comment(pull.number, &marker, words).await
+        forge.ensure_comment(pull.number, &marker, &cut(&words, describe::MAX_BODY_BYTES)).await
     }
 
     /// Also gives whether it is open, and what could not be set.

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::capture::{self, Capture};
 use super::driver::BRAIN;
 use super::event::{Event, Fact, Outcome};
+use super::full_disk;
 use super::machine::Effect;
 use super::outfit::{Outfit, Surroundings};
 use super::purse::Purse;
@@ -79,6 +80,7 @@ impl Drive {
                     .map(|()| found.program)
             });
         }
+        full_disk::stop_waiting(&brain.home, &mission.id);
         let folder = brain.home.mission(&mission.id);
         Ok(Self {
             objects: super::store(&folder)?.objects(),
@@ -97,6 +99,16 @@ impl Drive {
 
     /// Performs the effect and records what came of it. An error stops the whole mission.
     pub async fn carry_out(self: Arc<Self>, effect: Effect) -> Result<()> {
+        match self.perform_and_record(effect).await {
+            Err(error) if error.is_disk_full() => {
+                self.brain.wait_for_room(&self.mission.id).await;
+                Ok(())
+            }
+            done => done,
+        }
+    }
+
+    async fn perform_and_record(self: &Arc<Self>, effect: Effect) -> Result<()> {
         let performed = self.perform(effect.clone()).await;
         self.brain.live.update(&self.mission.id, |live| live.finish(self.task));
         let losses = self.count_losses(performed.as_ref().is_err_and(jail::is_lost));
@@ -104,6 +116,12 @@ impl Drive {
         let event = match performed {
             Ok(event) => event,
             Err(_) if self.stop.is_cancelled() => return Ok(()),
+            // The disk that a branch goes to may be anyone's. The commit is kept for a retry.
+            Err(error) if error.is_disk_full() && matches!(effect, Effect::Publish { .. }) => {
+                Event::Failed { reason: inert(self.outfit.redactor.text(&error.to_string())) }
+            }
+            // It is no task's fault.
+            Err(error) if error.is_disk_full() => return Err(error),
             // The effect is still due, as after a crash, and the driver starts it again.
             Err(error) if (1..MAX_LOSSES).contains(&losses) => return self.note_loss(error, losses).await,
             Err(error) => {
@@ -194,10 +212,11 @@ impl Drive {
         let (task, redactor) = (self.task, self.outfit.redactor.clone());
         Witness::new(move |fact: Fact| {
             heard();
-            brain
-                .transition(&id, &bee, Event::Fact(task, fact.redacted(&redactor)))
-                .map(|done| done.map(drop))
-                .boxed()
+            // The disk is looked at now, while the jail's files still lie on it.
+            let has_ended = matches!(fact, Fact::JailEnded { .. });
+            let room = if has_ended { full_disk::require_room(&brain.home) } else { Ok(()) };
+            let recorded = brain.transition(&id, &bee, Event::Fact(task, fact.redacted(&redactor)));
+            recorded.map(|done| done.and(room)).boxed()
         })
     }
 
@@ -230,15 +249,8 @@ impl Drive {
     }
 
     pub fn show_action(&self, action: &str) {
-        self.show_output(
-            self.outfit
-                .redactor
-                .text(&inert_line(action, 2000))
-                .chars()
-                .take(200)
-                .collect::<String>()
-                .as_bytes(),
-        );
+        let action = self.outfit.redactor.text(&inert_line(action, 2000));
+        self.show_output(inert_line(action, 200).as_bytes());
     }
 
     /// Shows the last line of output that is already inert and redacted.

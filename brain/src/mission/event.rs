@@ -319,6 +319,9 @@ impl Event {
     fn plain_record(&self, mission: &Mission, after: &Mission) -> Record {
         match self {
             Self::Started => record("mission.started", json!({})),
+            Self::Restarted if mission.tally.pending.tokens() > 0 => {
+                record("mission.restarted", json!({ "usage": mission.tally.pending, "estimated": true }))
+            }
             Self::Restarted => record("mission.restarted", json!({})),
             Self::Task(_, outcome) => outcome.record(after),
             Self::Petition(_, petition) => petition.record(after),

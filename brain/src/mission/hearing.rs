@@ -5,6 +5,7 @@ use crate::untrusted::Untrusted;
 
 const MAX_LINE_BYTES: usize = 1024 * 1024;
 const MAX_SUMMARY_BYTES: usize = 16 * 1024;
+const CUT: &str = "…\n[cut here; `skep logs` has the rest]";
 
 pub struct Hearing {
     runner: &'static dyn Runner,
@@ -79,7 +80,12 @@ impl Hearing {
     /// Redacted first and cut second, so that a cut can't leave half of a secret.
     pub fn summary(&self, redactor: &crate::redact::Redactor) -> Option<Untrusted> {
         let text = redactor.text(&crate::terminal::inert(&self.summary));
-        let text = text[..text.floor_char_boundary(MAX_SUMMARY_BYTES)].trim();
+        let is_whole = self.summary.len().max(text.len()) <= MAX_SUMMARY_BYTES;
+        let text = if is_whole {
+            text.trim().to_owned()
+        } else {
+            format!("{}{CUT}", text[..text.floor_char_boundary(MAX_SUMMARY_BYTES - CUT.len())].trim())
+        };
         (!text.is_empty()).then(|| Untrusted::new(text))
     }
 }

@@ -57,6 +57,17 @@ fn page(
     Ok(found.into_iter().rev().take(count as usize).collect())
 }
 
+/// Stands in a listing for a mission whose row is damaged, or is of another version.
+fn unreadable(id: String, error: &Error) -> v1::Mission {
+    v1::Mission {
+        id,
+        status: "unreadable".to_owned(),
+        directive: error.message.clone(),
+        reason: Some(error.to_string()),
+        ..v1::Mission::default()
+    }
+}
+
 fn waits(mission: &v1::Mission) -> bool {
     match mission.status.as_str() {
         "paused" | "awaiting_review" => true,
@@ -121,15 +132,12 @@ impl Brain {
             let (brain, scopes, asked) = (Arc::clone(&self), scopes.clone(), request.clone());
             let missions: Vec<(i64, v1::Mission)> = blocking(move || {
                 let snapshot = Snapshot::take(&brain.home)?;
-                let show = |(row, id): (i64, String)| {
-                    let (stored, _) = snapshot.mission(&id)?.ok_or("a mission has no event").context(READ)?;
-                    Ok((row, present::present(stored::parse(&id, &stored)?, brain.live.get(&id))))
+                let show = |(row, id): (i64, String)| match stored::read(&snapshot, &id) {
+                    Ok(mission) => (row, present::present(mission, brain.live.get(&id))),
+                    Err(error) => (row, unreadable(id, &error)),
                 };
-                page(snapshot.db(), &scopes, &asked, before, count)
-                    .context(READ)?
-                    .into_iter()
-                    .map(show)
-                    .collect()
+                let found = page(snapshot.db(), &scopes, &asked, before, count).context(READ)?;
+                Ok(found.into_iter().map(show).collect())
             })
             .await?;
             let is_last = missions.len() < count as usize;

@@ -106,6 +106,12 @@ impl Board {
         self.0.send_if_modified(|all| all.get_mut(id).map(change).is_some());
     }
 
+    /// Stops whoever holds the mission, for a reason that the ledger could not take.
+    pub fn stall(&self, id: &str, why: String) {
+        self.update(id, |live| live.stalled = Some(why));
+        self.get(id).holder.inspect(CancellationToken::cancel);
+    }
+
     /// Tells whoever holds the mission that someone else has changed it.
     pub fn nudge(&self, id: &str) {
         self.get(id).nudge.notify_one();

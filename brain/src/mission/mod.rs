@@ -7,6 +7,7 @@ mod attempt;
 mod bench;
 mod capture;
 mod cast;
+mod changes;
 mod commit;
 mod continuing;
 mod control;
@@ -18,6 +19,7 @@ pub mod file;
 mod finding;
 mod follow;
 pub mod forward;
+mod full_disk;
 mod hearing;
 mod learning;
 mod lease;
@@ -72,7 +74,7 @@ pub use self::present::is_running;
 pub(crate) use self::profile::Profile;
 pub use self::role::Roles;
 use self::state::Mission;
-pub(crate) use self::stored::Memory;
+pub(crate) use self::stored::{Memory, require_readable};
 pub(crate) use self::summons::{Glance, Rehearsal};
 pub use self::summons::{Summoned, Summons};
 pub(crate) use self::swarm::Places;
@@ -198,6 +200,10 @@ impl Brain {
             let claim = self.live.seize(&id, self.activity.begin()).await;
             self.live.update(&id, |live| live.recovered = true);
             let mission = match self.mission(&id).await {
+                Ok(mission) if self.lacks_room(&mission) => {
+                    self.wait_for_room(&id).await;
+                    continue;
+                }
                 Ok(mission) if mission.status.is_active() => {
                     self.transition(&id, BRAIN, Event::Restarted).await
                 }

@@ -186,8 +186,9 @@ pub fn sort(tasks: &[TaskOrder]) -> Result<Vec<&TaskOrder>> {
         }
     }
     let stuck: Vec<&str> =
-        tasks.iter().zip(unmet).filter(|(_, unmet)| *unmet > 0).map(|(it, _)| &it.id[..]).take(20).collect();
-    require(stuck.is_empty(), format!("these tasks wait for each other in a cycle: {}", stuck.join(", ")))?;
+        tasks.iter().zip(unmet).filter(|(_, unmet)| *unmet > 0).map(|(it, _)| &it.id[..]).collect();
+    let named = crate::terminal::inert_line(stuck.join(", "), 1000);
+    require(stuck.is_empty(), format!("these tasks wait for each other in a cycle: {named}"))?;
     Ok(sorted)
 }
 

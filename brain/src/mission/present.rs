@@ -111,6 +111,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     });
     let (calls, knowledge, tools) = (calls.collect(), mission.tally.readings(), mission.tool_calls());
     let continued_by = mission.continuations().filter_map(|task| task.continued_by.clone()).collect();
+    let changed = Some(mission.change_totals());
     let Mission { plan, tally, mut notes, delivered, .. } = mission;
     let following = mission.following && live.stalled.is_none();
     if mission.following && !mission.status.is_active() {
@@ -171,6 +172,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
             .into_iter()
             .map(|it| v1::FileChange { path: it.path, added: it.added, removed: it.removed })
             .collect(),
+        changed,
         hosts: tally
             .hosts
             .into_iter()

@@ -6,7 +6,6 @@ use skep_fleet::Row;
 use skep_fleet::lane::{FindingRow, MissionRow, TaskRow};
 use skep_fleet::value::{Directive, Id, MicroUsd, Name, Word};
 
-use super::state::FileChange;
 use super::task::Task;
 use crate::egress::policy::Rule;
 use crate::ledger::Stored;
@@ -18,6 +17,7 @@ pub struct Profile {
     pub repo_names: BTreeSet<String>,
     pub repo: Option<Name>,
     pub principal: Option<Name>,
+    pub person: Option<Name>,
     pub model: Option<Name>,
     /// By each task's label.
     pub task_models: BTreeMap<String, Option<Name>>,
@@ -33,10 +33,11 @@ impl Profile {
         let (plan, grant) = (&mission.plan, mission.plan.authority.grant());
         let (id, repo) = (Id::new(id), plan.repo_name().and_then(Name::from_operator));
         let principal = Name::from_operator(crate::auth::without_email(started_by));
+        let person = Name::from_operator(&crate::auth::person(started_by));
         let model = plan.model.as_deref().and_then(Name::from_operator);
         let in_tasks =
             |count: fn(&Task) -> u32| Some(mission.tasks.iter().map(|task| count(task)).map(u64::from).sum());
-        let in_changes = |count: fn(&FileChange) -> u64| Some(mission.changes.iter().map(count).sum());
+        let changed = mission.change_totals();
         let refused = mission.tally.hosts.values().filter(|used| used.connections == 0);
         let is_operators = plan.summoned.is_none();
         // The secrets that the brain knew were taken out at admission. This finds others by their form.
@@ -61,14 +62,15 @@ impl Profile {
             input_tokens: Some(mission.tally.usage.input_tokens),
             output_tokens: Some(mission.tally.usage.output_tokens),
             usd: mission.tally.usage.micro_usd.map(MicroUsd),
-            files_changed: in_changes(|_| 1),
-            lines_added: in_changes(|change| change.added),
-            lines_removed: in_changes(|change| change.removed),
+            files_changed: Some(changed.files),
+            lines_added: Some(changed.added),
+            lines_removed: Some(changed.removed),
             hosts_refused: Some(refused.count() as u64),
             base: Id::new(&plan.base),
             commit: mission.delivered.as_ref().and_then(|sealed| Id::new(&sealed.commit)),
             pull_request: mission.pull.as_ref().map(|pull| pull.number),
             directive: directive.as_deref().and_then(Directive::from_operator),
+            person: person.clone(),
         };
         let model_of = |task: &Task| task.plan.crew.model.as_deref().and_then(Name::from_operator);
         let findings = mission.findings.iter().zip(1..).map(|(finding, number)| FindingRow {
@@ -103,6 +105,7 @@ impl Profile {
             repo_names: plan.repo_names.iter().cloned().collect(),
             repo,
             principal,
+            person,
             model,
             task_models,
             rules: rules.collect(),

@@ -65,13 +65,15 @@ pub fn write(
 
 /// What a continuation is told of the rounds before it.
 fn earlier(mission: &Mission, task: &Task) -> String {
-    let cut = |text: &str| text[..text.floor_char_boundary(MAX_EARLIER_BYTES)].to_owned();
+    let cut = |text: &str| crate::wording::cut(text, MAX_EARLIER_BYTES).into_owned();
     let rounds = mission.continuations().filter(|it| it.landed && !it.spared && it.plan.id != task.plan.id);
     let asked: Vec<&String> = rounds.filter_map(|it| it.plan.prompt.as_ref()).collect();
     let mut lines = vec![format!("First asked: {}", cut(&mission.purpose()))];
-    lines.extend(
-        asked[asked.len().saturating_sub(MAX_EARLIER)..].iter().map(|it| format!("Then asked: {}", cut(it))),
-    );
+    let (left_out, latest) = asked.split_at(asked.len().saturating_sub(MAX_EARLIER));
+    if !left_out.is_empty() {
+        lines.push(format!("Requests left out here: {}", left_out.len()));
+    }
+    lines.extend(latest.iter().map(|it| format!("Then asked: {}", cut(it))));
     lines.extend(task.earlier_summary.iter().map(|it| format!("The last summary: {}", cut(it.raw()))));
     include_str!("prompt/continued.md").to_owned() + &Untrusted::new(lines.join("\n\n")).fence("earlier work")
 }

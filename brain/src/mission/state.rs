@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Plan, PullPlan, Start, Swarm};
+use super::changes::ChangeSum;
 use super::expiry::Removed;
 use super::finding::{Finding, Ruling};
 use super::outfit::shell_words;
@@ -208,6 +209,9 @@ pub struct Mission {
     pub rounds: u32,
     /// What `latest` changes, unless that has not been counted.
     pub changes: Vec<FileChange>,
+    /// The files after those, if that list is full. The first release did not count them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_changes: Option<ChangeSum>,
     pub unlisted: bool,
     pub summary: Option<Untrusted>,
     pub notes: BTreeSet<String>,

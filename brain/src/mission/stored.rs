@@ -3,6 +3,7 @@
 //! An event writes only the parts that it changed, and reads none if the mission is in memory. So its
 //! cost does not grow with the graph.
 
+use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
 use hashlink::LruCache;
@@ -10,8 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::state::{FORMAT, Mission};
+use super::task::{Origin, Task};
 use crate::error::Context;
-use crate::ledger::{Entry, Record, Stored};
+use crate::ledger::{Entry, Record, Snapshot, Stored};
+use crate::terminal::inert_line;
 use crate::{Error, Result, lock};
 
 const TASK: &str = "task";
@@ -90,8 +93,11 @@ struct Versioned {
 }
 
 pub fn parse(id: &str, stored: &Stored) -> Result<Mission> {
-    let step = format!("read mission {id}");
-    let format = serde_json::from_str::<Versioned>(&stored.state).context(&step)?.format;
+    let damaged = |cause: &dyn Display| {
+        Error::failed(format!("mission {id} is damaged in ledger.db: {}", inert_line(cause.to_string(), 200)))
+            .hint(format!("its events are still in `skep audit list {id}`, and a backup may have the rest"))
+    };
+    let format = serde_json::from_str::<Versioned>(&stored.state).map_err(|cause| damaged(&cause))?.format;
     if format > FORMAT {
         return Err(Error::failed(format!("mission {id} was written by a newer Skep")).hint("upgrade"));
     }
@@ -100,14 +106,43 @@ pub fn parse(id: &str, stored: &Stored) -> Result<Mission> {
             "mission {id} was written by a build of Skep from before its first release"
         )));
     }
-    let mut mission: Mission = serde_json::from_str(&stored.state).context(&step)?;
+    let mut mission: Mission = serde_json::from_str(&stored.state).map_err(|cause| damaged(&cause))?;
     mission.requester.clone_from(&stored.requester);
-    mission.tasks = parts(stored, TASK).context(&step)?;
-    mission.findings = parts(stored, FINDING).context(&step)?;
+    mission.tasks = parts(stored, TASK).map_err(|cause| damaged(&cause))?;
+    mission.findings = parts(stored, FINDING).map_err(|cause| damaged(&cause))?;
+    if mission.id != id || !has_every_part(&mission) {
+        return Err(damaged(&"a part of it is missing"));
+    }
     Ok(mission)
+}
+
+/// Whether each place by which one part names another exists. The rest of the brain indexes by them.
+fn has_every_part(mission: &Mission) -> bool {
+    let is_task = |place: usize| place < mission.tasks.len();
+    let is_criterion = |place: usize| place < mission.plan.criteria.len();
+    let has_origin = |task: &Task| match task.plan.origin {
+        Origin::Operator | Origin::Planned => true,
+        Origin::ChildOf(parent) => is_task(parent),
+        Origin::Repairs(finding) | Origin::Verifies(finding) => finding < mission.findings.len(),
+        Origin::Accepts(criterion) => is_criterion(criterion),
+    };
+    !mission.tasks.is_empty()
+        && mission.tasks.iter().all(|task| has_origin(task) && task.waits.iter().copied().all(is_task))
+        && mission.findings.iter().all(|finding| is_task(finding.first) && is_task(finding.last))
+        && mission.rulings.values().all(|ruling| ruling.task.is_none_or(is_task))
+}
+
+/// A mission as a view of the ledger has it.
+pub fn read(ledger: &Snapshot, id: &str) -> Result<Mission> {
+    let (stored, _) = ledger.mission(id)?.ok_or_else(|| Error::usage(format!("there is no mission {id}")))?;
+    parse(id, &stored)
 }
 
 fn parts<T: DeserializeOwned>(stored: &Stored, kind: &str) -> serde_json::Result<Vec<Arc<T>>> {
     let these = stored.parts.iter().filter(|(its, _)| its == kind);
     these.map(|(_, state)| serde_json::from_str(state).map(Arc::new)).collect()
+}
+
+pub(crate) fn require_readable(ledger: &Snapshot, id: &str) -> Result<()> {
+    read(ledger, id).map(drop)
 }

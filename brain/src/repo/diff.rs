@@ -1,8 +1,10 @@
 //! What a mission changed, as a patch and as counts.
 
+mod lines;
+
 use std::collections::BTreeSet;
 
-use git2::{Diff, DiffFormat, DiffOptions, Oid, Patch};
+use git2::{Blob, Diff, DiffFile, DiffFormat, DiffOptions, Oid, Patch};
 
 use super::{FOLDER, Store, tree};
 use crate::Result;
@@ -11,6 +13,8 @@ use crate::error::Context;
 const COMPARE: &str = "compare two commits";
 /// With more, libgit2 may as well compare everything.
 const MAX_NAMED: usize = 1000;
+/// libgit2 needs up to a hundred times a file's size in memory to compare it.
+const MAX_COMPARED_BYTES: i64 = 8 << 20;
 
 type Adjust = fn(&mut DiffOptions) -> &mut DiffOptions;
 
@@ -50,16 +54,30 @@ impl Store {
         printed.context(COMPARE)
     }
 
-    /// The first `most` changed paths, each with its added and removed lines.
-    pub fn changes(&self, from: &str, to: &str, most: usize) -> Result<Vec<(String, u64, u64)>> {
-        let diff = self.diff(from, to, |options| options.max_size(8 << 20))?;
+    /// A side that is absent, or is a submodule, has none.
+    fn blob(&self, file: &DiffFile<'_>) -> Option<Blob<'_>> {
+        self.repo.find_blob(file.id()).ok()
+    }
+
+    /// Every changed path, with its added and removed lines.
+    pub fn changes(&self, from: &str, to: &str, _most: usize) -> Result<Vec<(String, u64, u64)>> {
+        let diff = self.diff(from, to, |options| options.max_size(MAX_COMPARED_BYTES))?;
         let change = |(number, delta): (usize, git2::DiffDelta<'_>)| {
-            let lines = Patch::from_diff(&diff, number)?.map(|patch| patch.line_stats()).transpose()?;
-            let (_, added, removed) = lines.unwrap_or_default();
+            let patch = Patch::from_diff(&diff, number)?;
+            let (added, removed) = match patch.filter(|patch| !patch.delta().flags().is_binary()) {
+                Some(patch) => {
+                    patch.line_stats().map(|(_, added, removed)| (added as u64, removed as u64))?
+                }
+                None => {
+                    let [old, new] = [delta.old_file(), delta.new_file()].map(|file| self.blob(&file));
+                    let [old, new] = [&old, &new].map(|blob| blob.as_ref().map_or(&[][..], Blob::content));
+                    lines::count(old, new)
+                }
+            };
             let path =
                 String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default()).into_owned();
-            Ok((path, added as u64, removed as u64))
+            Ok((path, added, removed))
         };
-        diff.deltas().enumerate().take(most).map(change).collect::<Result<_, git2::Error>>().context(COMPARE)
+        diff.deltas().enumerate().map(change).collect::<Result<_, git2::Error>>().context(COMPARE)
     }
 }

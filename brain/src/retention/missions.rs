@@ -55,13 +55,14 @@ impl Left {
 }
 
 fn seen(row: &Row<'_>) -> rusqlite::Result<Seen> {
-    let text = |column| row.get::<_, Option<String>>(column);
+    // A value of another type is in a damaged row, which must not stop the sweep.
+    let text = |column| row.get::<_, String>(column).ok();
     Ok(Seen {
         id: row.get(0)?,
         revision: row.get(1)?,
-        idle_since: text(2)?.and_then(|time| time.parse().ok()),
-        removed: text(3)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
-        mirror: text(4)?.and_then(|path| Some(Path::new(&path).file_name()?.to_owned())),
+        idle_since: text(2).and_then(|time| time.parse().ok()),
+        removed: text(3).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
+        mirror: text(4).and_then(|path| Some(Path::new(&path).file_name()?.to_owned())),
     })
 }
 
@@ -124,6 +125,12 @@ impl Sweep {
             |holding: &Holding| self.config.of(*holding).horizon(self.now).is_some_and(|it| since < it);
         let mut holdings: BTreeSet<_> =
             Holding::ALL.into_iter().filter(is_past).filter(|it| !seen.removed.contains_key(it)).collect();
+        if !holdings.is_empty()
+            && let Err(error) = mission::require_readable(ledger, id)
+        {
+            kept.push(format!("{}; all of it is kept", error.message));
+            return Ok(Default::default());
+        }
         if holdings.contains(&Holding::Workspace)
             && !self.force
             && let Some((stored, _)) = ledger.mission(id)?

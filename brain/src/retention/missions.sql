@@ -1,4 +1,5 @@
 -- A mission that is followed is `active`. One that waits for a person has not `ended`.
+-- One whose row is no longer JSON is taken for neither ended nor removed.
 SELECT
     id,
     revision,
@@ -7,4 +8,4 @@ SELECT
     ) END,
     state ->> 'removed',
     CASE WHEN state ->> '$.plan.url' NOT NULL THEN state ->> '$.plan.repo' END
-FROM missions
+FROM (SELECT id, revision, active, iif(json_valid(state), state, '{}') AS state FROM missions)

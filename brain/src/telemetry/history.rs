@@ -43,7 +43,7 @@ pub fn milliseconds(ledger: &Snapshot, event: &Event) -> Result<Option<u64>> {
 pub fn usage(ledger: &Snapshot, event: &Event) -> Result<Usage> {
     let sql = "SELECT total(data ->> '$.usage.input_tokens'), total(data ->> '$.usage.output_tokens'),
                       total(data ->> '$.usage.micro_usd'), count(data ->> '$.usage.micro_usd')
-               FROM events WHERE mission = ? AND seq <= ? AND kind = 'model.answered'";
+               FROM events WHERE mission = ? AND seq <= ? AND kind IN ('model.answered', 'mission.restarted')";
     let read = |row: &Row<'_>| {
         let sum = |column| row.get::<_, f64>(column).map(|sum| sum as u64);
         let micro_usd = row.get::<_, bool>(3)?.then_some(sum(2)?);

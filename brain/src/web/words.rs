@@ -9,6 +9,7 @@ use url::form_urlencoded;
 
 use crate::auth::person;
 use crate::terminal::{inert_line, revealed};
+pub use crate::wording::dollars;
 
 /// A field without the browser's CRLFs or surrounding space, unless nothing is left.
 pub fn typed(field: &str) -> Option<String> {
@@ -77,10 +78,6 @@ pub fn compact(number: f64) -> String {
     let digits = format!("{scaled:.places$}");
     let digits = if places > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
     format!("{digits}{unit}")
-}
-
-pub fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < 0.1 { format!("${}", compact(usd)) } else { format!("${usd:.2}") }
 }
 
 /// Dollars where the price is known, and otherwise tokens.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use console::style;
 use skep_brain::Result;
 use skep_brain::home::Home;
+use skep_fleet::oracle::USAGE_BY_PERSON;
 use skep_proto::v1::SqlRequest;
 
 use super::table::Table;
@@ -29,11 +30,16 @@ macro_rules! report {
     };
 }
 
-const REPORTS: [Report; 6] = [
+const REPORTS: [Report; 7] = [
     report!("missions_by_status", "Missions by status"),
     report!("missions_by_repo", "Missions by brain and repository"),
     report!("checks_by_model", "Failed checks by model"),
     report!("usage_by_model", "Tokens and cost by model"),
+    Report {
+        name: "usage_by_person",
+        title: "Cost and tokens by person (today in UTC)",
+        sql: USAGE_BY_PERSON,
+    },
     report!("usage_by_day", "Tokens and cost by day (UTC), for the last 14 days with any"),
     report!("refused_egress", "Refused connections"),
 ];
@@ -62,7 +68,7 @@ fn describe(tables: &[Table]) -> String {
         return format!("The fleet has no missions yet. Start one with: {FIRST_MISSION}\n");
     }
     let section = |(report, table): (&Report, &Table)| {
-        let lines = if table.is_empty() { "none".to_owned() } else { table.text("-") };
+        let lines = if table.is_empty() { "none".to_owned() } else { table.report() };
         let lines: String = lines.lines().map(|line| format!("  {line}\n")).collect();
         format!("{}\n{lines}", style(report.title).bold())
     };

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use skep_brain::Result;
 use skep_brain::error::Context;
+use skep_brain::wording::{dollars, is_dollars};
 use skep_proto::v1;
 
 use crate::grid::{self, grid};
@@ -75,15 +76,29 @@ impl Table {
         })
     }
 
-    /// For a terminal. `null` stands for a missing value.
+    /// For a terminal, with every number as the query gave it. `null` stands for a missing value.
     pub fn text(&self, null: &str) -> String {
-        let shown = |cell| match cell {
+        self.lay_out(null, |_, digits| digits.to_owned())
+    }
+
+    /// For a report of Skep's own, whose dollars are written as everywhere else.
+    pub fn report(&self) -> String {
+        self.lay_out("-", |column, digits| match digits.parse() {
+            Ok(usd) if is_dollars(column) => dollars(usd),
+            _ => digits.to_owned(),
+        })
+    }
+
+    /// `number` gets a column's name, and a number in it.
+    fn lay_out(&self, null: &str, number: impl Fn(&str, &str) -> String) -> String {
+        let shown = |(column, cell): (&String, Cell<'_>)| match cell {
             Cell::Null => grid::Cell::text(null),
-            Cell::Number(digits) => grid::Cell::number(&digits),
+            Cell::Number(digits) => grid::Cell::number(&number(column, &digits)),
             Cell::Flag(flag) => grid::Cell::text(flag),
             Cell::Text(text) => grid::Cell::text(&text),
         };
-        let lines = grid(&self.columns, self.rows().map(|row| row.map(shown).collect()));
+        let rows = self.rows().map(|row| self.columns.iter().zip(row).map(shown).collect());
+        let lines = grid(&self.columns, rows);
         if self.is_empty() { lines + "(no rows)\n" } else { lines }
     }
 

@@ -3,36 +3,11 @@
 use serde_json::Value;
 
 use super::names;
-use super::walk::{path, text, texts};
-
-/// The clock's functions, and the words that parse as columns and call them.
-const CLOCK: &str = "ago current_date current_localtime current_localtimestamp current_time current_timestamp
-    get_current_time get_current_timestamp localtime localtimestamp now today transaction_timestamp";
+use super::walk::text;
 
 pub fn check(name: &str, call: &Value) -> Result<(), String> {
     let arguments = call["arguments"].as_array().map_or(&[][..], Vec::as_slice);
-    match name.to_ascii_lowercase().as_str() {
-        "timezone" => timezone(arguments),
-        "from_json" => from_json(arguments),
-        _ => Ok(()),
-    }
-}
-
-/// The clock here is a TIMESTAMP, which AT TIME ZONE takes for that zone's own time. So the usual way to
-/// ask for the time somewhere would be off by twice the zone's offset.
-fn timezone(arguments: &[Value]) -> Result<(), String> {
-    let is_utc = arguments.first().and_then(literal).is_some_and(|zone| zone.eq_ignore_ascii_case("UTC"));
-    if is_utc || !arguments.iter().any(|argument| is_clock(&argument["expression"])) {
-        return Ok(());
-    }
-    Err("the clock is a TIMESTAMP in UTC, like the columns, so AT TIME ZONE would shift it the wrong way: \
-         write x::TIMESTAMPTZ AT TIME ZONE '…', where x is now() or a column"
-        .into())
-}
-
-fn is_clock(node: &Value) -> bool {
-    let path = if node["class"] == "FUNCTION" { path(node) } else { texts(&node["column_names"]) };
-    path.last().is_some_and(|name| names::is_on(CLOCK, name))
+    if name.eq_ignore_ascii_case("from_json") { from_json(arguments) } else { Ok(()) }
 }
 
 /// Its structure names types, which are held to the same list as a cast's.

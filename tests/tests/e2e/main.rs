@@ -15,6 +15,7 @@ mod knowledge;
 mod kubernetes;
 mod manual;
 mod mission;
+mod numbers;
 mod oracle;
 mod publishing;
 mod questions;

@@ -5,6 +5,7 @@
 //! something is also split, by a character that has no width.
 
 use crate::terminal;
+use crate::wording::cut;
 
 pub(super) const GAP: char = '\u{200b}';
 /// A code block doesn't wrap by itself.
@@ -61,7 +62,7 @@ fn ends_with(text: &str, end: &str) -> bool {
 
 /// A code block that the text can't leave, of at most `max_bytes`.
 pub(super) fn block(text: &str, max_bytes: usize) -> String {
-    let text = terminal::inert(&text[..text.floor_char_boundary(max_bytes)]);
+    let text = terminal::inert(&*cut(text, max_bytes));
     let inside = defuse(&wrap(text.trim_end().trim_start_matches('\n'))).replace("://", &format!(":{GAP}//"));
     let (open, close) = ("```text\n", "\n```");
     format!("{open}{}{close}", cut(&inside, max_bytes.saturating_sub(open.len() + close.len())))
@@ -78,13 +79,6 @@ fn wrap(text: &str) -> String {
         column = if word.ends_with('\n') { 0 } else { column + word.chars().count() };
     }
     out
-}
-
-pub(in crate::forge) fn cut(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    format!("{}…", &text[..text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()))])
 }
 
 /// The same JSON value, with escapes where [`defuse`] would put gaps. `None` if it isn't JSON.

@@ -3,12 +3,12 @@
 mod inert;
 mod template;
 
-pub(super) use self::inert::cut;
 use self::inert::{GAP, block, defuse};
 use self::template::Template;
 use super::ForgeKind;
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
+use crate::wording::{cut, dollars};
 
 /// Under GitHub's 65,536 characters, the lowest limit, with room for a comment's mark.
 pub const MAX_BODY_BYTES: usize = 65_000;
@@ -71,7 +71,7 @@ pub struct Spend {
 pub fn title(directive: &str) -> String {
     let mut lines = directive.lines().map(|line| inert_line(line.trim_start_matches("# "), MAX_TITLE_CHARS));
     let line = lines.find(|line| !line.is_empty()).unwrap_or_else(|| "Changes from Skep".to_owned());
-    cut(&defuse(&line), MAX_TITLE_BYTES)
+    cut(&defuse(&line), MAX_TITLE_BYTES).into_owned()
 }
 
 /// Anyone's text as an inert block of Markdown, for a comment. At most 16 KiB.
@@ -141,10 +141,7 @@ fn checks(of: &Description, max_bytes: usize) -> String {
 }
 
 fn spend(spend: Spend) -> String {
-    let cost = spend.micro_usd.map(|micro| {
-        let cents = micro.div_ceil(10_000);
-        format!(", {}.{:02} USD", cents / 100, cents % 100)
-    });
+    let cost = spend.micro_usd.map(|micro| format!(", {}", dollars(micro as f64 / 1e6)));
     format!(
         "Spend: {} tokens in, {} out{}",
         spend.input_tokens,

@@ -3,8 +3,9 @@
 //! After [`defuse`] it has no HTML and no fence but those that are written here, so nothing in it
 //! stays open past a blank line to swallow what Skep adds.
 
-use super::inert::{block, cut, defuse};
+use super::inert::{block, defuse};
 use crate::terminal;
+use crate::wording::cut;
 
 /// Only this much of a template is read.
 const MAX_INPUT_BYTES: usize = 64 << 10;
@@ -32,7 +33,7 @@ impl Template {
                     let code = lines.by_ref().take_while(|line| !line.trim_start().starts_with(fence));
                     format!("\n{}\n", block(&code.collect::<Vec<_>>().join("\n"), room - 3))
                 }
-                None => cut(&defuse(&untick(line)), room - 1),
+                None => cut(&defuse(&untick(line)), room - 1).into_owned(),
             };
             room = room.saturating_sub(piece.len() + 1);
             pieces.push(piece);

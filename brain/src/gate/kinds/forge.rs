@@ -23,6 +23,7 @@ use crate::gate::{Answer, Fault, Gate, Inbox, Message, Setup, Source, Trigger};
 use crate::home::Home;
 use crate::secret::{Secret, SecretCommand};
 use crate::untrusted::Untrusted;
+use crate::wording::cut;
 use crate::{Error, Result, document};
 
 const POLLS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
@@ -155,9 +156,8 @@ fn comment(key: &str, Message { headline, body, link }: &Message) -> String {
 }
 
 fn entry(said: &Said, max_bytes: usize) -> String {
-    let mut entry = format!("{} wrote:\n{}", said.author.login, said.body.trim());
-    entry.truncate(entry.floor_char_boundary(max_bytes));
-    entry + "\n\n"
+    let entry = format!("{} wrote:\n{}", said.author.login, said.body.trim());
+    format!("{}\n\n", cut(&entry, max_bytes))
 }
 
 #[async_trait]

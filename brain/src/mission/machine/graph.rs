@@ -164,7 +164,7 @@ impl Mission {
     pub(super) fn show(&mut self, commit: String, changes: Option<&Vec<FileChange>>) {
         if self.doom.is_none() && (changes.is_some() || self.latest.as_ref() != Some(&commit)) {
             (self.latest, self.unlisted) = (Some(commit), changes.is_none());
-            self.changes = changes.cloned().unwrap_or_default();
+            self.set_changes(changes.map_or(&[], Vec::as_slice));
         }
     }
 

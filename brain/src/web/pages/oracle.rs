@@ -6,6 +6,7 @@ use jiff::civil::DateTime;
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value;
+use skep_fleet::oracle::USAGE_BY_PERSON;
 use skep_proto::v1::{AskReply, AskRequest, SqlRequest, Table};
 
 use crate::terminal::inert;
@@ -14,6 +15,7 @@ use crate::web::layout::{Page, card, scroller};
 use crate::web::problem::Answer;
 use crate::web::visit::Visit;
 use crate::web::words::{compact, count, spend, typed};
+use crate::wording::{dollars, is_dollars};
 
 const MAX_ROWS: u32 = 500;
 const MAX_BARS: usize = 20;
@@ -24,14 +26,11 @@ const REPORTS: [(&str, &str); 4] = [
         "SELECT status, count(*) AS missions\nFROM missions GROUP BY ALL ORDER BY missions DESC",
     ),
     (
-        "Spend by day",
+        "Spend by day, for the last 90 days with any",
         "SELECT time::DATE AS day, sum(usd) AS usd, sum(input_tokens + output_tokens) AS tokens\n\
          FROM usage GROUP BY ALL ORDER BY day DESC LIMIT 90",
     ),
-    (
-        "Spend by person",
-        "SELECT principal, sum(usd) AS usd, count(*) AS missions\nFROM missions GROUP BY ALL ORDER BY usd DESC",
-    ),
+    ("Spend by person", USAGE_BY_PERSON),
     (
         "Failed checks by model",
         "SELECT model, sum(checks_failed) AS failed, sum(checks_run) AS run\n\
@@ -104,6 +103,14 @@ fn text(cell: &Value) -> String {
     inert(cell.as_str().map_or_else(|| cell.to_string(), str::to_owned))
 }
 
+/// An amount of dollars keeps its exact figure as its title.
+fn shown(column: &str, cell: &Value) -> Markup {
+    match cell.as_f64() {
+        Some(usd) if is_dollars(column) => html! { span title=(text(cell)) { (dollars(usd)) } },
+        _ => html! { (text(cell)) },
+    }
+}
+
 fn answer(reply: &AskReply) -> Markup {
     let Table { columns, rows, cut, notes } = &reply.table.clone().unwrap_or_default();
     let rows: Vec<Vec<Value>> = rows.iter().filter_map(|row| serde_json::from_str(row).ok()).collect();
@@ -113,8 +120,8 @@ fn answer(reply: &AskReply) -> Markup {
             thead { tr { @for (at, name) in columns.iter().enumerate() { th.number[numeric.contains(&at)] { (name) } } } }
             tbody {
                 @for row in &rows {
-                    tr { @for (at, cell) in row.iter().enumerate() {
-                        td.number[numeric.contains(&at)].muted[cell.is_null()] { (text(cell)) }
+                    tr { @for (at, (column, cell)) in columns.iter().zip(row).enumerate() {
+                        td.number[numeric.contains(&at)].muted[cell.is_null()] { (shown(column, cell)) }
                     } }
                 }
             }
@@ -162,19 +169,24 @@ fn charts(columns: &[String], rows: &[Vec<Value>], numeric: &[usize]) -> Markup 
         let timed = values.iter().map(|(name, value)| Some((seconds(name)?, *value, name)));
         let mut timed: Vec<_> = timed.collect::<Option<_>>().unwrap_or_default();
         timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let label = if is_dollars(&columns[column]) { dollars } else { compact };
         let (aside, drawn) = match &timed[..] {
             [first, _, .., last] if timed.is_sorted_by(|a, b| a.0 < b.0) => {
                 let points: Vec<_> = timed.iter().map(|it| (it.0, it.1)).collect();
-                (html! {}, chart::line(&columns[column], &points, [first.2, last.2], compact))
+                (html! {}, chart::line(&columns[column], &points, [first.2, last.2], label))
             }
             _ => (
                 html! { @if values.len() > MAX_BARS { "The first " (MAX_BARS) } },
-                chart::bars(&values[..values.len().min(MAX_BARS)], compact),
+                chart::bars(&values[..values.len().min(MAX_BARS)], label),
             ),
         };
         card(&format!("chart-{column}"), &columns[column], aside, drawn)
     };
-    html! { @for column in numeric.iter().filter(|it| !naming.contains(it)).take(MAX_CHARTS) { (chart(*column)) } }
+    let charted: Vec<usize> = numeric.iter().copied().filter(|it| !naming.contains(it)).collect();
+    html! {
+        @for column in charted.iter().take(MAX_CHARTS) { (chart(*column)) }
+        @if charted.len() > MAX_CHARTS { p.muted { "Only the first " (MAX_CHARTS) " columns of numbers are drawn." } }
+    }
 }
 
 #[cfg(test)]

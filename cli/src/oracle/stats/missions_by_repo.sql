@@ -5,7 +5,7 @@ SELECT
     count(*) FILTER (status = 'succeeded') AS succeeded,
     count(*) FILTER (status = 'failed') AS failed,
     sum(input_tokens + output_tokens) AS tokens,
-    round(sum(usd), 4) AS usd
+    sum(usd) AS usd
 FROM missions
 GROUP BY brain, repo
 ORDER BY count(*) DESC, brain, repo

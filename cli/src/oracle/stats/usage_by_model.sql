@@ -3,7 +3,7 @@ SELECT
     count(*) AS calls,
     sum(input_tokens) AS input_tokens,
     sum(output_tokens) AS output_tokens,
-    round(sum(usd), 4) AS usd
+    sum(usd) AS usd
 FROM usage
 GROUP BY model
 ORDER BY sum(usage.usd) DESC NULLS LAST, sum(usage.input_tokens) DESC, model

@@ -78,6 +78,9 @@ impl Forger {
     pub fn post_both(&self, issued: Timestamp) -> [PathBuf; 2] {
         let segments = vec![self.put(&self.mission(&self.name, in_hours(0)))];
         let intents = vec![intent(&self.name, 0, 1)];
-        [self.post(Manifest { epoch: 1, segments }, issued), self.post(Intents { intents }, issued)]
+        [
+            self.post(Manifest { epoch: 1, segments, aged_out: None }, issued),
+            self.post(Intents { intents }, issued),
+        ]
     }
 }

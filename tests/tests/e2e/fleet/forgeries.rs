@@ -40,7 +40,7 @@ fn bad_bulletins_are_dropped_and_pin_nothing_and_the_rest_are_read() {
     let repeater = Forger::new(&store, "repeater");
     let listed = repeater.put(&repeater.mission("again", in_hours(0)));
     repeater.post(
-        Manifest { epoch: 1, segments: vec![listed.clone(), Listed { last: 2, ..listed }] },
+        Manifest { epoch: 1, segments: vec![listed.clone(), Listed { last: 2, ..listed }], aged_out: None },
         in_hours(0),
     );
     let [manifest, intents] = Forger::new(&store, "swapped").post_both(in_hours(0));
@@ -90,7 +90,7 @@ fn bad_segments_are_dropped_and_the_rest_are_loaded() {
         Listed { rows: 0, ..put("uncounted") },
         put("sound"),
     ];
-    lab.post(Manifest { epoch: 1, segments }, in_hours(0));
+    lab.post(Manifest { epoch: 1, segments, aged_out: None }, in_hours(0));
 
     let desk = store.join("desk", "");
     assert_eq!(desk.sync().exits(0).json()["problems"].as_array().unwrap().len(), 10);

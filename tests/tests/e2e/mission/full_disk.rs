@@ -70,11 +70,32 @@ fn a_mission_whose_state_disk_fills_goes_on_once_there_is_room() {
     let script = "id=$(skep run --detach --mount ../latch -- bash -c \"$(cat ../work.sh)\")
         until skep logs $id | grep -q arrived; do sleep 0.05; done
         fill; touch ../latch/open; step full skep watch $id; free
-        skep resume $id || skep retry $id; step done skep show $id --json; step audit skep audit verify";
+        skep resume $id; step done skep show $id --json; step audit skep audit verify";
     on_small_disk(&world, "../skep", script);
-    step(&world, "full").says(FULL);
+    step(&world, "full").exits(3).says(FULL);
     assert_eq!(world.sh(&format!("git show {}:new", text(&step(&world, "done").json(), "branch"))), "made");
     step(&world, "audit").exits(0);
+}
+
+#[test]
+fn a_mission_that_fills_the_disk_waits_and_reading_starts_nothing() {
+    let world = World::of_ordinary_user();
+    let latch = Latch::new(&world);
+    let fill = format!("rm -f big; [ -e {}/open ] || cat /dev/zero > big", latch.folder);
+    fs::write(world.path("work.sh"), format!("echo made > new; echo began; {fill}")).unwrap();
+    let script = "head -c 3M /dev/zero > ../skep/filler
+        step full skep run --mount ../latch -- bash -c \"$(cat ../work.sh)\"; idle
+        for _ in 1 2 3 4 5; do skep ls; idle; done
+        free; id=$(newest); idle; step waits skep show $id --json; step logs skep logs $id
+        touch ../latch/open; step done skep resume $id --json";
+    on_small_disk(&world, "../skep", script);
+    step(&world, "full").exits(3).says(FULL);
+    let waits = step(&world, "waits").says(FULL).json();
+    assert_eq!(waits["status"], "paused");
+    assert!(step(&world, "logs").stdout.matches("attempt 1").count() <= 1);
+    let done = step(&world, "done").exits(0).json();
+    assert_eq!((&done["tasks"][0]["attempts"], &done["tasks"][0]["failures"][0]), (&1.into(), &().into()));
+    assert_eq!(world.sh(&format!("git show {}:new", text(&done, "branch"))), "made");
 }
 
 #[test]

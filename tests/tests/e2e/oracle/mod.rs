@@ -23,7 +23,7 @@ fn is_inert(shown: &str) -> bool {
 }
 
 #[track_caller]
-fn rows(world: &World, sql: &str) -> Value {
+pub fn rows(world: &World, sql: &str) -> Value {
     world.skep(&["sql", "--json", sql]).exits(0).json()["rows"].take()
 }
 

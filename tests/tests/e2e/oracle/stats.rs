@@ -16,7 +16,7 @@ fn an_empty_fleet_says_how_to_start_and_a_report_with_no_rows_says_none() {
     let world = World::new();
     let ran = world.skep(&["stats"]).exits(0).says("The fleet has no missions yet. Start one with: skep run");
     assert_eq!((ran.stdout.lines().count(), ran.stderr.as_str()), (1, ""));
-    assert_eq!(reports(&world).as_object().unwrap().values().collect::<Vec<_>>(), [&json!([]); 6]);
+    assert_eq!(reports(&world).as_object().unwrap().values().collect::<Vec<_>>(), [&json!([]); 7]);
 
     world.run(&[], "touch new").exits(0);
     let ran = world.skep(&["stats"]).exits(0);
@@ -40,6 +40,9 @@ fn reports_count_missions_checks_tokens_cost_and_refusals() {
     let days = reports.as_object_mut().unwrap().remove("usage_by_day").unwrap();
     let daily = days.as_array().unwrap().iter().map(|day| day[2].as_u64().unwrap());
     assert_eq!(daily.sum::<u64>(), 2000);
+    let people = reports.as_object_mut().unwrap().remove("usage_by_person").unwrap();
+    let person = format!("unix:{}@lab", world.sh("id -u"));
+    assert_eq!([&people[0][0], &people[0][1], &people[1]], [&json!(person), &json!(0.004), &Value::Null]);
     let day = &rows(&world, "SELECT time::DATE FROM actions WHERE result = 'refused'")[0][0];
     assert_eq!(
         reports,

@@ -3,7 +3,6 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use maud::{Markup, html};
-use skep_proto::MAX_LISTED_CHANGES;
 use skep_proto::v1::{Mission, MissionFinding};
 
 use crate::mission::is_running;
@@ -16,13 +15,14 @@ pub fn lines(added: u64, removed: u64) -> Markup {
 }
 
 fn all_lines(mission: &Mission) -> Markup {
-    let changes = || mission.changes.iter();
-    lines(changes().map(|it| it.added).sum(), changes().map(|it| it.removed).sum())
+    let changed = mission.changed.unwrap_or_default();
+    lines(changed.added, changed.removed)
 }
 
 fn files(mission: &Mission) -> String {
-    let files = count(mission.changes.len(), "file");
-    if mission.changes.len() < MAX_LISTED_CHANGES { files } else { format!("At least {files}") }
+    let changed = mission.changed.unwrap_or_default();
+    let files = count(changed.files as usize, "file");
+    if changed.at_least { format!("At least {files}") } else { files }
 }
 
 pub fn totals(mission: &Mission) -> Markup {

@@ -1,0 +1,38 @@
+//! Long text is shown whole, or with a mark and the way to the rest.
+
+use skep_tests::{Ran, World};
+
+use crate::mission::fixture::text;
+use crate::oracle::model::Model;
+
+/// The report of a mission whose agent answers with so many paragraphs, and its log.
+fn answered(paragraphs: usize) -> (Ran, String) {
+    let paragraph = |number| format!("Paragraph {number} {}ends{number}.", "goes on ".repeat(10));
+    let answer = (1..=paragraphs).map(paragraph).collect::<Vec<_>>().join("\n\n");
+    let mut world = World::new();
+    let _model = Model::start(&mut world, "anthropic", &[&answer]);
+    let report = world.skep(&["run", "Explain", "--runner", "builtin", "--model", "stub/small"]).exits(0);
+    (report, world.logs(&world.skep(&["ls", "--json"]).json()[0]))
+}
+
+#[test]
+fn an_answer_is_shown_whole_or_says_where_the_rest_is() {
+    let (report, _) = answered(60);
+    assert!((1..=60).all(|number| report.stdout.contains(&format!("ends{number}."))), "{report:#?}");
+    assert!(!report.stdout.contains('…'), "{report:#?}");
+
+    let (report, log) = answered(300);
+    assert!(!report.says("[cut here; `skep logs` has the rest]").stdout.contains("ends300."));
+    assert!(log.contains("ends300."), "{log}");
+}
+
+#[test]
+fn a_checks_output_is_marked_where_lines_or_their_ends_are_left_out() {
+    let world = World::new();
+    let report = |check: &str| {
+        let mission = world.run(&["--check", check], "touch new").exits(1).json();
+        world.skep(&["show", text(&mission, "id")])
+    };
+    report("seq 40; printf %0900d 1; false").says("… its earlier lines are in `skep logs").says("000…\n");
+    assert!(!report("seq 15; false").stdout.contains('…'));
+}
