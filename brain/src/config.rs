@@ -1,5 +1,7 @@
 //! The operator's `config.toml`, read anew for each command.
 
+mod source;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -88,13 +90,9 @@ pub struct RepoConfig {
 }
 
 impl Config {
-    pub fn load(home: &Home) -> Result<Self> {
+    fn parse(home: &Home, text: &str) -> Result<Self> {
         let name = home.config.display().to_string();
-        let mut config: Self = match std::fs::File::open(&home.config) {
-            Ok(file) => document::toml(&name, file)?,
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Self::default(),
-            Err(cause) => return Err(Error::usage(format!("could not read {name}: {cause}"))),
-        };
+        let mut config: Self = document::toml(&name, text.as_bytes())?;
         let settled =
             config.limits.validate().and(config.oracle.validate()).and(config.fleet.settle(&home.config));
         let settled = settled.and(config.telemetry.settle(&home.config)).and(config.retention.validate());

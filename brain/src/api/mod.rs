@@ -157,7 +157,8 @@ impl Server {
         }
         // A port that is taken must stop the brain before any mission is taken up, and no remote
         // caller may be answered until all are.
-        let server = if persistent { Config::load(&brain.home)?.server } else { ServerConfig::default() };
+        let server =
+            if persistent { Config::load_to_serve(&brain.home)?.server } else { ServerConfig::default() };
         let bound = match server.listen {
             Some(listen) => Some(Bound::new(listen, server).await?),
             None => None,
