@@ -46,6 +46,15 @@ function restart() {
     conformIdTokenClaims: false,
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...claimsOf(sub) }) }),
     extraTokenClaims: (_, token) => (token.accountId ? claimsOf(token.accountId) : {}),
+    // With `okta`, an access token's subject is the login, and its only other name is in `uid`.
+    formats: {
+      customizers: {
+        jwt: (_, token, { payload }) => {
+          if (!settings.okta || !token.accountId) return;
+          Object.assign(payload, { sub: `${token.accountId}.login`, uid: token.accountId, email: undefined });
+        },
+      },
+    },
     ttl: Object.fromEntries(
       ["AccessToken", "ClientCredentials", "IdToken"].map((it) => [it, () => settings.seconds]),
     ),

@@ -17,7 +17,7 @@ use tonic::{Code, Status};
 use self::lapsing::Lapsing;
 use super::access::Access;
 use crate::Brain;
-use crate::auth::{Need, Proof, RPCS, decide};
+use crate::auth::{Need, Proof, RPCS, Role, decide};
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -60,6 +60,10 @@ async fn pass(
     let (mut parts, body) = request.into_parts();
     let access = admit(&brain, &parts, need).await?;
     let principal = access.principal.clone();
+    // Whoever may start or steer a mission must be known again when it is approved.
+    if need == Need::Within(Role::Operator) {
+        brain.remember_aliases(&principal).await?;
+    }
     parts.extensions.insert(access);
     if principal.expires.is_none() {
         return Ok(next.run(Request::from_parts(parts, body)).await);

@@ -4,6 +4,7 @@
 //! [`Principal`] of it, and [`decide`] holds that against what an RPC or a route needs.
 
 mod config;
+mod identity;
 pub mod oidc;
 mod principal;
 pub(crate) mod repos;
@@ -19,6 +20,7 @@ use tokio::sync::watch;
 use tonic::Status;
 
 pub use self::config::{AccessConfig, Ceiling, ServerConfig};
+pub(crate) use self::identity::NotSecond;
 pub use self::principal::{Principal, Proof, person, without_email};
 pub use self::rule::{Need, RPCS, Role, decide, need_of};
 use crate::config::Config;
@@ -51,13 +53,15 @@ fn refused(why: impl std::fmt::Display) -> Status {
     Status::unauthenticated(format!("{why}\nhint: run `skep login`, or set SKEP_TOKEN to a valid token"))
 }
 
+fn broken_configuration(error: &crate::Error) -> Status {
+    tracing::error!("{}", error.message);
+    Status::unavailable("the brain's configuration is broken\nhint: its log says how")
+}
+
 impl Brain {
     /// A caller who has proved nothing yet learns nothing of what is wrong with the configuration.
     pub(crate) fn team_config(&self) -> Result<Config, Status> {
-        Config::load(&self.home).map_err(|error| {
-            tracing::error!("{}", error.message);
-            Status::unavailable("the brain's configuration is broken\nhint: its log says how")
-        })
+        Config::load(&self.home).map_err(|error| broken_configuration(&error))
     }
 
     /// Checks one of this brain's tokens, or one of the OIDC provider's.

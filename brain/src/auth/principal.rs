@@ -9,7 +9,7 @@ use tonic::Status;
 
 use super::oidc::Claims;
 use super::repos::Repos;
-use super::{AccessConfig, Role, refused};
+use super::{AccessConfig, Role, broken_configuration, refused};
 use crate::config::Config;
 use crate::daily::{Account, Daily};
 use crate::home::Home;
@@ -67,7 +67,7 @@ pub fn without_email(principal: &str) -> &str {
 impl AccessConfig {
     fn admits(&self, claims: &Claims) -> bool {
         let emails = self.email.as_ref().zip(claims.email.as_ref());
-        self.subject.as_ref() == Some(&claims.subject)
+        self.subject.as_ref().is_some_and(|listed| claims.has_subject(listed))
             || emails.is_some_and(|(listed, theirs)| listed.eq_ignore_ascii_case(theirs))
             || self.group.as_ref().is_some_and(|group| claims.groups.contains(group))
     }
@@ -126,7 +126,8 @@ impl Brain {
                     parts.map(|part| format!(":{}", utf8_percent_encode(part, ESCAPED))).collect();
                 principal.name = format!("oidc{parts}");
                 (principal.email, principal.expires) = (claims.email.clone(), Some(claims.expires));
-                let (roles, daily) = blocking(move || allowed(&home, &config, &claims)).await?;
+                let listed = blocking(move || allowed(&home, &config, &claims)).await;
+                let (roles, daily) = listed.map_err(|error| broken_configuration(&error))?;
                 principal.roles = roles;
                 daily
             }

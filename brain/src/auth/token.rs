@@ -31,7 +31,7 @@ pub struct Terms {
     pub role: Role,
     pub keys: Option<Vec<String>>,
     pub daily: Daily,
-    created_by: String,
+    pub(super) created_by: String,
     created: Timestamp,
     pub expires: Timestamp,
     pub revoked: bool,
@@ -58,7 +58,7 @@ impl Terms {
     }
 }
 
-fn read(entry: &Entry<'_>, id: &str) -> Result<Option<Terms>> {
+pub(super) fn read(entry: &Entry<'_>, id: &str) -> Result<Option<Terms>> {
     let terms = entry.value::<String>("SELECT terms FROM tokens WHERE id = ?", [id])?;
     terms.map(|terms| serde_json::from_str(&terms).context(READ)).transpose()
 }

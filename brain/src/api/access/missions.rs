@@ -4,8 +4,31 @@ use skep_proto::v1::Mission;
 use tonic::Status;
 
 use super::{Access, denied};
-use crate::auth::person;
+use crate::auth::{NotSecond, person};
 use crate::config::Config;
+
+fn not_second(id: &str, why: NotSecond) -> Status {
+    let (cause, remedy) = match why {
+        NotSecond::IsRequester => (format!("you asked for mission {id}"), ""),
+        NotSecond::SharesMaker => (
+            format!("one admin made or holds both your way in and that of whoever asked for mission {id}"),
+            "; tokens count as different people's only if they were made on the brain's machine",
+        ),
+        NotSecond::UnnamedToken => (
+            format!("your token has no name, and may belong to whoever asked for mission {id}"),
+            "; a token that approves needs its holder's name",
+        ),
+        NotSecond::TokenWithoutEmail => (
+            format!("your token may belong to the person who signed in and asked for mission {id}"),
+            "; sign in too, or use a token whose name is your email address",
+        ),
+        NotSecond::NoPerson => (format!("your token names no person to approve mission {id}"), ""),
+    };
+    denied(
+        &format!("{cause}, so someone else must approve it"),
+        &format!("this brain has server.second_approver on{remedy}"),
+    )
+}
 
 impl Access {
     /// The whole id of one of the caller's missions.
@@ -46,18 +69,15 @@ impl Access {
     /// For whatever lets a mission's work go ahead on a person's word.
     pub async fn mission_to_approve(&self, typed: &str) -> Result<String, Status> {
         let id = self.mission(typed).await?;
-        let is_requester = |mission: Mission| {
-            let mut all = mission.continued_by.iter().chain([&mission.requester]);
-            all.any(|name| person(name) == person(&self.principal.name))
-        };
-        if Config::load(&self.brain.home)?.server.second_approver && is_requester(self.brain.show(&id).await?)
-        {
-            return Err(denied(
-                &format!("you asked for mission {id}, so someone else must approve it"),
-                "this brain has server.second_approver on",
-            ));
+        if !Config::load(&self.brain.home)?.server.second_approver {
+            return Ok(id);
         }
-        Ok(id)
+        let Mission { requester, continued_by, .. } = self.brain.show(&id).await?;
+        let requesters = [vec![requester], continued_by].concat();
+        match self.brain.why_not_second(&self.principal, requesters).await? {
+            Some(why) => Err(not_second(&id, why)),
+            None => Ok(id),
+        }
     }
 
     /// For a way into a mission's jail, which may have mounts and variables that no remote caller could ask for.

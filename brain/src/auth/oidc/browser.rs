@@ -11,7 +11,7 @@ use openidconnect::{
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Client, OidcConfig, Provider, trouble};
+use super::{Claims, Client, OidcConfig, Provider, trouble};
 use crate::auth::Proof;
 use crate::config::Config;
 use crate::secret::Secret;
@@ -39,9 +39,29 @@ fn oidc_of(config: &Config) -> Result<&OidcConfig> {
         .ok_or_else(|| Error::failed("this brain has no OIDC provider").hint("sign in with a token"))
 }
 
+/// The two tokens came in one answer, so they are one person's. A terminal presents the access token, so its
+/// subject names the person here too. Some providers put groups or the email in only one of the two.
+fn of_both(id: Claims, access: Claims) -> Claims {
+    Claims {
+        aliases: [id.aliases, access.aliases, vec![id.subject.clone()]].concat(),
+        groups: [id.groups, access.groups].concat(),
+        email: id.email.or(access.email),
+        id_token_subject: Some(id.subject),
+        ..access
+    }
+}
+
 impl Brain {
+    /// Anyone can begin a sign-in, so only the log names the file, variable or command that failed.
     async fn web_client(&self, config: &Config) -> Result<(Arc<Provider>, Client)> {
         let oidc = oidc_of(config)?;
+        self.open_web_client(config, oidc).await.map_err(|error| {
+            tracing::error!("{}", error.message);
+            Error::failed("single sign-on does not work now").hint("the brain's log says why")
+        })
+    }
+
+    async fn open_web_client(&self, config: &Config, oidc: &OidcConfig) -> Result<(Arc<Provider>, Client)> {
         let unset = |name| Error::missing_secret(format!("the brain was started without {name}"));
         let secret = match (&oidc.client_secret_env, &oidc.client_secret_file) {
             (Some(name), _) => Some(self.own.secret(name).ok_or_else(|| unset(name))?),
@@ -95,13 +115,12 @@ impl Brain {
         let claims = self.verify(&config, oidc, &id_token, oidc.web_client_id(), Some(&pending.nonce)).await;
         let mut claims =
             claims.map_err(|status| Error::failed(status.message().lines().next().unwrap_or_default()))?;
-        // Some providers put groups or the email in the access token alone.
-        if let Some(audience) = &oidc.audience
-            && let Ok(more) = self.verify(&config, oidc, tokens.access_token().secret(), audience, None).await
-            && more.subject == claims.subject
-        {
-            claims.groups.extend(more.groups);
-            claims.email = claims.email.or(more.email);
+        if let Some(audience) = &oidc.audience {
+            match self.verify(&config, oidc, tokens.access_token().secret(), audience, None).await {
+                Ok(access) => claims = of_both(claims, access),
+                // The subject may not be the one that this person's terminal has.
+                Err(_) => claims.names_a_person &= !claims.aliases.is_empty(),
+            }
         }
         claims.expires = Timestamp::now() + oidc.session;
         Ok(Proof::Oidc(Arc::new(claims)))

@@ -46,16 +46,31 @@ const REST: Duration = Duration::from_secs(30);
 /// Anyone can present a token with an unknown key.
 const FETCHES_A_MINUTE: NonZeroU32 = NonZeroU32::MIN.saturating_add(11);
 const MAX_NAME_BYTES: usize = 255;
+/// Okta's `uid` is the subject of the same person's ID token. Entra's subjects differ for each client, and
+/// its `oid` and `upn` don't.
+const ALIAS_CLAIMS: [&str; 3] = ["uid", "oid", "upn"];
 
 /// What a token that has been checked says.
 #[derive(Clone, Debug)]
 pub struct Claims {
     pub issuer: String,
     pub subject: String,
+    /// A browser's ID token may have another subject than its access token, as on Okta.
+    pub id_token_subject: Option<String>,
+    /// Other names for the same person. They may be unverified, so they never grant anything.
+    pub aliases: Vec<String>,
+    /// False for a program's token, and for one whose person can't be told from others.
+    pub names_a_person: bool,
     /// Only if the provider has verified it.
     pub email: Option<String>,
     pub groups: Vec<String>,
     pub expires: Timestamp,
+}
+
+impl Claims {
+    pub fn has_subject(&self, subject: &str) -> bool {
+        self.subject == subject || self.id_token_subject.as_deref() == Some(subject)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,9 +133,19 @@ impl Provider {
             Value::Array(groups) => groups,
             one => std::slice::from_ref(one),
         });
+        let other = |claim: &str| others.get(claim).and_then(Value::as_str);
+        let usual = [claims.email().map(|it| it.as_str()), claims.preferred_username().map(|it| it.as_str())];
+        let aliases = ALIAS_CLAIMS.map(other).into_iter().chain(usual).flatten();
+        // With client credentials, the subject is the client, in each provider's own spelling.
+        let client = other("client_id").or(other("cid")).or(claims.authorized_party().map(|it| it.as_str()));
+        let is_program =
+            client == Some(subject.trim_end_matches("@clients")) || other("idtyp") == Some("app");
         Ok(Claims {
             issuer: oidc.issuer.clone(),
             subject,
+            id_token_subject: None,
+            aliases: aliases.filter(|alias| !alias.is_empty()).map(str::to_owned).collect(),
+            names_a_person: !is_program,
             email,
             groups: groups.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
             expires: Timestamp::from_second(claims.expiration().timestamp()).unwrap_or_default(),

@@ -1,10 +1,12 @@
 //! One brain, and callers on other machines.
 
 mod bounds;
+mod configuration;
 mod continuing;
 mod limits;
 mod listener;
 mod roles;
+mod second_approver;
 mod signin;
 mod tokens;
 

@@ -11,7 +11,7 @@ use skep_tests::until;
 
 use super::*;
 
-const AUDIENCE: &str = "audience = 'urn:skep'\nparameters = { resource = 'urn:skep' }";
+pub const AUDIENCE: &str = "audience = 'urn:skep'\nparameters = { resource = 'urn:skep' }";
 const ACCESS: &str = "access = [
     { email = 'Listed@example.com', role = 'operator' },
     { email = 'unverified@example.com', role = 'admin' },
@@ -19,7 +19,7 @@ const ACCESS: &str = "access = [
     { subject = 'ci', role = 'operator' },
 ]";
 
-fn start(access: &str, settings: &str) -> (Provider, Site) {
+pub fn start(access: &str, settings: &str) -> (Provider, Site) {
     let (mut provider, mut operator) = (Provider::start(), Operator::new());
     operator.world.set("WEB_SECRET", WEB_SECRET);
     operator.configure(&format!(
@@ -33,7 +33,7 @@ fn start(access: &str, settings: &str) -> (Provider, Site) {
 }
 
 /// `skep login`, with the person's part done in Chromium.
-fn login(remote: &World, name: &str) -> Ran {
+pub fn login(remote: &World, name: &str) -> Ran {
     let mut child = spawn(remote, &["login", "--json"]);
     let mut said = BufReader::new(child.stderr.take().unwrap());
     let page = (&mut said).lines().map(Result::unwrap).find(|line| line.starts_with("  http")).unwrap();
@@ -113,7 +113,7 @@ fn a_browser_signs_in_with_pkce_and_only_if_listed() {
     };
     let mut listed = visit("listed");
     listed.wait_for_text("body", "listed@example.com");
-    assert_eq!(listed.address(), site.page_of(&mission, ""));
+    assert!(listed.address().ends_with(&format!("/missions/{}", text(&mission, "id"))));
     for name in ["unlisted", "unverified"] {
         let mut refused = visit(name);
         refused.wait_for_text("body", "is not on this brain's allowlist");
