@@ -18,7 +18,7 @@ pub async fn dispatch(home: &Home, command: Peer, output: Output) -> Result<u8> 
         Peer::Id { ssh } => return own(home, ssh, output).await,
         Peer::Ls => fleet(home).await?.list_peers(ListPeersRequest {}).await,
         Peer::Trust { name, key } => fleet(home).await?.trust(TrustRequest { name, key }).await,
-        Peer::Revoke { name } => fleet(home).await?.revoke(RevokeRequest { name }).await,
+        Peer::Revoke { name, key } => fleet(home).await?.revoke(RevokeRequest { name, key }).await,
     };
     let peers = reply.remote()?.into_inner().peers;
     output.result(&peers, || listing(&peers))

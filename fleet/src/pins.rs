@@ -116,10 +116,18 @@ impl Pins {
     /// Revokes the key that is pinned to `name`, or else those that were refused under it.
     pub fn revoke(&mut self, name: &str, now: Timestamp) -> Vec<Peer> {
         let is_pinned = self.heard().any(|peer| peer.name.eq_ignore_ascii_case(name));
-        let named = self
-            .peers
-            .iter_mut()
-            .filter(|peer| peer.name.eq_ignore_ascii_case(name) && peer.standing.is_heard() == is_pinned);
+        self.revoke_where(now, |peer| {
+            peer.name.eq_ignore_ascii_case(name) && peer.standing.is_heard() == is_pinned
+        })
+    }
+
+    /// Revokes this key alone, if it is listed under `name`.
+    pub fn revoke_key(&mut self, name: &str, key: &PublicKey, now: Timestamp) -> Vec<Peer> {
+        self.revoke_where(now, |peer| peer.name.eq_ignore_ascii_case(name) && peer.key == *key)
+    }
+
+    fn revoke_where(&mut self, now: Timestamp, is_meant: impl Fn(&Peer) -> bool) -> Vec<Peer> {
+        let named = self.peers.iter_mut().filter(|peer| is_meant(peer));
         let revoke = |peer: &mut Peer| {
             (peer.standing, peer.since) = (Standing::Revoked, now);
             peer.clone()

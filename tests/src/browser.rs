@@ -112,7 +112,8 @@ impl Browser {
     /// Waits until the page has loaded, and an expression is neither false nor null.
     #[track_caller]
     pub fn wait(&mut self, expression: &str) -> Value {
-        let loaded = format!("document.readyState == 'complete' && ({expression})");
+        // The dashboard hides a page that its script is about to replace.
+        let loaded = format!("document.readyState == 'complete' && !document.body?.hidden && ({expression})");
         until(expression, || Some(self.evaluate(&loaded)).filter(|it| !it.is_null() && *it != false))
     }
 

@@ -54,7 +54,7 @@ impl fleet_server::Fleet for Service {
 
     async fn revoke(&self, request: Request<v1::RevokeRequest>) -> Reply<PeerList> {
         let (access, request) = open(request)?;
-        Ok(Response::new(self.brain.revoke(access.name(), &request.name).await?))
+        Ok(Response::new(self.brain.revoke(access.name(), &request.name, request.key.as_deref()).await?))
     }
 
     async fn list_intents(&self, request: Request<SyncRequest>) -> Reply<IntentList> {

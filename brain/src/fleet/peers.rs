@@ -49,6 +49,10 @@ fn present(entry: &Entry<'_>, peers: &[Peer]) -> Result<v1::PeerList> {
     Ok(v1::PeerList { peers })
 }
 
+fn parse_key(text: &str) -> Result<PublicKey> {
+    text.parse().map_err(|cause| Error::usage(format!("{cause}")))
+}
+
 fn record(principal: &str, kind: &'static str, peer: &Peer) -> Record {
     Record::new(principal, kind, json!({ "peer": peer.name, "key": peer.key }))
 }
@@ -68,7 +72,7 @@ impl Brain {
         if !pins::is_brain_name(&name) {
             return Err(Error::usage(format!("a brain's name is {}", pins::NAME_RULE)));
         }
-        let key: PublicKey = key.parse().map_err(|cause| Error::usage(format!("{cause}")))?;
+        let key = parse_key(key)?;
         if key == self.identity.public_key() || name.eq_ignore_ascii_case(&Config::load(&self.home)?.name()) {
             return Err(Error::usage(format!("{name} can't be trusted: {}", Refusal::Own)));
         }
@@ -85,13 +89,23 @@ impl Brain {
     }
 
     /// Gives the keys that were revoked, once their rows and intents are gone from this brain.
-    pub async fn revoke(self: &Arc<Self>, principal: String, name: &str) -> Result<v1::PeerList> {
+    pub async fn revoke(
+        self: &Arc<Self>,
+        principal: String,
+        name: &str,
+        key: Option<&str>,
+    ) -> Result<v1::PeerList> {
         let name = name.trim().to_owned();
+        let key = key.map(parse_key).transpose()?;
         let revoke = move |entry: &mut Entry<'_>| {
             let mut pins: Pins = entry.document(PINS)?;
-            let revoked = pins.revoke(&name, Timestamp::now());
+            let revoked = match &key {
+                Some(key) => pins.revoke_key(&name, key, Timestamp::now()),
+                None => pins.revoke(&name, Timestamp::now()),
+            };
             if revoked.is_empty() {
-                let unknown = format!("there is no peer named {}", inert_line(&name, 80));
+                let with_key = if key.is_some() { " with that key" } else { "" };
+                let unknown = format!("there is no peer named {}{with_key}", inert_line(&name, 80));
                 return Err(Error::usage(unknown).hint("`skep peer ls` lists them"));
             }
             entry.put_document(PINS, &pins)?;

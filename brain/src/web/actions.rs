@@ -1,14 +1,14 @@
 //! What a person does to a mission. Each is one call, and then back to the page that it came from.
 
 use axum::extract::{Form, FromRequest, Path, Request};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::Response;
 use axum::{RequestExt, RequestPartsExt};
 use serde::Deserialize;
 use skep_proto::v1::{AnswerRequest, CloseFindingRequest, DecideCallRequest, Mission, MissionRequest};
 
 use super::problem::{Answer, Problem};
 use super::visit::Visit;
-use super::words::typed;
+use super::words::{headline, short, typed};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -16,6 +16,8 @@ struct Fields {
     /// "inbox", if that is where the form was.
     from: String,
     commit: String,
+    /// Whether a plan was shown, and no commit.
+    plan: bool,
     task: String,
     answer: String,
     reason: String,
@@ -52,50 +54,66 @@ impl Action {
         Ok(MissionRequest { commit: Some(commit), ..self.request() })
     }
 
-    fn back(&self, mission: tonic::Response<Mission>) -> Response {
-        let own = format!("/missions/{}", mission.get_ref().id);
-        Redirect::to(if self.fields.from == "inbox" { "/inbox" } else { &own }).into_response()
+    /// `deed` is what was done, and is followed by the mission's name.
+    fn back(&self, deed: &str, mission: &tonic::Response<Mission>) -> Response {
+        let mission = mission.get_ref();
+        let own = format!("/missions/{}", mission.id);
+        let words = format!("{deed} mission {}: {}", mission.id, headline(mission));
+        self.visit.after(words, if self.fields.from == "inbox" { "/inbox" } else { &own })
+    }
+
+    /// What an approval or a rejection was of.
+    fn subject(&self) -> String {
+        if self.fields.plan {
+            "the plan".to_owned()
+        } else {
+            format!("commit {}", short(&self.fields.commit))
+        }
     }
 }
 
 pub async fn approve(action: Action) -> Answer {
-    Ok(action.back(action.visit.brain().approve(action.decision()?).await?))
+    let mission = action.visit.brain().approve(action.decision()?).await?;
+    Ok(action.back(&format!("Approved {} of", action.subject()), &mission))
 }
 
 pub async fn reject(action: Action) -> Answer {
-    Ok(action.back(action.visit.brain().reject(action.decision()?).await?))
+    let mission = action.visit.brain().reject(action.decision()?).await?;
+    Ok(action.back(&format!("Rejected {} of", action.subject()), &mission))
 }
 
 pub async fn cancel(action: Action) -> Answer {
-    Ok(action.back(action.visit.brain().cancel(action.request()).await?))
+    Ok(action.back("Stopped", &action.visit.brain().cancel(action.request()).await?))
 }
 
 pub async fn pause(action: Action) -> Answer {
-    Ok(action.back(action.visit.brain().pause(action.request()).await?))
+    Ok(action.back("Paused", &action.visit.brain().pause(action.request()).await?))
 }
 
 pub async fn resume(action: Action) -> Answer {
-    Ok(action.back(action.visit.brain().resume(action.request()).await?))
+    Ok(action.back("Resumed", &action.visit.brain().resume(action.request()).await?))
 }
 
 pub async fn retry(action: Action) -> Answer {
-    Ok(action.back(action.visit.brain().retry(action.request()).await?))
+    Ok(action.back("Retried", &action.visit.brain().retry(action.request()).await?))
 }
 
 pub async fn answer(action: Action) -> Answer {
     let (answer, task) = (typed(&action.fields.answer).unwrap_or_default(), typed(&action.fields.task));
     let request = AnswerRequest { id: action.id.clone(), answer, task, environment: None };
-    Ok(action.back(action.visit.brain().answer(request).await?))
+    Ok(action.back("Answered a question of", &action.visit.brain().answer(request).await?))
 }
 
 pub async fn close_finding(action: Action) -> Answer {
     let (number, reason) = (action.fields.number, typed(&action.fields.reason));
     let request = CloseFindingRequest { id: action.id.clone(), number, reason, environment: None };
-    Ok(action.back(action.visit.brain().close_finding(request).await?))
+    let mission = action.visit.brain().close_finding(request).await?;
+    Ok(action.back(&format!("Closed finding {number} of"), &mission))
 }
 
 pub async fn decide_call(action: Action) -> Answer {
     let Fields { number: call, approve, .. } = action.fields;
     let request = DecideCallRequest { id: action.id.clone(), call, approve };
-    Ok(action.back(action.visit.tools().decide_call(request).await?))
+    let mission = action.visit.tools().decide_call(request).await?;
+    Ok(action.back(&format!("{} call {call} of", if approve { "Allowed" } else { "Refused" }), &mission))
 }

@@ -5,14 +5,16 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use http::header::{self, HeaderName, HeaderValue};
-use http::{Method, StatusCode};
+use http::request::Parts;
+use http::{Method, StatusCode, Uri};
 use maud::html;
 use tonic::{Code, Status};
 use url::{Url, form_urlencoded};
 
 use super::cookies::BROWSER;
 use super::problem::Problem;
-use super::visit::{FORM_SEAL, Visit};
+use super::sessions::ROOT_PREFIX;
+use super::visit::{FORM_SEAL, Visit, decision_number};
 use super::words::address;
 use super::{Dashboard, layout};
 use crate::auth::{Need, decide};
@@ -44,12 +46,39 @@ fn is_host(origin: &Url, authority: &str) -> bool {
     is_bare && named.is_ok_and(|named| named.origin() == origin.origin())
 }
 
+/// The session's root with which a request's path began.
+#[derive(Clone)]
+struct Root(String);
+
+/// Splits an address into a session's root and the page's own address.
+fn split_root(uri: &Uri) -> Option<(Root, Uri)> {
+    let (key, page) = uri.path_and_query()?.as_str().strip_prefix(ROOT_PREFIX)?.split_once('/')?;
+    Some((Root(format!("{ROOT_PREFIX}{key}")), format!("/{page}").parse().ok()?))
+}
+
+fn take_root_off(mut request: Request) -> Request {
+    if let Some((root, page)) = split_root(request.uri()) {
+        request.extensions_mut().insert(root);
+        *request.uri_mut() = page;
+    }
+    request
+}
+
+/// Keeps a handler's redirect to one of the dashboard's pages inside the session.
+fn put_root_on(response: &mut Response, root: &str) {
+    let page = response.headers().get(header::LOCATION).and_then(|it| it.to_str().ok());
+    let page = page.filter(|page| page.starts_with('/'));
+    if let Some(rooted) = page.and_then(|page| format!("{root}{page}").parse().ok()) {
+        response.headers_mut().insert(header::LOCATION, rooted);
+    }
+}
+
 /// Refuses a request for another host, which is how DNS rebinding looks, and hardens every response.
 pub async fn surround(State(dashboard): State<Dashboard>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
     let host = host.or(request.uri().authority().map(http::uri::Authority::as_str));
     let mut response = if host.is_some_and(|host| is_host(&dashboard.origin, host)) {
-        next.run(request).await
+        next.run(take_root_off(request)).await
     } else {
         let words = format!("This dashboard answers only at {}\n", dashboard.origin);
         (StatusCode::MISDIRECTED_REQUEST, words).into_response()
@@ -73,7 +102,7 @@ pub async fn admit(
     let (mut head, body) = request.into_parts();
     let browser = dashboard.cookies().get(&head.headers, BROWSER).unwrap_or_default();
     let is_open = matches!(need, Need::Nothing);
-    let visit = if is_open { Err(signed_out()) } else { recognize(&dashboard, &browser).await };
+    let visit = if is_open { Err(signed_out()) } else { recognize(&dashboard, &browser, &head).await };
     let refuse = |problem: Problem, form: &[u8]| present(problem.into_response(), visit.as_ref().ok(), form);
 
     let mut form = Bytes::new();
@@ -110,7 +139,10 @@ pub async fn admit(
         }
         Err(status) => return refuse(status.clone().into(), &form),
     }
-    let response = next.run(Request::from_parts(head, Body::from(form.clone()))).await;
+    let mut response = next.run(Request::from_parts(head, Body::from(form.clone()))).await;
+    if let Ok(visit) = &visit {
+        put_root_on(&mut response, &visit.session.root);
+    }
     present(response, visit.as_ref().ok(), &form)
 }
 
@@ -119,12 +151,14 @@ fn signed_out() -> Status {
 }
 
 /// Judges the session's proof anew, and ends a session whose proof no longer holds.
-async fn recognize(dashboard: &Dashboard, browser: &str) -> Result<Visit, Status> {
-    let session = dashboard.sessions.find(browser).ok_or_else(signed_out)?;
+async fn recognize(dashboard: &Dashboard, browser: &str, head: &Parts) -> Result<Visit, Status> {
+    let Root(root) = head.extensions.get().ok_or_else(signed_out)?;
+    let session = dashboard.sessions.find(browser).filter(|it| it.has_root(root)).ok_or_else(signed_out)?;
     match dashboard.brain.principal(session.proof.clone()).await {
         Ok(principal) => {
             let token = dashboard.sessions.seal(browser, FORM_SEAL)?;
-            Ok(Visit { dashboard: dashboard.clone(), session, principal, token })
+            let decided = decision_number(&head.uri).and_then(|number| session.decision(number));
+            Ok(Visit { dashboard: dashboard.clone(), session, principal, token, decided })
         }
         Err(status) if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) => {
             dashboard.sessions.close(browser);

@@ -47,6 +47,8 @@ impl Page {
     }
 
     pub fn frame(self, visit: Option<&Visit>, waiting: usize) -> Response {
+        let session = visit.map(|visit| &visit.session);
+        let decided = visit.and_then(|visit| visit.decided.as_ref());
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -59,16 +61,20 @@ impl Page {
                     link rel="stylesheet" href="/assets/style.css";
                     script type="module" src="/assets/live.js" {}
                 }
-                body data-live=[&self.live] data-busy[self.is_busy] {
+                body data-live=[&self.live] data-busy[self.is_busy]
+                    data-session=[session.map(|it| &it.name)] data-root=[session.map(|it| &it.root)] {
                     @if let Some(visit) = visit {
                         a.skip href="#main" { "Skip to the content" }
                         (self.bar(visit, waiting))
                     }
-                    main #main tabindex="-1" { (self.body) }
+                    main #main tabindex="-1" data-decided[decided.is_some()] {
+                        @if let Some(words) = decided { p.notice.good.written #decided role="status" { (words) } }
+                        (self.body)
+                    }
                 }
             }
         };
-        Html(page.into_string()).into_response()
+        Html(rooted(page, session.map_or("", |it| &it.root))).into_response()
     }
 
     fn bar(&self, visit: &Visit, waiting: usize) -> Markup {
@@ -103,6 +109,14 @@ impl Page {
             }
         }
     }
+}
+
+/// Puts the session's root before each of the page's own addresses. Templates escape every quotation mark in
+/// text and in values, so only their own attributes can match.
+fn rooted(page: Markup, root: &str) -> String {
+    ["href", "action", "data-live"].iter().fold(page.into_string(), |page, attribute| {
+        page.replace(&format!(" {attribute}=\"/"), &format!(" {attribute}=\"{root}/"))
+    })
 }
 
 /// A titled box. `id` keeps it in place while the page around it changes.

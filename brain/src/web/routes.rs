@@ -73,11 +73,12 @@ pub fn router(dashboard: &Dashboard) -> Router {
     let guarded = |router: Router<Dashboard>, Route { path, need, handler, .. }| {
         router.route(path, handler.route_layer(from_fn_with_state((dashboard.clone(), need), guard::admit)))
     };
-    routes()
+    let pages = routes()
         .into_iter()
         .fold(Router::new(), guarded)
         .fallback(guard::nowhere)
         .layer(DefaultBodyLimit::max(guard::MAX_FORM_BYTES))
-        .layer(from_fn_with_state(dashboard.clone(), guard::surround))
-        .with_state(dashboard.clone())
+        .with_state(dashboard.clone());
+    // Only a layer around the whole router can take a session's root off the path before it is routed.
+    Router::new().fallback_service(pages).layer(from_fn_with_state(dashboard.clone(), guard::surround))
 }

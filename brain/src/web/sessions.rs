@@ -1,4 +1,7 @@
 //! Who is signed in. It is all in memory, so a brain's restart signs everyone out.
+//!
+//! A browser sends a host's cookies to all of its ports, such as one that `--forward` opens into a jail. So a
+//! session has a second secret, which begins the path of each of its addresses, and a request needs both.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -15,6 +18,8 @@ use tokio_util::sync::CancellationToken;
 use crate::auth::Proof;
 use crate::{Result, lock, random_hex};
 
+/// How the root of every session starts.
+pub const ROOT_PREFIX: &str = "/s/";
 const TICKET_LIFE: Duration = Duration::from_secs(60);
 /// Through the provider, the configuration sets it instead.
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -30,6 +35,32 @@ pub struct Session {
     pub ends: Instant,
     pub closed: CancellationToken,
     pub streams: Arc<Semaphore>,
+    /// The secret start of each path: [`ROOT_PREFIX`] and random digits.
+    pub root: String,
+    /// Tells a page which session a root that it has stored belongs to. It is no secret.
+    pub name: String,
+    /// The person's latest decision in words, and how many they have made.
+    last_decision: Mutex<(u64, String)>,
+}
+
+impl Session {
+    pub fn has_root(&self, root: &str) -> bool {
+        // Comparing digests tells someone who times it nothing about the root.
+        digest(root) == digest(&self.root)
+    }
+
+    /// Returns the decision's number.
+    pub fn note_decision(&self, words: String) -> u64 {
+        let mut last = lock(&self.last_decision);
+        *last = (last.0 + 1, words);
+        last.0
+    }
+
+    /// The words for a decision, if it is still the latest.
+    pub fn decision(&self, number: u64) -> Option<String> {
+        let (latest, words) = lock(&self.last_decision).clone();
+        (latest == number && number > 0).then_some(words)
+    }
 }
 
 /// Values under the digests of random secrets, oldest first.
@@ -80,8 +111,8 @@ impl Sessions {
         lock(&self.tickets).take(ticket)
     }
 
-    /// Returns the value of the session's cookie.
-    pub fn open(&self, proof: Proof, whom: Whom) -> Result<String> {
+    /// Returns the value of the session's cookie, and the session.
+    pub fn open(&self, proof: Proof, whom: Whom) -> Result<(String, Arc<Session>)> {
         let mut open = lock(&self.open);
         let own = open.0.iter().filter(|(_, (_, it))| it.whom.principal == whom.principal);
         let oldest = own.rev().nth(MAX_SESSIONS_EACH - 1).map(|(key, _)| *key);
@@ -94,8 +125,17 @@ impl Sessions {
             }
             _ => SESSION_LIFE,
         };
-        let (ends, streams) = (Instant::now() + life, Arc::new(Semaphore::new(MAX_STREAMS_EACH)));
-        open.put(Arc::new(Session { proof, whom, ends, closed: CancellationToken::new(), streams }), ends)
+        let session = Arc::new(Session {
+            proof,
+            whom,
+            ends: Instant::now() + life,
+            closed: CancellationToken::new(),
+            streams: Arc::new(Semaphore::new(MAX_STREAMS_EACH)),
+            root: format!("{ROOT_PREFIX}{}", random_hex(16)?),
+            name: random_hex(8)?,
+            last_decision: Mutex::default(),
+        });
+        Ok((open.put(Arc::clone(&session), session.ends)?, session))
     }
 
     pub fn find(&self, browser: &str) -> Option<Arc<Session>> {

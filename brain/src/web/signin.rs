@@ -10,7 +10,7 @@ use maud::html;
 use serde::{Deserialize, Serialize};
 use skep_proto::v1::WhoAmIRequest;
 use skep_proto::v1::team_client::TeamClient;
-use url::Url;
+use url::{Position, Url};
 
 use super::Dashboard;
 use super::cookies::{BROWSER, PENDING};
@@ -20,7 +20,6 @@ use super::visit::{FORM_SEAL, api};
 use super::words::address;
 use crate::auth::Proof;
 use crate::auth::oidc::Pending;
-use crate::config::Config;
 use crate::error::Context;
 use crate::random_hex;
 use crate::terminal::inert_line;
@@ -49,11 +48,11 @@ struct Begun {
     until: i64,
 }
 
-/// `next` if it is a page of this dashboard, and otherwise the first page.
+/// The path and query of `next` if it is a page of this dashboard, and otherwise of the first page.
 pub fn destination(origin: &Url, next: &str) -> String {
     let named =
         origin.join(next).ok().filter(|url| url.origin() == origin.origin() && url.scheme() != "blob");
-    named.unwrap_or_else(|| origin.clone()).into()
+    named.as_ref().unwrap_or(origin)[Position::BeforePath..].to_owned()
 }
 
 impl Dashboard {
@@ -64,12 +63,18 @@ impl Dashboard {
 
     fn door(&self, headers: &HeaderMap, next: &str, problem: Option<&Problem>) -> Answer {
         let browser = self.browser(headers)?;
-        let has_provider = Config::load(&self.brain.home)?.oidc.is_some();
+        let has_provider = self.brain.team_config()?.oidc.is_some();
+        // A link from elsewhere lacks the session's root. The script has stored that, and goes on from here.
+        let session = if problem.is_none() { self.sessions.find(&browser) } else { None };
         let body = html! {
-            section.door.card {
+            section.door.card data-resumes=[session.as_ref().map(|it| &it.name)]
+                data-next=(destination(&self.origin, next)) {
                 img src="/assets/icon.svg" alt="" width="56" height="56";
                 h1 { "Sign in to Skep" }
                 @if let Some(problem) = problem { (problem.notice()) }
+                @if session.is_some() {
+                    p.muted { "This address is not your session's own. Go on in the tab where you signed in, or sign in again." }
+                }
                 @if has_provider {
                     a.button.primary #provider href=(address("/signin/provider", &[("next", next)])) {
                         "Continue with single sign-on"
@@ -104,10 +109,10 @@ impl Dashboard {
             Answer::Ok(self.sessions.open(proof, whom.into_inner())?)
         };
         match session.await {
-            Ok(session) => {
+            Ok((cookie, session)) => {
                 self.sessions.close(&self.browser(headers)?);
-                let onward = Redirect::to(&destination(&self.origin, next));
-                Ok((self.cookies().set(BROWSER, &session), onward).into_response())
+                let onward = Redirect::to(&format!("{}{}", session.root, destination(&self.origin, next)));
+                Ok((self.cookies().set(BROWSER, &cookie), onward).into_response())
             }
             Err(problem) => self.door(headers, next, Some(&problem)),
         }
@@ -184,7 +189,8 @@ pub async fn from_provider(
 
 pub async fn leave(State(dashboard): State<Dashboard>, headers: HeaderMap) -> Answer {
     dashboard.sessions.close(&dashboard.browser(&headers)?);
-    Ok((dashboard.cookies().clear(BROWSER), Redirect::to("/signin")).into_response())
+    let door = dashboard.origin.join("/signin").context("make the sign-in page's address")?;
+    Ok((dashboard.cookies().clear(BROWSER), Redirect::to(door.as_str())).into_response())
 }
 
 #[cfg(test)]
@@ -194,10 +200,10 @@ mod tests {
     #[test]
     fn a_sign_in_leads_only_to_a_page_of_this_dashboard() {
         let origin = "https://skep.example".parse().unwrap();
-        assert_eq!(destination(&origin, "/audit?kind=a"), "https://skep.example/audit?kind=a");
+        assert_eq!(destination(&origin, "/audit?kind=a"), "/audit?kind=a");
         for next in ["", "//a.example", "/\\a.example", "/\t/a.example", "https://a.example", "javascript:1"]
         {
-            assert_eq!(destination(&origin, next), "https://skep.example/", "{next}");
+            assert_eq!(destination(&origin, next), "/", "{next}");
         }
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::FromRequestParts;
+use axum::response::{IntoResponse, Redirect, Response};
 use futures_util::TryStreamExt;
+use http::Uri;
 use http::request::Parts;
 use maud::{Markup, html};
 use skep_proto::v1::brain_client::BrainClient;
@@ -25,6 +27,7 @@ use crate::knowledge::Scopes;
 
 /// What a form's token is a seal of.
 pub const FORM_SEAL: &str = "form";
+const DECIDED: &str = "decided=";
 const MAX_REPLY_BYTES: usize = 2 * skep_fleet::oracle::MAX_TABLE_BYTES;
 
 #[derive(Clone)]
@@ -50,6 +53,13 @@ pub struct Visit {
     pub principal: Principal,
     /// What each of this browser's forms must send back.
     pub token: String,
+    /// What the person has just decided, if that is what led to this page.
+    pub decided: Option<String>,
+}
+
+/// The decision that led to this address; see [`Visit::after`].
+pub fn decision_number(uri: &Uri) -> Option<u64> {
+    uri.query()?.strip_prefix(DECIDED)?.parse().ok()
 }
 
 impl<S: Sync> FromRequestParts<S> for Visit {
@@ -125,6 +135,11 @@ impl Visit {
     pub fn role(&self) -> &'static str {
         let holds = |role: &Role| decide(&self.principal, Need::Within(*role)).is_ok();
         Role::ALL.into_iter().rfind(holds).unwrap_or(Role::Observer).name()
+    }
+
+    /// Leads to a page that says what was decided. Its buttons wait, as the next one may lie under the pointer.
+    pub fn after(&self, decided: String, page: &str) -> Response {
+        Redirect::to(&format!("{page}?{DECIDED}{}", self.session.note_decision(decided))).into_response()
     }
 
     /// The hidden field that every form needs.

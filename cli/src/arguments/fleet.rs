@@ -61,7 +61,11 @@ pub enum Peer {
         key: String,
     },
     /// Drop a brain's rows and intents. From then on, a new name needs `skep peer trust`
-    Revoke { name: String },
+    Revoke {
+        name: String,
+        /// Only this one of the name's keys [default: the pinned one, or else those that were refused]
+        key: Option<String>,
+    },
 }
 
 #[derive(Subcommand)]

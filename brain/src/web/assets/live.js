@@ -1,4 +1,4 @@
-// Keeps a page current. Every page and form works without this.
+// Keeps a page current, and takes links from elsewhere into the session. Every page and form works without this.
 
 /** The least time between two loads of the page, in milliseconds. */
 const PACE = 1000;
@@ -130,6 +130,35 @@ function listen() {
     schedule();
   };
 }
+
+/**
+ * A session's pages lie under a secret root. Unlike a cookie, this storage is not shared with the host's other
+ * ports, so it can hold the root for the sign-in page, where a link that lacks it ends up.
+ */
+function keepRoot() {
+  const { session, root } = body.dataset;
+  if (session && root) {
+    localStorage.setItem("root", `${session} ${root}`);
+    return;
+  }
+  const door = body.querySelector("[data-resumes]");
+  const [name, stored] = localStorage.getItem("root")?.split(" ") ?? [];
+  if (!(door instanceof HTMLElement) || name !== door.dataset.resumes) return;
+  body.hidden = true;
+  location.replace(`${stored}${door.dataset.next}${location.hash}`);
+}
+
+try {
+  keepRoot();
+} catch {
+  // A browser that forbids storage asks for a new sign-in instead.
+}
+
+// The second click of a double click can land on the next page, where another decision may lie in its place.
+document.addEventListener("click", (event) => {
+  const isButton = event.target instanceof Element && event.target.closest("[data-decided] button");
+  if (isButton && event.detail > 1) event.preventDefault();
+});
 
 document.addEventListener("visibilitychange", listen);
 listen();

@@ -52,7 +52,10 @@ impl Decisions<'_> {
     }
 
     fn verdict(&self, commit: &str, approve: &str) -> Markup {
-        let shown = html! { input type="hidden" name="commit" value=(commit); };
+        let shown = html! {
+            input type="hidden" name="commit" value=(commit);
+            input type="hidden" name="plan" value=(self.mission.awaits.as_deref() == Some("plan"));
+        };
         html! {
             (self.form("approve", html! { (shown) button.primary { (approve) } }))
             (self.form("reject", html! { (shown) button.danger { "Reject" } }))

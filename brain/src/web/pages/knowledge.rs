@@ -1,7 +1,6 @@
 //! One entry of knowledge, whole, for a person to vet.
 
 use axum::extract::{Form, Path};
-use axum::response::{IntoResponse, Redirect};
 use bytesize::ByteSize;
 use maud::html;
 use serde::Deserialize;
@@ -62,11 +61,13 @@ pub struct Seen {
 }
 
 pub async fn vet(visit: Visit, Path(id): Path<String>, Form(Seen { sha256 }): Form<Seen>) -> Answer {
+    let done = format!("Vetted the entry {id}");
     visit.knowledge().vet_entry(VetEntryRequest { id, sha256 }).await?;
-    Ok(Redirect::to("/inbox").into_response())
+    Ok(visit.after(done, "/inbox"))
 }
 
 pub async fn remove(visit: Visit, Path(id): Path<String>) -> Answer {
+    let done = format!("Removed the entry {id}");
     visit.knowledge().remove_entry(EntryRequest { id }).await?;
-    Ok(Redirect::to("/inbox").into_response())
+    Ok(visit.after(done, "/inbox"))
 }

@@ -60,6 +60,7 @@ fn peer(visit: &Visit, peer: &Peer) -> Markup {
             @if peer.status != "revoked" && visit.may("Fleet/Revoke") {
                 form method="post" action="/peers/revoke" {
                     (visit.csrf())
+                    input type="hidden" name="key" value=(peer.key);
                     button.danger name="name" value=(peer.name) aria-label={ "Revoke " (peer.name) } { "Revoke" }
                 }
             }
@@ -104,7 +105,8 @@ pub async fn trust(visit: Visit, Form(Named { name, key }): Form<Named>) -> Answ
     Ok(Redirect::to("/peers").into_response())
 }
 
-pub async fn revoke(visit: Visit, Form(Named { name, .. }): Form<Named>) -> Answer {
-    visit.fleet().revoke(RevokeRequest { name }).await?;
-    Ok(Redirect::to("/peers").into_response())
+pub async fn revoke(visit: Visit, Form(Named { name, key }): Form<Named>) -> Answer {
+    let done = format!("Revoked the key {key} of {name}");
+    visit.fleet().revoke(RevokeRequest { name, key: Some(key) }).await?;
+    Ok(visit.after(done, "/peers"))
 }

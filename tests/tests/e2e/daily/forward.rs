@@ -20,14 +20,14 @@ while True:
         client.sendall(b''.join(iter(lambda: client.recv(65536), b'')))";
 
 /// A `skep` command that forwards one port.
-struct Forwarding {
+pub struct Forwarding {
     child: Child,
-    port: u16,
+    pub port: u16,
     _progress: BufReader<ChildStderr>,
 }
 
 impl Forwarding {
-    fn start(world: &World, arguments: &[&str]) -> Self {
+    pub fn start(world: &World, arguments: &[&str]) -> Self {
         let mut child = spawn(world, arguments);
         let (mut progress, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
         while !said.contains("http://localhost:") {
@@ -47,7 +47,7 @@ impl Forwarding {
         String::from_utf8(self.exchange(b"GET /README.md HTTP/1.0\r\n\r\n")).unwrap()
     }
 
-    fn wait_for(&self, words: &str) {
+    pub fn wait_for(&self, words: &str) {
         until(words, || self.get().contains(words).then_some(()));
     }
 }

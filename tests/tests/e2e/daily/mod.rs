@@ -2,7 +2,7 @@
 
 mod check;
 mod dirty;
-mod forward;
+pub mod forward;
 mod indexes;
 mod init;
 mod keys;

@@ -106,16 +106,17 @@ impl Site {
     /// One who has seen the sign-in page, and no more.
     pub fn stranger(&self) -> Visitor {
         let host = self.url.trim_start_matches("http://").to_owned();
-        let [cookie, csrf] = Default::default();
-        let mut visitor = Visitor { address: host.clone(), host, origin: self.url.clone(), cookie, csrf };
+        let [cookie, root, csrf] = Default::default();
+        let mut visitor =
+            Visitor { address: host.clone(), host, origin: self.url.clone(), cookie, root, csrf };
         let page = visitor.get("/signin");
         (visitor.cookie, visitor.csrf) = (page.cookie(), page.field("csrf"));
         visitor
     }
 
     pub fn visitor(&self, token: &str) -> Visitor {
-        let mut visitor = self.stranger();
-        visitor.cookie = visitor.post("/signin", &[("token", token)]).is(303).cookie();
+        let stranger = self.stranger();
+        let mut visitor = stranger.admitted_by(&stranger.post("/signin", &[("token", token)]).is(303));
         visitor.csrf = visitor.get("/").is(200).field("csrf");
         visitor
     }
@@ -128,12 +129,21 @@ pub struct Visitor {
     pub host: String,
     pub origin: String,
     pub cookie: String,
+    /// The session's own start of every path.
+    pub root: String,
     pub csrf: String,
 }
 
 impl Visitor {
+    /// The same browser, in the session that a sign-in's reply opens.
+    pub fn admitted_by(&self, reply: &Reply) -> Self {
+        let root = reply.header("location").trim_end_matches('/').to_owned();
+        Self { cookie: reply.cookie(), root, ..self.clone() }
+    }
+
     /// HTTP/1.0, so that the body comes as it is.
     pub fn send(&self, method: &str, path: &str, body: &str) -> Reply {
+        let path = format!("{}{}", self.root, path.trim_start_matches(&self.root));
         let headers = [("Host", &self.host), ("Origin", &self.origin), ("Cookie", &self.cookie)];
         let headers =
             headers.iter().filter(|it| !it.1.is_empty()).map(|(name, it)| format!("{name}: {it}\r\n"));

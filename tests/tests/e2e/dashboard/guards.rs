@@ -58,7 +58,7 @@ fn a_ticket_signs_in_once_under_a_new_cookie() {
     let (stranger, path) = (site.stranger(), site.ticket().replace(&site.url, ""));
     let entered = stranger.get(&path).is(303);
     assert_holds(entered.header("set-cookie"), "; HttpOnly; SameSite=Lax");
-    Visitor { cookie: entered.cookie(), ..stranger.clone() }.get("/").is(200);
+    stranger.admitted_by(&entered).get("/").is(200);
     stranger.get("/").is(303);
     stranger.get(&path).is(401).says("used already");
     stranger.get("/signin/ticket").is(401);
@@ -70,11 +70,9 @@ fn signing_in_leads_to_the_page_that_was_wanted_and_never_elsewhere() {
     let (stranger, token) = (site.stranger(), format!(" {}\r\n", site.token("operator")));
     let door = stranger.get(stranger.get("/audit?kind=token.").is(303).header("location"));
     let onward = |next: &str| {
-        stranger
-            .post("/signin", &[("token", &token), ("next", next)])
-            .is(303)
-            .header("location")
-            .replace(&site.url, "")
+        let entered = stranger.post("/signin", &[("token", &token), ("next", next)]).is(303);
+        let (_, page) = entered.header("location").strip_prefix("/s/").unwrap().split_once('/').unwrap();
+        format!("/{page}")
     };
     assert_eq!([onward(&door.field("next")), onward("//elsewhere.example")], ["/audit?kind=token.", "/"]);
     stranger.post("/signin", &[("token", "made-up")]).is(401).says("Sign in to Skep");

@@ -146,7 +146,7 @@ fn every_page_fits_a_phone_has_both_schemes_and_names_its_controls() {
     browser.open(&format!("{}/launch", site.url));
     browser.click("summary");
     look(&mut browser, "limits");
-    browser.follow("[href='/oracle']");
+    browser.follow("[href$='/oracle']");
     browser.fill(
         "#consult textarea",
         "SELECT status, count(*) AS missions, sum(checks_run) AS checks FROM missions GROUP BY ALL",

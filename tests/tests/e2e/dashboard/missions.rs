@@ -18,7 +18,7 @@ fn chromium_drives_a_mission_from_launch_to_approval() {
     });
     let site = Site::of(operator, "");
     let mut browser = site.browser_with(&site.token("operator --name reviewer"));
-    browser.follow("a[href='/launch']");
+    browser.follow("a[href$='/launch']");
     browser.fill("[name=directive]", "Greet the reader");
     assert_eq!(browser.wait("document.querySelector('[name=repo]').value"), "app");
     browser.fill("[name=checks]", "grep welcome README.md\n\ntest -s README.md\n");
@@ -36,7 +36,7 @@ fn chromium_drives_a_mission_from_launch_to_approval() {
     assert_eq!(browser.count("#spend polyline"), 1);
     assert_holds(&browser.text("#spend"), "3 model calls");
 
-    browser.follow(".bar a[href='/inbox']");
+    browser.follow(".bar a[href$='/inbox']");
     assert_eq!(browser.text(".badge"), "1");
     browser.follow(".decision a[href$=changes]");
     assert_eq!(browser.text(".added td:last-child"), "welcome");
@@ -55,9 +55,9 @@ fn chromium_drives_a_mission_from_launch_to_approval() {
 #[test]
 fn the_keyboard_alone_launches_and_approves_with_no_script() {
     let site = Site::start();
-    let mut browser = site.browser();
+    let mut browser = skep_tests::browser::Browser::start();
     browser.call("Emulation.setScriptExecutionDisabled", json!({ "value": true }));
-    browser.open(&site.url);
+    browser.open(&site.ticket());
     let reach = |browser: &mut skep_tests::browser::Browser, selector: &str| {
         let is_there = |_: &u32| {
             browser.press("Tab");
@@ -65,7 +65,7 @@ fn the_keyboard_alone_launches_and_approves_with_no_script() {
         };
         (0..40).find(is_there).unwrap_or_else(|| panic!("Tab does not reach {selector}"));
     };
-    reach(&mut browser, "[href='/launch']");
+    reach(&mut browser, "[href$='/launch']");
     browser.leave(|browser| browser.press("Enter"));
     reach(&mut browser, "summary");
     browser.press("Enter");
@@ -75,7 +75,8 @@ fn the_keyboard_alone_launches_and_approves_with_no_script() {
     browser.leave(|browser| browser.press("Enter"));
 
     let mission = ask(&site, "watch", &only_mission(&site)).exits(3).json();
-    browser.open(&site.page_of(&mission, ""));
+    let page = browser.address();
+    browser.open(&page);
     reach(&mut browser, "[action$=approve] button");
     assert_eq!(browser.count("[data-link]"), 0, "the script ran");
     browser.leave(|browser| browser.press("Enter"));
@@ -157,7 +158,7 @@ fn the_list_is_filtered_and_paged() {
     let (visitor, link) = (site.visitor(&site.token("observer")), format!("/missions/{}", text(&held, "id")));
     let shown = |path: &str| {
         let page = visitor.get(path).is(200).body;
-        (page.matches("href=\"/missions/").count(), page.contains(&link))
+        (page.matches(&format!("href=\"{}/missions/", visitor.root)).count(), page.contains(&link))
     };
     let first = visitor.get("/").body;
     let older = first.split("rel=\"next\" href=\"").nth(1).unwrap().split('"').next().unwrap();

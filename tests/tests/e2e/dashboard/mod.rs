@@ -1,5 +1,7 @@
 //! The dashboard, in Chromium and over plain HTTP.
 
+mod cookie;
+mod double_click;
 pub mod fixture;
 mod guards;
 mod inbox;

@@ -27,7 +27,7 @@ fn on_a_laptop_it_opens_a_private_file_and_keeps_the_brain_until_ctrl_c() {
     let mut browser = Browser::start();
     browser.open(&format!("file://{}", opened.trim()));
     browser.wait_for_text("main", "No missions yet");
-    browser.follow("a[href='/launch']");
+    browser.follow("a[href$='/launch']");
     browser.click("summary");
     browser.fill("[name=command]", "touch new");
     browser.follow("main button.primary");
@@ -61,7 +61,7 @@ fn for_a_remote_brain_it_signs_in_as_the_token() {
     laptop.set("SKEP_SERVER", &site.url);
     laptop.set("SKEP_TOKEN", site.token("observer --name watcher"));
     let path = laptop.skep(&["ui", "--no-open"]).exits(0).stdout.trim().replace(&site.url, "");
-    let visitor = Visitor { cookie: site.stranger().get(&path).is(303).cookie(), ..site.stranger() };
+    let visitor = site.stranger().admitted_by(&site.stranger().get(&path).is(303));
     visitor.get("/").is(200).says("watcher");
     visitor.get("/launch").is(403);
 }

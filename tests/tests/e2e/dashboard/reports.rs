@@ -15,7 +15,7 @@ fn the_oracle_answers_words_and_sql_with_a_table_and_a_chart() {
         site.world().run(&[], script);
     }
     let mut browser = site.browser();
-    browser.follow("[href='/oracle']");
+    browser.follow("[href$='/oracle']");
     browser.fill("#consult textarea", "How did they end?");
     browser.follow("[value=words]");
     assert_eq!([browser.text("#answer p"), browser.text("#answer pre")], ["Two <b>succeeded</b>.", sql]);
@@ -43,7 +43,7 @@ fn peers_show_with_their_claims_and_an_admin_trusts_and_revokes_them() {
     desk.skep(&["intent", "claim", "release <b>2.0</b>"]).exits(0);
     let (site, key) = (Site::of(operator, ""), desk.skep(&["peer", "id"]).exits(0).stdout);
     let mut browser = site.browser();
-    browser.follow("[href='/peers']");
+    browser.follow("[href$='/peers']");
     assert_eq!([browser.text("#claims b"), browser.text("#claims .pill")], ["release <b>2.0</b>", "desk"]);
     assert_holds(&browser.text("#peers"), key.trim());
 
@@ -51,7 +51,7 @@ fn peers_show_with_their_claims_and_an_admin_trusts_and_revokes_them() {
     browser.follow("[action$=revoke] button");
     assert_eq!((status(), browser.text("#claims p")), ("revoked".into(), "Nothing is claimed.".to_owned()));
     browser.fill("input[name=name]", "desk");
-    browser.fill("[name=key]", &key);
+    browser.fill("[action$=trust] [name=key]", &key);
     browser.follow("[action$=trust] button");
     assert_eq!(status(), "trusted");
 }
@@ -73,4 +73,44 @@ fn the_audit_trail_is_filtered_by_mission_principal_kind_and_time() {
     assert_eq!(found("kind=mission.created&since=2020-01-01T00:00"), 2);
     assert_eq!([found("until=2020-01-01T00:00"), found("before=3")], [0, 2]);
     visitor.get("/audit?since=yesterday").is(400).says("Write a time as");
+}
+
+#[test]
+fn revoking_one_of_two_peers_with_one_name_revokes_the_key_on_that_row() {
+    let store = tempfile::tempdir().unwrap();
+    let fleet = format!("[fleet]\nstore = '{}'\nintents = true", store.path().display());
+    let operator = Operator::new();
+    operator.configure(&format!("name = 'lab'\n{fleet}"));
+    let [real, on_page, in_terminal] = [(); 3].map(|()| {
+        let desk = World::new();
+        desk.configure(&format!("name = 'desk'\n{fleet}"));
+        desk.skep(&["intent", "claim", "a subject"]).exits(0);
+        desk.skep(&["fleet", "sync"]).exits(0);
+        desk.skep(&["peer", "id"]).exits(0).stdout.trim().to_owned()
+    });
+    operator.skep(&["peer", "trust", "desk", &real]).exits(0);
+    let site = Site::of(operator, "");
+    site.skep(&["fleet", "sync"]).exits(0);
+    let statuses = || {
+        let peers = site.skep(&["peer", "ls", "--json"]).exits(0).json();
+        let status = |key: &String| {
+            let peer = peers.as_array().unwrap().iter().find(|peer| peer["key"] == **key);
+            text(peer.unwrap(), "status").to_owned()
+        };
+        [&real, &on_page, &in_terminal].map(status)
+    };
+    assert_eq!(statuses(), ["trusted", "refused", "refused"]);
+
+    let mut browser = site.browser();
+    browser.follow("[href$='/peers']");
+    browser.follow(&format!("[action$=revoke]:has([value='{on_page}']) button"));
+    assert_holds(&browser.text("#decided"), &on_page);
+    assert_eq!(statuses(), ["trusted", "revoked", "refused"]);
+
+    site.visitor(&site.token("admin")).post("/peers/revoke", &[("name", "desk")]).is(400);
+    site.skep(&["peer", "revoke", "annex", &real]).exits(2).says("no peer named annex with that key");
+    site.skep(&["peer", "revoke", "desk", &in_terminal]).exits(0);
+    assert_eq!(statuses(), ["trusted", "revoked", "revoked"]);
+    site.skep(&["peer", "revoke", "desk"]).exits(0);
+    assert_eq!(statuses(), ["revoked"; 3]);
 }

@@ -69,8 +69,7 @@ fn every_route_has_a_rule_and_holds_every_role_to_it() {
 fn an_observer_sees_a_mission_and_no_controls() {
     let site = Site::start();
     let mission = site.held_mission();
-    let controls =
-        "main form, [href='/launch'], [href='/inbox'], [href='/oracle'], [href='/peers'], [href='/audit']";
+    let controls = "main form, [href$='/launch'], [href$='/inbox'], [href$='/oracle'], [href$='/peers'], [href$='/audit']";
     for (role, wanted) in [("observer", [0, 0]), ("operator", [5, 6])] {
         let mut browser = site.browser_with(&site.token(role));
         let on_list = browser.count(controls);
@@ -144,7 +143,7 @@ fn a_requester_cannot_be_the_second_approver() {
         ["one", "two"].map(|name| site.visitor(&site.token(&format!("operator --name {name}"))));
     let launched =
         requester.post("/launch", &[("repo", "app"), ("command", "touch new"), ("review", "on")]).is(303);
-    let page = launched.header("location");
+    let page = launched.header("location").trim_start_matches(&requester.root);
     let mission = site.skep(&["watch", "--json", page.rsplit('/').next().unwrap()]).exits(3).json();
     let approve =
         |who: &Visitor| who.post(&format!("{page}/approve"), &[("commit", text(&mission, "commit"))]);
