@@ -119,14 +119,14 @@ fn holds_credential(value: &str) -> bool {
         || scan::mask(&Redactor::default(), value) != value
 }
 
-/// Words change between small letters, capitals and digits less often than random text does.
+/// Random text has digits strewn among its letters, or more capitals than joined words have.
 fn is_random(run: &str) -> bool {
-    let class = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-    let begins_part = |pair: &&[u8]| {
-        let is_capitalized = pair[0].is_ascii_uppercase() && pair[1].is_ascii_lowercase();
-        class(pair[0]) != class(pair[1]) && !is_capitalized
-    };
-    run.len() >= MIN_RANDOM_CHARS && run.as_bytes().windows(2).filter(begins_part).count() * 5 >= run.len()
+    let bytes = run.as_bytes();
+    let changes =
+        bytes.windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count();
+    let capitals = run.bytes().filter(u8::is_ascii_uppercase).count();
+    let has_mixed_case = capitals * 3 >= run.len() && bytes.iter().any(u8::is_ascii_lowercase);
+    run.len() >= MIN_RANDOM_CHARS && (changes >= 3 || has_mixed_case)
 }
 
 #[cfg(test)]
