@@ -21,7 +21,7 @@ use crate::model::{self, Price, ProviderConfig};
 use crate::oracle::OracleConfig;
 use crate::retention::RetentionConfig;
 use crate::runner::Runners;
-use crate::secret::{Secret, SecretCommand};
+use crate::secret::{Secret, SecretCommand, is_well_known, passwords_in};
 use crate::telemetry::TelemetryConfig;
 use crate::tools::upstream::Servers;
 use crate::{Error, Result, document};
@@ -173,6 +173,16 @@ impl Config {
             .collect()
     }
 
+    /// The keys that are written into a provider's or a tool server's URL, as in `?api_key=`.
+    fn secrets_in_urls(&self) -> impl Iterator<Item = (String, Secret)> {
+        let providers = self.providers.iter().map(|(name, it)| (format!("providers.{name}"), &it.url));
+        let servers = self.mcp.0.iter().map(|(name, it)| (format!("mcp.{name}"), &it.url));
+        providers.chain(servers).flat_map(|(table, url)| {
+            let keys = passwords_in(url.as_deref().unwrap_or_default());
+            keys.map(move |key| (format!("the key in {table}.url"), key))
+        })
+    }
+
     /// Every key and token that these callers or the files hold, each with what to call it.
     pub fn secrets(&self, callers: &[&Caller]) -> Vec<(String, Secret)> {
         let held =
@@ -184,6 +194,10 @@ impl Config {
             .flat_map(held)
             .chain(in_files)
             .chain(SecretCommand::known())
+            .chain(self.secrets_in_urls())
+            .filter(|(source, secret)| {
+                !is_well_known(secret) && !model::is_placeholder(&self.providers, source, secret)
+            })
             .collect()
     }
 }

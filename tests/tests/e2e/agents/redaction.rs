@@ -53,3 +53,32 @@ fn with_key_command_a_reply_loses_the_brains_other_secrets_too() {
     let mission = world.run(&MODEL, &format!("{ASK} | tr a-z A-Z > heard")).exits(0).json();
     assert_eq!(file(&world, &mission, "heard"), r#"{"WORDS":"[REDACTED] [REDACTED] [REDACTED] HARMLESS"}"#);
 }
+
+#[test]
+fn a_placeholder_key_alters_no_work() {
+    for key in ["anything", "whatever", "lm-studio", "sk-no-key-required"] {
+        let code = format!("expect.{key}()");
+        let (server, offered) = saying(&code);
+        let mut world = World::new();
+        world.set("OPENAI_BASE_URL", format!("http://{}/v1", server.address));
+        world.set("OPENAI_API_KEY", key);
+        let mission = world.run(&[&code, MODEL[0], MODEL[1]], &format!("{ASK} > new")).exits(0).json();
+        assert_eq!(file(&world, &mission, "new"), json!({ "words": code }).to_string());
+        assert_eq!(json!([mission["directive"], mission["notes"]]), json!([code, []]));
+        // A server may have been started with that very word.
+        assert_eq!(*offered.lock().unwrap(), [Some(format!("Bearer {key}"))]);
+    }
+}
+
+#[test]
+fn a_key_in_a_servers_url_is_redacted_and_the_rest_of_the_url_is_not() {
+    let (server, _) = saying("made-up-key-one made-up-key-two 2026-01-01-preview");
+    let world = World::new();
+    world.configure(&format!(
+        "[providers.openai]\napi = 'openai'\nurl = 'http://{0}/v1?key=made-up-key-one&api-version=2026-01-01-preview'\n\
+         [mcp.team]\nurl = 'http://{0}/mcp?apiKey=made-up-key-two'",
+        server.address
+    ));
+    let mission = world.run(&MODEL, &format!("{ASK} > heard")).exits(0).json();
+    assert_eq!(file(&world, &mission, "heard"), r#"{"words":"[redacted] [redacted] 2026-01-01-preview"}"#);
+}
