@@ -59,7 +59,18 @@ impl Home {
         if meta.mode() & 0o077 != 0 {
             fs::set_permissions(&self.state, Permissions::from_mode(0o700)).context(&step)?;
         }
+        self.hide_from_git().context(&step)?;
         Ok(self)
+    }
+
+    /// Inside a checkout, the user's own `git add -A` would otherwise commit the signing key.
+    fn hide_from_git(&self) -> std::io::Result<()> {
+        let patterns = self.state.join(".gitignore");
+        let checkout = self.state.ancestors().find(|folder| folder.join(".git").exists());
+        if checkout.is_some_and(|top| top != self.state) && !patterns.exists() {
+            fs::write(patterns, "*\n")?;
+        }
+        Ok(())
     }
 
     pub fn identity_file(&self) -> PathBuf {

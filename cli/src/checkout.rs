@@ -4,10 +4,13 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use bytesize::ByteSize;
+use skep_brain::caller::Caller;
+use skep_brain::config::Config;
 use skep_brain::error::Context;
 use skep_brain::forge::{self, Forges};
 use skep_brain::home::Home;
-use skep_brain::repo::{Author, MAX_OFFERED, Source};
+use skep_brain::redact::Redactor;
+use skep_brain::repo::{Author, Globs, Guard, MAX_OFFERED, Protection, Source};
 use skep_brain::terminal::inert_line;
 use skep_brain::{Error, Result};
 use skep_proto::CHUNK_BYTES;
@@ -46,7 +49,7 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     order.branch = source.branch_of(order.base.as_deref());
     let is_asked = order.dirty;
     if is_asked {
-        include_uncommitted(&source, order, &author)?;
+        include_uncommitted(home, &source, order, &author)?;
     }
     if !is_remote() {
         return Ok(());
@@ -69,7 +72,7 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     Ok(())
 }
 
-fn include_uncommitted(source: &Source, order: &mut Order, author: &Author) -> Result<()> {
+fn include_uncommitted(home: &Home, source: &Source, order: &mut Order, author: &Author) -> Result<()> {
     if order.base.as_ref().is_some_and(|base| base != "HEAD") {
         return Err(
             Error::usage("--dirty starts from your files, so it can't have --base").hint("leave one out")
@@ -79,10 +82,15 @@ fn include_uncommitted(source: &Source, order: &mut Order, author: &Author) -> R
         return Err(Error::usage("--dirty with --pr would publish your uncommitted files unseen")
             .hint("commit and push them first, or leave --pr out"));
     }
-    let snapshot = source.snapshot(author)?;
-    for path in &snapshot.left_out {
-        note(&format!("{path} is a repository of its own, so its changes are not included"));
-    }
+    let config = Config::load(home)?;
+    let caller: Caller = crate::order::variables(&config).into_iter().collect();
+    let guard = Guard {
+        protection: Protection::new(&[], &[])?,
+        fixtures: Globs::new(&order.allow_secret)?,
+        redactor: Redactor::new(config.secrets(&[&caller]))?,
+    };
+    let snapshot = source.snapshot(author, &home.state, &guard)?;
+    snapshot.notes.iter().for_each(|words| note(words));
     (order.dirty, order.base) = (snapshot.commit.is_some(), snapshot.commit);
     Ok(())
 }
@@ -94,7 +102,7 @@ fn name_of(source: &Source) -> Result<(Option<String>, bool)> {
     }
     // Any other address may hold a password, which must not leave this machine.
     let forges = Forges::new(&Default::default(), &[])?;
-    Ok((source.origin().filter(|url| forge::is_url(url) && forges.locate(url).is_ok()), true))
+    Ok((source.origin(&forges).filter(|url| forge::is_url(url) && forges.locate(url).is_ok()), true))
 }
 
 /// A pull request's base is on the forge already, so there is nothing to upload.
@@ -193,9 +201,14 @@ pub async fn fetch(home: &Home, id: String, output: Output) -> Result<u8> {
     let mut replies = brain.fetch(FetchRequest { id: id.clone(), known }).await.remote()?.into_inner();
     let (step, mut commit) = ("keep the commits", String::new());
     let mut pack = tempfile::tempfile_in(&home.state).context(step)?;
+    let mut object = Vec::new();
     while let Some(reply) = replies.message().await.remote()? {
         commit += &reply.commit;
         pack.write_all(&reply.data).context(step)?;
+        object.extend_from_slice(&reply.lfs_data);
+        if reply.ends_lfs_object {
+            source.add_lfs_object(&std::mem::take(&mut object))?;
+        }
     }
     pack.rewind().context(step)?;
     source.unpack(pack)?;

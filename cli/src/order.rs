@@ -20,6 +20,7 @@ pub fn variables(config: &Config) -> HashMap<String, String> {
     config
         .variables()
         .into_iter()
+        .chain(skep_brain::repo::variables())
         .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
         .collect()
 }

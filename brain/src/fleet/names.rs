@@ -40,7 +40,7 @@ pub fn of_source(forges: &Forges, source: &Source) -> Vec<String> {
         |source: &Source, remote: &str| Source::find(&source.root().join(as_path(remote)?)).ok().flatten();
     let folder = |source: &Source| source.folders().last().map(|folder| of_path(folder));
     // A repository can have a say in its own origin, so only a plain name is shown.
-    let origin = source.origin().and_then(|origin| match as_path(&origin) {
+    let origin = source.origin(forges).and_then(|origin| match as_path(&origin) {
         Some(_) => folder(&local(source, &origin)?),
         None => of_url(forges, &origin).filter(|name| is_plain(name) && !holds_secret(&origin)),
     });

@@ -101,7 +101,8 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let folder = NewFolder::make(&brain.home, &id)?;
     let (mut repo_names, repo_keys) = (reach.names(&named), reach.keys(&named));
     let found = reach.find(named, Some(&format!("skep/{id}")))?;
-    let (store, missing) = reach.store(folder.path(), &found, &configured)?;
+    let (store, differences) = reach.store(folder.path(), &found, &configured)?;
+    store.sync_settings()?;
     let Found { source, base, url, pull } = found;
     // A forge may know the repository by a newer name.
     let fetched = url.iter().filter(|_| !order.uploaded).chain(pull.as_ref().map(|pull| &pull.url));
@@ -116,6 +117,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let start = Start {
         branch: branch.filter(|name| name.len() <= MAX_BRANCH_BYTES),
         dirty: order.dirty,
+        repository: if url.is_none() { source.fingerprint() } else { None },
         uploader: order.uploaded.then(|| person(&around.principal)),
         uploaded_to: order.uploaded_to.clone().filter(|_| order.uploaded),
         assigns: !around.accounts.is_empty() && author.email != Author::SKEPS_EMAIL,
@@ -188,7 +190,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         Some(true) => Some("your uncommitted changes are not included".to_owned()),
         None => Some("uncommitted changes, if you have any, are not included".to_owned()),
     });
-    mission.notes.extend(super::submodule_notes(&missing));
+    mission.notes.extend(differences);
     Ok(Admitted { mission, folder })
 }
 

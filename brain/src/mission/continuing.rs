@@ -13,7 +13,6 @@ use super::state::PullPlan;
 use super::{commit, order, stamp};
 use crate::authority::Grant;
 use crate::forge::State;
-use crate::repo::Source;
 use crate::{Brain, Error, Result, blocking, daily, surely};
 
 impl Brain {
@@ -96,10 +95,8 @@ impl Drive {
         let (mission, branch) = (&self.mission, self.mission.branch_name());
         let known = mission.delivered.as_ref().map_or(&mission.plan.base, |sealed| &sealed.commit).clone();
         let Some((plan, pull)) = mission.plan.pull.as_ref().zip(mission.pull.as_ref()) else {
-            let repo = mission.plan.repo_in(&self.brain.home);
-            return self
-                .in_store(move |store| Source::open(&repo)?.lend_branch(store, &branch, &known))
-                .await;
+            let drive = self.clone();
+            return self.in_store(move |store| drive.source()?.lend_branch(store, &branch, &known)).await;
         };
         let ((forge, url), PullPlan { target, .. }) = (self.forge(plan)?, plan);
         let ended = |how: &str| Error::failed(format!("the pull request of mission {} {how}", mission.id));

@@ -23,6 +23,7 @@ use crate::jail::link::Offer;
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
 use crate::model::{Budget, Gateway, Providers, Route};
 use crate::redact::Redactor;
+use crate::repo::Store;
 use crate::runner::Launch;
 use crate::secret::Secret;
 use crate::tools::{self, Toolbox};
@@ -216,11 +217,17 @@ impl Outfit {
             true => launch.argv.first().cloned().unwrap_or_default(),
             false => resolve(&launch.argv, &env),
         };
+        let mut home_files =
+            egress::jail_home_files().into_iter().chain(launch.home_files).collect::<Vec<_>>();
+        // What `setup` leaves is cached for other people's missions, and a check sees only a commit.
+        if let Some(objects) = step.objects.filter(|_| ["runner", "trial"].contains(&purpose)) {
+            home_files.extend(Store::home_files(objects)?);
+        }
         let assignment = Assignment {
             argv: launch.argv,
             env: env.into_iter().collect(),
             copies: launch.copies,
-            home_files: egress::jail_home_files().into_iter().chain(launch.home_files).collect(),
+            home_files: home_files.into_iter().collect(),
             collect: step.changes.is_some(),
             watch: None,
             terminal,

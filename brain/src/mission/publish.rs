@@ -19,9 +19,9 @@ impl Drive {
         let (plan, branch, from) =
             (self.mission.plan.clone(), self.mission.branch_name(), self.mission.pushed.clone());
         let Some(pull) = &plan.pull else {
-            let repo = plan.repo_in(&self.brain.home);
+            let drive = self.clone();
             let add = move |store: &_| {
-                Source::open(&repo)?.move_branch(store, &plan.base, from.as_deref(), &commit, &branch)
+                drive.source()?.move_branch(store, &plan.base, from.as_deref(), &commit, &branch)
             };
             return self.in_store(add).await.map(|()| Event::Published).map_err(kept);
         };
@@ -48,6 +48,12 @@ impl Drive {
                 Err(kept(error.hint("rename or delete that branch")))
             }
         }
+    }
+
+    /// Opens the repository that the mission began in, wherever it is now. It blocks.
+    pub(super) fn source(&self) -> Result<Source> {
+        let source = self.mission.plan.source(&self.brain.home, Some(&self.around.directory))?;
+        Ok(source.seen_by(&self.around.caller))
     }
 
     pub(super) fn forge(&self, pull: &PullPlan) -> Result<(Forge, url::Url)> {

@@ -92,7 +92,7 @@ impl<'a> Reach<'a> {
             url if forge::is_url(url) => self.forges.locate(url).map(Named::Remote),
             path => {
                 // Of all that can be wrong with an order, this is what to hear of first.
-                let source = Source::open(&self.around.directory.join(path))?;
+                let source = Source::open(&self.around.directory.join(path))?.seen_by(&self.around.caller);
                 source.pin(self.order.base.as_deref()).map(|_| Named::Local(source))
             }
         }
@@ -139,7 +139,7 @@ impl<'a> Reach<'a> {
     /// `branch` is what the mission would publish. A trial has none.
     pub fn find(&self, named: Named, branch: Option<&str>) -> Result<Found> {
         let order = self.order;
-        let found = match (named, branch) {
+        let mut found = match (named, branch) {
             (named @ Named::Unknown(_), _) => self.find_upload(&named)?,
             (named, _) if order.uploaded => self.find_upload(&named)?,
             (Named::Remote(remote), _) => self.fetch(&remote, branch)?,
@@ -149,6 +149,7 @@ impl<'a> Reach<'a> {
                 Found { base: source.pin(order.base.as_deref())?, source, url: None, pull: None }
             }
         };
+        found.source = found.source.seen_by(&self.around.caller);
         let wants_pull = order.pr
             || order.draft
             || order.follow == Some(true)
@@ -192,10 +193,11 @@ impl<'a> Reach<'a> {
 
     fn with_origin(&self, source: Source, branch: &str) -> Result<Found> {
         let base = source.pin(self.order.base.as_deref())?;
-        let origin = source.origin().filter(|url| forge::is_url(url)).ok_or_else(|| {
-            Error::usage("--pr needs a remote named origin, on a forge")
-                .hint("add one: git remote add origin URL")
-        })?;
+        let origin =
+            source.origin_for_pushing(&self.forges).filter(|url| forge::is_url(url)).ok_or_else(|| {
+                Error::usage("--pr needs a remote named origin, on a forge")
+                    .hint("add one: git remote add origin URL")
+            })?;
         let remote = self
             .forges
             .locate(&origin)

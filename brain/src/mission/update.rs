@@ -64,7 +64,7 @@ impl Drive {
             let reach = Reach::new(&self.brain, &self.outfit.config, &order, &self.around)?;
             return reach.find(reach.named()?, None).map(|found| (found.source, found.base));
         }
-        let source = Source::open(&plan.repo_in(&self.brain.home))?;
+        let source = self.source()?;
         // A checkout also holds its owner's stashes, which no remote caller may read.
         let is_open = |commit: &String| {
             self.around.accounts.is_empty()

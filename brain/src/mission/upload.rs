@@ -1,5 +1,6 @@
 //! Commits that come from a caller's checkout, and a mission's branch on its way back.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
@@ -12,9 +13,10 @@ use super::expiry::Holding;
 use super::outfit::Surroundings;
 use super::reach::Reach;
 use crate::config::Config;
+use crate::error::Context;
 use crate::jail::Limits;
 use crate::ledger::Record;
-use crate::repo::{MAX_OFFERED, Quarantine, Source};
+use crate::repo::{MAX_OFFERED, Quarantine, Source, Store};
 use crate::{Brain, Error, Result, blocking};
 
 const MAX_OBJECTS: u64 = 200_000;
@@ -60,6 +62,14 @@ fn receive(
         }
     }
     Ok(())
+}
+
+fn send_lfs_object(file: &Path, sender: &mpsc::Sender<FetchReply>) -> Result<()> {
+    let content = std::fs::read(file).context("read an LFS object")?;
+    let piece = |data: &[u8]| FetchReply { lfs_data: data.to_vec().into(), ..FetchReply::default() };
+    let end = FetchReply { ends_lfs_object: true, ..FetchReply::default() };
+    let mut replies = content.chunks(CHUNK_BYTES).map(piece).chain([end]);
+    replies.try_for_each(|reply| sender.blocking_send(reply)).context("send an LFS object")
 }
 
 impl Brain {
@@ -139,11 +149,22 @@ impl Brain {
             ))
             .hint(format!("`skep show {id}` says what it needs, and `skep diff {id}` has its work so far")));
         };
-        let place = match mission.require(Holding::Workspace) {
-            Ok(()) => self.home.mission(&id).join("git"),
-            Err(gone) if mission.plan.pull.is_some() => return Err(gone),
-            Err(gone) => Some(mission.plan.repo_in(&self.home)).filter(|repo| repo.exists()).ok_or(gone)?,
+        let in_store = self.home.mission(&id).join("git");
+        let (brain, published) = (Arc::clone(&self), commit.clone());
+        let find = move || {
+            let plan = &mission.plan;
+            let Err(gone) = mission.require(Holding::Workspace) else {
+                let objects = Store::open(&in_store)?.made_lfs_files(&plan.base, &published)?;
+                return Ok((Source::open_exactly(&in_store)?, objects));
+            };
+            if plan.pull.is_some() {
+                return Err(gone);
+            }
+            let source = plan.source(&brain.home, None).map_err(|_| gone)?;
+            let objects = source.added_lfs_files(&plan.base, &published)?;
+            Ok((source, objects))
         };
+        let (source, lfs_files) = blocking(find).await?;
         let record = Record::new(&principal, "branch.fetched", json!({ "commit": commit }));
         self.ledger.transact(move |entry| entry.append(Record { mission: Some(id), ..record })).await?;
         let _ = sender.send(FetchReply { commit: commit.clone(), ..FetchReply::default() }).await;
@@ -151,7 +172,8 @@ impl Brain {
             let send = |data: &[u8]| FetchReply { data: data.to_vec().into(), ..FetchReply::default() };
             let emit =
                 |bytes: &[u8]| bytes.chunks(CHUNK_BYTES).all(|data| sender.blocking_send(send(data)).is_ok());
-            Source::open(&place)?.pack(&commit, &known, emit)
+            source.pack(&commit, &known, emit)?;
+            lfs_files.iter().try_for_each(|file| send_lfs_object(file, &sender))
         })
         .await
     }

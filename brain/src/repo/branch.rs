@@ -38,7 +38,8 @@ impl Source {
         commit: &str,
         branch: &str,
     ) -> Result<()> {
-        let (from, base) = (from.map(oid).transpose()?, oid(from.unwrap_or(base))?);
+        let known = from.unwrap_or(base);
+        let (from, base) = (from.map(oid).transpose()?, oid(known)?);
         let (name, commit) = (format!("refs/heads/{branch}"), oid(commit)?);
         let step = format!("add the branch {branch} to {}", self.root().display());
         self.release_own_lock(store, &name, commit).context(&step)?;
@@ -56,6 +57,7 @@ impl Source {
             }
             None => {}
         }
+        store.deliver_lfs_objects(self, known, &commit.to_string())?;
         let outgoing = tempfile::Builder::new().prefix(OUTGOING).rand_bytes(0).tempdir_in(store.path());
         let (outgoing, odb) = (outgoing.context(&step)?, self.repo.odb().context(&step)?);
         let mut walk = store.repo.revwalk().context(&step)?;
@@ -115,6 +117,7 @@ impl Source {
             if pack.object_count() > 0 {
                 pack.write(&store.objects().join("pack"), 0o444).context(&step)?;
             }
+            store.take_lfs_objects(Some(self), &tip.to_string())?;
         }
         Ok(tip.to_string())
     }
@@ -142,7 +145,8 @@ impl Source {
 impl Store {
     /// Copies what it lacks of the history of `commit`.
     pub fn take_history(&self, source: &Source, commit: &str) -> Result<()> {
-        history::top_up(&source.repo, vec![oid(commit)?], &self.repo).context("copy the base's history")
+        history::top_up(&source.repo, vec![oid(commit)?], &self.repo).context("copy the base's history")?;
+        self.take_lfs_objects(Some(source), commit).map(drop)
     }
 
     /// The newest commit that both hold.

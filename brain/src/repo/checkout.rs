@@ -1,5 +1,7 @@
 //! Writes a fresh workspace. The brain does this before any bee has seen the folder.
 
+mod converted;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::submodule::MAX_SUBMODULES;
 use super::tree::{self, Leaf};
-use super::{Protection, SUBMODULE, Store};
+use super::{Protection, SUBMODULE, Store, is_file};
 use crate::error::Context;
 use crate::jail::Limits;
 use crate::{Error, Result};
@@ -32,6 +34,14 @@ const CONFIG: &str = "[core]
 \tname = Skep bee
 \temail = bee@localhost
 ";
+
+/// With this, git in a jail takes a real LFS file for its pointer. It needs the git-lfs that the user has.
+const LFS_CONFIG: &str = "[filter \"lfs\"]
+\tprocess = git-lfs filter-process
+[lfs]
+\tskipdownloaderrors = true
+";
+const ATTRIBUTES_CONFIG: &str = "[core]\n\tattributesFile = .git/info/global-attributes\n";
 
 /// What a tree takes on disk.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
@@ -60,6 +70,10 @@ impl Store {
 
     /// It refuses a checkout that is over the limits.
     pub fn size_of(&self, commit: &str, limits: &Limits) -> Result<Size> {
+        self.mending(|store| store.measure(commit, limits))
+    }
+
+    fn measure(&self, commit: &str, limits: &Limits) -> Result<Size> {
         let mut size = Size::default();
         for (_, commit) in self.checkouts(commit)? {
             let leaves = tree::leaves(&self.repo, self.tree_of(&commit)?)?;
@@ -77,9 +91,15 @@ impl Store {
 
     pub(super) fn size_of_files<'a>(&self, leaves: impl IntoIterator<Item = &'a Leaf>) -> Result<Size> {
         let odb = self.repo.odb().context(CHECK_OUT)?;
+        let objects = Some(self.lfs_objects()).filter(|objects| !objects.is_empty());
         leaves.into_iter().try_fold(Size::default(), |size, leaf| {
             let header = (leaf.mode != SUBMODULE).then(|| odb.read_header(leaf.id)).transpose();
-            let bytes = header.context(CHECK_OUT)?.map_or(0, |(bytes, _)| bytes as u64);
+            let mut bytes = header.context(CHECK_OUT)?.map_or(0, |(bytes, _)| bytes as u64);
+            if let Some(objects) = &objects
+                && is_file(leaf.mode)
+            {
+                bytes = self.lfs_size(objects, leaf.id)?.unwrap_or(bytes);
+            }
             Ok(size.and(Size { bytes: bytes.next_multiple_of(BLOCK_BYTES), files: 1 }))
         })
     }
@@ -88,7 +108,7 @@ impl Store {
     pub fn write_checkout(&self, commit: &str, workspace: &Path) -> Result<()> {
         self.checkouts(commit)?.into_iter().try_for_each(|(folder, commit)| {
             let cuts = if folder.as_os_str().is_empty() { self.cuts() } else { Some(format!("{commit}\n")) };
-            self.write_files(&commit, &workspace.join(folder), cuts)
+            self.mending(|store| store.write_files(&commit, &workspace.join(&folder), cuts.clone()))
         })
     }
 
@@ -98,7 +118,8 @@ impl Store {
         for (_, commit) in &checkouts {
             entries += self.survey(commit)?.tally.entries;
         }
-        Ok((entries, format!("{:?} {:?}", self.cuts(), &checkouts[1..])))
+        let conversions = (self.settings()?.checkout_key(), self.lfs_key()?);
+        Ok((entries, format!("{:?} {:?} {conversions:?}", self.cuts(), &checkouts[1..])))
     }
 
     fn cuts(&self) -> Option<String> {
@@ -125,38 +146,62 @@ impl Store {
         for inner in ["objects/info", "refs/heads", "info"] {
             fs::create_dir_all(git.join(inner)).context(CHECK_OUT)?;
         }
-        let files = [
-            ("HEAD", "ref: refs/heads/work\n".to_owned()),
-            ("refs/heads/work", format!("{commit}\n")),
-            ("config", CONFIG.to_owned()),
-            ("objects/info/alternates", format!("{OBJECTS}\n")),
-        ];
+        let files =
+            [("HEAD", "ref: refs/heads/work\n".to_owned()), ("refs/heads/work", format!("{commit}\n"))];
         for (name, content) in files.into_iter().chain(cuts.map(|cuts| ("shallow", cuts))) {
             fs::write(git.join(name), content).context(CHECK_OUT)?;
         }
         let tree = self.tree_of(commit)?;
-        self.with_index(folder, |repo, index, options| {
+        self.with_index(folder, tree, |repo, index, options| {
             index.read_tree(&repo.find_tree(tree)?)?;
             repo.checkout_tree(repo.find_tree(tree)?.as_object(), Some(options))
-        })
+        })?;
+        self.configure(&git)
     }
 
-    /// Lets `write` check files out into `folder`, which has an empty `.git/info`.
+    /// Has git in the jail find the mission's objects, and convert files as the brain does. All that this
+    /// writes is in the [outline](Self::outline), because missions share cached checkouts.
+    fn configure(&self, git: &Path) -> Result<()> {
+        let settings = self.settings()?;
+        let mut config = CONFIG.to_owned();
+        let mut alternates = format!("{OBJECTS}\n");
+        if self.lfs_key()?.is_some() {
+            config += LFS_CONFIG;
+            // git-lfs looks for `lfs/objects` beside each of these folders.
+            alternates += &format!("{OBJECTS}/pack\n");
+        }
+        if !settings.global_attributes.is_empty() {
+            config += ATTRIBUTES_CONFIG;
+        }
+        let files = [
+            ("config", config.into_bytes()),
+            ("objects/info/alternates", alternates.into_bytes()),
+            ("info/global-attributes", settings.global_attributes),
+            ("info/attributes", settings.info_attributes),
+        ];
+        let mut files = files.into_iter().filter(|(_, content)| !content.is_empty());
+        files.try_for_each(|(name, content)| fs::write(git.join(name), content)).context(CHECK_OUT)
+    }
+
+    /// Lets `write` check files of the tree `root` out into `folder`, which has a `.git/info`, and then
+    /// converts them.
     pub(super) fn with_index(
         &self,
         folder: &Path,
+        root: Oid,
         write: impl FnOnce(&Repository, &mut Index, &mut CheckoutBuilder<'_>) -> Result<(), git2::Error>,
     ) -> Result<()> {
         // A handle of its own, because this one takes on a working tree.
         let (mut repo, git) = (Self::open(self.repo.path())?.repo, folder.join(".git"));
-        // Attributes come from the index alone, as they do for the guard. A `.gitattributes` in the
-        // working tree would be read too, and may say something else once it has been converted.
-        // So the working tree is an empty folder, and the files go to another.
+        // libgit2 would compare the files with those of its working tree. So that is a folder with none
+        // of them, and they go to another.
         repo.set_workdir(&git.join("info"), false).context(CHECK_OUT)?;
         let mut index = Index::open(&git.join("index")).context(CHECK_OUT)?;
         repo.set_index(&mut index).context(CHECK_OUT)?;
-        write(&repo, &mut index, CheckoutBuilder::new().force().refresh(false).target_dir(folder))
-            .context(CHECK_OUT)
+        let mut options = CheckoutBuilder::new();
+        options.force().refresh(false).disable_filters(true).target_dir(folder);
+        write(&repo, &mut index, &mut options).context(CHECK_OUT)?;
+        self.convert_checkout(root, &index, folder)
     }
 
     /// The paths of `commit` to mount read-only while it is checked.

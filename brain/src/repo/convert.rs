@@ -1,59 +1,181 @@
-//! Turns a working file into what git would store for it.
+//! Turns a working file into what git would store for it, and back. No filter's program is run.
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::path::Path;
 
-use bstr::ByteSlice;
-use git2::{Index, Oid};
+use bstr::BString;
+use git2::Oid;
+use gix_filter::encoding::Encoding;
+use gix_filter::eol::{self, AttributesDigest};
+use gix_filter::worktree::encode_to_git::RoundTripCheck;
+use gix_filter::{ident, worktree};
 
-use super::checkout::index_entry;
+pub(super) use super::attributes::is_attributes;
+use super::attributes::{Attributes, read_from_tree};
+use super::lfs::Pointer;
 use super::tree::Leaf;
-use super::{LINK, RepoPath, Store};
+use super::{RepoPath, Store, is_file};
 use crate::Result;
 use crate::error::Context;
+use crate::terminal::inert_line;
 
 const STORE: &str = "store a changed file";
+const CONVERT: &str = "convert a file";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    Lfs,
+    /// A filter that takes a program, such as git-crypt.
+    Foreign(BString),
+}
+
+/// What git does to one file on its way in and out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conversion {
+    pub filter: Option<Filter>,
+    pub encoding: Option<BString>,
+    pub line_ends: AttributesDigest,
+    pub ident: bool,
+}
+
+impl Conversion {
+    pub fn is_lfs(&self) -> bool {
+        self.filter == Some(Filter::Lfs)
+    }
+
+    /// Gives the name of a filter that Skep can't apply, fit to be shown.
+    pub fn foreign_filter(&self) -> Option<String> {
+        match &self.filter {
+            Some(Filter::Foreign(name)) => Some(inert_line(name, 40)),
+            _ => None,
+        }
+    }
+
+    pub fn alters_checkout(&self) -> bool {
+        let has_crlf = matches!(self.line_ends, AttributesDigest::TextCrlf | AttributesDigest::TextAutoCrlf);
+        self.is_lfs() || self.encoding.is_some() || has_crlf || self.ident
+    }
+
+    fn alters_commit(&self) -> bool {
+        self.alters_checkout() || self.line_ends != AttributesDigest::Binary
+    }
+
+    fn known_encoding(&self) -> Option<Encoding> {
+        Encoding::for_label(self.encoding.as_ref()?)
+    }
+
+    /// Gives what `git add` stores. What can't be converted stays as it is, and [`Self::fault`] says why.
+    ///
+    /// `keep` takes an LFS object, and `previous` gives what was stored at this path before.
+    pub fn to_git<'a>(
+        &self,
+        working: &'a [u8],
+        keep: impl FnOnce(&Pointer, &[u8]) -> Result<()>,
+        previous: impl Fn() -> Option<Vec<u8>>,
+    ) -> Result<Cow<'a, [u8]>> {
+        let mut content = Cow::Borrowed(working);
+        if self.foreign_filter().is_some() || working.is_empty() {
+            return Ok(content);
+        }
+        if self.is_lfs() && Pointer::parse(working).is_none() {
+            let pointer = Pointer::of(working);
+            keep(&pointer, working)?;
+            return Ok(pointer.to_string().into_bytes().into());
+        }
+        let mut buffer = Vec::new();
+        if let Some(encoding) = self.known_encoding() {
+            if worktree::encode_to_git(&content, encoding, &mut buffer, RoundTripCheck::Skip).is_err() {
+                return Ok(content);
+            }
+            content = std::mem::take(&mut buffer).into();
+        }
+        let mut read_previous = |into: &mut Vec<u8>| Ok(previous().map(|bytes| *into = bytes));
+        let options = eol::convert_to_git::Options::default();
+        if eol::convert_to_git(&content, self.line_ends, &mut buffer, &mut read_previous, options)
+            .context(CONVERT)?
+        {
+            content = std::mem::take(&mut buffer).into();
+        }
+        if self.ident && ident::undo(&content, &mut buffer).context(CONVERT)? {
+            content = buffer.into();
+        }
+        Ok(content)
+    }
+
+    /// Gives what a checkout writes, short of any filter.
+    pub fn to_worktree<'a>(&self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let mut content = Cow::Borrowed(stored);
+        let mut buffer = Vec::new();
+        if self.ident && ident::apply(&content, gix_hash::Kind::Sha1, &mut buffer).context(CONVERT)? {
+            content = std::mem::take(&mut buffer).into();
+        }
+        let config = eol::Configuration::default();
+        if eol::convert_to_worktree(&content, self.line_ends, &mut buffer, config).context(CONVERT)? {
+            content = std::mem::take(&mut buffer).into();
+        }
+        // Like git, it writes what it can't encode as it is stored.
+        if let Some(encoding) = self.known_encoding()
+            && worktree::encode_to_worktree(&content, encoding, &mut buffer).is_ok()
+        {
+            content = buffer.into();
+        }
+        Ok(content)
+    }
+
+    /// Says why `stored` is not what git would have stored. The words follow the file's name.
+    pub fn fault(&self, stored: &[u8]) -> Option<String> {
+        if let Some(name) = self.foreign_filter() {
+            return Some(format!("needs the git filter {name}, and Skep runs none"));
+        }
+        if stored.is_empty() {
+            return None;
+        }
+        if self.is_lfs() && Pointer::parse(stored).is_none() {
+            return Some("belongs in Git LFS, but was stored before .gitattributes said so".to_owned());
+        }
+        let name = inert_line(self.encoding.as_ref()?, 40);
+        let Some(encoding) = self.known_encoding().filter(|_| !self.is_lfs()) else {
+            return Some(format!("has the working-tree-encoding {name}, which Skep can't apply to it"));
+        };
+        // Text in UTF-16 or UTF-32 that was not decoded has zeros in it.
+        let is_text =
+            !stored.contains(&0) && worktree::encode_to_worktree(stored, encoding, &mut Vec::new()).is_ok();
+        (!is_text).then(|| format!("is not text in its working-tree-encoding, {name}"))
+    }
+}
 
 impl Store {
     /// Gives the same paths as `put`, each with the object that `git add` would store. `put` and `deleted`
     /// change the tree `root`, and include every change to a `.gitattributes`.
+    ///
+    /// A file that can't be converted is kept as it is. The guard refuses to let that out.
     pub(super) fn convert(&self, root: Oid, deleted: &[RepoPath], mut put: Vec<Leaf>) -> Result<Vec<Leaf>> {
-        let mut convertible = Vec::new();
-        for (number, leaf) in put.iter().enumerate().filter(|(_, leaf)| leaf.mode != LINK) {
-            let blob = self.repo.find_blob(leaf.id).context(STORE)?;
-            if blob.content().contains_str("\r\n") || blob.content().contains_str("$Id:") {
-                convertible.push(number);
+        let mut changed: HashMap<_, Option<Oid>> = HashMap::new();
+        for path in deleted.iter().filter(|path| is_attributes(path)) {
+            changed.insert(path.as_ref().to_owned(), None);
+        }
+        for leaf in put.iter().filter(|leaf| is_attributes(&leaf.path)) {
+            changed.insert(leaf.path.as_ref().to_owned(), is_file(leaf.mode).then_some(leaf.id));
+        }
+        let read = |path: &Path| match changed.get(path) {
+            Some(Some(id)) => Ok(Some(self.repo.find_blob(*id).context(STORE)?.content().to_vec())),
+            Some(None) => Ok(None),
+            None => read_from_tree(&self.repo, root, path),
+        };
+        let mut attributes = Attributes::new(&self.settings()?, read)?;
+        for leaf in put.iter_mut().filter(|leaf| is_file(leaf.mode)) {
+            let conversion = attributes.conversion(&leaf.path)?;
+            if !conversion.alters_commit() {
+                continue;
             }
-        }
-        if !convertible.is_empty() {
-            self.use_attributes(root, deleted, &put).context("read .gitattributes")?;
-        }
-        for number in convertible {
-            put[number].id = self.with_line_ends(&put[number])?;
+            let working = self.repo.find_blob(leaf.id).context(STORE)?;
+            let keep = |pointer: &Pointer, content: &[u8]| self.keep_lfs_object(pointer, content);
+            let previous = || read_from_tree(&self.repo, root, leaf.path.as_ref()).ok().flatten();
+            if let Cow::Owned(stored) = conversion.to_git(working.content(), keep, previous)? {
+                leaf.id = self.repo.blob(&stored).context(STORE)?;
+            }
         }
         Ok(put)
     }
-
-    /// With no working tree, libgit2 reads attributes from the index. This one is in memory.
-    fn use_attributes(&self, root: Oid, deleted: &[RepoPath], put: &[Leaf]) -> Result<(), git2::Error> {
-        let mut index = Index::new()?;
-        index.read_tree(&self.repo.find_tree(root)?)?;
-        for path in deleted.iter().filter(|path| is_attributes(path)) {
-            index.remove_path(path.as_ref())?;
-        }
-        for leaf in put.iter().filter(|leaf| leaf.mode != LINK && is_attributes(&leaf.path)) {
-            index.add(&index_entry(leaf.path.bytes(), leaf.id, 0o100_644))?;
-        }
-        self.repo.set_index(&mut index)
-    }
-
-    /// Applies the built-in conversions of line ends and `$Id$`.
-    fn with_line_ends(&self, leaf: &Leaf) -> Result<Oid> {
-        let mut writer = self.repo.blob_writer(Some(leaf.path.as_ref())).context(STORE)?;
-        writer.write_all(self.repo.find_blob(leaf.id).context(STORE)?.content()).context(STORE)?;
-        writer.commit().context(STORE)
-    }
-}
-
-pub(super) fn is_attributes(path: &RepoPath) -> bool {
-    path.names().last() == Some(b".gitattributes")
 }

@@ -5,17 +5,17 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use git2::{Oid, Tree};
+use git2::Oid;
 
+use super::attributes::is_attributes;
 use super::checkout::{CHECK_OUT, Size, index_entry};
 use super::tree::{self, Difference, Leaf};
-use super::{FOLDER, LINK, RepoPath, SUBMODULE, Store, index};
+use super::{FOLDER, SUBMODULE, Store, index};
 use crate::Result;
 use crate::error::Context;
 
 /// With more, a whole checkout costs no more.
 const MAX_DIFFERENCES: usize = 20_000;
-const ATTRIBUTES: &str = ".gitattributes";
 
 pub struct Delta {
     commit: String,
@@ -42,7 +42,7 @@ impl Store {
     /// checked out.
     pub fn delta(&self, from: &str, to: &str) -> Result<Option<Delta>> {
         let (Ok(old), tree) = (self.tree_of(from), self.tree_of(to)?) else { return Ok(None) };
-        let is_plain = |leaf: &Leaf| leaf.mode != SUBMODULE && !leaf.path.as_ref().ends_with(ATTRIBUTES);
+        let is_plain = |leaf: &Leaf| leaf.mode != SUBMODULE && !is_attributes(&leaf.path);
         let differences = tree::differences(&self.repo, old, tree, MAX_DIFFERENCES)?
             .filter(|all| all.iter().flat_map(Difference::sides).all(is_plain));
         Ok(differences.map(|differences| Delta { commit: to.to_owned(), tree, differences }))
@@ -67,9 +67,8 @@ impl Store {
         {
             old.iter().try_for_each(|old| white_out(&workspace.join(&old.path))).context(CHECK_OUT)?;
         }
-        let attributes = attributes_above(delta, &self.repo.find_tree(delta.tree).context(CHECK_OUT)?);
-        self.with_index(workspace, |repo, index, options| {
-            for leaf in delta.files().chain(&attributes) {
+        self.with_index(workspace, delta.tree, |repo, index, options| {
+            for leaf in delta.files() {
                 index.add(&index_entry(leaf.path.bytes(), leaf.id, leaf.mode))?;
             }
             // This writes the index. A second write would mark each entry of this second as changed.
@@ -79,18 +78,6 @@ impl Store {
         let gone = BTreeSet::from_iter(old.map(|leaf| leaf.path.bytes()));
         index::splice(index, &gone, &git.join("index")).context(CHECK_OUT)
     }
-}
-
-/// The files that decide how the delta's files are converted. libgit2 finds them in the index.
-fn attributes_above(delta: &Delta, tree: &Tree<'_>) -> Vec<Leaf> {
-    let folders = BTreeSet::from_iter(delta.files().flat_map(|leaf| leaf.path.as_ref().ancestors().skip(1)));
-    let leaf = |folder: &Path| {
-        let path = folder.join(ATTRIBUTES);
-        let entry = tree.get_path(&path).ok().filter(|it| ![FOLDER, SUBMODULE].contains(&it.filemode()))?;
-        let path = RepoPath::new(path.as_os_str().as_encoded_bytes(), entry.filemode() == LINK).ok()?;
-        Some(Leaf { path, id: entry.id(), mode: entry.filemode() })
-    };
-    folders.into_iter().filter_map(leaf).collect()
 }
 
 /// An overlay reads the device 0:0 as a deletion. Anyone may make that one.

@@ -1,146 +1,205 @@
 //! A checkout's uncommitted work, as a commit that no ref names. Only objects are written.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+mod status;
+
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use bytesize::ByteSize;
-use git2::{
-    AttrCheckFlags, AttrValue, IndexEntryExtendedFlag, Repository, Signature, StatusOptions, StatusShow,
-};
+use git2::{ObjectType, Oid, Signature};
 
-use super::ignored::Ignores;
-use super::{Author, Source, oid};
+use self::status::{Entry, Status, Unstaged, as_path, bytes};
+use super::guard::Changed;
+use super::lfs::Pointer;
+use super::{Author, FOLDER, Guard, SUBMODULE, Source, is_file, oid, some_of, tree};
 use crate::error::Context;
 use crate::terminal::inert_line;
-use crate::{Error, Result};
+use crate::{Error, Result, scan};
 
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
+/// Looking at this many files takes about as long as a jail.
+const MAX_GLANCED_FILES: u32 = 4000;
+const MAX_NAMED: usize = 30;
 const READ: &str = "read the uncommitted work";
 
 pub struct Snapshot {
     /// `None` if nothing is uncommitted.
     pub commit: Option<String>,
-    /// Repositories inside the checkout whose changes a commit can't hold.
-    pub left_out: Vec<String>,
+    /// These tell the user which untracked files are in it, and what is not.
+    pub notes: Vec<String>,
 }
 
 fn shown(path: &Path) -> String {
-    inert_line(path.as_os_str().as_bytes(), 200)
-}
-
-/// libgit2 reads no split index, and what it says of one depends on the entries.
-fn explained(repo: &Repository, error: Error) -> Error {
-    let mut files = repo.path().read_dir().into_iter().flatten().flatten();
-    if !files.any(|file| file.file_name().as_bytes().starts_with(b"sharedindex.")) {
-        return error;
-    }
-    Error::usage(format!("{}; --dirty can't read a split index (core.splitIndex)", error.message))
-        .hint("if this is one, run `git config core.splitIndex false && git update-index --no-split-index`")
+    inert_line(bytes(path), 200)
 }
 
 impl Source {
-    /// What `git add -A && git commit` would make.
-    pub fn snapshot(&self, author: &Author) -> Result<Snapshot> {
-        let head = oid(&self.pin(None)?)?;
-        let bare = || Error::usage("--dirty needs a checkout, and this repository is bare");
-        let top = self.repo.workdir().ok_or_else(bare)?;
-        // A handle of its own, whose index changes in memory and is never written.
-        let repo = Repository::open(top).context(READ)?;
-        let mut index = repo.index().context(READ).map_err(|error| explained(&repo, error))?;
-        if index.has_conflicts() {
-            return Err(Error::usage("the checkout has unresolved conflicts")
-                .hint("resolve them and `git add` the files, or abort the merge"));
+    pub fn has_uncommitted_work(&self) -> Result<bool> {
+        if self.repo.is_bare() {
+            return Ok(false);
         }
-        let mut options = StatusOptions::new();
-        options
-            .show(StatusShow::Workdir)
-            .include_untracked(true)
-            .recurse_untracked_dirs(true)
-            .include_ignored(true);
-        let statuses = repo.statuses(Some(&mut options)).context(READ)?;
-        let (mut gone, mut changed, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
-        let mut untracked = Vec::new();
-        for entry in statuses.iter() {
-            let path = Path::new(OsStr::from_bytes(entry.path_bytes())).to_owned();
-            let is_outside_sparse_checkout = index.get_path(&path, 0).is_some_and(|known| {
-                IndexEntryExtendedFlag::from_bits_truncate(known.flags_extended).is_skip_worktree()
-            });
-            match top.join(&path).symlink_metadata() {
-                _ if is_outside_sparse_checkout => {}
-                _ if entry.status().is_wt_deleted() => gone.push(path),
-                _ if entry.status().is_wt_new() || entry.status().is_ignored() => {
-                    untracked.push(path.components().collect::<PathBuf>());
-                }
-                Ok(meta) if meta.is_dir() => left_out.push(shown(&path)),
-                meta => changed.push((meta.context(format!("read {}", shown(&path)))?.len(), path)),
-            }
+        let index = self.read_index()?;
+        if index.entries().iter().any(|entry| entry.stage_raw() != 0) {
+            return Ok(true);
         }
-        let mut ignores = Ignores::new(&repo, top).context(READ)?;
-        // libgit2 lists nothing new in a tracked folder that it takes for ignored.
-        let mut folders = std::collections::BTreeSet::new();
-        for entry in index.iter() {
-            folders.extend(Path::new(OsStr::from_bytes(&entry.path)).ancestors().skip(1).map(Path::to_owned));
+        let status = Status::read(self, &index, None)?;
+        if !status.unstaged.is_empty() || !status.nested.is_empty() {
+            return Ok(true);
         }
-        for folder in folders.iter().filter(|folder| !folder.as_os_str().is_empty()) {
-            let whole = top.join(folder);
-            let is_real = whole.ancestors().take(folder.iter().count()).all(|part| !part.is_symlink());
-            if is_real && repo.is_path_ignored(folder).unwrap_or(false) && !ignores.cover(folder, true) {
-                let inside = whole.read_dir().into_iter().flatten().flatten();
-                let paths = inside.map(|entry| folder.join(entry.file_name()));
-                untracked.extend(paths.filter(|it| !folders.contains(it) && index.get_path(it, 0).is_none()));
-            }
-        }
-        while let Some(path) = untracked.pop() {
-            let whole = top.join(&path);
-            let meta = whole.symlink_metadata();
-            if ignores.cover(&path, meta.as_ref().is_ok_and(|meta| meta.is_dir())) {
-                continue;
-            }
-            let step = format!("read {}", shown(&path));
-            let meta = meta.context(&step)?;
-            if meta.is_file() || meta.is_symlink() {
-                changed.push((meta.len(), path));
-            } else if whole.join(".git").exists() {
-                left_out.push(format!("{}/", shown(&path)));
-            } else if meta.is_dir() {
-                for entry in whole.read_dir().context(&step)? {
-                    untracked.push(path.join(entry.context(&step)?.file_name()));
-                }
-            }
-        }
-        let bytes: u64 = changed.iter().map(|(size, _)| size).sum();
-        if let Some((size, path)) =
-            changed.iter().max().filter(|_| bytes > MAX_BYTES || changed.len() > MAX_FILES)
-        {
-            return Err(Error::usage(format!(
-                "--dirty takes up to {MAX_FILES} files and 256 MiB, and there are {} in {}; the largest is {}, with {}",
-                changed.len(),
-                ByteSize(bytes),
-                shown(path),
-                ByteSize(*size),
-            ))
-            .hint("list what was built or downloaded in .gitignore"));
-        }
-        for (_, path) in &changed {
-            // Unfiltered, a file that git would have encrypted is committed in the clear.
-            let filter = repo.get_attr_bytes(path, "filter", AttrCheckFlags::default()).context(READ)?;
-            if matches!(AttrValue::from_bytes(filter), AttrValue::String(_) | AttrValue::Bytes(_)) {
-                return Err(Error::usage(format!("{} needs a git filter, and Skep runs none", shown(path)))
-                    .hint("`git add` it first"));
-            }
-        }
-        gone.iter().try_for_each(|path| index.remove_path(path)).context(READ)?;
-        changed
-            .iter()
-            .try_for_each(|(_, path)| index.add_path(path).context(format!("read {}", shown(path))))?;
-        let mut commit = || {
-            let (parent, tree) = (repo.find_commit(head)?, repo.find_tree(index.write_tree()?)?);
-            let who = Signature::now(&author.name, &author.email)?;
-            let is_new = tree.id() != parent.tree_id();
-            is_new.then(|| repo.commit(None, &who, &who, "Uncommitted work\n", &tree, &[&parent])).transpose()
-        };
-        Ok(Snapshot { commit: commit().context(READ)?.map(|id| id.to_string()), left_out })
+        let tree = build(&status, &|folder| Oid::hash_object(ObjectType::Tree, folder))?;
+        Ok(tree != self.repo.find_commit(oid(&self.pin(None)?)?).context(READ)?.tree_id())
     }
+
+    /// `None` if it can't be told, or not without making a mission wait.
+    pub fn glance_for_uncommitted_work(&self) -> Option<bool> {
+        // An index opens with its mark, its version and its number of entries.
+        let mut header = [0; 12];
+        let index = std::fs::File::open(self.repo.path().join("index"));
+        let is_read = index.and_then(|mut index| index.read_exact(&mut header)).is_ok();
+        let is_large =
+            is_read && header.last_chunk().copied().map(u32::from_be_bytes) > Some(MAX_GLANCED_FILES);
+        (!is_large).then(|| self.has_uncommitted_work().ok()).flatten()
+    }
+
+    /// What `git add -A && git commit` would make, unless `guard` finds a secret in it. Nothing in `state`,
+    /// Skep's own folder, is taken.
+    pub fn snapshot(&self, author: &Author, state: &Path, guard: &Guard) -> Result<Snapshot> {
+        let head = self.repo.find_commit(oid(&self.pin(None)?)?).context(READ)?;
+        let hidden = self.place_of_state(state)?;
+        let index = self.read_index()?;
+        let mut status = Status::read(self, &index, hidden.as_deref())?;
+        let unstaged = std::mem::take(&mut status.unstaged);
+        require_small(&unstaged)?;
+        unstaged.iter().try_for_each(|file| self.stage(&mut status, file))?;
+        if let Some(folder) = &hidden
+            && let Ok(committed) = head.tree().context(READ)?.get_path(folder)
+            && committed.filemode() == FOLDER
+        {
+            // What the user has committed there, such as `config.toml`, stays as it was committed.
+            status.entries.insert([bytes(folder), b"/"].concat(), Entry { id: committed.id(), mode: FOLDER });
+        }
+        let odb = self.repo.odb().context(READ)?;
+        let tree = build(&status, &|folder| odb.write(ObjectType::Tree, folder))?;
+        let notes =
+            self.notes(&status, &unstaged).into_iter().map(|it| scan::mask(&guard.redactor, &it)).collect();
+        if tree == head.tree_id() {
+            return Ok(Snapshot { commit: None, notes });
+        }
+        self.require_no_secret(guard, head.tree_id(), tree)?;
+        let who = Signature::now(&author.name, &author.email).context(READ)?;
+        let tree = self.repo.find_tree(tree).context(READ)?;
+        let commit =
+            self.repo.commit(None, &who, &who, "Uncommitted work\n", &tree, &[&head]).context(READ)?;
+        Ok(Snapshot { commit: Some(commit.to_string()), notes })
+    }
+
+    /// Gives the path of `state` from the checkout's top, if it lies inside.
+    fn place_of_state(&self, state: &Path) -> Result<Option<PathBuf>> {
+        let top = self.root().canonicalize().context(READ)?;
+        let Ok(state) = state.canonicalize() else { return Ok(None) };
+        if state == top {
+            return Err(Error::usage("this checkout is Skep's state folder, so --dirty would send its keys")
+                .hint("set SKEP_HOME to a folder of its own"));
+        }
+        Ok(state.strip_prefix(top).ok().map(Path::to_owned))
+    }
+
+    fn stage(&self, status: &mut Status<'_>, file: &Unstaged) -> Result<()> {
+        let keep = |_: &Pointer, content: &[u8]| self.add_lfs_object(content);
+        let stored = status.stored_form(file, keep)?;
+        if is_file(file.mode)
+            && let Some(fault) = status.attributes.conversion(&file.path)?.fault(&stored)
+        {
+            return Err(Error::usage(format!("{} {fault}", shown(&file.path))).hint("`git add` it first"));
+        }
+        let id = self.repo.blob(&stored).context(READ)?;
+        status.entries.insert(bytes(&file.path).to_vec(), Entry { id, mode: file.mode });
+        Ok(())
+    }
+
+    fn notes(&self, status: &Status<'_>, unstaged: &[Unstaged]) -> Vec<String> {
+        let mut notes = Vec::new();
+        let mut untracked = Vec::from_iter(unstaged.iter().filter(|it| it.is_untracked).map(|it| &it.path));
+        // A stray file at the top must not be lost behind a new folder's many.
+        untracked.sort_by_key(|path| (path.components().count(), *path));
+        if !untracked.is_empty() {
+            let names = some_of(untracked.into_iter().map(|path| shown(path)), MAX_NAMED);
+            notes.push(format!("these untracked files go to the agent and into the branch: {names}"));
+        }
+        let modules = status.entries.iter().filter(|(_, entry)| entry.mode == SUBMODULE);
+        let changed = modules.map(|(path, _)| as_path(path)).filter(|path| {
+            let module = Self::open_exactly(&self.root().join(path));
+            module.is_ok_and(|module| module.has_uncommitted_work().unwrap_or(true))
+        });
+        for path in changed.chain(status.nested.iter().map(PathBuf::as_path)) {
+            notes.push(format!(
+                "{}/ is a repository of its own, so its changes are not included",
+                shown(path)
+            ));
+        }
+        notes
+    }
+
+    fn require_no_secret(&self, guard: &Guard, old: Oid, new: Oid) -> Result<()> {
+        let mut changed = Vec::new();
+        for difference in tree::differences(&self.repo, old, new, usize::MAX)?.unwrap_or_default() {
+            let [old, new] = [difference.old, difference.new]
+                .map(|side| side.filter(|leaf| ![FOLDER, SUBMODULE].contains(&leaf.mode)));
+            changed.extend(new.map(|new| Changed { path: new.path, old: old.map(|it| it.id), new: new.id }));
+        }
+        let objects = self.lfs_objects()?;
+        let leaks = guard.leaks(&self.repo, old, &changed, &|pointer| objects.file(pointer))?;
+        if leaks.is_empty() {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "--dirty would give a secret to the agent and the branch: {}",
+            leaks.join("; ")
+        ))
+        .hint("take it out, or list an untracked file in .git/info/exclude"))
+    }
+}
+
+fn require_small(files: &[Unstaged]) -> Result<()> {
+    let total: u64 = files.iter().map(|file| file.size).sum();
+    match files.iter().max_by_key(|file| file.size) {
+        Some(largest) if total > MAX_BYTES || files.len() > MAX_FILES => Err(Error::usage(format!(
+            "--dirty takes up to {MAX_FILES} files and 256 MiB, and there are {} in {}; the largest is {}, with {}",
+            files.len(),
+            ByteSize(total),
+            shown(&largest.path),
+            ByteSize(largest.size),
+        ))
+        .hint("list what was built or downloaded in .gitignore")),
+        _ => Ok(()),
+    }
+}
+
+/// Takes the content of a tree object, and gives its id.
+type Writer<'a> = &'a dyn Fn(&[u8]) -> Result<Oid, git2::Error>;
+
+fn build(status: &Status<'_>, write: Writer<'_>) -> Result<Oid> {
+    let entries = Vec::from_iter(status.entries.iter().map(|(path, entry)| (&path[..], *entry)));
+    build_folder(&entries, write).context(READ)
+}
+
+/// The paths start at this folder. An index has them in the order that a tree wants.
+fn build_folder(entries: &[(&[u8], Entry)], write: Writer<'_>) -> Result<Oid, git2::Error> {
+    fn first_step(path: &[u8]) -> &[u8] {
+        path.find_byte(b'/').map_or(path, |slash| &path[..=slash])
+    }
+    let mut content = Vec::new();
+    for group in entries.chunk_by(|(one, _), (other, _)| first_step(one) == first_step(other)) {
+        let (path, mut entry) = group[0];
+        let step = first_step(path);
+        if step != path {
+            let inside = Vec::from_iter(group.iter().map(|(path, entry)| (&path[step.len()..], *entry)));
+            entry = Entry { id: build_folder(&inside, write)?, mode: FOLDER };
+        }
+        let name = step.strip_suffix(b"/").unwrap_or(step);
+        content.extend([format!("{:o} ", entry.mode).as_bytes(), name, b"\0", entry.id.as_bytes()].concat());
+    }
+    write(&content)
 }

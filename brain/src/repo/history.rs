@@ -2,7 +2,10 @@
 //!
 //! The packs for each base commit are kept as a layer, which missions hard-link. A new layer takes
 //! over the packs of an ancestor's, and so holds nothing that its own commit can't reach. Layers
-//! are only a cache.
+//! are only a cache, and one that is damaged is made again.
+
+mod mend;
+mod soundness;
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,6 +16,7 @@ use std::time::SystemTime;
 use git2::{ErrorCode, ObjectType, OdbLookupFlags, Oid, Repository, Revwalk, Sort};
 use tempfile::TempPath;
 
+use self::soundness::{Manifest, QUICK_BYTES};
 use super::compact::compact;
 use super::pack;
 use crate::error::Context;
@@ -22,22 +26,20 @@ use crate::{Error, Result};
 const KEPT_LAYERS: usize = 16;
 /// Past this many files a layer is packed afresh instead of grown.
 const MAX_LAYER_FILES: usize = 100;
+/// This file of a layer lists its others.
+const MANIFEST: &str = "manifest.json";
 const COPY: &str = "copy the repository's history";
 
 /// Puts the history of `base` in the empty `store`, and returns the commits at which that history is cut.
 pub fn copy(repo: &Repository, base: Oid, cache: &Path, store: &Path) -> Result<Vec<String>> {
     let packs = &store.join("objects/pack");
-    // From a linked worktree, libgit2 does not see where a shallow history ends.
-    let main = repo.is_worktree().then(|| Repository::open(repo.commondir())).transpose().context(COPY)?;
+    let main = main_of(repo)?;
     let repo = main.as_ref().unwrap_or(repo);
-    let listed = |name| fs::read_to_string(repo.commondir().join(name)).unwrap_or_default();
-    let shallow = ["shallow", "info/grafts"].map(listed).join("\n");
+    let shallow = shallow_of(repo);
     let cuts = shallow.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect();
-    // Deepening a shallow clone changes what a commit's history is.
-    let key = digest([repo.commondir().as_os_str().as_encoded_bytes(), shallow.as_bytes()].concat());
-    let layers = cache.join(&key[..32]);
+    let layers = layers_of(repo, cache);
     let layer = layers.join(base.to_string());
-    if layer.exists() && link_all(&layer, packs).is_ok() {
+    if take_layer(&layer, packs) {
         // Retention goes by this time.
         let _ = fs::File::open(&layer).and_then(|folder| folder.set_modified(SystemTime::now()));
         return Ok(cuts);
@@ -53,7 +55,7 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, store: &Path) -> Result<
         let usable = commit != base
             && super::descends(repo, base, commit)
             && fs::read_dir(layer).ok()?.count() < MAX_LAYER_FILES;
-        (usable && link_all(layer, packs).is_ok()).then_some(commit)
+        (usable && take_layer(layer, packs)).then_some(commit)
     });
     let whole = repo.revwalk().and_then(|mut walk| {
         walk.push(base)?;
@@ -75,15 +77,59 @@ pub fn copy(repo: &Repository, base: Oid, cache: &Path, store: &Path) -> Result<
         compact(store, cache);
     }
     let fresh = tempfile::tempdir_in(cache).context(COPY)?;
-    sync_all(packs).and_then(|()| link_all(packs, fresh.path())).context(COPY)?;
+    let manifest = Manifest::of(packs).context(COPY)?;
+    sync_all(packs).and_then(|()| link_all(&manifest, packs, fresh.path())).context(COPY)?;
+    fs::write(fresh.path().join(MANIFEST), serde_json::to_vec(&manifest).context(COPY)?).context(COPY)?;
     // Another mission may have got there first, which is as good.
     let _ = fs::rename(fresh.path(), &layer);
-    for old in known.iter().rev().skip(KEPT_LAYERS) {
-        // It is moved first, so that nobody links half of a layer and takes it for the whole.
-        let bin = tempfile::tempdir_in(cache).context(COPY)?;
-        let _ = fs::rename(old, bin.path());
+    known.iter().rev().skip(KEPT_LAYERS).try_for_each(|old| discard(old, cache)).map(|()| cuts)
+}
+
+/// From a linked worktree, libgit2 does not see where a shallow history ends.
+fn main_of(repo: &Repository) -> Result<Option<Repository>> {
+    repo.is_worktree().then(|| Repository::open(repo.commondir())).transpose().context(COPY)
+}
+
+fn shallow_of(repo: &Repository) -> String {
+    let listed = |name| fs::read_to_string(repo.commondir().join(name)).unwrap_or_default();
+    ["shallow", "info/grafts"].map(listed).join("\n")
+}
+
+/// Gives the folder of a repository's layers.
+fn layers_of(repo: &Repository, cache: &Path) -> PathBuf {
+    // Deepening a shallow clone changes what a commit's history is.
+    let key = digest([repo.commondir().as_os_str().as_encoded_bytes(), shallow_of(repo).as_bytes()].concat());
+    cache.join(&key[..32])
+}
+
+/// Drops all of a repository's layers, since they share their packs.
+fn forget(repo: &Repository, cache: &Path) -> Result<()> {
+    discard(&layers_of(main_of(repo)?.as_ref().unwrap_or(repo), cache), cache)
+}
+
+/// It is moved first, so that nobody links half of a layer and takes it for the whole.
+fn discard(folder: &Path, cache: &Path) -> Result<()> {
+    fs::create_dir_all(cache).context(COPY)?;
+    let bin = tempfile::tempdir_in(cache).context(COPY)?;
+    // Another mission may have removed it already.
+    let _ = fs::rename(folder, bin.path());
+    Ok(())
+}
+
+/// Links a sound layer's packs into `packs`. A layer that is not sound is removed, to make room for a new one.
+fn take_layer(layer: &Path, packs: &Path) -> bool {
+    if !layer.exists() {
+        return false;
     }
-    Ok(cuts)
+    let manifest = fs::read(layer.join(MANIFEST)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    match manifest.filter(|it: &Manifest| it.holds(layer, QUICK_BYTES)) {
+        Some(manifest) => link_all(&manifest, layer, packs).is_ok(),
+        None => {
+            // If it stays, it is passed over again next time.
+            let _ = layer.ancestors().nth(2).map(|cache| discard(layer, cache));
+            false
+        }
+    }
 }
 
 /// Gives `to` what it lacks of the history of `tips`. It must have the history of each commit that it has.
@@ -160,15 +206,13 @@ fn sync_all(folder: &Path) -> io::Result<()> {
 }
 
 /// All or nothing: a layer may be removed meanwhile.
-fn link_all(from: &Path, to: &Path) -> io::Result<()> {
+fn link_all(manifest: &Manifest, from: &Path, to: &Path) -> io::Result<()> {
     let mut links = Vec::new();
-    for file in fs::read_dir(from)? {
-        let file = file?;
-        let link = to.join(file.file_name());
-        fs::hard_link(file.path(), &link)?;
+    for name in manifest.names() {
+        let link = to.join(name);
+        fs::hard_link(from.join(name), &link)?;
         links.push(TempPath::try_from_path(link)?);
     }
-    from.metadata()?;
     links.iter_mut().for_each(|link| link.disable_cleanup(true));
     Ok(())
 }

@@ -14,7 +14,7 @@ pub fn of_source(forges: &Forges, source: &Source) -> Vec<String> {
     let git_folder = source.folders().pop().unwrap_or_default();
     // A commit can hold a bare repository that claims any origin, but it can't hold a `.git`.
     let is_operators = git_folder.iter().any(|name| name == ".git");
-    let origin = source.origin().filter(|origin| is_operators && forge::is_url(origin));
+    let origin = source.origin(forges).filter(|origin| is_operators && forge::is_url(origin));
     let origin = origin.and_then(|origin| forges.locate(&origin).ok()).map(|remote| remote.key());
     origin.into_iter().chain([of_path(&git_folder)]).collect()
 }

@@ -1,9 +1,9 @@
 //! A three-way merge of trees, in memory.
 
-use std::path::Path;
+mod markers;
 
 use bstr::ByteSlice;
-use git2::{Index, IndexConflict, IndexEntry, MergeFileInput, MergeFileOptions, Oid};
+use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileInput, MergeFileOptions, Oid};
 
 use super::Store;
 use crate::Result;
@@ -13,6 +13,8 @@ const MERGE: &str = "merge the task's work";
 /// The labels tell these markers from any that a file holds for its own reasons.
 const HEAD_LABEL: &str = "the mission's head";
 const WORK_LABEL: &str = "this task's work";
+const ANCESTOR_LABEL: &str = "before both";
+const LABELS: [&str; 3] = [HEAD_LABEL, WORK_LABEL, ANCESTOR_LABEL];
 const MAX_SHOWN_BYTES: usize = 16 * 1024;
 const MAX_TEXT_BYTES: usize = 8 << 20;
 const STAGE_BITS: u16 = 0x3000;
@@ -56,7 +58,7 @@ impl Store {
         conflict: IndexConflict,
         work: &str,
         merged: &mut Merged,
-    ) -> Result<(), git2::Error> {
+    ) -> Result<()> {
         let IndexConflict { ancestor, our, their } = conflict;
         let paths: Vec<&[u8]> =
             [&our, &their, &ancestor].into_iter().flatten().map(|it| &it.path[..]).collect();
@@ -66,7 +68,11 @@ impl Store {
             // A path that two conflicts share is removed by the first.
             let _ = index.conflict_remove(&path.to_path_lossy());
         }
-        let marked = self.with_markers(ancestor.as_ref(), our.as_ref(), their.as_ref())?;
+        let merge = |favor| self.merge_text([&ancestor, &our, &their], favor).context(MERGE);
+        let marked = merge(FileFavor::Normal)?;
+        if let Some(both_sides) = merge(FileFavor::Union)? {
+            self.allow_lookalikes(&name, &both_sides)?;
+        }
         let Some((mut entry, text)) = our.map(|entry| (entry, marked)) else {
             merged.shown += &format!("The head has no such file. `git show {work}` has this task's side.\n");
             return Ok(());
@@ -81,22 +87,22 @@ impl Store {
                     );
                     is_inside &= !is_marker(line, ">>>>>>>", WORK_LABEL);
                 }
-                entry.id = self.repo.blob(&text)?;
+                entry.id = self.repo.blob(&text).context(MERGE)?;
                 merged.marked.push(name);
             }
             None => merged.shown += &format!("The head's side is kept. `git show {work}` has this task's.\n"),
         }
         entry.flags &= !STAGE_BITS;
-        index.add(&entry)
+        index.add(&entry).context(MERGE)
     }
 
     /// `None` unless both sides are text files.
-    fn with_markers(
+    fn merge_text(
         &self,
-        ancestor: Option<&IndexEntry>,
-        our: Option<&IndexEntry>,
-        their: Option<&IndexEntry>,
+        entries: [&Option<IndexEntry>; 3],
+        favor: FileFavor,
     ) -> Result<Option<Vec<u8>>, git2::Error> {
+        let [ancestor, our, their] = entries.map(Option::as_ref);
         let text = |entry: Option<&IndexEntry>| {
             let blob =
                 self.repo.find_blob(entry.filter(|it| matches!(it.mode, 0o100_644 | 0o100_755))?.id).ok()?;
@@ -113,19 +119,9 @@ impl Store {
         options
             .our_label(HEAD_LABEL)?
             .their_label(WORK_LABEL)?
-            .ancestor_label("before both")?
+            .ancestor_label(ANCESTOR_LABEL)?
+            .favor(favor)
             .style_diff3(true);
         Ok(Some(git2::merge_file(&ancestor, &ours, &theirs, Some(&mut options))?.content().to_vec()))
-    }
-
-    /// Whether a file of `tree` still has a marker that [`Self::merge`] wrote.
-    pub fn has_markers(&self, tree: Oid, path: &str) -> bool {
-        let blob = self
-            .repo
-            .find_tree(tree)
-            .and_then(|tree| self.repo.find_blob(tree.get_path(Path::new(path))?.id()));
-        let is_ours =
-            |line: &[u8]| is_marker(line, "<<<<<<<", HEAD_LABEL) || is_marker(line, ">>>>>>>", WORK_LABEL);
-        blob.is_ok_and(|blob| blob.content().lines().any(is_ours))
     }
 }

@@ -1,29 +1,35 @@
-//! Git, through git2 alone. No program is run: no hook, filter, helper or `git` itself.
+//! Git, through git2 and gitoxide. No program is run: no hook, filter, helper or `git` itself.
 //!
 //! A [`Source`] is the operator's repository. It is read for the base commit's history and written
 //! only to add the finished branch. A [`Store`] is one mission's own repository, which holds that
 //! history and the mission's new objects, and is all that its jails can see.
 
+mod attributes;
 mod branch;
 mod checkout;
 mod compact;
+mod config;
 mod convert;
 mod delivery;
 mod delta;
 mod depot;
 mod diff;
 mod dirty;
+mod fingerprint;
 mod guard;
 mod history;
 mod ignored;
 mod index;
 pub mod intake;
 pub mod key;
+mod lfs;
 mod merge;
+mod notes;
 mod pack;
 mod path;
 mod protect;
 mod remote;
+mod settings;
 mod source;
 mod store;
 mod submodule;
@@ -34,25 +40,34 @@ mod wire;
 
 pub use checkout::{OBJECTS, Size};
 pub(crate) use compact::keep_packs;
+pub use config::variables;
 pub use delta::Delta;
 pub use depot::{Depot, Quarantine};
+pub use fingerprint::Fingerprint;
 pub use guard::Guard;
 pub use merge::Merged;
 pub use path::RepoPath;
 pub use protect::{Globs, Protection};
 pub use remote::{Listing, Pushed};
+pub use settings::Settings;
 pub use source::Source;
 pub use store::{Author, Store};
 pub use submodule::Wanted;
 pub use travel::MAX_OFFERED;
 pub use wire::Wire;
 
+use self::path::some_of;
 use crate::Result;
 use crate::error::Context;
 
 const FOLDER: i32 = 0o040_000;
 const LINK: i32 = 0o120_000;
 const SUBMODULE: i32 = 0o160_000;
+
+/// Whether the mode is a regular file's, and not that of a link, a folder or a submodule.
+fn is_file(mode: i32) -> bool {
+    mode & 0o170_000 == 0o100_000
+}
 
 fn oid(hex: &str) -> Result<git2::Oid> {
     hex.parse().context("read a commit's id")

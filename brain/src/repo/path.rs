@@ -60,3 +60,13 @@ impl fmt::Display for RepoPath {
         f.write_str(&inert_line(&self.0, 200))
     }
 }
+
+/// Lists the first `most` names, and counts the rest.
+pub(super) fn some_of(names: impl IntoIterator<Item = impl fmt::Display>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let listed = Vec::from_iter(names.by_ref().take(most).map(|name| name.to_string())).join(", ");
+    match names.count() {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}

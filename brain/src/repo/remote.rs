@@ -13,6 +13,7 @@ use git2::{
 use super::compact::compact;
 use super::{Source, Store, Wire, oid};
 use crate::error::Context;
+use crate::forge::Forges;
 use crate::terminal::inert_line;
 use crate::{Error, Result};
 
@@ -43,6 +44,10 @@ fn fetch(repo: &Repository, wire: &Wire, refspecs: &[&str]) -> Result<()> {
     wire.talk(repo, None, |remote| remote.fetch(refspecs, Some(&mut options), None))
 }
 
+fn on_known_forge<'a>(forges: &Forges, addresses: &'a [String]) -> Option<&'a String> {
+    addresses.iter().find(|address| forges.locate(address).is_ok_and(|remote| remote.forge.is_some()))
+}
+
 impl Source {
     /// The brain's own copy of a remote repository. It is the caller's alone while the file is open.
     pub fn mirror(path: &Path) -> Result<(Self, File)> {
@@ -55,7 +60,7 @@ impl Source {
         compact(path, path.parent().unwrap_or(path));
         let repo =
             Repository::init_opts(path, RepositoryInitOptions::new().bare(true).external_template(false));
-        Ok((Self { repo: repo.context(&step)? }, lock))
+        Ok((Self::of(repo.context(&step)?), lock))
     }
 
     /// The branches that missions have added to a mirror. A folder that is no repository has none.
@@ -70,29 +75,27 @@ impl Source {
         names.context(format!("read {}", mirror.display()))
     }
 
-    pub fn origin(&self) -> Option<String> {
-        self.repo.config().ok()?.get_string("remote.origin.url").ok()
+    /// Gives the address that git fetches `origin` from.
+    ///
+    /// An `insteadOf` rule may lead to an SSH alias, a local mirror or a URL with a token. The address as
+    /// it is written then names the repository better.
+    pub fn origin(&self, forges: &Forges) -> Option<String> {
+        let addresses = self.config().ok()?.fetch_addresses("origin");
+        let written = || addresses.last().filter(|address| forges.locate(address).is_ok());
+        on_known_forge(forges, &addresses).or_else(written).or(addresses.first()).cloned()
+    }
+
+    /// Gives the address that git pushes `origin` to, if that is on a forge, and otherwise [`Self::origin`].
+    pub fn origin_for_pushing(&self, forges: &Forges) -> Option<String> {
+        let addresses = self.config().ok()?.push_addresses("origin");
+        on_known_forge(forges, &addresses).cloned().or_else(|| self.origin(forges))
     }
 
     /// Every remote's addresses, as they are written and as `insteadOf` rewrites them.
     pub fn remotes(&self) -> Vec<String> {
-        let (config, mut all) = (self.repo.config().ok(), Vec::new());
-        for name in
-            self.repo.remotes().iter().flat_map(|names| names.iter_bytes()).map(String::from_utf8_lossy)
-        {
-            all.extend(config.as_ref().and_then(|it| it.get_string(&format!("remote.{name}.url")).ok()));
-            if let Ok(remote) = self.repo.find_remote(&name) {
-                all.extend(
-                    remote
-                        .pushurl_bytes()
-                        .into_iter()
-                        .chain([remote.url_bytes()])
-                        .map(|it| String::from_utf8_lossy(it).into_owned()),
-                );
-            }
-        }
-        all.retain(|address| !address.is_empty());
-        all
+        let Ok(config) = self.config() else { return Vec::new() };
+        let of = |name: String| [config.fetch_addresses(&name), config.push_addresses(&name)].concat();
+        config.remote_names().into_iter().flat_map(of).filter(|address| !address.is_empty()).collect()
     }
 
     pub fn list(&self, wire: &Wire) -> Result<Listing> {
@@ -135,8 +138,7 @@ impl Source {
     pub fn remote_branch(&self, base: Option<&str>, listing: &Listing) -> Option<String> {
         let head = || Some(self.repo.head().ok()?.shorthand().ok()?.to_owned());
         let name = base.filter(|base| *base != "HEAD").map(str::to_owned).or_else(head)?;
-        let upstream =
-            self.repo.config().and_then(|config| config.get_string(&format!("branch.{name}.merge"))).ok();
+        let upstream = self.config().ok().and_then(|config| config.text(&format!("branch.{name}.merge")));
         let names = [Some(name.trim_start_matches("origin/")), upstream.as_deref()];
         let mut names = names.into_iter().flatten().map(|name| name.trim_start_matches("refs/heads/"));
         names.find(|name| listing.branch(name).is_some()).map(str::to_owned)
@@ -161,6 +163,7 @@ impl Store {
         from: Option<&str>,
         commit: &str,
     ) -> Result<Pushed> {
+        self.upload_lfs_objects(wire, branch, from.unwrap_or(base), commit)?;
         let (expected, commit) = (from.map(oid).transpose()?, oid(commit)?);
         let (found, refused, said) = (Cell::new(None), RefCell::new(None), RefCell::new(Vec::new()));
         let mut callbacks = RemoteCallbacks::new();
@@ -213,6 +216,8 @@ impl Store {
         // A ref tells the remote what it need not send again.
         self.repo.reference(COPY, oid(known)?, true, "").context("note the pushed commit")?;
         fetch(&self.repo, wire, &[&format!("+refs/heads/{branch}:{COPY}")])?;
-        Ok(self.repo.refname_to_id(COPY).context(format!("find {branch} at {}", wire.url))?.to_string())
+        let tip =
+            self.repo.refname_to_id(COPY).context(format!("find {branch} at {}", wire.url))?.to_string();
+        self.take_lfs_objects(None, &tip).map(|_| tip)
     }
 }

@@ -1,38 +1,76 @@
 //! The operator's own repository. Its index, files and `HEAD` are never written.
 
-use std::io::Read;
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorCode, Repository, StatusOptions};
+use git2::{ErrorCode, Repository};
 
+use super::config::{self, GitConfig};
 use super::oid;
+use crate::caller::Caller;
 use crate::error::Context;
 use crate::terminal::inert_line;
 use crate::{Error, Result};
 
-/// Looking at this many files takes about as long as a jail.
-const MAX_GLANCED_FILES: u32 = 4000;
-
 pub struct Source {
     pub(super) repo: Repository,
+    /// These variables decide which configuration git reads.
+    environment: Caller,
+    config: OnceCell<Result<GitConfig>>,
 }
 
 impl Source {
+    pub(super) fn of(repo: Repository) -> Self {
+        Self { repo, environment: config::own_environment(), config: OnceCell::new() }
+    }
+
+    /// Reads git's configuration as this caller's git would, if the caller has sent an environment.
+    #[must_use]
+    pub fn seen_by(self, caller: &Caller) -> Self {
+        let environment = caller.or(&self.environment, &["HOME"]).clone();
+        Self { repo: self.repo, environment, config: OnceCell::new() }
+    }
+
+    pub(super) fn config(&self) -> Result<&GitConfig> {
+        let read = || GitConfig::read(self.trusted(), self.environment.clone());
+        self.config.get_or_init(read).as_ref().map_err(Error::clone)
+    }
+
+    /// Gives `None` for a bare repository that another one tracks. Its configuration is that repository's
+    /// word, and could name any file of the user's.
+    fn trusted(&self) -> Option<&Repository> {
+        let git = self.repo.commondir();
+        let is_tracked = || {
+            let outer = Repository::discover(git.parent()?).ok()?;
+            let inside = git.strip_prefix(outer.workdir()?).ok()?;
+            let tree = outer.head().and_then(|head| head.peel_to_tree()).ok()?;
+            tree.get_path(&inside.join("HEAD")).ok().map(drop)
+        };
+        // No commit can hold a `.git`.
+        (git.iter().any(|name| name == ".git") || is_tracked().is_none()).then_some(&self.repo)
+    }
+
+    /// The folder that all worktrees share, if what it holds is the user's own word.
+    pub(super) fn own_git_folder(&self) -> Option<&Path> {
+        self.trusted().map(Repository::commondir)
+    }
+
     /// The repository that `path` is in, if it is in one.
     pub fn find(path: &Path) -> Result<Option<Self>> {
         let shown = path.display();
         path.metadata().map_err(|cause| Error::usage(format!("{shown}: {cause}")).hint("correct --repo"))?;
         match Repository::discover(path) {
-            Ok(repo) => Ok(Some(Self { repo })),
+            Ok(repo) => Ok(Some(Self::of(repo))),
             Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
-            Err(error) => Err(Error::usage(format!(
-                "could not open the repository at {shown}: {}",
-                error.message()
-            ))
-            .hint(match error.code() {
-                ErrorCode::Owner => "if you trust it, list it under safe.directory in your git configuration",
-                _ => "Skep reads SHA-1 repositories whose refs are files; a plain `git clone` makes one",
-            })),
+            Err(error) => {
+                Err(Error::usage(format!("could not open the repository at {shown}: {}", error.message()))
+                    .hint(match error.code() {
+                        ErrorCode::Owner => {
+                            "if you trust it, list it under safe.directory in your git configuration"
+                        }
+                        _ => "Skep reads SHA-1 repositories; a plain `git clone` makes one",
+                    }))
+            }
         }
     }
 
@@ -40,6 +78,13 @@ impl Source {
         Self::find(path)?.ok_or_else(|| {
             Error::usage(format!("{} is not a git repository", path.display()))
                 .hint("run this inside one, name one with --repo, or make one with `git init`")
+        })
+    }
+
+    /// Opens the repository at `path` itself, and never one that has the folder inside it.
+    pub fn open_exactly(path: &Path) -> Result<Self> {
+        Repository::open(path).map(Self::of).map_err(|error| {
+            Error::failed(format!("could not open the repository at {}: {}", path.display(), error.message()))
         })
     }
 
@@ -84,31 +129,16 @@ impl Source {
         Ok(walk.next().is_none())
     }
 
-    pub fn has_uncommitted_work(&self) -> Result<bool> {
-        if self.repo.is_bare() {
-            return Ok(false);
-        }
-        let mut options = StatusOptions::new();
-        options.include_untracked(true).exclude_submodules(true);
-        Ok(!self.repo.statuses(Some(&mut options)).context("read the checkout's status")?.is_empty())
-    }
-
-    /// `None` if it can't be told, or not without making a mission wait.
-    pub fn glance_for_uncommitted_work(&self) -> Option<bool> {
-        // An index opens with its mark, its version and its number of entries.
-        let (index, mut header) = (std::fs::File::open(self.repo.path().join("index")), [0; 12]);
-        let is_read = index.and_then(|mut index| index.read_exact(&mut header)).is_ok();
-        let is_large =
-            is_read && header.last_chunk().copied().map(u32::from_be_bytes) > Some(MAX_GLANCED_FILES);
-        (!is_large).then(|| self.has_uncommitted_work().ok()).flatten()
-    }
-
     /// The identity that git would commit with, in this repository or outside any.
     pub fn identity(source: Option<&Self>) -> (Option<String>, Option<String>) {
-        let config = source.map_or_else(git2::Config::open_default, |source| source.repo.config()).ok();
-        let setting = |variable: &str, key: &str| {
-            std::env::var(variable).ok().or_else(|| config.as_ref()?.get_string(key).ok())
+        let config = GitConfig::read(source.and_then(Self::trusted), config::own_environment()).ok();
+        let variable = |name: &str| std::env::var(name).ok();
+        let setting = |field: &str| {
+            let configured = |section: &str| config.as_ref()?.text(&format!("{section}.{field}"));
+            variable(&format!("GIT_AUTHOR_{}", field.to_uppercase()))
+                .or_else(|| configured("author").filter(|text| !text.is_empty()))
+                .or_else(|| configured("user"))
         };
-        (setting("GIT_AUTHOR_NAME", "user.name"), setting("GIT_AUTHOR_EMAIL", "user.email"))
+        (setting("name"), setting("email").or_else(|| variable("EMAIL")))
     }
 }

@@ -63,7 +63,9 @@ impl Store {
         fs::write(path.join("config"), CONFIG).context(&step)?;
         let cuts = history::copy(&source.repo, oid(base)?, cache, path)?;
         let store = Self::open(path)?;
-        let held = |cut: &&String| oid(cut).is_ok_and(|cut| store.repo.find_commit(cut).is_ok());
+        store.note_history(source, base, cache)?;
+        let held =
+            |cut: &&String| oid(cut).is_ok_and(|cut| store.repo.odb().is_ok_and(|odb| odb.exists(cut)));
         let cuts: String = cuts.iter().filter(held).flat_map(|cut| [cut, "\n"]).collect();
         if !cuts.is_empty() {
             fs::write(path.join("shallow"), cuts).context(&step)?;

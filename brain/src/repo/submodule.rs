@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository};
 
+use super::attributes::{self, is_attributes};
 use super::survey::{Question, Survey};
 use super::tree::Leaf;
 use super::{SUBMODULE, Source, Store, history, oid};
@@ -54,16 +55,17 @@ impl Store {
                 let module = match (local, named.clone()) {
                     (None, Some(address)) => {
                         let wanted = Wanted { path: path.clone(), address, commit: id.to_string() };
-                        obtain(&wanted)?.map(|source| source.repo)
+                        obtain(&wanted)?
                     }
-                    (local, _) => local,
+                    (local, _) => local.map(Source::of),
                 };
                 let Some(module) = module else {
                     empty.push(path);
                     continue;
                 };
-                history::copy_alone(&module, *id, &self.objects().join("pack"))?;
+                history::copy_alone(&module.repo, *id, &self.objects().join("pack"))?;
                 self.repo.odb().and_then(|odb| odb.refresh()).context("read a submodule")?;
+                self.take_lfs_objects(Some(&module), &id.to_string())?;
                 pending.push((inner, *id, named.unwrap_or_default()));
             }
         }
@@ -80,7 +82,21 @@ impl Store {
 
     /// Validates the commit's tree, and picks its submodules.
     pub(super) fn survey(&self, commit: &str) -> Result<Survey> {
-        let pick = |leaf: &Leaf| (leaf.mode == SUBMODULE).then(|| (Path::new("").join(&leaf.path), leaf.id));
+        let mut survey = self.survey_with_attributes(commit)?;
+        survey.picked.retain(|(path, _)| !path.ends_with(attributes::FILE));
+        Ok(survey)
+    }
+
+    /// The ids of the commit's `.gitattributes` files.
+    pub(super) fn attribute_files(&self, commit: &str) -> Result<Vec<Oid>> {
+        let picked = self.survey_with_attributes(commit)?.picked.into_iter();
+        Ok(picked.filter(|(path, _)| path.ends_with(attributes::FILE)).map(|(_, id)| id).collect())
+    }
+
+    /// One question picks both, so that a large tree is read once.
+    fn survey_with_attributes(&self, commit: &str) -> Result<Survey> {
+        let is_wanted = |leaf: &Leaf| leaf.mode == SUBMODULE || is_attributes(&leaf.path);
+        let pick = |leaf: &Leaf| is_wanted(leaf).then(|| (Path::new("").join(&leaf.path), leaf.id));
         Question { name: "submodules", pick: &pick }.ask(&self.repo, self.tree_of(commit)?)
     }
 }

@@ -44,7 +44,7 @@ fn contents(repo: &Repository, root: Oid, seen: &mut HashSet<Oid>) -> Result<Vec
 impl Source {
     /// The name that `git config skep.repo` gives this repository on a remote brain.
     pub fn brains_name(&self) -> Option<String> {
-        self.repo.config().ok()?.get_string("skep.repo").ok().filter(|name| !name.trim().is_empty())
+        self.config().ok()?.text("skep.repo").filter(|name| !name.trim().is_empty())
     }
 
     /// The branch that `name`, or else `HEAD`, stands for.
@@ -56,7 +56,7 @@ impl Source {
 
     /// The branch of origin's that `branch` goes to, and whether that holds `commit`, as of the last fetch.
     pub fn upstream(&self, branch: Option<&str>, commit: &str) -> Option<(String, bool)> {
-        let merge = |name: &str| self.repo.config().ok()?.get_string(&format!("branch.{name}.merge")).ok();
+        let merge = |name: &str| self.config().ok()?.text(&format!("branch.{name}.merge"));
         let names = [branch.map(str::to_owned), branch.and_then(merge), self.branch_of(Some("origin/HEAD"))];
         names.into_iter().flatten().find_map(|name| {
             let name = name.trim_start_matches("refs/heads/").trim_start_matches("origin/");

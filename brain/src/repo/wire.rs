@@ -26,7 +26,7 @@ const SCHEME: &str = "skep";
 /// A forge may take this long to pack a large repository, or to run its hooks.
 const SILENCE: Duration = Duration::from_secs(600);
 /// Some hosts speak smart HTTP only to a client whose name starts so.
-const AGENT: &str = concat!("git/2.0 (skep ", env!("CARGO_PKG_VERSION"), ")");
+pub(super) const AGENT: &str = concat!("git/2.0 (skep ", env!("CARGO_PKG_VERSION"), ")");
 const MAX_REDIRECTS: usize = 3;
 const MAX_REFS_BYTES: u64 = 256 * 1024 * 1024;
 
@@ -84,7 +84,7 @@ impl Wire {
         inert_line(self.credential.as_ref().map_or_else(|| words.to_owned(), hide), 500)
     }
 
-    fn wait<T>(&self, answer: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
+    pub(super) fn wait<T>(&self, answer: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
         let step = format!("reach {}", self.url);
         let answer = self.stop.run_until_cancelled(async { tokio::time::timeout(SILENCE, answer).await });
         let answer =

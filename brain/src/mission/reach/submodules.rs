@@ -4,12 +4,13 @@ use std::path::Path;
 
 use super::{Found, Reach, wait};
 use crate::config::RepoConfig;
-use crate::repo::{Source, Store, Wanted};
+use crate::repo::{Settings, Source, Store, Wanted};
 use crate::terminal::inert_line;
 use crate::{Error, Result, forge};
 
 impl Reach<'_> {
-    /// Makes a store in `folder`, and returns it with the submodules that stay empty.
+    /// Makes a store in `folder`, and returns it with a note for each way in which a jail will differ
+    /// from a checkout.
     pub fn store(
         &self,
         folder: &Path,
@@ -22,12 +23,19 @@ impl Reach<'_> {
             &found.base,
             &self.brain.home.state.join("history"),
         )?;
+        store.keep_settings(self.git_settings(&found.source)?, &found.base)?;
+        let notes = store.mending(|store| self.fill(store, found, settings))?;
+        Ok((Store::open(store.path())?, notes))
+    }
+
+    fn fill(&self, store: &Store, found: &Found, settings: &[&RepoConfig]) -> Result<Vec<String>> {
+        let mut notes = store.take_lfs_objects(Some(&found.source), &found.base)?;
         let configured = settings.iter().flat_map(|settings| &settings.submodules);
         let listed: Vec<&String> = self.order.submodules.iter().chain(configured).collect();
         let address = found
             .url
             .clone()
-            .or_else(|| found.source.origin())
+            .or_else(|| found.source.origin(&self.forges))
             .unwrap_or_else(|| found.source.root().display().to_string());
         let own = found.url.as_ref().or(found.pull.as_ref().map(|pull| &pull.url));
         let empty = store.add_submodules(&found.source, &found.base, address, |wanted| {
@@ -41,7 +49,16 @@ impl Reach<'_> {
                 )
             })
         })?;
-        Ok((store, empty))
+        notes.extend(crate::mission::submodule_notes(&empty));
+        Ok(notes)
+    }
+
+    /// An upload comes with the settings of the checkout that it was taken from.
+    fn git_settings(&self, source: &Source) -> Result<Settings> {
+        if self.order.uploaded {
+            return Ok(Settings::default());
+        }
+        source.settings()
     }
 
     /// Only a submodule that the operator lists gets a token, a host path or a private address.

@@ -1,16 +1,17 @@
 //! What the operator ordered, as the ledger stores it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::authority::Authority;
 use crate::home::Home;
 use crate::mission::finding::{Criterion, Severity};
 use crate::mission::services::Service;
 use crate::mission::task::Crew;
-use crate::repo::Author;
+use crate::repo::{Author, Fingerprint, Source};
 
 /// The bounds on a mission's graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +100,9 @@ pub struct Start {
     pub uploaded_to: Option<String>,
     /// Whether the author is a remote caller, who gets the pull request.
     pub assigns: bool,
+    /// This tells the operator's repository from any other, wherever it is moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<Fingerprint>,
 }
 
 impl Plan {
@@ -106,6 +110,15 @@ impl Plan {
     pub fn repo_in(&self, home: &Home) -> PathBuf {
         let mirror = self.repo.file_name().filter(|_| self.url.is_some());
         mirror.map_or_else(|| self.repo.clone(), |name| home.mirror(name))
+    }
+
+    /// Opens the repository that the mission began in, wherever it is now, and never one around that place.
+    /// `here` is the caller's folder. It blocks.
+    pub fn source(&self, home: &Home, here: Option<&Path>) -> Result<Source> {
+        match &self.start.repository {
+            Some(known) => known.find(&self.repo, &self.base, here.filter(|here| here.is_absolute())),
+            None => Source::open_exactly(&self.repo_in(home)),
+        }
     }
 
     /// Never empty.

@@ -1,103 +1,85 @@
-//! Finds the protected files that other attributes would check out differently.
+//! Judges a change by its attributes: files that git would have stored otherwise, filters that it lifts,
+//! and protected files that it would have checked out differently.
 
-use bstr::ByteSlice;
-use git2::{AttrCheckFlags, AttrValue, Index, Oid, Repository};
+use git2::Oid;
 
+use super::{Guard, MAX_REFUSALS};
 use crate::Result;
 use crate::error::Context;
+use crate::repo::attributes::Attributes;
+use crate::repo::convert::Conversion;
 use crate::repo::tree::{self, Leaf};
-use crate::repo::{LINK, Protection, RepoPath, SUBMODULE, Store};
+use crate::repo::{RepoPath, Store, is_file};
 
-const READ: &str = "read .gitattributes";
+const READ: &str = "read a file";
 
-/// What a file's attributes make a checkout do.
-#[derive(PartialEq)]
-struct Conversion {
-    line_ends: LineEnds,
-    ident: bool,
-    /// Skep applies neither `filter` nor `working-tree-encoding`, but git does once this is published.
-    foreign: [Option<Vec<u8>>; 2],
+/// The attributes on both sides of a change.
+pub(super) struct Sides<'a> {
+    /// These are of the commit that the mission began from. A filter that one task lifts still holds for
+    /// the next.
+    first: Attributes<'a>,
+    before: Attributes<'a>,
+    after: Attributes<'a>,
 }
 
-#[derive(PartialEq)]
-enum LineEnds {
-    Kept,
-    Crlf,
-    /// Unless the file is binary, or has a carriage return.
-    CrlfIfPlain,
-}
+impl<'a> Sides<'a> {
+    pub fn new(store: &'a Store, old: Oid, new: Oid) -> Result<Self> {
+        let settings = store.settings()?;
+        let first = settings.base().map(|base| store.tree_of(&base.to_string())).transpose()?;
+        let of = |root| Attributes::of_tree(&settings, &store.repo, root);
+        Ok(Self { first: of(first.unwrap_or(old))?, before: of(old)?, after: of(new)? })
+    }
 
-/// The first `most` protected files of `new` that its attributes convert otherwise than `old`'s do.
-pub(super) fn altered(
-    store: &Store,
-    protection: &Protection,
-    [old, new]: [Oid; 2],
-    most: usize,
-) -> Result<Vec<RepoPath>> {
-    let (before, after) = (with_attributes(store, old)?, with_attributes(store, new)?);
-    let mut altered = Vec::new();
-    for leaf in tree::leaves(&store.repo, new)? {
-        if altered.len() < most
-            && ![LINK, SUBMODULE].contains(&leaf.mode)
-            && protection.covers(&leaf.path)
-            && differs(&before, &after, &leaf).context(READ)?
-        {
-            altered.push(leaf.path);
+    /// Says why a file can't be committed with this new content.
+    pub fn fault(&mut self, path: &RepoPath, stored: &[u8]) -> Result<Option<String>> {
+        for earlier in [&mut self.first, &mut self.before] {
+            let conversion = earlier.conversion(path)?;
+            if conversion.foreign_filter().is_some() {
+                return Ok(conversion.fault(stored));
+            }
         }
+        Ok(self.after.conversion(path)?.fault(stored))
     }
-    Ok(altered)
 }
 
-/// Each tree gets a handle of its own, because a handle remembers macros.
-fn with_attributes(store: &Store, root: Oid) -> Result<Repository> {
-    let (repo, mut index) = (Store::open(store.repo.path())?.repo, Index::new().context(READ)?);
-    index.read_tree(&repo.find_tree(root).context(READ)?).context(READ)?;
-    repo.set_index(&mut index).context(READ)?;
-    Ok(repo)
+impl Guard {
+    /// Judges what a changed `.gitattributes` does to the files of the tree `new`. It reads all of that tree.
+    pub(super) fn of_attributes(
+        &self,
+        store: &Store,
+        sides: &mut Sides<'_>,
+        new: Oid,
+    ) -> Result<Vec<String>> {
+        let mut refusals = Vec::new();
+        for leaf in tree::leaves(&store.repo, new)?.iter().filter(|leaf| is_file(leaf.mode)) {
+            let before = sides.before.conversion(&leaf.path)?;
+            let after = sides.after.conversion(&leaf.path)?;
+            if before == after {
+                continue;
+            }
+            let name = self.name(&leaf.path);
+            if let Some(filter) = before.foreign_filter().filter(|_| before.filter != after.filter) {
+                // The user's own copy is in the clear, and their next `git add` would store it so.
+                refusals.push(format!(".gitattributes takes the git filter {filter} off {name}"));
+            } else if let Some(why) = self.protection.refusal(&leaf.path)
+                && differs(store, leaf, &before, &after)?
+            {
+                refusals
+                    .push(format!(".gitattributes changes how {name} is checked out, and that file {why}"));
+            }
+            if refusals.len() == MAX_REFUSALS {
+                break;
+            }
+        }
+        Ok(refusals)
+    }
 }
 
-fn differs(before: &Repository, after: &Repository, leaf: &Leaf) -> Result<bool, git2::Error> {
-    let (old, new) = (Conversion::of(before, &leaf.path)?, Conversion::of(after, &leaf.path)?);
-    if old == new {
-        return Ok(false);
+fn differs(store: &Store, leaf: &Leaf, before: &Conversion, after: &Conversion) -> Result<bool> {
+    // git applies every filter and encoding once this is published, also those that Skep can't.
+    if before.filter != after.filter || before.encoding != after.encoding {
+        return Ok(true);
     }
-    let blob = after.find_blob(leaf.id)?;
-    let content = blob.content();
-    let has_bare_line_end = content.find_iter("\n").any(|at| !content[..at].ends_with(b"\r"));
-    let is_never_plain = content.find_byteset(b"\r\0").is_some();
-    let kept = |ends: &LineEnds| {
-        *ends == LineEnds::Kept || !has_bare_line_end || (*ends == LineEnds::CrlfIfPlain && is_never_plain)
-    };
-    // A file with no control character of a binary's is plain for certain.
-    let is_plain = !content.iter().any(|byte| byte.is_ascii_control() && !b"\n\t".contains(byte));
-    let same_ends = match (kept(&old.line_ends), kept(&new.line_ends)) {
-        (false, false) => old.line_ends == new.line_ends || is_plain,
-        (old, new) => old == new,
-    };
-    Ok(!same_ends || old.foreign != new.foreign || (old.ident != new.ident && content.contains_str("$Id")))
-}
-
-impl Conversion {
-    fn of(repo: &Repository, path: &RepoPath) -> Result<Self, git2::Error> {
-        use AttrValue::{Bytes, False, True};
-        let get = |name| {
-            repo.get_attr_bytes(path.as_ref(), name, AttrCheckFlags::INDEX_ONLY).map(AttrValue::always_bytes)
-        };
-        let named =
-            |name| get(name).map(|it| if let Bytes(value) = it { Some(value.to_vec()) } else { None });
-        // `crlf` is the older name of `text`.
-        let text = match get("text")? {
-            known @ (True | False | Bytes(b"auto" | b"input")) => known,
-            _ => get("crlf")?,
-        };
-        // A store's `core.eol` is `lf`, so only `eol=crlf` converts on the way out.
-        let line_ends = match (text, get("eol")?) {
-            (False, _) => LineEnds::Kept,
-            (Bytes(b"auto"), Bytes(b"crlf")) => LineEnds::CrlfIfPlain,
-            (_, Bytes(b"crlf")) => LineEnds::Crlf,
-            _ => LineEnds::Kept,
-        };
-        let foreign = [named("filter")?, named("working-tree-encoding")?];
-        Ok(Self { line_ends, ident: matches!(get("ident")?, True), foreign })
-    }
+    let stored = store.repo.find_blob(leaf.id).context(READ)?;
+    Ok(before.to_worktree(stored.content())? != after.to_worktree(stored.content())?)
 }

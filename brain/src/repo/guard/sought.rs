@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use git2::Oid;
+use git2::{Oid, Repository};
 
 use crate::Result;
 use crate::error::Context;
-use crate::repo::{SUBMODULE, Store, tree};
+use crate::repo::{SUBMODULE, tree};
 
 const MAX_TEXTS: usize = 8192;
 const MAX_BYTES: usize = 2 << 20;
@@ -34,14 +34,13 @@ impl Sought {
     }
 
     /// Those that are in a name or a file of the tree `root`.
-    pub fn held_by(&self, store: &Store, root: Oid) -> Result<HashSet<Vec<u8>>> {
+    pub fn held_by(&self, repo: &Repository, root: Oid) -> Result<HashSet<Vec<u8>>> {
         // A table of every state would take hundreds of times the size of the texts.
         let kind = Some(AhoCorasickKind::ContiguousNFA);
         let matcher = AhoCorasick::builder().kind(kind).build(&self.texts).context(SEARCH)?;
         let (mut held, mut read) = (HashSet::new(), HashSet::new());
-        for leaf in tree::leaves(&store.repo, root)?.iter().filter(|leaf| leaf.mode != SUBMODULE) {
-            let blob =
-                read.insert(leaf.id).then(|| store.repo.find_blob(leaf.id)).transpose().context(SEARCH)?;
+        for leaf in tree::leaves(repo, root)?.iter().filter(|leaf| leaf.mode != SUBMODULE) {
+            let blob = read.insert(leaf.id).then(|| repo.find_blob(leaf.id)).transpose().context(SEARCH)?;
             for bytes in [leaf.path.bytes(), blob.as_ref().map_or(&[], |blob| blob.content())] {
                 held.extend(matcher.find_overlapping_iter(bytes).map(|hit| bytes[hit.range()].to_vec()));
             }

@@ -85,9 +85,10 @@ fn a_hook_or_git_setting_never_runs_outside(world: World) {
         done
         git config core.fsmonitor 'touch {outside}/monitor; false'
         git config filter.planted.clean 'touch {outside}/filter; cat'
-        echo '* filter=planted' > .gitattributes; echo changed > README.md"
+        echo '*.md filter=planted' > .git/info/attributes; echo 'later filter=planted' > .gitattributes
+        echo changed > README.md"
     );
-    let usual_work = "git status && git add -A && git commit -q --allow-empty -m Work";
+    let usual_work = "echo more >> later && git status && git add -A && git commit -q --allow-empty -m Work";
     let mission = world.run(&["--check", "grep changed README.md"], &plant).exits(0).json();
     world.sh(&format!("git checkout -q {} && {usual_work}", mission["branch"]));
     assert_eq!(world.sh("ls ../outside"), "");

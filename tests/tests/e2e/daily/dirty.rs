@@ -68,7 +68,7 @@ fn dirty_refuses_what_it_cannot_take_faithfully() {
     world.sh("truncate -s 300M huge");
     refused(&[]).says("the largest is huge").says(".gitignore");
     world.sh("rm huge; echo 'vault filter=crypt' > .gitattributes; echo plain > vault");
-    refused(&[]).says("vault needs a git filter");
+    refused(&[]).says("vault needs the git filter crypt");
     world.sh("git add vault");
     world.run(&["--dirty"], "touch new").exits(0);
     world.commit("git branch other; echo ours > README.md");
@@ -77,11 +77,10 @@ fn dirty_refuses_what_it_cannot_take_faithfully() {
 }
 
 #[test]
-fn dirty_names_a_split_index_and_a_remedy_that_works() {
+fn dirty_reads_a_split_index() {
     let world = World::new();
-    world.sh("git config core.splitIndex true; echo new > staged; git add staged");
-    let remedy = "git config core.splitIndex false && git update-index --no-split-index";
-    world.run(&["--dirty"], "touch new").exits(2).says("split index").says(remedy);
-    world.sh(remedy);
-    world.run(&["--dirty"], "test -e staged && touch new").exits(0);
+    world.sh(
+        "git config core.splitIndex true; git update-index --split-index; echo new > staged; git add staged",
+    );
+    world.run(&["--dirty"], "test -e staged -a -e README.md && touch new").exits(0);
 }

@@ -6,7 +6,7 @@ use skep_tests::forges::Gitea;
 
 use super::dirty::{SEES_IT, STATE, WORK};
 use crate::dashboard::fixture::{Operator, Site};
-use crate::mission::fixture::{ask, branches, file, text};
+use crate::mission::fixture::{ask, branches, changed, file, text};
 
 /// `flags` starts with the token's role. Its repository is a clone of `origin`.
 pub fn laptop(site: &Site, flags: &str, origin: &str) -> World {
@@ -154,4 +154,20 @@ fn a_shallow_clone_works_only_where_the_brain_has_the_rest() {
     let mission = ann.run(&[], "git rev-list --count HEAD > count").exits(0).json();
     ask(&ann, "fetch", &mission).exits(0);
     assert_eq!(file(&ann, &mission, "count"), "3");
+}
+
+#[test]
+fn a_laptop_fetches_the_lfs_objects_of_its_mission() {
+    let site = Site::start();
+    let ann = laptop_on_app(&site, "ann");
+    ann.commit("git lfs install --skip-repo; git lfs track '*.bin'; seq 3000 > old.bin");
+    let mission = ann
+        .run(&[], "seq 100000 > new.bin; seq 2 > small.bin")
+        .exits(0)
+        .says("only pointers in the jail")
+        .json();
+    ask(&ann, "fetch", &mission).exits(0);
+    assert_eq!(changed(&ann, &mission), "A new.bin\nA small.bin");
+    let merge = format!("git merge -q {}; git lfs fsck >&2; tail -qn1 *.bin", text(&mission, "branch"));
+    assert_eq!(ann.sh(&merge), "100000\n3000\n2");
 }

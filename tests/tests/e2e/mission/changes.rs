@@ -38,7 +38,7 @@ fn edits_to_the_git_folder_run_nothing_and_leave_the_repository_alone() {
     let script = format!(
         "mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch {0}\\n' > .git/hooks/post-commit; chmod +x .git/hooks/*
         git config core.fsmonitor 'touch {0}'; git config filter.x.clean 'touch {0}'
-        echo '* filter=x' | tee .gitattributes > .git/info/attributes; echo made > new",
+        echo '* filter=x' > .git/info/attributes; echo '*.x filter=x' > .gitattributes; echo made > new",
         marker.display()
     );
     let mission = world.run(&["--check", "! git config core.fsmonitor"], &script).exits(0).json();
@@ -95,11 +95,15 @@ fn submodules_are_checked_out_and_they_and_lfs_pointers_stay_out_of_the_diff() {
     );
     let script = "test -z \"$(git status --porcelain)\"; cp vendor/module/inner copy; touch big.bin";
     let mission = world.run(&["--check", "cmp copy vendor/module/inner"], script).exits(0).json();
-    assert_eq!((changed(&world, &mission), &mission["notes"]), ("A copy".to_owned(), &json!([])));
+    let pointers = "these LFS files are only pointers in the jail, as the brain lacks their objects: big.bin";
+    assert_eq!((changed(&world, &mission), &mission["notes"]), ("A copy".to_owned(), &json!([pointers])));
 
     let mission = world.run(&[], "echo more >> vendor/module/inner; touch new").exits(0).json();
     assert_eq!(changed(&world, &mission), "A new");
-    assert_eq!(mission["notes"], json!(["changes inside the submodule vendor/module are not included"]));
+    assert_eq!(
+        mission["notes"],
+        json!([pointers, "changes inside the submodule vendor/module are not included"])
+    );
 
     world.sh("git submodule -q deinit -f vendor/module");
     world.run(&[], "touch new").exits(1).says("git submodule update --init");

@@ -9,6 +9,7 @@ mod continuing;
 mod files;
 pub mod fixture;
 mod full_disk;
+mod git;
 mod interruptions;
 mod jail;
 mod ledger;

@@ -137,13 +137,14 @@ fn the_author_is_the_operator_or_else_skep() {
 }
 
 #[test]
-fn the_operators_global_git_settings_do_not_change_a_mission() {
+fn settings_for_another_system_change_no_file_in_the_jail() {
     let world = World::new();
-    world.sh("git config --global core.autocrlf true; git config --global core.symlinks false
-        mkdir -p ~/.config/git; echo '* text eol=crlf' > ~/.config/git/attributes; echo dos > ~/.config/git/ignore");
+    world.sh("git config --global core.autocrlf true; git config --global core.eol crlf
+        git config --global core.symlinks false; git config core.fileMode false");
     assert_eq!(jail(&world, "cat README.md").exits(0).stdout, "hello\n");
-    let mission = world.run(&["--check", "test -L link"], r"printf 'a\r\nb\r\n' > dos; ln -s dos link");
-    assert_eq!(file(&world, &mission.exits(0).json(), "dos"), "a\r\nb");
+    let script = r"printf 'a\r\nb\r\n' > dos; chmod +x dos; ln -s dos link";
+    let mission = world.run(&["--check", "test -L link -a -x dos"], script);
+    assert_eq!(file(&world, &mission.exits(0).json(), "dos"), "a\nb");
 }
 
 #[test]

@@ -1,0 +1,86 @@
+//! Copies a mission's history anew if its packs are damaged. They are the cache's files too.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::soundness::Manifest;
+use crate::Result;
+use crate::error::Context;
+use crate::repo::{Source, Store, oid};
+
+const NOTE: &str = "history.json";
+const MEND: &str = "copy the repository's history anew";
+
+/// Where a store's history came from.
+#[derive(Serialize, Deserialize)]
+struct Provenance {
+    git_folder: PathBuf,
+    base: String,
+    cache: PathBuf,
+    packs: Manifest,
+}
+
+impl Store {
+    /// It must come before anything else is added to the store's packs.
+    pub(in crate::repo) fn note_history(&self, source: &Source, base: &str, cache: &Path) -> Result<()> {
+        self.write_provenance(&Provenance {
+            git_folder: source.repo.commondir().to_owned(),
+            base: base.to_owned(),
+            cache: cache.to_owned(),
+            packs: Manifest::of(&self.objects().join("pack")).context(MEND)?,
+        })
+    }
+
+    fn write_provenance(&self, provenance: &Provenance) -> Result<()> {
+        // A path that is not UTF-8 can't be noted, and then the history can't be mended.
+        let Ok(json) = serde_json::to_vec(provenance) else { return Ok(()) };
+        self.write_note(NOTE, &json).context("note where the history came from")
+    }
+
+    /// Runs `work`, and once more if it failed over a damaged history that could be mended.
+    pub fn mending<T>(&self, mut work: impl FnMut(&Self) -> Result<T>) -> Result<T> {
+        match work(self) {
+            Err(_) if self.mend() => work(&Self::open(self.path())?),
+            done => done,
+        }
+    }
+
+    /// Whether the history was damaged and is now whole. It reads all of it, so it is for after a failure.
+    pub fn mend(&self) -> bool {
+        self.try_to_mend().unwrap_or_else(|error| {
+            tracing::warn!("{error}");
+            false
+        })
+    }
+
+    fn try_to_mend(&self) -> Result<bool> {
+        let packs = self.objects().join("pack");
+        let _alone = File::open(&packs).and_then(|folder| folder.lock().map(|()| folder)).context(MEND)?;
+        let Some(json) = self.read_note(NOTE).context(MEND)? else { return Ok(false) };
+        let noted: Provenance = serde_json::from_slice(&json).context(MEND)?;
+        if noted.packs.holds(&packs, u64::MAX) {
+            return Ok(false);
+        }
+        let source = Source::open_exactly(&noted.git_folder)?;
+        super::forget(&source.repo, &noted.cache)?;
+        let fresh = tempfile::tempdir_in(self.path()).context(MEND)?;
+        let made = fresh.path().join("objects/pack");
+        fs::create_dir_all(&made).context(MEND)?;
+        super::copy(&source.repo, oid(&noted.base)?, &noted.cache, fresh.path())?;
+        // libgit2 knows an open pack by its path, and would go on reading the damaged file.
+        let prefix = crate::random_hex(4)?;
+        for name in Manifest::of(&made).context(MEND)?.names() {
+            let other = made.join(name.replacen("pack-", &format!("pack-{prefix}-"), 1));
+            fs::rename(made.join(name), other).context(MEND)?;
+        }
+        let renamed = Manifest::of(&made).context(MEND)?;
+        renamed.names().try_for_each(|name| fs::rename(made.join(name), packs.join(name))).context(MEND)?;
+        for name in noted.packs.names() {
+            // The damage may be that the file has gone.
+            let _ = fs::remove_file(packs.join(name));
+        }
+        self.write_provenance(&Provenance { packs: renamed, ..noted }).map(|()| true)
+    }
+}
