@@ -1,4 +1,4 @@
-//! The one way to write an amount of money, and to shorten a text.
+//! The one way to write an amount of money, to shorten a text, and to name a cache that checks were given.
 
 use std::borrow::Cow;
 
@@ -52,4 +52,11 @@ mod tests {
             ["ééé", "é…", "ééé", "…é"]
         );
     }
+}
+
+/// What a report says of the paths that `[[repos]]` lists under `cache`, if there are any.
+pub fn cache_notice(paths: &[String]) -> Option<String> {
+    let paths = crate::terminal::inert_line(paths.join(", "), 300);
+    (!paths.is_empty())
+        .then(|| format!("the checks start not from a clean clone, but with these from the cache: {paths}"))
 }

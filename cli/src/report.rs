@@ -5,7 +5,7 @@ mod decisions;
 use bytesize::ByteSize;
 use console::style;
 use skep_brain::terminal::{inert, inert_line};
-use skep_brain::wording::dollars;
+use skep_brain::wording::{cache_notice, dollars};
 use skep_proto::v1::{ChangeTotals, Mission, Usage};
 
 pub use self::decisions::{answer_command, call, question};
@@ -114,8 +114,13 @@ fn checks(mission: &Mission) -> Vec<String> {
     let mut lines = Vec::new();
     for check in &mission.checks {
         let verdict = if check.passed { style("passed").green() } else { style("failed").red() };
+        let on_base = match check.passed_on_base {
+            Some(true) if !check.passed => ", and passes on the base commit",
+            Some(false) => ", and fails on the base commit",
+            _ => "",
+        };
         lines.push(format!(
-            "  {verdict}  {} ({:.1}s)",
+            "  {verdict}  {} ({:.1}s){on_base}",
             inert_line(&check.command, 100),
             check.duration_ms as f64 / 1000.0
         ));
@@ -125,6 +130,9 @@ fn checks(mission: &Mission) -> Vec<String> {
             lines.push(format!("  … its earlier lines are in `skep logs {}`", inert_line(&mission.id, 100)));
         }
         lines.extend(quote::excerpt(last.iter().copied()));
+    }
+    if !mission.checks.is_empty() {
+        lines.extend(cache_notice(&mission.cache).map(|notice| format!("  {notice}")));
     }
     if mission.commit.is_some() && !mission.checked {
         lines.push(format!(

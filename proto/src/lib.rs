@@ -26,6 +26,10 @@ pub const BEFORE: &str = "/skep/before";
 pub const PROBED: &str = "skep-probe";
 /// Where a tree appears in the jail that measures or removes it.
 pub const SCRATCH: &str = "/scratch";
+/// The file that tells such a jail more about its job.
+pub const QUESTION: &str = "/skep/question";
+/// The file at the top of a cached layer in which the brain describes it.
+pub const LAYER_LABEL: &str = "layer.json";
 /// The one folder that a pod can write. It holds `workspace`, `home` and `objects`.
 pub const POD_FOLDER: &str = "/work";
 /// The exit status of a bee that could not do its job.

@@ -113,17 +113,9 @@ impl Drive {
         Ok(Outcome::Checked { results: self.judge(&commit, self.mission.checks_of(task)).await?, commit })
     }
 
-    /// Whether the first failure was there before the work or, with no work, whether any check fails.
+    /// Every check runs, since one may need what another has built.
     pub(super) async fn check_base(&self) -> Result<Event> {
-        let failed = self
-            .mission
-            .checks
-            .iter()
-            .filter(|result| result.exit_code != 0)
-            .map(|result| result.command.clone());
-        let first: Vec<String> =
-            failed.take(1).filter(|line| self.mission.plan.checks.contains(line)).collect();
-        let checks = if self.mission.checks.is_empty() { &self.mission.plan.checks } else { &first };
+        let checks = &self.mission.plan.checks;
         Ok(Event::BaseChecked { results: self.judge(&self.mission.plan.base, checks).await? })
     }
 }
@@ -190,6 +182,7 @@ impl Bench<'_> {
             exit_code: ended.code,
             duration_ms: u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX),
             output: (ended.code != 0).then_some(output),
+            passed_on_base: None,
         })
     }
 }

@@ -184,6 +184,11 @@ pub enum Fact {
         exit_code: i32,
         limits: BTreeMap<String, String>,
     },
+    /// `setup` has left this many tracked files other than the commit has them.
+    SetupAltered {
+        count: usize,
+        note: String,
+    },
     /// The cluster took a workspace away, and its work starts over.
     PodLost {
         reason: String,
@@ -386,6 +391,7 @@ impl Fact {
             Self::Model(ModelFact::Refused { reason }) => {
                 *reason = Untrusted::new(redactor.text(reason.raw()))
             }
+            Self::SetupAltered { note, .. } => *note = redactor.text(note),
             Self::Egress(EgressFact::Opened { host, .. } | EgressFact::Closed { host, cut: None, .. }) => {
                 *host = redactor.text(host)
             }
@@ -414,6 +420,9 @@ impl Fact {
                 "knowledge.read",
                 json!({ "entry": entry, "entry_sha256": sha256, "via": via(*prompted) }),
             ),
+            Self::SetupAltered { count, note } => {
+                record("setup.altered", json!({ "files": count })).with_text("reason", note)
+            }
             Self::PodLost { reason } => record("pod.lost", json!({})).with_text("reason", reason),
             Self::Forwarded { port } => record("port.forwarded", json!({ "port": port })),
             Self::Attended => record("session.attended", json!({})),

@@ -203,6 +203,7 @@ pub fn read(path: &Path) -> Result<Order> {
         services: file.services.into_iter().map(|service| service.0).collect(),
         no_services: file.no_services,
         jail_name: None,
+        repo_file: None,
         checks: file.checks,
         protect: file.protect,
         unprotect: file.unprotect,

@@ -5,6 +5,7 @@
 //! same ones waiting, and each may safely be done twice.
 
 mod acceptance;
+mod base;
 mod delivery;
 mod graph;
 mod outcome;
@@ -133,6 +134,9 @@ impl Mission {
 
     fn count(&mut self, task: Option<usize>, fact: &Fact) {
         self.tally.count(fact);
+        if let Fact::SetupAltered { note, .. } = fact {
+            self.notes.insert(note.clone());
+        }
         // As after a crash, what the lost bee told does not speak for the next.
         if let (Some(task), Fact::PodLost { .. }) = (task, fact)
             && self.tasks.get(task).is_some_and(|task| task.stage == Stage::Work)
@@ -163,10 +167,7 @@ impl Mission {
                 self.show(due, Some(changes));
             }
             (Event::BaseChecked { results }, Some(Effect::CheckBase)) => {
-                self.base_fails_checks = Some(results.iter().any(|result| result.exit_code != 0));
-                if self.doom.is_none() {
-                    self.rule_by_checks(&self.plan.base.clone(), results, None, stamp);
-                }
+                self.take_base_results(results, stamp);
                 self.end_after_base();
             }
             // Whatever keeps the base from being checked, the mission's outcome was settled before.
@@ -241,30 +242,6 @@ impl Mission {
             let task = self.task_mut(task);
             task.status = if task.status == Status::Queued { Status::Skipped } else { status };
         }
-    }
-
-    fn end_after_base(&mut self) {
-        let fails = self.base_fails_checks == Some(true);
-        match self.doom.take() {
-            Some(reason) if fails => self.end(
-                Status::Failed,
-                reason + "; it already fails on the base commit, so this work did not break it",
-            ),
-            Some(reason) => self.end(Status::Failed, reason),
-            None => self.end_unchanged(),
-        }
-    }
-
-    fn end_unchanged(&mut self) {
-        let open = self.open_criteria().next();
-        if let Some(open) = open {
-            let id = &self.plan.criteria[open].id;
-            return self
-                .end(Status::Failed, format!("nothing was changed, and the criterion {id} is not met"));
-        }
-        (self.status, self.asking_base) = (Status::NoChanges, false);
-        let failing = "nothing was changed, and the checks already fail on the base commit";
-        self.reason = (self.base_fails_checks == Some(true)).then(|| failing.to_owned());
     }
 
     /// Finished tasks stay finished, and the others get a new round of attempts.

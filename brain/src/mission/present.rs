@@ -163,6 +163,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
                 passed: check.exit_code == 0,
                 exit_code: check.exit_code,
                 duration_ms: check.duration_ms,
+                passed_on_base: check.passed_on_base,
                 output: check.output.map(|output| inert(output.raw())),
             })
             .collect(),
@@ -173,6 +174,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
             .map(|it| v1::FileChange { path: it.path, added: it.added, removed: it.removed })
             .collect(),
         changed,
+        cache: Vec::new(),
         hosts: tally
             .hosts
             .into_iter()

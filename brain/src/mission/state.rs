@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::plan::{Plan, PullPlan, Start, Swarm};
-use super::changes::ChangeSum;
+use super::changes::{ChangeSum, PublishedFigures};
 use super::expiry::Removed;
 use super::finding::{Finding, Ruling};
 use super::outfit::shell_words;
@@ -114,6 +114,9 @@ pub struct CheckResult {
     pub duration_ms: u64,
     /// The end of the output, if it failed.
     pub output: Option<Untrusted>,
+    /// How the same line fared on the base commit, if it was run there for comparison.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passed_on_base: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -198,6 +201,8 @@ pub struct Mission {
     /// A commit that is about to be published, and the last one that was.
     pub sealed: Option<Sealed>,
     pub delivered: Option<Sealed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub published_figures: Option<PublishedFigures>,
     /// Where the branch was when it was last pushed or fetched.
     pub pushed: Option<String>,
     /// The base before an update that is not published yet.

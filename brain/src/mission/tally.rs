@@ -54,6 +54,7 @@ impl Tally {
             Fact::Model(ModelFact::Refused { .. })
             | Fact::Tool(_)
             | Fact::Attended
+            | Fact::SetupAltered { .. }
             | Fact::PodLost { .. }
             | Fact::Forwarded { .. } => {}
         }

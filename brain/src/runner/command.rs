@@ -24,7 +24,7 @@ impl Runner for Command {
     }
 
     fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
-        Launch { env: jail_variables(), ..Launch::of(program) }
+        Launch { env: jail_variables(), one_output: true, ..Launch::of(program) }
             .env([("SKEP_TOOLS_URL", &*tools::jail_url())])
             .env(model.map(|(model, _)| ("SKEP_MODEL", &*model.name)))
     }

@@ -94,6 +94,10 @@ pub struct Launch {
     pub home_files: Vec<(String, String)>,
     /// The operator's own, which are written before those.
     pub copies: Vec<HomeFile>,
+    /// Whether standard error goes to standard output, so that the two keep their order.
+    pub one_output: bool,
+    /// Whether the bee notes which tracked files the program opens.
+    pub notes_reads: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

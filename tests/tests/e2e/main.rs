@@ -23,3 +23,4 @@ mod swarm;
 mod team;
 mod tools;
 mod upkeep;
+mod verdicts;

@@ -277,12 +277,17 @@ impl Mission {
             self.add(plans);
             return true;
         }
+        let has_passed = self.passed.as_ref() == Some(&self.head);
         if is_unchanged {
-            (self.latest, self.changes, self.checks) = Default::default();
+            self.latest = None;
+            self.changes.clear();
+        }
+        if is_unchanged && !has_passed {
+            self.checks.clear();
         }
         if self.open_criteria().any(|criterion| self.plan.criteria[criterion].judge() != Judge::Check) {
             self.wait_for(Awaits::Criteria, None);
-        } else if is_unchanged && self.plan.checks.is_empty() {
+        } else if is_unchanged && (has_passed || self.plan.checks.is_empty()) {
             self.end_unchanged();
         } else if is_unchanged {
             self.asking_base = true;

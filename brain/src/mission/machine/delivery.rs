@@ -82,6 +82,7 @@ impl Mission {
             }
             (Event::Rework { tip, answers, review, notes }, Some(Effect::Follow)) => {
                 let Some(plan) = self.rework_plan() else { return false };
+                self.remember_published_figures();
                 self.rounds += 1;
                 self.notes.extend(notes.iter().cloned());
                 self.add([plan]);
@@ -117,7 +118,7 @@ impl Mission {
 
     /// For a round that adds nothing: what was published is still the result.
     pub(super) fn recall_delivered(&mut self) {
-        self.latest = self.delivered.as_ref().map(|sealed| sealed.commit.clone());
+        self.show_published();
         self.passed =
             self.delivered.as_ref().filter(|sealed| sealed.checked).map(|sealed| sealed.commit.clone());
     }

@@ -130,7 +130,8 @@ impl Mission {
         let tip = self.tasks[number].tip().clone();
         let plan = &self.tasks[number].plan;
         let races_on_them = plan.race.is_some() && plan.checks.is_empty();
-        if self.is_unchecked(&tip) && (races_on_them || self.is_last_writer(number)) {
+        let needs_checks = self.is_unchecked(&tip) || self.is_unchanged_and_unproven(number, &tip);
+        if needs_checks && (races_on_them || self.is_last_writer(number)) {
             self.task_mut(number).stage = Stage::Judge;
             return;
         }

@@ -88,7 +88,8 @@ impl Mission {
         (task.continued_by, task.earlier_summary) = (Some(next.by.clone()), summary);
 
         (self.head, self.pushed) = (next.tip.clone(), Some(next.tip.clone()));
-        self.latest = self.delivered.as_ref().map(|sealed| sealed.commit.clone());
+        self.remember_published_figures();
+        self.show_published();
         (self.sealed, self.approved, self.base_fails_checks, self.following) = Default::default();
         self.notes = next.notes.iter().cloned().collect();
         self.plan.review |= next.review;

@@ -216,6 +216,7 @@ impl World {
             exit_code: self.dice.one_in(6).into(),
             duration_ms: 0,
             output: None,
+            passed_on_base: None,
         };
         lines.iter().map(result).collect()
     }

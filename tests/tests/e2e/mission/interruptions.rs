@@ -52,15 +52,15 @@ fn the_resume_that_starts_a_new_brain_brings_its_secrets() {
 }
 
 #[test]
-fn no_changes_says_whether_the_checks_fail_on_the_base() {
+fn a_mission_that_changes_nothing_says_whether_the_checks_fail_on_the_base() {
     let world = World::new();
-    for (check, fails) in [("false", true), ("true", false)] {
-        let mission = world.run(&["--check", check], "true").exits(0).json();
+    for (check, fails, status) in [("false", true, "failed"), ("true", false, "no_changes")] {
+        let mission = world.run(&["--check", check], "true").exits(fails.into()).json();
         assert_eq!(
             json!([mission["status"], mission["checked"], mission["base_fails_checks"]]),
-            json!(["no_changes", false, fails])
+            json!([status, false, fails])
         );
-        assert_eq!(mission["reason"].to_string().contains("already fail on the base"), fails);
+        assert_eq!(mission["reason"].to_string().contains("nothing was changed, and `false` failed"), fails);
     }
 }
 

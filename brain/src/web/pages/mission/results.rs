@@ -9,6 +9,7 @@ use crate::mission::is_running;
 use crate::web::layout::card;
 use crate::web::pages::missions::tasks_done;
 use crate::web::words::{compact, count, dollars, exact, pill, sentence, short, span};
+use crate::wording::cache_notice;
 
 pub fn lines(added: u64, removed: u64) -> Markup {
     html! { span.lines { ins { "+" (added) } " " del { "−" (removed) } } }
@@ -73,7 +74,7 @@ pub fn checks(mission: &Mission) -> Markup {
                 }
             }
         }
-        @if mission.base_fails_checks == Some(true) { p.notice.wait { "The base commit fails these checks too." } }
+        @if let Some(notice) = cache_notice(&mission.cache) { p.notice.wait { (sentence(&notice)) } }
         ul.rows {
             @for check in &mission.checks {
                 li {
@@ -82,6 +83,11 @@ pub fn checks(mission: &Mission) -> Markup {
                         p.meta {
                             span { (span(check.duration_ms)) }
                             @if !check.passed { span { "exit status " (check.exit_code) } }
+                            @match check.passed_on_base {
+                                Some(true) => span { "passes on the base commit" },
+                                Some(false) => span { "fails on the base commit" },
+                                None => {},
+                            }
                         }
                     }
                     (pill(if check.passed { "passed" } else { "failed" }))
