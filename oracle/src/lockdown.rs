@@ -44,6 +44,8 @@ fn lock(connection: &Connection) -> duckdb::Result<()> {
     let _ = connection.execute_batch("SET TimeZone = 'UTC'");
     // Most people and models write `x -> x + 1`. DuckDB never reports this setting.
     connection.execute_batch("SET lambda_syntax = 'ENABLE_SINGLE_ARROW'")?;
+    // Otherwise a rate of 0 / 0 is NaN, which ranks above every number.
+    connection.execute_batch("SET ieee_floating_point_ops = false; SET error_on_division_by_zero = false")?;
     ONCE_OPEN
         .iter()
         .try_for_each(|(name, value)| connection.execute_batch(&format!("SET {name} = '{value}'")))

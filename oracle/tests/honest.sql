@@ -104,3 +104,4 @@ SELECT created AT TIME ZONE 'Asia/Tokyo' AS created, hour(created AT TIME ZONE '
 SELECT TIMESTAMP '2024-03-01 19:00:00' AT TIME ZONE 'Asia/Tokyo' = created FROM missions WHERE mission = 'a1' -- => [[true]]
 SELECT date_trunc('day', created AT TIME ZONE 'Asia/Tokyo') AT TIME ZONE 'Asia/Tokyo' FROM missions WHERE mission = 'a1' -- => [["2024-02-29T15:00:00Z"]]
 WITH there AS (SELECT created AT TIME ZONE 'Asia/Tokyo' AS created FROM missions WHERE mission = 'a1') SELECT created AT TIME ZONE 'Asia/Tokyo' FROM there -- => [["2024-03-01T10:00:00Z"]]
+SELECT 0 / 0, 1 / 0, 1 // 0, max(a / b) FROM (VALUES (0, 0), (1, 2)) AS rates (a, b) -- => [[null,null,null,0.5]]

@@ -1,16 +1,30 @@
 //! Signs the receipt for a commit that is about to be published.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::drive::Drive;
 use super::event::Event;
 use super::present::closer;
+use super::state::Plan;
 use crate::Result;
 use crate::error::Context;
 use crate::ledger::chain::digest;
 use crate::receipt::Envelope;
+
+/// A receipt goes into a pull request, and a home folder's path names its owner. It is written as `~`.
+fn without_home(plan: &Plan, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<String> {
+    let home = plan.settings.get("HOME").map(Path::new).filter(|home| home.parent().is_some());
+    let homes: Vec<_> =
+        home.into_iter().flat_map(|home| [Ok(home.to_owned()), home.canonicalize()]).flatten().collect();
+    let written = |path: &Path| match homes.iter().find_map(|home| path.strip_prefix(home).ok()) {
+        Some(inside) => Path::new("~").join(inside).display().to_string(),
+        None => path.display().to_string(),
+    };
+    paths.into_iter().map(|path| written(path.as_ref())).collect()
+}
 
 impl Drive {
     pub(super) async fn seal(&self, commit: String) -> Result<Event> {
@@ -34,9 +48,9 @@ impl Drive {
             json!({ "host": host, "connections": used.connections, "sent_bytes": used.sent, "received_bytes": used.received, "refused": used.refusal.is_some() })
         });
         let jail = json!({
-            "bwrap": tally.bwrap,
+            "bwrap": without_home(plan, &tally.bwrap),
             "policy": skep_sandbox::POLICY,
-            "mounts": grant.mounts,
+            "mounts": without_home(plan, &grant.mounts),
             "variables": grant.variables,
             "allow": grant.hosts,
             "allow_setup": grant.setup_hosts,
@@ -66,7 +80,7 @@ impl Drive {
             // It differs from the base once people have added to the branch.
             "builds_on": mission.floor(),
             "directive_sha256": digest(&plan.directive),
-            "runner": { "name": plan.runner, "paths": tally.programs },
+            "runner": { "name": plan.runner, "paths": without_home(plan, &tally.programs) },
             "models": worked().filter_map(|task| task.crew.model.as_ref()).collect::<BTreeSet<_>>(),
             "tasks": tasks.collect::<Vec<_>>(),
             "criteria": criteria.collect::<Vec<_>>(),

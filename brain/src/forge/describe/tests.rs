@@ -64,7 +64,7 @@ fn a_body_holds_the_directive_the_checks_the_spend_the_hosts_and_the_receipt() {
     let expected = "**Directive**\n\n```text\nSplit the parser\n```\n\n\
         **The agent's summary** (unverified)\n\n```text\nMoved it.\n```\n\n\
         **Checked:** 1 of 1 passed on this commit.\n\n```text\npassed  npm test\n```\n\n---\n\n\
-        **Skep mission** `m1`\n\nSpend: 1200 tokens in, 34 out, $1.05\n\n\
+        **Skep mission** `m1`\n\nSpend: 1200 tokens in, 34 out, $1.04\n\n\
         Hosts reached: 1\n\n```text\na.test:443\n```\n\nHosts refused: none\n\n\
         <details>\n<summary>Receipt</summary>\n\n\
         Save it to a file, then run `skep receipt verify FILE --key KEY`.\n\n\

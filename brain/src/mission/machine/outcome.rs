@@ -100,8 +100,11 @@ impl Mission {
             (Duty::Plans, _) if task.told.plan.is_empty() => {
                 Some("the planner submitted no plan with submit_plan")
             }
-            (_, Origin::Verifies(_) | Origin::Accepts(_)) if task.told.verdict.is_none() => {
-                Some("the reviewer gave no verdict with give_verdict")
+            (Duty::Reviews, origin) if task.told.verdict.is_none() => {
+                // A command speaks through its exit status. An agent may have objected in words alone.
+                let has_spoken = task.is_command() || !task.told.objections.is_empty();
+                let must_judge = matches!(origin, Origin::Verifies(_) | Origin::Accepts(_));
+                (must_judge || !has_spoken).then_some("the reviewer gave no verdict with give_verdict")
             }
             _ if task.plan.race.is_some() && task.built.is_none() && !task.landed => {
                 Some("it changed nothing")

@@ -107,3 +107,17 @@ fn a_mission_that_published_nothing_has_no_receipt() {
     let mission = world.run(&["--check", "false"], "touch new").exits(1).json();
     world.skep(&["receipt", "show", text(&mission["id"])]).exits(1).says("has no receipt");
 }
+
+#[test]
+fn a_receipt_does_not_name_the_operators_home() {
+    let world = World::new();
+    world.sh("mkdir ~/tools; cp /usr/bin/touch ~/tools; chmod -R a+rx ~");
+    let tools = world.home.join("tools").display().to_string();
+    let mission = world.skep(&["run", "--json", "--mount", &tools, "--", &format!("{tools}/touch"), "new"]);
+    let about = crate::tools::receipt(&world, &mission.exits(0).json());
+    assert_eq!(
+        [&about["runner"]["paths"], &about["jail"]["mounts"]],
+        [&json!(["~/tools/touch"]), &json!(["~/tools"])]
+    );
+    assert!(!about.to_string().contains(world.home.to_str().unwrap()), "{about:#}");
+}

@@ -96,6 +96,25 @@ fn a_verification_that_gives_no_verdict_fails() {
 }
 
 #[test]
+fn an_agents_review_that_gives_no_verdict_is_no_pass() {
+    let (operator, _model) =
+        Operator::with_model(
+            |prompt| {
+                if prompt.contains("Say-yes") { vec![PASS.to_owned()] } else { Vec::new() }
+            },
+        );
+    let review = |prompt: &str| {
+        let review =
+            format!("[[task]]\nid = 'review'\nrole = 'reviewer'\nneeds = ['build']\nprompt = '{prompt}'");
+        operator
+            .run(&[&task("build", "", "touch code"), &review], &["--runner", "builtin", "--attempts", "1"])
+    };
+    review("Only talk").exits(1).says("the reviewer gave no verdict");
+    assert!(branches(&operator).is_empty());
+    review("Say-yes").exits(0);
+}
+
+#[test]
 fn a_repair_must_pass_the_missions_checks_whatever_the_verdict() {
     let operator = Operator::new();
     operator
