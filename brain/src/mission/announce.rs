@@ -8,6 +8,7 @@ use super::state::{PullPlan, PullRequest};
 use super::task::TaskPlan;
 use crate::forge::describe::{self, Description, Spend, TEMPLATE_PATHS};
 use crate::forge::{Forge, NewPull, State};
+use crate::scan;
 use crate::untrusted::Untrusted;
 use crate::wording::cut;
 use crate::{Error, Result};
@@ -53,7 +54,7 @@ impl Drive {
                 if let Some(TaskPlan { prompt, crew, .. }) = sequel {
                     let asked =
                         prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&crew.command)));
-                    description.directive = self.outfit.redactor.text(&asked);
+                    description.directive = scan::mask(&self.outfit.redactor, &asked);
                 }
                 let done = if sequel.is_some() { "Continued" } else { "Reworked" };
                 format!("{done} in {}.\n\n{}", mission.head, describe::body(&description))
@@ -109,11 +110,11 @@ impl Drive {
         let usage = mission.tally.usage;
         Description {
             mission: mission.id.clone(),
-            directive: redactor.text(&mission.purpose()),
+            directive: scan::mask(redactor, &mission.purpose()),
             checks: mission
                 .checks
                 .iter()
-                .map(|check| (redactor.text(&check.command), check.exit_code == 0))
+                .map(|check| (scan::mask(redactor, &check.command), check.exit_code == 0))
                 .collect(),
             checked: mission.passed.as_ref() == Some(&mission.head),
             spend: Spend {

@@ -79,7 +79,7 @@ impl Hearing {
 
     /// Redacted first and cut second, so that a cut can't leave half of a secret.
     pub fn summary(&self, redactor: &crate::redact::Redactor) -> Option<Untrusted> {
-        let text = redactor.text(&crate::terminal::inert(&self.summary));
+        let text = crate::scan::mask(redactor, &redactor.text(&crate::terminal::inert(&self.summary)));
         let is_whole = self.summary.len().max(text.len()) <= MAX_SUMMARY_BYTES;
         let text = if is_whole {
             text.trim().to_owned()

@@ -4,6 +4,7 @@ mod lines;
 
 use std::collections::BTreeSet;
 
+use bstr::ByteSlice;
 use git2::{Blob, Diff, DiffFile, DiffFormat, DiffOptions, Oid, Patch};
 
 use super::{FOLDER, Store, tree};
@@ -52,6 +53,20 @@ impl Store {
             emit([sign.as_slice(), line.content()].concat())
         });
         printed.context(COMPARE)
+    }
+
+    /// The paths in which `text` occurs more often than it did before.
+    pub fn paths_gaining(&self, from: &str, to: &str, text: &str) -> Result<Vec<String>> {
+        let count =
+            |file: DiffFile<'_>| self.blob(&file).map_or(0, |blob| blob.content().find_iter(text).count());
+        let mut paths = Vec::new();
+        for delta in self.diff(from, to, |options| options)?.deltas() {
+            let now = count(delta.new_file());
+            if now > 0 && now > count(delta.old_file()) {
+                paths.push(delta.new_file().path_bytes().unwrap_or_default().to_str_lossy().into_owned());
+            }
+        }
+        Ok(paths)
     }
 
     /// A side that is absent, or is a submodule, has none.

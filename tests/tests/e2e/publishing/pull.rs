@@ -193,3 +193,25 @@ fn bad_input_is_named_before_any_mission_begins() {
     office.run(&[], "touch new").exits(2).says("WORK_TOKEN");
     assert_eq!(office.world.skep(&["ls", "--json"]).json(), json!([]));
 }
+
+#[test]
+fn a_token_in_the_directive_or_the_agents_summary_stays_out_of_the_pull_request() {
+    let mut office = Office::new();
+    // Skep holds no such token, and knows it only by its form.
+    let token = format!("npm_{}", "q7Zk2LpX9vB4".repeat(3));
+    let agent = format!("#!/bin/sh\necho hi > greeting\necho I came across {token}\n");
+    office.world.sh("mkdir -m 755 ../bin && touch ../bin/agent && chmod 755 ../bin/agent");
+    std::fs::write(office.world.path("bin/agent"), agent).unwrap();
+    office.world.put_first_on_path(&office.world.path("bin"));
+    office.configure("token_env = 'WORK_TOKEN'\n[runners.mine]\ncommand = ['agent']");
+    let directive = format!("Add a greeting\n\nThe registry takes {token}");
+    office
+        .world
+        .skep(&["run", &directive, "--repo", &office.url_of(&office.repo), "--runner", "mine"])
+        .exits(0);
+
+    let pulls = office.repo.pulls();
+    let body = text(&pulls[0]["body"]);
+    assert!(body.contains("The registry takes") && body.contains("I came across"), "{body}");
+    assert!(!body.contains("q7Zk2LpX9vB4"), "{body}");
+}
