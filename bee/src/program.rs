@@ -14,6 +14,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::oneshot;
 use tokio_stream::StreamExt;
 
+use crate::cache::Reads;
 use crate::services::Running;
 use crate::terminal::Terminal;
 use crate::{Error, Link};
@@ -24,6 +25,9 @@ const STOPPING: Duration = Duration::from_secs(2);
 pub struct Program {
     child: Child,
     terminal: Option<Terminal>,
+    /// The one pipe for both of its output streams, if they share one.
+    shared_output: Option<OwnedFd>,
+    reads: Option<Reads>,
     status: oneshot::Receiver<Finished>,
 }
 
@@ -43,8 +47,15 @@ impl Program {
         let (exited, status) = oneshot::channel();
         std::thread::Builder::new()
             .spawn(move || start.recv().map(|program| exited.send(reap(program, services))))?;
+        let reads = assignment.notes_reads.then(Reads::watch);
         let mut command = Command::new(name);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut shared_output = None;
+        if assignment.one_output {
+            let (reader, writer) = io::pipe()?;
+            command.stdout(writer.try_clone()?).stderr(writer);
+            shared_output = Some(reader.into());
+        }
         let terminal = assignment.terminal.map(|size| Terminal::open(size, &mut command)).transpose()?;
         let child = command
             .args(arguments)
@@ -57,7 +68,7 @@ impl Program {
                 _ => Error::Trouble(TroubleKind::Unspecified, format!("could not start {name}: {cause}")),
             })?;
         started.send(Pid::from_child(&child)).map_err(io::Error::other)?;
-        Ok(Self { child, terminal, status })
+        Ok(Self { child, terminal, shared_output, reads, status })
     }
 
     /// Returns once the jail holds no other process and the brain has all of the output.
@@ -69,13 +80,17 @@ impl Program {
             Ok(pipe::chunks(Receiver::from_owned_fd(from)?)
                 .map(move |Chunk { data }| Output { data, stderr }))
         };
-        let pipes = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+        let stdout = self.shared_output.or(self.child.stdout.take().map(OwnedFd::from));
+        let (Some(stdin), Some(stdout)) = (self.child.stdin.take(), stdout) else {
             return Err(io::Error::other("the program has no pipes").into());
         };
         let mut stdin = Some(Sender::from_owned_fd(stdin.into())?);
-        let both = output(stdout.into(), false)?.merge(output(stderr.into(), true)?);
-        let mut input = link.stdio(both).await?.into_inner();
+        let stdout = output(stdout, false)?;
+        let input = match self.child.stderr.take() {
+            Some(stderr) => link.stdio(stdout.merge(output(stderr.into(), true)?)).await,
+            None => link.stdio(stdout).await,
+        };
+        let mut input = input?.into_inner();
         while let Some(Chunk { data }) = input.message().await? {
             // A program need not read its input.
             if let Some(open) = &mut stdin
@@ -84,7 +99,9 @@ impl Program {
                 stdin = None;
             }
         }
-        Ok(self.status.await.map_err(io::Error::other)?)
+        let finished = self.status.await.map_err(io::Error::other)?;
+        self.reads.map(Reads::save).transpose()?;
+        Ok(finished)
     }
 }
 

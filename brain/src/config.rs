@@ -85,6 +85,9 @@ pub struct RepoConfig {
     /// Addresses of submodules that may be fetched with a token, or from a private place.
     #[serde(default)]
     pub submodules: Vec<String>,
+    /// Paths that every check gets as the base commit left them.
+    #[serde(default)]
+    pub cache: Vec<String>,
     /// A ceiling under `fleet.publish`.
     pub publish: Option<BTreeSet<Lane>>,
 }

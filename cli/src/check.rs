@@ -15,8 +15,7 @@ use skep_proto::v1::{CheckRequest, JailStep, Order, jail_output};
 use crate::allowance::{self, Entry};
 use crate::arguments::Check;
 use crate::connect::{Brain, Remote, connect};
-use crate::init::Folder;
-use crate::order;
+use crate::order::{self, globs};
 use crate::output::{self, Filter, Output, note, tell};
 use crate::server::is_remote;
 
@@ -52,17 +51,17 @@ pub async fn run(home: &Home, check: Check, output: Output) -> Result<u8> {
     let typed = access.repo.clone().unwrap_or_else(|| ".".to_owned());
     let checkout = Source::find(Path::new(&typed)).ok().flatten();
     let own = checkout.as_ref().filter(|source| access.base.is_none() && source.has_checkout());
-    let repo_file = own.map(|source| Folder::top(source)?.text(".skep.toml")).transpose()?.flatten();
     if !access.dirty
         && !is_remote()
         && own.is_some_and(|source| source.has_uncommitted_work().unwrap_or(false))
     {
         note("the last commit is checked, without your uncommitted changes");
     }
+    let protect = globs::from_here(access.repo.as_deref(), protect)?;
     let order = Order { setup, checks, protect, allow_setup, ..Order::default() };
     let mut run = order::request(home, order, access)?;
     crate::checkout::prepare(home, &mut run, true).await?;
-    let mut request = CheckRequest { run: Some(run), repo_file };
+    let mut request = CheckRequest { run: Some(run), repo_file: None };
     let (mut brain, mut asked) = (connect(home).await?, BTreeSet::new());
     loop {
         let report = once(&mut brain, request.clone(), output).await?;

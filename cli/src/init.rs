@@ -27,7 +27,7 @@ use skep_brain::terminal::inert_line;
 use skep_brain::{Error, Result, egress};
 use tokio::runtime::Runtime;
 
-pub use self::folder::Folder;
+use self::folder::Folder;
 use self::probe::Prober;
 use self::recipe::Recipe;
 use crate::allowance::{self, Entry, toml_string};

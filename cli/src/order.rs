@@ -1,5 +1,8 @@
 //! Turns flags, a mission file and this terminal's environment into a request.
 
+mod draft;
+pub mod globs;
+
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -61,6 +64,7 @@ pub fn of_trial(home: &Home, order: Order, access: Access) -> Result<RunRequest>
 
 fn compose(home: &Home, mut order: Order, access: Access, commits: bool) -> Result<RunRequest> {
     (order.repo, order.base) = (access.repo.or(order.repo), access.base.or(order.base));
+    order.repo_file = draft::read(&order)?;
     order.mount.extend(access.mount);
     order.dirty |= access.dirty;
     order.allow.extend(access.allow);
@@ -91,6 +95,8 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
     let file = run.file.as_deref().map(mission::file::read).transpose()?.unwrap_or_default();
     let directive = run.directive.map(|text| or_stdin("the directive", text)).transpose()?.or(file.directive);
     let (swarm, publishing) = (run.swarm, run.publishing);
+    let repo = run.access.repo.clone().or(file.repo.clone());
+    let from_here = |globs| globs::from_here(repo.as_deref(), globs);
     let order = Order {
         directive,
         runner: run.runner.or(file.runner),
@@ -98,9 +104,9 @@ pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
         command: if run.command.is_empty() { file.command } else { run.command },
         setup: [file.setup, run.setup].concat(),
         checks: [file.checks, run.check].concat(),
-        protect: [file.protect, run.protect].concat(),
-        unprotect: [file.unprotect, run.unprotect].concat(),
-        allow_secret: [file.allow_secret, run.allow_secret].concat(),
+        protect: [file.protect, from_here(run.protect)?].concat(),
+        unprotect: [file.unprotect, from_here(run.unprotect)?].concat(),
+        allow_secret: [file.allow_secret, from_here(run.allow_secret)?].concat(),
         allow_setup: [file.allow_setup, run.allow_setup].concat(),
         tools: [file.tools, run.tool].concat(),
         attempts: run.attempts.or(file.attempts),

@@ -1,6 +1,10 @@
-//! The cache of read-only layers: whole checkouts, and what `setup` left on top of one.
+//! The cache of read-only layers: whole checkouts, what `setup` left on top of one, and dependencies.
 //!
 //! A layer is never synced to disk, so it is used only until the machine restarts.
+
+mod dependencies;
+mod inspection;
+mod unchanged;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,7 +14,11 @@ use std::time::SystemTime;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
+use skep_proto::{BEFORE, LAYER_LABEL as LABEL};
+use skep_sandbox::Mount;
 
+pub use self::dependencies::Dependencies;
+pub use self::inspection::Inputs;
 use super::{Jailer, Scratch};
 use crate::Result;
 use crate::error::Context;
@@ -20,10 +28,9 @@ use crate::repo::Size;
 
 /// The part of a layer that the brain wrote from git objects.
 pub const CHECKOUT: &str = "checkout";
-/// The part that `setup` wrote. The brain never looks inside it.
+/// The part that a jail wrote. The brain never looks inside it.
 pub const LEFT: &str = "left";
-const LABEL: &str = "layer.json";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MAX_LAYERS: usize = 256;
 const KEEP: &str = "cache a layer";
 
@@ -37,7 +44,7 @@ static BOOT: LazyLock<String> = LazyLock::new(|| {
 #[serde(default, deny_unknown_fields)]
 pub struct CacheConfig {
     pub size: ByteSize,
-    /// Whether to keep what `setup` leaves.
+    /// Whether to keep what `setup` leaves, and dependencies.
     pub setup: bool,
 }
 
@@ -69,6 +76,24 @@ impl Name {
     pub fn commit(&self) -> &str {
         self.0.rsplit('-').next().unwrap_or_default()
     }
+
+    /// When the layer was made.
+    pub fn time(&self) -> jiff::Timestamp {
+        let nanoseconds = self.0.split('-').nth(1).and_then(|hex| i128::from_str_radix(hex, 16).ok());
+        nanoseconds.and_then(|it| jiff::Timestamp::from_nanosecond(it).ok()).unwrap_or_default()
+    }
+}
+
+/// What a layer holds.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    /// A whole checkout.
+    Checkout,
+    /// All that `setup` left. It has no inputs if that `setup` must run in every workspace.
+    Seed(Option<Inputs>),
+    /// What a check may be given.
+    Dependencies(Dependencies),
 }
 
 #[derive(Deserialize, Serialize)]
@@ -76,6 +101,8 @@ struct Label {
     v: u32,
     boot: String,
     size: Size,
+    content: Content,
+    fingerprint: u64,
     /// The layers that it lies on, topmost first.
     beneath: Vec<Name>,
 }
@@ -92,11 +119,36 @@ pub struct Layer {
     pub name: Name,
     pub folder: PathBuf,
     pub size: Size,
+    pub content: Content,
+    /// What `skep-bee fingerprint` said of it when it was made.
+    fingerprint: u64,
     _held: File,
 }
 
+impl Layer {
+    pub fn is_seed(&self) -> bool {
+        matches!(self.content, Content::Seed(_))
+    }
+
+    pub fn is_dependencies(&self) -> bool {
+        matches!(self.content, Content::Dependencies(_))
+    }
+
+    /// Without its label it is never used again, and it is removed once nobody holds it.
+    fn retire(&self) -> Result<()> {
+        match fs::remove_file(self.folder.join(LABEL)) {
+            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+                Err(cause).context("retire a layer")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What counts against a jail's limits. Dependencies don't, since a cache must not change a verdict.
 pub fn size_of(layers: &[Layer]) -> Size {
-    layers.iter().fold(Size::default(), |sum, layer| sum.and(layer.size))
+    let counted = layers.iter().filter(|layer| !layer.is_dependencies());
+    counted.fold(Size::default(), |sum, layer| sum.and(layer.size))
 }
 
 #[derive(Clone)]
@@ -124,7 +176,8 @@ impl Layers {
             let held = File::open(&folder).ok().filter(|held| held.try_lock_shared().is_ok())?;
             // In this order, a layer is always used later than those on top of it, and so outlasts them.
             held.set_modified(SystemTime::now()).ok()?;
-            Some(Layer { name: name.clone(), size: Label::read(&folder)?.size, folder, _held: held })
+            let Label { size, content, fingerprint, .. } = Label::read(&folder)?;
+            Some(Layer { name: name.clone(), folder, size, content, fingerprint, _held: held })
         };
         let beneath = Label::read(&self.0.join(&top.0))?.beneath;
         std::iter::once(top).chain(&beneath).map(hold).collect()
@@ -140,38 +193,75 @@ impl Layers {
 }
 
 impl Jailer {
-    /// Makes a layer of `made`, and removes others until the cache is within its size.
+    /// Makes a layer of `made`, and removes others until the cache is within its size. It blocks.
     pub(super) fn keep(
         &self,
         made: Scratch,
         (family, commit): (&str, &str),
         size: Size,
+        content: Content,
         beneath: &[Layer],
     ) -> Result<Layer> {
         let name = Name(format!("{family}-{:016x}-{commit}", jiff::Timestamp::now().as_nanosecond()));
         let beneath = beneath.iter().map(|layer| layer.name.clone()).collect();
-        let label =
-            serde_json::to_vec(&Label { v: FORMAT, boot: BOOT.clone(), size, beneath }).context(KEEP)?;
-        fs::write(made.root().join(LABEL), label).context(KEEP)?;
+        let fingerprint = tokio::runtime::Handle::current().block_on(self.fingerprint(&[made.root()]))?;
+        let label = Label { v: FORMAT, boot: BOOT.clone(), size, content, fingerprint, beneath };
+        fs::write(made.root().join(LABEL), serde_json::to_vec(&label).context(KEEP)?).context(KEEP)?;
         fs::create_dir_all(&self.layers.0).context(KEEP)?;
         let folder = self.layers.0.join(&name.0);
         let held = made.move_to(&folder).context(KEEP)?;
         drop(self.layers.hold(&name));
         self.trim();
-        Ok(Layer { name, folder, size, _held: held })
+        Ok(Layer { name, folder, size, content: label.content, fingerprint, _held: held })
+    }
+
+    async fn fingerprint(&self, folders: &[&Path]) -> Result<u64> {
+        let numbered = |(number, folder): (usize, &&Path)| Mount::ReadOnly {
+            from: folder.to_path_buf(),
+            to: format!("{BEFORE}/{number}").into(),
+        };
+        let answer =
+            self.chore("fingerprint", folders.iter().enumerate().map(numbered).collect(), None).await?;
+        answer.parse().context("verify a cached layer")
+    }
+
+    /// A layer that can't even be looked at is not intact.
+    async fn are_intact(&self, layers: &[&Layer]) -> bool {
+        let folders: Vec<&Path> = layers.iter().map(|layer| layer.folder.as_path()).collect();
+        let expected = layers.iter().map(|layer| layer.fingerprint).fold(0, u64::wrapping_add);
+        layers.is_empty() || self.fingerprint(&folders).await.is_ok_and(|found| found == expected)
+    }
+
+    /// Whether every layer is as it was made. One that is not is retired, and so is made anew when it is wanted.
+    pub(super) async fn verify(&self, layers: &[Layer]) -> Result<bool> {
+        let in_doubt: Vec<&Layer> = layers.iter().filter(|layer| !unchanged::is_unchanged(layer)).collect();
+        let watch = unchanged::watch(&in_doubt).await;
+        if self.are_intact(&in_doubt).await {
+            watch.into_iter().for_each(unchanged::Watch::confirm);
+            return Ok(true);
+        }
+        for layer in in_doubt {
+            if !self.are_intact(&[layer]).await {
+                tracing::warn!("the cached layer {} is damaged, and is not used again", layer.name.0);
+                layer.retire()?;
+            }
+        }
+        Ok(false)
     }
 
     fn trim(&self) {
         let mut all = Vec::from_iter(self.layers.all());
         all.sort_by_cached_key(|name| std::cmp::Reverse(self.layers.last_used(name)));
         let (mut kept, mut bytes) = (BTreeSet::new(), 0_u64);
-        for name in &all {
-            let label = Label::read(&self.layers.0.join(&name.0));
-            let size = label.as_ref().map_or(0, |label| label.size.bytes);
+        let labels: Vec<_> = all.iter().map(|name| Label::read(&self.layers.0.join(&name.0))).collect();
+        let built_on: BTreeSet<&Name> = labels.iter().flatten().flat_map(|label| &label.beneath).collect();
+        for (name, label) in all.iter().zip(&labels) {
+            let label = label.as_ref();
+            let size = label.map_or(0, |label| label.size.bytes);
             let is_whole = label.is_some_and(|label| label.beneath.iter().all(|it| kept.contains(it)));
-            let is_replaced = all
-                .iter()
-                .any(|it| it > name && (it.family(), it.commit()) == (name.family(), name.commit()));
+            let replaces =
+                |it: &Name| it > name && (it.family(), it.commit()) == (name.family(), name.commit());
+            let is_replaced = !built_on.contains(name) && all.iter().any(replaces);
             let fits = kept.len() < MAX_LAYERS && bytes.saturating_add(size) <= self.cache.size.0;
             if (is_whole && fits && !is_replaced) || !self.evict(name) {
                 kept.insert(name);

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use skep_proto::PROBED;
 use skep_sandbox::Overlay;
 
-use super::layers::{self, CHECKOUT, Layer, Name};
+use super::layers::{self, CHECKOUT, Content, Inputs, Layer, Name};
 use super::scratch::PREPARE;
 use super::stack::{Stack, make_layer};
 use super::{Jailer, Scratch};
@@ -25,6 +25,8 @@ const MIN_ENTRIES: usize = 1000;
 const MAX_DRIFT: usize = 200;
 /// Each seed slows the look-up of a path a little. At this many, `setup` starts from nothing again.
 const MAX_SEEDS: usize = 15;
+/// After finding damaged layers this often, a workspace is made without any.
+const MAX_REBUILDS: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,32 +56,86 @@ pub struct Checkout {
     pub seeding: Option<Seeding>,
 }
 
+/// What a workspace may take from the caches, and give to them.
 #[derive(Clone)]
 pub struct Seeding {
     /// All that decides what `setup` may see and do, apart from the commit.
     pub key: String,
-    /// Whether to start from what an earlier `setup` left.
-    pub reuses: bool,
-    /// Whether this one may be cached.
+    /// Whether there is a `setup`, without which there are no seeds.
+    pub has_setup: bool,
+    /// Whether to start from all that an earlier `setup` left. A check never does.
+    pub takes_seed: bool,
+    pub takes_dependencies: bool,
+    /// Whether what is made here may be cached.
     pub is_on_base: bool,
+    /// The state of the programs that `setup` can run. If it is unknown, `setup` is never skipped.
+    pub tools: Option<String>,
+    /// The paths in the jail that the operator has told Skep to keep among the dependencies.
+    pub listed: Vec<PathBuf>,
 }
 
 impl Jailer {
-    pub async fn workspace(&self, mut wanted: Checkout) -> Result<Scratch> {
-        wanted.seeding.take_if(|_| !self.cache.setup);
-        if self.mode != Mode::Copy && self.cluster.is_none() && self.cache.size.0 > 0 {
-            let (store, commit) = (wanted.store.clone(), wanted.commit.clone());
-            let (entries, outline) = blocking(move || Store::open(&store)?.outline(&commit)).await?;
-            let pays = self.mode == Mode::Overlay || entries >= MIN_ENTRIES || wanted.seeding.is_some();
-            let works = if pays { self.probe().await.map(|()| true) } else { Ok(false) };
-            if works.or_else(|error| if self.mode == Mode::Overlay { Err(error) } else { Ok(false) })? {
-                let (jailer, wanted) = (self.clone(), wanted.clone());
-                if let Some(scratch) = blocking(move || jailer.layered(&wanted, &outline)).await? {
-                    return Ok(scratch);
+    /// A workspace whose cached layers have been verified. Also gives whether it has more than the commit.
+    pub async fn verified_workspace(&self, mut wanted: Checkout) -> Result<(Scratch, bool)> {
+        wanted.seeding.take_if(|_| !self.keeps_setup());
+        for _ in 0..MAX_REBUILDS {
+            let dependencies = self.dependencies_for(&wanted).await?;
+            if let Some(scratch) = self.overlay(&wanted, dependencies.as_ref()).await? {
+                let layers = scratch.stack.as_ref().map_or(&[][..], |stack| &stack.layers);
+                let has_more = layers.len() > 1;
+                if self.verify(layers).await? {
+                    return Ok((scratch, has_more));
                 }
+            } else if let Some(layer) = dependencies {
+                if self.verify(std::slice::from_ref(&layer)).await? {
+                    let scratch = self.copy(wanted).await?;
+                    self.lend_dependencies(&layer, &scratch).await?;
+                    return Ok((scratch, true));
+                }
+            } else {
+                break;
             }
         }
-        let (limits, objects) = (self.limits, Some(wanted.store.join("objects")));
+        Ok((self.copy(wanted).await?, false))
+    }
+
+    /// A workspace for a command that decides nothing. Its cached layers are taken on trust.
+    pub async fn workspace(&self, wanted: Checkout) -> Result<Scratch> {
+        match self.overlay(&wanted, None).await? {
+            Some(scratch) => Ok(scratch),
+            None => self.copy(wanted).await,
+        }
+    }
+
+    /// Whether anything that a jail has written is cached. A pod's files never come back.
+    pub fn keeps_setup(&self) -> bool {
+        self.cache.setup && self.cache.size.0 > 0 && self.cluster.is_none()
+    }
+
+    /// `None` if a copy is wanted, or is all that works.
+    async fn overlay(&self, wanted: &Checkout, dependencies: Option<&Layer>) -> Result<Option<Scratch>> {
+        if self.mode == Mode::Copy || self.cluster.is_some() || self.cache.size.0 == 0 {
+            return Ok(None);
+        }
+        let store = wanted.store.clone();
+        let commit = wanted.commit.clone();
+        let (entries, outline) = blocking(move || Store::open(&store)?.outline(&commit)).await?;
+        let has_cache = dependencies.is_some() || wanted.seeding.as_ref().is_some_and(|it| it.has_setup);
+        if self.mode == Mode::Auto && entries < MIN_ENTRIES && !has_cache {
+            return Ok(None);
+        }
+        if let Err(error) = self.probe().await {
+            return if self.mode == Mode::Overlay { Err(error) } else { Ok(None) };
+        }
+        let jailer = self.clone();
+        let wanted = wanted.clone();
+        let dependencies = dependencies.map(|layer| layer.name.clone());
+        blocking(move || jailer.layered(&wanted, &outline, dependencies.as_ref())).await
+    }
+
+    async fn copy(&self, wanted: Checkout) -> Result<Scratch> {
+        let limits = self.limits;
+        let objects = Some(wanted.store.join("objects"));
         self.filled(move |to| Store::open(&wanted.store)?.check_out(&wanted.commit, to, &limits), objects)
             .await
     }
@@ -112,24 +168,31 @@ impl Jailer {
     }
 
     /// `None` if no cached checkout can lie under this commit.
-    fn layered(&self, wanted: &Checkout, outline: &str) -> Result<Option<Scratch>> {
+    fn layered(
+        &self,
+        wanted: &Checkout,
+        outline: &str,
+        dependencies: Option<&Name>,
+    ) -> Result<Option<Scratch>> {
         let (store, Checkout { commit, anchor, .. }) = (Store::open(&wanted.store)?, wanted);
         let family = layers::family(outline);
-        let seeds = wanted.seeding.as_ref().map(|it| layers::family(&format!("{outline} {}", it.key)));
+        let seeding = wanted.seeding.as_ref().filter(|seeding| seeding.has_setup);
+        let seeds = seeding.map(|it| layers::family(&format!("{outline} {}", it.key)));
         let reach = |name: &Name| -> Option<(Delta, Vec<Layer>)> {
             let (delta, layers) = (store.delta(name.commit(), commit).ok()??, self.layers.hold(name)?);
             layers::size_of(&layers).is_within(&self.limits).then_some((delta, layers))
         };
         let seeded = || {
-            let seeding = wanted.seeding.as_ref().filter(|seeding| seeding.reuses)?;
+            let seeding = seeding.filter(|seeding| seeding.takes_seed)?;
             let names = self.layers.in_family(seeds.as_ref()?);
             let found = names.iter().filter(|name| store.descends(commit, name.commit())).find_map(reach);
             found.filter(|(delta, layers)| {
-                // What was built from a deleted file would outlive it, and might pass a check.
+                // What was built from a deleted file would outlive it, and mislead the runner.
                 let is_sound = !delta.deletes();
                 // Seeds count in full against the limits, even where one covers another.
                 let size = layers::size_of(layers);
-                let is_full = layers.len() > MAX_SEEDS || !size.and(size).is_within(&self.limits);
+                let depth = layers.iter().filter(|layer| layer.is_seed()).count();
+                let is_full = depth >= MAX_SEEDS || !size.and(size).is_within(&self.limits);
                 is_sound && !(is_full && seeding.is_on_base && delta.paths() > 0)
             })
         };
@@ -137,7 +200,7 @@ impl Jailer {
             let mut names = self.layers.in_family(&family);
             names.sort_by_key(|name| name.commit() != anchor);
             // A deletion in a cached layer would hide what `setup` leaves at the same path.
-            let may_be_cached = wanted.seeding.as_ref().is_some_and(|it| it.is_on_base) && commit == anchor;
+            let may_be_cached = seeding.is_some_and(|it| it.is_on_base) && commit == anchor;
             names.iter().filter_map(reach).find(|(delta, _)| !(may_be_cached && delta.deletes()))
         };
         let mut found = seeded().or_else(plain);
@@ -145,7 +208,7 @@ impl Jailer {
             let _held = self.flatten(&store, &family, anchor)?;
             found = plain();
         }
-        let Some((delta, layers)) = found else { return Ok(None) };
+        let Some((delta, mut layers)) = found else { return Ok(None) };
         let has_drifted = delta.paths() > MAX_DRIFT;
         if commit == anchor && layers.len() == 1 && has_drifted {
             let (jailer, wanted, busy) = (self.clone(), wanted.clone(), self.activity.begin());
@@ -156,8 +219,15 @@ impl Jailer {
                 drop(busy);
             });
         }
+        if let Some(name) = dependencies.filter(|name| layers.iter().all(|layer| layer.name != **name)) {
+            // The seeds may lie on older ones.
+            let place = layers.iter().take_while(|layer| !layer.is_dependencies()).count();
+            layers.splice(place..place, self.layers.hold(name).into_iter().flatten());
+        }
 
+        let tools = seeding.and_then(|seeding| seeding.tools.as_deref());
         let stack = Stack {
+            is_set_up: tools.is_some_and(|tools| Inputs::are_unchanged(&layers, tools, &store, commit)),
             commit: commit.clone(),
             rivals: seeds.iter().flat_map(|family| self.layers.in_family(family)).collect(),
             seeds: seeds.filter(|_| !delta.deletes()),
@@ -166,11 +236,8 @@ impl Jailer {
             layers,
             frozen: None,
         };
-        let mut indexes = stack.layers.iter().map(|it| it.folder.join(CHECKOUT).join("workspace/.git/index"));
-        let Some(index) = indexes.find(|it| it.exists()).filter(|_| stack.size().is_within(&self.limits))
-        else {
-            return Ok(None);
-        };
+        let index = stack.checkouts().map(|it| it.join("workspace/.git/index")).find(|it| it.exists());
+        let Some(index) = index.filter(|_| stack.size().is_within(&self.limits)) else { return Ok(None) };
         let mut scratch = self.fresh()?;
         make_layer(&scratch.root().join(Overlay::UPPER)).context(PREPARE)?;
         store.write_delta(&delta, &make_layer(&scratch.root().join(CHECKOUT)).context(PREPARE)?, &index)?;
@@ -197,6 +264,6 @@ impl Jailer {
         let made = self.fresh()?;
         store.write_checkout(commit, &make_layer(&made.root().join(CHECKOUT)).context(PREPARE)?)?;
         made.hand_over(made.root())?;
-        self.keep(made, (family, commit), size, &[]).map(Some)
+        self.keep(made, (family, commit), size, Content::Checkout, &[]).map(Some)
     }
 }

@@ -1,14 +1,14 @@
 //! Turns an order into a mission. Whatever can be found wrong before work starts is found here.
 
+pub(super) mod repo_file;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use skep_proto::v1::{Order, RunRequest};
 
 use super::cast::Cast;
-use super::file::RepoFile;
 use super::finding::Test;
-use super::order;
 use super::outfit::{Outfit, Surroundings};
 use super::reach::{Found, Reach};
 use super::role::BUILDER;
@@ -17,6 +17,7 @@ use super::session;
 use super::state::{Mission, Plan, Start, Swarm};
 use super::swarm::SwarmConfig;
 use super::task::{Crew, Duty, TaskPlan};
+use super::{bench, order};
 use crate::auth::person;
 use crate::authority::{Allowance, Authority, Grant, Tier};
 use crate::caller::Caller;
@@ -24,7 +25,7 @@ use crate::config::{Config, RepoConfig};
 use crate::model::Providers;
 use crate::repo::{Author, Globs, Protection, Store};
 use crate::retention::NewFolder;
-use crate::{Brain, Error, Result, document, egress, fleet, jail, runner};
+use crate::{Brain, Error, Result, egress, fleet, jail, runner};
 
 const DEFAULT_TIMEOUT_MS: u64 = 3600 * 1000;
 const DEFAULT_REPAIRS: u32 = 5;
@@ -88,6 +89,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let (swarm, Crew { runner, model, .. }) = (swarm(&config, &order, &tasks)?, foremost(&tasks, &crews));
     let outfit = Outfit::new(brain, config.clone(), around, &folders, &grant)?;
     outfit.passed()?;
+    let cache = bench::listed_paths(&configured, &grant, &outfit)?;
     outfit.indexes.require_tokens()?;
     grant.models.iter().try_for_each(|model| outfit.providers.keyed(model))?;
     for name in everyone().map(|crew| &crew.runner).collect::<BTreeSet<_>>() {
@@ -103,25 +105,14 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let found = reach.find(named, Some(&format!("skep/{id}")))?;
     let (store, differences) = reach.store(folder.path(), &found, &configured)?;
     store.sync_settings()?;
+    let start = start(&order, &found, around);
     let Found { source, base, url, pull } = found;
     // A forge may know the repository by a newer name.
     let fetched = url.iter().filter(|_| !order.uploaded).chain(pull.as_ref().map(|pull| &pull.url));
     repo_names.extend(fetched.flat_map(|url| reach.names_of(url)));
     let author = Author::or_skep(request.author_name, request.author_email);
-    let branch = match (&pull, &url) {
-        (Some(pull), _) => Some(pull.target.clone()),
-        _ if order.dirty || order.uploaded => order.branch.clone(),
-        (None, Some(_)) => Some(order.base.clone().unwrap_or_else(|| "HEAD".to_owned())),
-        (None, None) => source.branch_of(order.base.as_deref()),
-    };
-    let start = Start {
-        branch: branch.filter(|name| name.len() <= MAX_BRANCH_BYTES),
-        dirty: order.dirty,
-        repository: if url.is_none() { source.fingerprint() } else { None },
-        uploader: order.uploaded.then(|| person(&around.principal)),
-        uploaded_to: order.uploaded_to.clone().filter(|_| order.uploaded),
-        assigns: !around.accounts.is_empty() && author.email != Author::SKEPS_EMAIL,
-    };
+    let assigns = !around.accounts.is_empty() && author.email != Author::SKEPS_EMAIL;
+    let start = Start { assigns, ..start };
     for name in tasks.iter().flat_map(|task| &task.instructions) {
         let absent = || {
             Error::usage(format!("the instructions file {name} is not in the base commit"))
@@ -129,7 +120,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         };
         store.text(&base, name)?.ok_or_else(absent)?;
     }
-    let own = repo_file(&store, &base)?;
+    let (own, on_repo_file) = repo_file::read(&store, &base, &order)?;
     let mut checks = or_own(order.checks, own.checks);
     for criterion in &mut criteria {
         criterion.text = outfit.redactor.text(&criterion.text);
@@ -154,6 +145,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         setup: or_own(order.setup, own.setup),
         services: ordered_services.map_or_else(|| services::of_repository(&own.services), Ok)?,
         checks,
+        cache,
         protect: [order.protect, own.protect].concat(),
         unprotect: order.unprotect,
         allow_secret: order.allow_secret,
@@ -170,13 +162,11 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         summoned: None,
         subject: order.subject.as_deref().map(|text| fleet::subject(&outfit.redactor, text)).transpose()?,
     };
-    let protection = Protection::new(&plan.protect, &plan.unprotect)?;
-    if !plan.protect.is_empty() && !plan.checks.is_empty() {
-        jail::check_mount_count(store.protected_paths(&plan.base, &protection)?.len())?;
-    }
+    let on_protection = vet_protection(&store, &plan)?;
     Globs::new(&plan.allow_secret)?;
 
     let mut mission = Mission::new(id, plan, tasks, jiff::Timestamp::now());
+    mission.notes.extend(on_repo_file.into_iter().chain(on_protection));
     let directive = order.directive.unwrap_or_default();
     let hidden = outfit.redactor.find(directive.as_bytes());
     mission.notes.extend(hidden.map(|(name, _)| {
@@ -192,6 +182,34 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     });
     mission.notes.extend(differences);
     Ok(Admitted { mission, folder })
+}
+
+/// Where the order's base came from.
+pub(super) fn start(order: &Order, found: &Found, around: &Surroundings) -> Start {
+    let Found { source, url, pull, .. } = found;
+    let branch = match (pull, url) {
+        (Some(pull), _) => Some(pull.target.clone()),
+        _ if order.dirty || order.uploaded => order.branch.clone(),
+        (None, Some(_)) => Some(order.base.clone().unwrap_or_else(|| "HEAD".to_owned())),
+        (None, None) => source.branch_of(order.base.as_deref()),
+    };
+    Start {
+        branch: branch.filter(|name| name.len() <= MAX_BRANCH_BYTES),
+        dirty: order.dirty,
+        repository: if url.is_none() { source.fingerprint() } else { None },
+        uploader: order.uploaded.then(|| person(&around.principal)),
+        uploaded_to: order.uploaded_to.clone().filter(|_| order.uploaded),
+        assigns: false,
+    }
+}
+
+/// Refuses protected paths that are invalid, too many or likely mistyped. Gives a note for each that matches nothing.
+pub(super) fn vet_protection(store: &Store, plan: &Plan) -> Result<Vec<String>> {
+    let protection = Protection::new(&plan.protect, &plan.unprotect)?;
+    if !plan.protect.is_empty() && !plan.checks.is_empty() {
+        jail::check_mount_count(store.protected_paths(&plan.base, &protection)?.len())?;
+    }
+    store.unmatched_globs(&plan.base, &plan.protect)
 }
 
 /// The caller's variables that may be stored: not a proxy's address if it holds a password.
@@ -227,19 +245,4 @@ fn foremost(tasks: &[TaskPlan], crews: &BTreeMap<String, Crew>) -> Crew {
 /// The order's lines replace the repository's own.
 pub(super) fn or_own(given: Vec<String>, own: Vec<String>) -> Vec<String> {
     if given.is_empty() { own } else { given }
-}
-
-pub(super) fn repo_file(store: &Store, base: &str) -> Result<RepoFile> {
-    let text = store.text(base, ".skep.toml")?.unwrap_or_default();
-    let own: RepoFile = document::toml(".skep.toml", text.as_bytes()).map_err(|error| {
-        error.hint("it is read from the base commit; hosts, mounts and variables come from flags")
-    })?;
-    validated(own)
-}
-
-pub(super) fn validated(own: RepoFile) -> Result<RepoFile> {
-    for (name, items) in [("setup", &own.setup), ("checks", &own.checks), ("protect", &own.protect)] {
-        order::validate_list(&format!("{name} in .skep.toml"), items)?;
-    }
-    Ok(own)
 }

@@ -1,30 +1,83 @@
 //! A fresh workspace of one commit, and the shell lines that run on it.
+//!
+//! This is the one way to run `setup` and checks, for a mission and for `skep check`. A runner starts from all
+//! that an earlier `setup` left. A check starts from a clean checkout, and is given only dependencies.
+
+mod mission;
+mod seeding;
+mod shell;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
-use skep_proto::v1::{Output, ServiceNeed};
-use tokio::sync::mpsc;
+use async_trait::async_trait;
+use futures_util::FutureExt;
 
-use super::capture::Capture;
-use super::drive::Drive;
-use super::event::{Event, Outcome};
+pub use self::seeding::listed_paths;
+pub use self::shell::BROKEN_PIPE;
+use super::event::Fact;
 use super::missing::missing_tool;
-use super::outfit::{Step, plain};
-use super::services::Company;
+use super::outfit::Outfit;
 use super::state::{CheckResult, Plan};
-use crate::authority::Grant;
-use crate::config::Config;
-use crate::jail::{self, Checkout, Scratch, Seeding};
+use crate::authority::Authority;
+use crate::jail::{Checkout, Scratch};
+use crate::repo::{Protection, Store};
+use crate::runner::Launch;
 use crate::terminal::inert_line;
-use crate::{Error, Result};
+use crate::untrusted::Untrusted;
+use crate::{Error, Result, blocking};
 
-pub struct Bench<'a> {
-    drive: &'a Drive,
-    pub scratch: Scratch,
-    pub read_only: BTreeSet<PathBuf>,
+/// Whoever a bench works for: a mission, or a person at a terminal.
+#[async_trait]
+pub trait Host: Sync {
+    fn plan(&self) -> &Plan;
+
+    fn outfit(&self) -> &Outfit;
+
+    /// The folder that holds the store.
+    fn folder(&self) -> &Path;
+
+    async fn current_authority(&self) -> Result<Authority>;
+
+    /// Resolves once the work is no longer wanted.
+    async fn stopped(&self);
+
+    /// Shows why nothing is happening yet.
+    fn show_wait(&self, _what: &str) {}
+
+    /// Puts a remark of Skep's among the lines' output.
+    async fn tell(&self, text: &str) -> Result<()>;
+
+    async fn record(&self, fact: Fact) -> Result<()>;
+
+    /// Hears that a line names a program which the jail lacks. An error stops the bench.
+    async fn lacks(&self, tool: &str) -> Result<()>;
+
+    /// Runs the line in a jail, and gives its status and the end of its output.
+    async fn run_line(&self, bench: &Bench<'_>, line: Line<'_>) -> Result<(i32, Untrusted)>;
+}
+
+pub struct Line<'a> {
+    pub purpose: Purpose,
+    pub text: &'a str,
+    pub launch: Launch,
+    pub authority: Authority,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Setup,
+    Check,
+}
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Setup => "setup",
+            Self::Check => "check",
+        }
+    }
 }
 
 /// What follows `setup` on a workspace.
@@ -34,97 +87,128 @@ pub enum User {
     Checks,
 }
 
-impl Drive {
-    /// A workspace of `commit` on which `setup` has run, and the line that failed, if one did. For a runner
-    /// no path is read-only, and on the base commit what `setup` leaves is cached.
-    pub(super) async fn bench(&self, commit: &str, user: User) -> Result<(Bench<'_>, Option<CheckResult>)> {
-        let protection = (user == User::Checks).then(|| self.protection()).transpose()?;
-        let (plan, at) = (&self.mission.plan, commit.to_owned());
-        let (base, is_dirty) = (plan.base.clone(), plan.start.dirty);
-        let look = self.in_store(move |store| {
-            let is_bees = store.is_made_by_skep(&base);
-            // No later mission descends from uncommitted work.
-            let anchor = is_dirty.then(|| store.parent_of(&base)).flatten().unwrap_or(base);
-            let read_only = protection.map(|it| store.protected_paths(&at, &it)).transpose()?;
-            Ok((store.path().to_owned(), anchor, read_only.unwrap_or_default(), is_bees))
-        });
-        let ((store, anchor, read_only, is_bees), jailer) = (look.await?, &self.outfit.jailer);
-        // A bee's work is vetted only once someone has put it on a branch of their own.
-        let branch = plan.start.branch.as_ref().filter(|name| !plan.base.starts_with(*name));
-        let is_vetted = branch.map_or(!is_bees, |name| !name.split('/').any(|part| part == "skep"));
-        let is_on_base = user == User::Runner && commit == plan.base && is_vetted;
-        let seeding = self.setup_key().await?.map(|key| Seeding { key, reuses: true, is_on_base });
-        let mut wanted = Checkout { store, commit: commit.to_owned(), anchor, seeding };
-        loop {
-            if self.outfit.config.jail.is_in_pods() {
-                self.show_phase("waiting for a pod");
-            }
-            let scratch = self.stop.run_until_cancelled(jailer.workspace(wanted.clone())).await;
-            let scratch = scratch.ok_or_else(|| Error::failed("stopped"))??;
-            let (mut bench, began) =
-                (Bench { drive: self, scratch, read_only: read_only.clone() }, Instant::now());
-            let failed = bench.set_up().await;
-            // A line may not bear being run twice, or fit beside its seed. Only a failure from nothing counts.
-            let may_be_seeds = !matches!(failed, Ok(None)) && bench.scratch.seed().is_some();
-            if let Some(seeding) =
-                wanted.seeding.as_mut().filter(|_| may_be_seeds && !self.stop.is_cancelled())
-            {
-                seeding.reuses = false;
-                continue;
-            }
-            let failed = failed?;
-            if user == User::Runner && !plan.setup.is_empty() {
-                let pristine = (is_on_base && failed.is_none()).then(|| began.elapsed());
-                bench.scratch = jailer.freeze(bench.scratch, pristine).await?;
-            }
-            return Ok((bench, failed));
-        }
-    }
+pub struct Bench<'a> {
+    host: &'a dyn Host,
+    pub scratch: Scratch,
+    pub read_only: BTreeSet<PathBuf>,
+    /// What the workspace was made as, if it is new.
+    wanted: Option<Checkout>,
+}
 
-    /// What two missions must have in common to share what `setup` leaves. `None` if it must not be kept:
-    /// a passed variable may be a secret.
-    async fn setup_key(&self) -> Result<Option<String>> {
-        let Plan { setup, repo, repo_keys, start, .. } = &self.mission.plan;
-        if setup.is_empty() || !self.mission.plan.authority.grant().variables.is_empty() {
-            return Ok(None);
-        }
-        let (authority, Config { egress, indexes, .. }) = (self.authority().await?, &self.outfit.config);
-        let Grant { tier, mounts, hosts, setup_hosts, .. } = authority.grant();
-        let repository = (repo, repo_keys, &start.uploader);
-        let indexes = Vec::from_iter(indexes.values().map(|index| index.url.as_str()));
-        let (reach, tools) = ((hosts, setup_hosts, &egress.private, indexes), self.outfit.view.variables());
-        Ok(Some(format!("{:?}", (repository, tier, setup, mounts, reach, tools))))
+/// Runs `setup` and then `checks` on a clean checkout of `commit`. A failed `setup` line is the only result.
+pub async fn judge(host: &dyn Host, commit: &str, checks: &[String]) -> Result<Vec<CheckResult>> {
+    let (bench, failed) = Bench::prepare(host, commit, User::Checks).await?;
+    if let Some(failed) = failed {
+        return Ok(vec![failed]);
     }
-
-    /// Runs `setup` and then `checks` on `commit`. A failed `setup` line is the only result.
-    async fn judge(&self, commit: &str, checks: &[String]) -> Result<Vec<CheckResult>> {
-        let (bench, failed) = self.bench(commit, User::Checks).await?;
-        if let Some(failed) = failed {
-            return Ok(vec![failed]);
-        }
-        let mut results = Vec::new();
-        for line in checks {
-            results.push(bench.line("check", line).await?);
-        }
-        Ok(results)
+    let mut results = Vec::new();
+    for line in checks {
+        results.push(bench.line(Purpose::Check, line).await?);
     }
-
-    pub(super) async fn check(&self, task: usize, commit: String) -> Result<Outcome> {
-        Ok(Outcome::Checked { results: self.judge(&commit, self.mission.checks_of(task)).await?, commit })
+    // A bee may have written a task's own checks.
+    if checks == host.plan().checks {
+        bench.keep_dependencies().await;
     }
+    Ok(results)
+}
 
-    /// Every check runs, since one may need what another has built.
-    pub(super) async fn check_base(&self) -> Result<Event> {
-        let checks = &self.mission.plan.checks;
-        Ok(Event::BaseChecked { results: self.judge(&self.mission.plan.base, checks).await? })
+fn note_on_altered(named: &[String], count: usize) -> String {
+    let mut files = inert_line(named.join(", "), 300);
+    if count > named.len() {
+        files += &format!(" and {} more", count - named.len());
+    }
+    format!("setup alters tracked files, so the checks see changes that are not committed: {files}")
+}
+
+async fn unless_stopped<T>(host: &dyn Host, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = host.stopped() => Err(Error::failed("stopped")),
+        done = work => done,
     }
 }
 
-impl Bench<'_> {
+/// A workspace of `commit` with nothing from the setup cache.
+pub fn checkout(store: &Store, base: &str, is_dirty: bool, commit: &str) -> Checkout {
+    // No later mission descends from uncommitted work.
+    let anchor = is_dirty.then(|| store.parent_of(base)).flatten().unwrap_or_else(|| base.to_owned());
+    Checkout { store: store.path().to_owned(), commit: commit.to_owned(), anchor, seeding: None }
+}
+
+/// The workspace to ask for, and its paths that are to be read-only.
+async fn describe(host: &dyn Host, commit: &str, user: User) -> Result<(Checkout, BTreeSet<PathBuf>)> {
+    let plan = host.plan();
+    let protection =
+        (user == User::Checks).then(|| Protection::new(&plan.protect, &plan.unprotect)).transpose()?;
+    let folder = host.folder().to_owned();
+    let commit = commit.to_owned();
+    let base = plan.base.clone();
+    let is_dirty = plan.start.dirty;
+    let look = blocking(move || {
+        let store = super::store(&folder)?;
+        let is_made_by_skep = store.is_made_by_skep(&base);
+        let read_only = protection.map(|it| store.protected_paths(&commit, &it)).transpose()?;
+        let wanted = checkout(&store, &base, is_dirty, &commit);
+        Ok((wanted, read_only.unwrap_or_default(), is_made_by_skep))
+    });
+    let (mut wanted, read_only, is_made_by_skep) = look.await?;
+    let is_on_base = wanted.commit == plan.base && seeding::is_vetted(plan, is_made_by_skep);
+    wanted.seeding =
+        seeding::of(plan, host.current_authority().await?.grant(), host.outfit(), user, is_on_base);
+    Ok((wanted, read_only))
+}
+
+impl<'a> Bench<'a> {
+    /// A workspace of `commit` that `setup` has made ready, and the line that failed, if one did. For a runner
+    /// no path is read-only, and an overlay's upper layer is empty. Work on the base commit fills the caches.
+    pub async fn prepare(
+        host: &'a dyn Host,
+        commit: &str,
+        user: User,
+    ) -> Result<(Self, Option<CheckResult>)> {
+        let (mut wanted, read_only) = describe(host, commit, user).await?;
+        let outfit = host.outfit();
+        loop {
+            if outfit.config.jail.is_in_pods() {
+                host.show_wait("waiting for a pod");
+            }
+            let (scratch, is_warm) =
+                unless_stopped(host, outfit.jailer.verified_workspace(wanted.clone())).await?;
+            let bench = Self { host, scratch, read_only: read_only.clone(), wanted: Some(wanted.clone()) };
+            if host.plan().setup.is_empty() {
+                return Ok((bench, None));
+            }
+            if let Some(seed) = bench.scratch.seed().filter(|_| bench.scratch.is_set_up()) {
+                host.tell(&format!("setup is cached from {seed:.12}: nothing that it read has changed"))
+                    .await?;
+                return Ok((bench, None));
+            }
+            let began = Instant::now();
+            let failed = bench.set_up().await;
+            // A line may not bear being run twice, or fit beside the cache. Only a failure from nothing counts.
+            let blames_cache =
+                is_warm && !matches!(failed, Ok(None)) && host.stopped().now_or_never().is_none();
+            if let Some(seeding) = wanted.seeding.as_mut().filter(|_| blames_cache) {
+                seeding.takes_seed = false;
+                seeding.takes_dependencies = false;
+                host.tell("setup failed with the cache, so it runs again from nothing").await?;
+                continue;
+            }
+            return match failed? {
+                None => Ok((bench.after_setup(user, began.elapsed()).await?, None)),
+                Some(failed) if user == User::Checks => Ok((bench, Some(failed))),
+                Some(failed) => {
+                    let scratch = outfit.jailer.freeze(bench.scratch, None).await?;
+                    Ok((Self { scratch, ..bench }, Some(failed)))
+                }
+            };
+        }
+    }
+
     /// Returns the line that failed, if one did.
     async fn set_up(&self) -> Result<Option<CheckResult>> {
-        for line in &self.drive.mission.plan.setup {
-            let result = self.line("setup", line).await?;
+        for line in &self.host.plan().setup {
+            let result = self.line(Purpose::Setup, line).await?;
             if result.exit_code != 0 {
                 return Ok(Some(result));
             }
@@ -132,56 +216,64 @@ impl Bench<'_> {
         Ok(None)
     }
 
-    async fn line(&self, purpose: &'static str, line: &str) -> Result<CheckResult> {
-        let drive = self.drive;
-        let on_base = if drive.task.is_none() { " on the base commit" } else { "" };
-        let seed = self.scratch.seed().filter(|_| purpose == "setup");
-        let cached = seed.map(|seed| format!(", cached from {seed:.12}")).unwrap_or_default();
-        let phase = format!("{purpose}{on_base}{cached}: {}", inert_line(line, 200));
-        let mut capture = drive.begin_phase(&phase)?;
-        let company = match purpose {
-            "setup" => Company::default(),
-            _ => drive.company(&phase, ServiceNeed::Throughout, ())?,
+    fn is_on_base(&self) -> bool {
+        self.wanted.iter().flat_map(|wanted| &wanted.seeding).any(|seeding| seeding.is_on_base)
+    }
+
+    /// Names the tracked files that `setup` has altered, and caches what may be cached.
+    async fn after_setup(mut self, user: User, took: Duration) -> Result<Self> {
+        let Outfit { jailer, view, .. } = self.host.outfit();
+        let inspection =
+            unless_stopped(self.host, jailer.inspect_setup(view, &self.scratch, &self.read_only)).await?;
+        if inspection.altered_count > 0 {
+            let count = inspection.altered_count;
+            let note = note_on_altered(&inspection.altered, count);
+            self.host.record(Fact::SetupAltered { count, note }).await?;
+        }
+        let is_pristine = self.is_on_base() && inspection.altered_count == 0;
+        if user == User::Runner
+            || (is_pristine && self.scratch.may_become_seed() && !self.scratch.has_rival_seed())
+        {
+            let tools = self.wanted.iter().flat_map(|wanted| &wanted.seeding).find_map(|it| it.tools.clone());
+            let pristine = is_pristine.then(|| (took, inspection.inputs(tools)));
+            self.scratch = jailer.freeze(self.scratch, pristine).await?;
+        }
+        if user == User::Runner {
+            self.keep_dependencies().await;
+        }
+        Ok(self)
+    }
+
+    async fn keep_dependencies(&self) {
+        if let Some(wanted) = &self.wanted {
+            self.host.outfit().jailer.keep_dependencies(&self.scratch, wanted).await;
+        }
+    }
+
+    async fn line(&self, purpose: Purpose, text: &str) -> Result<CheckResult> {
+        let mut launch = shell::launch(text);
+        let authority = self.host.current_authority().await?;
+        let authority = match purpose {
+            Purpose::Setup => authority.for_setup(),
+            Purpose::Check => authority.for_check(),
         };
-        let authority = drive.authority().await?;
-        let (output, mut printed) = mpsc::channel::<Output>(4);
-        let step = Step {
-            purpose,
-            authority: if purpose == "setup" { authority.for_setup() } else { authority.for_check() },
-            launch: plain([jail::shell(), "-c", line].map(String::from).into()),
-            scratch: &self.scratch,
-            objects: Some(&drive.objects),
-            read_only: &self.read_only,
-            input: stream::empty().boxed(),
-            output,
-            changes: None,
-            gateway: None,
-            tools: None,
-            witness: drive.witness(format!("bee:{}/{purpose}", drive.mission.id), || ()),
-        };
-        let listen = async {
-            while let Some(Output { data, stderr }) = printed.recv().await {
-                drive.show_output(&capture.push(&data, stderr));
-            }
-        };
+        launch.notes_reads = purpose == Purpose::Setup && self.is_on_base() && self.scratch.may_become_seed();
         let started = Instant::now();
-        let (ended, ()) = tokio::join!(drive.outfit.run_with(company, None, step, &drive.stop), listen);
-        if let Some(fault) = ended.as_ref().ok().and_then(|(_, faults)| faults.fatal.as_ref()) {
-            capture.push(format!("\nskep: {fault}\n").as_bytes(), true);
+        let (exit_code, mut output) =
+            self.host.run_line(self, Line { purpose, text, launch, authority }).await?;
+        let duration_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        if let Some(tool) = missing_tool(text, exit_code, &output) {
+            self.host.lacks(tool).await?;
         }
-        let ((ended, _), output) = (ended?, Capture::finish(capture)?);
-        if let Some(trouble) = ended.trouble {
-            return Err(trouble);
-        }
-        // No attempt can mend a tool that the line itself names and the jail lacks.
-        if let Some(tool) = missing_tool(line, ended.code, &output) {
-            return Err(jail::missing_tool(tool));
+        if shell::has_broken_pipe(text, exit_code, &output) {
+            self.host.tell(BROKEN_PIPE).await?;
+            output = Untrusted::new(format!("{}\nskep: {BROKEN_PIPE}", output.raw()).trim_start());
         }
         Ok(CheckResult {
-            command: line.to_owned(),
-            exit_code: ended.code,
-            duration_ms: u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX),
-            output: (ended.code != 0).then_some(output),
+            command: text.to_owned(),
+            exit_code,
+            duration_ms,
+            output: (exit_code != 0).then_some(output),
             passed_on_base: None,
         })
     }

@@ -1,5 +1,6 @@
-//! Tells a tool that the jail lacks from a project that is broken.
+//! Tells a tool that the jail lacks, or a broken pipe, from a project that is broken.
 
+use super::bench::BROKEN_PIPE;
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
 
@@ -20,7 +21,7 @@ pub fn missing_tool<'a>(line: &'a str, code: i32, output: &Untrusted) -> Option<
     words.find(unfound).filter(|_| code == NOT_FOUND)
 }
 
-/// What to add to a failure's reason if a script or `make` missed a program. Otherwise nothing.
+/// What to add to a failure's reason if a script or `make` missed a program, or a pipe broke.
 pub fn advice_on(output: &Untrusted) -> String {
     fn unfound(line: &str) -> Option<&str> {
         let is_launcher = ["make", "env:", "/usr/bin/env:"].iter().any(|name| line.starts_with(name));
@@ -29,6 +30,9 @@ pub fn advice_on(output: &Untrusted) -> String {
             .or(line.strip_suffix(": not found").filter(|_| is_shell))
             .or(line.strip_suffix(": No such file or directory").filter(|_| is_launcher))?;
         Some(start.rsplit_once(": ")?.1).filter(|name| !name.contains(['/', ' ']))
+    }
+    if output.raw().ends_with(BROKEN_PIPE) {
+        return format!(" ({BROKEN_PIPE})");
     }
     let advice = |name| {
         format!(

@@ -232,6 +232,8 @@ impl Outfit {
             watch: None,
             terminal,
             services: beside.services,
+            one_output: launch.one_output,
+            notes_reads: launch.notes_reads,
         };
         let stdio = Some((step.input, step.output));
         let offer = Offer {

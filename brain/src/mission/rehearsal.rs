@@ -1,38 +1,50 @@
 //! Trials that go through a mission's steps, with no agent: `skep check` and `skep jail --from`.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use skep_proto::v1::jail_output::Part;
 use skep_proto::v1::{JailStep, Order};
 use tokio::sync::mpsc;
 
+use super::admit::{self, repo_file};
+use super::bench::{self, Bench, Host, Line, User};
+use super::event::Fact;
 use super::expiry::Holding;
-use super::file::RepoFile;
-use super::missing::missing_tool;
 use super::outfit::{Outfit, Surroundings};
 use super::services::{self, Service};
-use super::trial::{Stage, Tree, Trial};
-use super::{admit, order, patch};
-use crate::authority::Authority;
+use super::state::Plan;
+use super::trial::{Program, Tree, Trial, Viewer};
+use super::{order, patch};
+use crate::authority::{Authority, Grant};
 use crate::config::Config;
-use crate::repo::Protection;
-use crate::{Brain, Error, Result, blocking, document, jail};
-
-const FILE: &str = ".skep.toml";
+use crate::jail::Scratch;
+use crate::untrusted::Untrusted;
+use crate::wording::cache_notice;
+use crate::{Brain, Error, Result, blocking, jail};
 
 /// What a trial runs besides a command of its own, and what it says first.
 #[derive(Default)]
 pub struct Script {
     pub notes: Vec<String>,
-    pub setup: Vec<String>,
-    pub checks: Vec<String>,
+    /// Whether its command finds the workspace as a check would.
+    pub is_rehearsal: bool,
     pub services: Vec<Service>,
     /// Otherwise the command runs even if one fails.
     pub needs_services: bool,
     /// The name by which the caller forwards ports to the command.
     pub jail_name: Option<String>,
+}
+
+/// A trial as the host of a bench, whose lines go to the viewer.
+struct Rehearsal<'a> {
+    trial: &'a Trial,
+    tree: &'a Tree,
+    viewer: &'a Viewer,
 }
 
 impl Script {
@@ -51,7 +63,7 @@ impl Script {
 }
 
 impl Trial {
-    /// The base's `setup` and checks, as a mission would have them. `draft` is the checkout's `.skep.toml`.
+    /// The base's `setup` and checks, as a mission would have them. `draft` stands in for the order's `repo_file`.
     pub async fn of_checks(
         brain: Arc<Brain>,
         mut order: Order,
@@ -59,37 +71,26 @@ impl Trial {
         draft: Option<String>,
     ) -> Result<Self> {
         order.repo.get_or_insert_default();
+        order.repo_file = order.repo_file.or(draft);
         let mut trial = Self::prepare(brain, order.clone(), around).await?;
         blocking(move || {
-            let tree = trial.tree.as_mut().ok_or_else(|| Error::usage("there is no repository to check"))?;
-            let (store, mut notes) = (super::store(&tree.folder)?, Vec::new());
-            let own: RepoFile = match (store.text(&tree.commit, FILE)?, draft) {
-                (None, Some(draft)) => {
-                    notes.push(format!(
-                        "this uses your {FILE}, which missions read only once it is committed"
-                    ));
-                    admit::validated(document::toml(FILE, draft.as_bytes())?)?
-                }
-                (committed, draft) => {
-                    if draft.is_some() && draft != committed {
-                        notes.push(format!("your changes to {FILE} are not committed, so they are not used"));
-                    }
-                    admit::repo_file(&store, &tree.commit)?
-                }
-            };
+            let store = super::store(&trial.require_tree()?.folder)?;
+            let plan = &mut trial.plan;
+            let (own, note) = repo_file::read(&store, &plan.base, &order)?;
             let services =
                 services::ordered(&order)?.map_or_else(|| services::of_repository(&own.services), Ok)?;
-            let (setup, checks) =
-                (admit::or_own(order.setup, own.setup), admit::or_own(order.checks, own.checks));
-            if checks.is_empty() {
-                return Err(Error::usage("there is nothing to check").hint(format!(
-                    "`skep init` writes a {FILE}; or list `checks` in yours, or pass --check"
-                )));
+            plan.setup = admit::or_own(order.setup, own.setup);
+            plan.checks = admit::or_own(order.checks, own.checks);
+            if plan.checks.is_empty() {
+                return Err(Error::usage("there is nothing to check")
+                    .hint("`skep init` writes a .skep.toml; or list `checks` in yours, or pass --check"));
             }
-            let protection = Protection::new(&[order.protect, own.protect].concat(), &order.unprotect)?;
-            tree.read_only = store.protected_paths(&tree.commit, &protection)?;
-            jail::check_mount_count(tree.read_only.len())?;
-            trial.script = Script { notes, setup, checks, services, needs_services: true, jail_name: None };
+            plan.protect = [order.protect, own.protect].concat();
+            plan.unprotect = order.unprotect;
+            let notes =
+                note.into_iter().chain(admit::vet_protection(&store, plan)?).chain(cache_notice(&plan.cache));
+            trial.script =
+                Script { notes: notes.collect(), services, needs_services: true, ..Script::default() };
             Ok(trial)
         })
         .await
@@ -113,13 +114,15 @@ impl Trial {
         let commit = built.unwrap_or_else(|| mission.head.clone());
         blocking(move || {
             order::validate(&order)?;
-            let (plan, config) = (mission.plan, Config::load(&brain.home)?);
+            let mut plan = mission.plan;
+            let config = Config::load(&brain.home)?;
             let (had, mut grant) =
                 (plan.authority.grant(), admit::grant(&config, &order, &around.directory, &[])?);
             grant.hosts.extend(had.hosts.iter().cloned());
             grant.setup_hosts.extend(had.setup_hosts.iter().cloned());
             grant.mounts.extend(had.mounts.iter().cloned());
             grant.variables.extend(had.variables.iter().cloned());
+            let tier = had.tier;
             let checkout = Vec::from_iter(plan.url.is_none().then(|| plan.repo.clone()));
             let outfit = Outfit::new(&brain, config, &around, &checkout, &grant)?;
             outfit.passed()?;
@@ -127,62 +130,104 @@ impl Trial {
             let what = if commit == plan.base { "its base, with no change" } else { "its work" };
             let mut script = Script::of_command(&order, || Ok(plan.services.clone()))?;
             script.notes.push(format!("mission {} at {commit:.12}: {what}", mission.id));
+            script.is_rehearsal = true;
             // Protection is what keeps a bee's code from `setup`'s hosts, and this change may have broken it.
             if patch::was_refused(&folder, &commit) {
                 script.notes.push("this change was refused, so setup does not run on it".to_owned());
-            } else if with_setup {
-                script.setup = plan.setup;
+                plan.setup.clear();
+            } else if !with_setup {
+                plan.setup.clear();
             }
-            let protection = Protection::new(&plan.protect, &plan.unprotect)?;
-            let read_only = super::store(&folder)?.protected_paths(&commit, &protection)?;
-            let tree = Some(Tree { folder, commit, anchor: plan.base, read_only, _own: None });
-            Ok(Self { brain, outfit, authority: Authority::from_operator(grant), tree, script })
+            plan.authority = Authority::from_operator(Grant { tier, ..grant });
+            Ok(Self { brain, outfit, plan, tree: Some(Tree { folder, commit, _own: None }), script })
         })
         .await
     }
 
+    fn require_tree(&self) -> Result<&Tree> {
+        self.tree.as_ref().ok_or_else(|| Error::usage("there is no repository to check"))
+    }
+
     /// Runs `setup` and then every check. Gives the status of the first line that failed, or 0.
     pub async fn check(&self, principal: String, tell: mpsc::Sender<Part>) -> Result<i32> {
-        let stage = self.stage(principal, tell).await?;
-        let mut status = self.set_up(&stage).await?;
-        if status == 0 {
-            for line in &self.script.checks {
-                let code = self.line(&stage, "check", line).await?;
-                status = if status == 0 { code } else { status };
-            }
-        }
-        Ok(status)
+        let viewer = self.greet(principal, tell).await;
+        let tree = self.require_tree()?;
+        let rehearsal = Rehearsal { trial: self, tree, viewer: &viewer };
+        let results = bench::judge(&rehearsal, &tree.commit, &self.plan.checks).await?;
+        Ok(results.iter().map(|result| result.exit_code).find(|code| *code != 0).unwrap_or(0))
     }
 
-    /// Gives the status of the line that failed, or 0.
-    pub(super) async fn set_up(&self, stage: &Stage) -> Result<i32> {
-        for line in &self.script.setup {
-            match self.line(stage, "setup", line).await? {
-                0 => {}
-                failed => return Ok(failed),
-            }
+    /// The workspace as a check would find it, and its read-only paths.
+    pub(super) async fn set_up(&self, viewer: &Viewer) -> Result<(Scratch, BTreeSet<PathBuf>)> {
+        let tree = self.require_tree()?;
+        let rehearsal = Rehearsal { trial: self, tree, viewer };
+        let (bench, failed) = Bench::prepare(&rehearsal, &tree.commit, User::Checks).await?;
+        if let Some(failed) = failed {
+            viewer.note(format!("setup failed with status {}", failed.exit_code)).await;
         }
-        Ok(0)
+        Ok((bench.scratch, bench.read_only))
+    }
+}
+
+#[async_trait]
+impl Host for Rehearsal<'_> {
+    fn plan(&self) -> &Plan {
+        &self.trial.plan
     }
 
-    async fn line(&self, stage: &Stage, purpose: &'static str, line: &str) -> Result<i32> {
+    fn outfit(&self) -> &Outfit {
+        &self.trial.outfit
+    }
+
+    fn folder(&self) -> &Path {
+        &self.tree.folder
+    }
+
+    async fn current_authority(&self) -> Result<Authority> {
+        Ok(self.trial.plan.authority.clone())
+    }
+
+    async fn stopped(&self) {
+        self.viewer.tell.closed().await;
+    }
+
+    async fn tell(&self, text: &str) -> Result<()> {
+        self.viewer.note(text).await;
+        Ok(())
+    }
+
+    async fn record(&self, fact: Fact) -> Result<()> {
+        self.trial.witness(self.viewer.principal.clone(), &self.viewer.tell).record(fact).await
+    }
+
+    async fn lacks(&self, tool: &str) -> Result<()> {
+        self.tell(&jail::missing_tool(tool).to_string()).await
+    }
+
+    async fn run_line(&self, bench: &Bench<'_>, line: Line<'_>) -> Result<(i32, Untrusted)> {
+        let tell = &self.viewer.tell;
         let mut step = JailStep {
-            purpose: purpose.to_owned(),
-            command: self.outfit.redactor.text(line),
+            purpose: line.purpose.name().to_owned(),
+            command: self.trial.outfit.redactor.text(line.text),
             ..JailStep::default()
         };
-        stage.tell.send(Part::Step(step.clone())).await.map_err(|_| Error::failed("the caller has left"))?;
-        let (argv, started) = ([jail::shell(), "-c", line].map(String::from).into(), Instant::now());
-        let (ended, last) = self.step(stage, purpose, argv, stream::empty().boxed()).await?;
+        tell.send(Part::Step(step.clone())).await.map_err(|_| Error::failed("the caller has left"))?;
+        let program = Program {
+            purpose: line.purpose.name(),
+            authority: line.authority,
+            launch: line.launch,
+            scratch: &bench.scratch,
+            read_only: &bench.read_only,
+            input: stream::empty().boxed(),
+        };
+        let started = Instant::now();
+        let (ended, output) = self.trial.step(self.viewer, program).await?;
         if let Some(trouble) = ended.trouble {
             return Err(trouble);
         }
-        if let Some(tool) = missing_tool(line, ended.code, &last) {
-            let _ = stage.tell.send(Part::Note(jail::missing_tool(tool).to_string())).await;
-        }
         step.exit_code = Some(ended.code);
         step.duration_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
-        let _ = stage.tell.send(Part::Step(step)).await;
-        Ok(ended.code)
+        let _ = tell.send(Part::Step(step)).await;
+        Ok((ended.code, output))
     }
 }

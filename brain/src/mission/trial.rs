@@ -13,34 +13,38 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::admit::{self, repo_file};
 use super::event::Fact;
 use super::outfit::{Outfit, Step, Surroundings, plain};
 use super::reach::{Named, Reach};
 use super::rehearsal::Script;
 use super::services::{self, Company};
-use super::{admit, forward, order};
+use super::state::Plan;
+use super::{bench, forward, order};
 use crate::authority::Authority;
 use crate::config::Config;
 use crate::egress::EgressFact;
 use crate::egress::policy::{self, Rule};
 use crate::egress::target::{Host, Target};
 use crate::error::Context;
-use crate::jail::{Checkout, Ended, Scratch};
+use crate::jail::{Ended, Scratch};
 use crate::ledger::Record;
 use crate::repo::Source;
+use crate::runner::Launch;
 use crate::untrusted::Untrusted;
 use crate::witness::Witness;
 use crate::{Brain, Error, Result, blocking};
 
 /// How many refused hosts one jail names apart from its notes.
 const MAX_REFUSED: usize = 100;
-/// How much is kept of the end of a step's standard error.
+/// How much is kept of the end of a step's output.
 const LAST_BYTES: usize = 4096;
 
 pub struct Trial {
     pub(super) brain: Arc<Brain>,
     pub(crate) outfit: Outfit,
-    pub(super) authority: Authority,
+    /// As much of a mission's plan as says what to check out, set up and allow.
+    pub(super) plan: Plan,
     pub(super) tree: Option<Tree>,
     pub(super) script: Script,
 }
@@ -50,19 +54,30 @@ pub(super) struct Tree {
     /// Where the store is.
     pub folder: PathBuf,
     pub commit: String,
-    /// The commit whose checkout is worth caching.
-    pub anchor: String,
-    pub read_only: BTreeSet<PathBuf>,
     /// The same folder, if it lasts only as long as the trial.
     pub _own: Option<TempDir>,
 }
 
-/// A workspace, and whoever watches what runs on it.
-pub(super) struct Stage {
-    scratch: Scratch,
-    objects: Option<PathBuf>,
-    principal: String,
+/// Whoever watches a trial.
+pub(super) struct Viewer {
+    pub principal: String,
     pub tell: mpsc::Sender<Part>,
+}
+
+/// One program of a trial, and where it runs.
+pub(super) struct Program<'a> {
+    pub purpose: &'static str,
+    pub authority: Authority,
+    pub launch: Launch,
+    pub scratch: &'a Scratch,
+    pub read_only: &'a BTreeSet<PathBuf>,
+    pub input: BoxStream<'static, Bytes>,
+}
+
+impl Viewer {
+    pub async fn note(&self, text: impl Into<String>) {
+        let _ = self.tell.send(Part::Note(text.into())).await;
+    }
 }
 
 impl Trial {
@@ -81,29 +96,30 @@ impl Trial {
             let grant = admit::grant(&config, &order, &around.directory, &configured)?;
             let folders = named.as_ref().map(Named::folders).unwrap_or_default();
             let outfit = Outfit::new(&brain, config.clone(), &around, &folders, &grant)?;
-            let copy = |named: Named| {
-                let (found, trials) = (reach.find(named, None)?, brain.home.state.join("trials"));
+            let mut plan =
+                Plan { cache: bench::listed_paths(&configured, &grant, &outfit)?, ..Plan::default() };
+            let mut tree = None;
+            if let Some(named) = named {
+                plan.repo_keys = reach.keys(&named);
+                let found = reach.find(named, None)?;
+                let trials = brain.home.state.join("trials");
                 let folder = std::fs::create_dir_all(&trials)
                     .and_then(|()| tempfile::tempdir_in(trials))
                     .context("make a folder")?;
-                let (store, _) = reach.store(folder.path(), &found, &configured)?;
-                let anchor = store.parent_of(&found.base).filter(|_| order.dirty);
-                Ok::<_, Error>((folder, anchor.unwrap_or_else(|| found.base.clone()), found.base))
-            };
-            let tree = named.map(copy).transpose()?.map(|(own, anchor, commit)| Tree {
-                folder: own.path().to_owned(),
-                commit,
-                anchor,
-                read_only: BTreeSet::new(),
-                _own: Some(own),
-            });
+                reach.store(folder.path(), &found, &configured)?;
+                plan.repo = found.source.root();
+                plan.start = admit::start(&order, &found, &around);
+                plan.base.clone_from(&found.base);
+                tree =
+                    Some(Tree { folder: folder.path().to_owned(), commit: found.base, _own: Some(folder) });
+            }
+            plan.authority = Authority::from_operator(grant);
             let script = Script::of_command(&order, || {
                 let Some(tree) = &tree else { return Ok(Vec::new()) };
-                services::of_repository(
-                    &admit::repo_file(&super::store(&tree.folder)?, &tree.commit)?.services,
-                )
+                let (own, _) = repo_file::read(&super::store(&tree.folder)?, &tree.commit, &order)?;
+                services::of_repository(&own.services)
             })?;
-            Ok(Self { outfit, authority: Authority::from_operator(grant), tree, script, brain })
+            Ok(Self { outfit, plan, tree, script, brain })
         })
         .await
     }
@@ -121,56 +137,61 @@ impl Trial {
                 Error::usage("there is no command").hint("put one after --, as in: skep jail -- cargo test")
             );
         }
-        let stage = self.stage(principal, tell).await?;
-        let failed = self.set_up(&stage).await?;
-        if failed != 0 {
-            let _ = stage.tell.send(Part::Note(format!("setup failed with status {failed}"))).await;
-        }
-        self.step(&stage, "trial", argv, input).await.map(|(ended, _)| ended)
+        let viewer = self.greet(principal, tell).await;
+        let (scratch, read_only) = if self.script.is_rehearsal {
+            self.set_up(&viewer).await?
+        } else {
+            (self.bare_workspace(&viewer).await?, BTreeSet::new())
+        };
+        let program = Program {
+            purpose: "trial",
+            authority: self.plan.authority.for_check(),
+            launch: plain(argv),
+            scratch: &scratch,
+            read_only: &read_only,
+            input,
+        };
+        self.step(&viewer, program).await.map(|(ended, _)| ended)
     }
 
-    pub(super) async fn stage(&self, principal: String, tell: mpsc::Sender<Part>) -> Result<Stage> {
+    pub(super) async fn greet(&self, principal: String, tell: mpsc::Sender<Part>) -> Viewer {
+        let viewer = Viewer { principal, tell };
         for note in &self.script.notes {
-            let _ = tell.send(Part::Note(note.clone())).await;
+            viewer.note(note).await;
         }
+        viewer
+    }
+
+    async fn bare_workspace(&self, viewer: &Viewer) -> Result<Scratch> {
         let jailer = &self.outfit.jailer;
         let make = async {
-            let Some(Tree { folder, commit, anchor, .. }) = &self.tree else {
-                return Ok((jailer.scratch(|_| Ok(())).await?, None));
+            let Some(Tree { folder, commit, .. }) = &self.tree else {
+                return jailer.scratch(|_| Ok(())).await;
             };
-            let (store, objects) =
-                super::store(folder).map(|it| (it.path().to_owned(), Some(it.objects())))?;
-            let wanted = Checkout { store, commit: commit.clone(), anchor: anchor.clone(), seeding: None };
-            Ok((jailer.workspace(wanted).await?, objects))
+            let wanted =
+                bench::checkout(&super::store(folder)?, &self.plan.base, self.plan.start.dirty, commit);
+            jailer.workspace(wanted).await
         };
         // A pod may be long in coming.
-        let (scratch, objects) =
-            tokio::select! { made = make => made, () = tell.closed() => Err(Error::failed("stopped")) }?;
-        Ok(Stage { scratch, objects, principal, tell })
+        tokio::select! { made = make => made, () = viewer.tell.closed() => Err(Error::failed("stopped")) }
     }
 
-    /// Runs one program. Also gives the end of its standard error.
-    pub(super) async fn step(
-        &self,
-        stage: &Stage,
-        purpose: &'static str,
-        argv: Vec<String>,
-        input: BoxStream<'static, Bytes>,
-    ) -> Result<(Ended, Untrusted)> {
-        let Stage { scratch, objects, principal, tell } = stage;
-        let (stop, nothing, mut last) = (CancellationToken::new(), BTreeSet::new(), Vec::new());
+    /// Runs one program. Also gives the end of its output.
+    pub(super) async fn step(&self, viewer: &Viewer, program: Program<'_>) -> Result<(Ended, Untrusted)> {
+        let Viewer { principal, tell } = viewer;
+        let Program { purpose, authority, launch, scratch, read_only, input } = program;
+        let objects =
+            self.tree.as_ref().map(|tree| super::store(&tree.folder).map(|it| it.objects())).transpose()?;
+        let stop = CancellationToken::new();
+        let mut last = Vec::new();
         let (output, mut printed) = mpsc::channel::<Output>(4);
         let step = Step {
             purpose,
-            authority: if purpose == "setup" {
-                self.authority.for_setup()
-            } else {
-                self.authority.for_check()
-            },
-            launch: plain(argv),
+            authority,
+            launch,
             scratch,
             objects: objects.as_deref(),
-            read_only: self.tree.as_ref().map_or(&nothing, |tree| &tree.read_only),
+            read_only,
             input,
             output,
             changes: None,
@@ -185,10 +206,8 @@ impl Trial {
                 let Some(Output { data, stderr }) = next else { break };
                 let filter = &mut filters[usize::from(stderr)];
                 let data = if data.is_empty() { filter.finish() } else { filter.push(&data) };
-                if stderr {
-                    last.extend_from_slice(&data);
-                    last.drain(..last.len().saturating_sub(LAST_BYTES));
-                }
+                last.extend_from_slice(&data);
+                last.drain(..last.len().saturating_sub(LAST_BYTES));
                 let data = data.into();
                 let _ = tell.send(Part::Output(Output { data, stderr })).await;
             }
@@ -215,7 +234,7 @@ impl Trial {
         Company { services, need, visitors, ..Company::default() }
     }
 
-    fn witness(&self, principal: String, tell: &mpsc::Sender<Part>) -> Witness<Fact> {
+    pub(super) fn witness(&self, principal: String, tell: &mpsc::Sender<Part>) -> Witness<Fact> {
         let (ledger, redactor, tell) =
             (self.brain.ledger.clone(), self.outfit.redactor.clone(), tell.downgrade());
         let named = Mutex::new(BTreeSet::new());
@@ -225,6 +244,7 @@ impl Trial {
                 Fact::Egress(
                     EgressFact::Refused { refusal: why, .. } | EgressFact::Closed { cut: Some(why), .. },
                 ) => Some(why.clone()),
+                Fact::SetupAltered { note, .. } => Some(note.clone()),
                 _ => None,
             };
             // A note is dropped rather than waited for, if the client is far behind.

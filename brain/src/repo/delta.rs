@@ -1,5 +1,7 @@
 //! Writes the overlay layer that turns the checkout of one commit into that of another.
 
+mod paths;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::io;

@@ -1,5 +1,7 @@
 //! Which paths a mission may not change.
 
+mod misses;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

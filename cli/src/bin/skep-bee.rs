@@ -33,6 +33,10 @@ fn main() -> ExitCode {
     let status = match arguments.split_first().map(|(mode, rest)| (mode.as_str(), rest)) {
         Some(("remove", _)) => skep_bee::remove(),
         Some(("measure", _)) => skep_bee::measure(),
+        Some(("fingerprint", _)) => skep_bee::cache::fingerprint(),
+        Some(("keep-dependencies", _)) => skep_bee::cache::keep_dependencies(),
+        Some(("lend-dependencies", _)) => skep_bee::cache::lend_dependencies(),
+        Some(("inspect-setup", _)) => skep_bee::cache::inspect_setup(),
         Some(("probe", _)) => skep_bee::probe(),
         Some(("idle", _)) => skep_bee::pod::idle(),
         Some(("pod", _)) => skep_bee::pod::serve(),

@@ -6,6 +6,7 @@
 
 mod bees;
 mod checkout;
+mod clean;
 mod figure;
 mod fleet;
 mod history;
@@ -144,6 +145,13 @@ const BENCHMARKS: &[Benchmark] = &[
         usual: 3,
         allowed: 1..=100,
         measure: setup::measure,
+    },
+    Benchmark {
+        name: "clean",
+        counts: "checks each way for each package manager",
+        usual: 5,
+        allowed: 1..=100,
+        measure: clean::measure,
     },
     Benchmark {
         name: "soak",

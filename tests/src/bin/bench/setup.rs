@@ -14,11 +14,13 @@ use crate::projects::{PROJECTS, Project};
 
 const TARGET_PERCENT: f64 = 10.0;
 
-struct Prepared<'a> {
-    operator: Operator<'a>,
+/// A project after `skep init`, with its lines.
+pub struct Prepared<'a> {
+    pub operator: Operator<'a>,
     /// It allows the registry's hosts.
     configuration: String,
-    mission: Vec<String>,
+    pub setup: Vec<String>,
+    pub check: String,
 }
 
 struct Cost {
@@ -47,7 +49,7 @@ pub fn measure(skep: &Path, rounds: u64) -> Vec<Figure> {
 }
 
 impl<'a> Prepared<'a> {
-    fn new(skep: &'a Path, project: &Project) -> Self {
+    pub fn new(skep: &'a Path, project: &Project) -> Self {
         let world = online(&(project.programs)());
         for (path, text) in project.files {
             let path = world.repo.join(path);
@@ -57,14 +59,20 @@ impl<'a> Prepared<'a> {
         let found = init_and_commit(&world);
         world.wait_until_brain_exits();
         let lines = found["setup"].as_array().expect("setup lines").iter().filter_map(Value::as_str);
-        let mut mission = vec!["run", "--json", "Add a file", "--check", project.check];
-        mission.extend(lines.chain([project.build]).flat_map(|line| ["--setup", line]));
-        mission.extend(["--", "sh", "-c", "echo made > new"]);
         Self {
             configuration: fs::read_to_string(world.skep_home.join("config.toml")).expect("a configuration"),
-            mission: mission.into_iter().map(str::to_owned).collect(),
+            setup: lines.chain([project.build]).map(str::to_owned).collect(),
+            check: project.check.to_owned(),
             operator: Operator { skep, world },
         }
+    }
+
+    pub fn flags(&self) -> Vec<&str> {
+        self.setup.iter().flat_map(|line| ["--setup", line]).chain(["--check", &self.check]).collect()
+    }
+
+    pub fn mission(&self) -> Vec<&str> {
+        [&["run", "--json", "Add a file"], &self.flags()[..], &["--", "sh", "-c", "echo made > new"]].concat()
     }
 
     /// Two missions, on a brain whose state folder is new.
@@ -78,19 +86,19 @@ impl<'a> Prepared<'a> {
 
     fn run(&self, brain: u32) -> Cost {
         self.operator.flush();
-        let (ms, mission) = self.operator.time(&self.mission.iter().map(String::as_str).collect::<Vec<_>>());
+        let (ms, mission) = self.operator.time(&self.mission());
         self.operator.wait_until_idle(brain);
         let setup_ms = setup_ms(&self.operator.events(mission["id"].as_str()));
         Cost { setup_ms, whole_ms: checked((ms, mission)) }
     }
 }
 
-/// From the start of the first `setup` line to the start of the runner, so with any caching in between.
+/// From the mission's start to its runner's, so with making the workspace and any caching.
 fn setup_ms(events: &[Value]) -> f64 {
-    let [setup, runner] = ["setup", "runner"].map(|purpose| {
-        let start =
-            events.iter().find(|it| it["kind"] == "jail.starting" && it["data"]["purpose"] == purpose);
-        start.and_then(|event| event["time"].as_str()?.parse::<Timestamp>().ok()).expect("a jail's start")
-    });
-    runner.duration_since(setup).as_millis_f64()
+    let time_of = |event: Option<&Value>| {
+        event.and_then(|event| event["time"].as_str()?.parse::<Timestamp>().ok()).expect("the event's time")
+    };
+    let mission = events.iter().find(|it| it["kind"] == "mission.started");
+    let runner = events.iter().find(|it| it["kind"] == "jail.starting" && it["data"]["purpose"] == "runner");
+    time_of(runner).duration_since(time_of(mission)).as_millis_f64()
 }

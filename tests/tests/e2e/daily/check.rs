@@ -28,7 +28,7 @@ fn check_exits_as_the_first_line_that_fails_and_leaves_nothing() {
     let world = World::new();
     world.skep(&["check"]).exits(2).says("nothing to check").says("skep init");
     describe(&world, &["echo made > file"], &["cat file", "exit 7", "echo > README.md"]);
-    let report = world.skep(&["check", "--json"]).exits(7).says("only once it is committed").json();
+    let report = world.skep(&["check", "--json"]).exits(7).says("not committed yet").json();
     assert_eq!(statuses(&report), json!([["setup", 0], ["check", 0], ["check", 7], ["check", 1]]));
     assert_eq!(report["steps"][1]["output"], "made\n");
     let report = world.skep(&["check", "--json", "--setup", "exit 9"]).exits(9).json();

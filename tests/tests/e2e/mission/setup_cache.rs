@@ -24,13 +24,21 @@ fn runs(world: &World, flags: &[&str]) -> usize {
     file(world, &mission, "seen").lines().count()
 }
 
+/// Whether a runner finds what an earlier mission's `setup` left.
+#[track_caller]
+fn is_warm(world: &World, flags: &[&str]) -> bool {
+    let flags = [&["--setup", COUNT], flags].concat();
+    let mission = world.run(&flags, "cmp built/runs ~/runs; touch new").exits(0).json();
+    world.logs(&mission).contains("cached from")
+}
+
 #[test]
-fn setup_runs_again_on_what_it_left_for_the_base_and_its_descendants_only() {
+fn a_runner_starts_from_what_setup_left_for_the_base_and_its_descendants_only() {
     for world in [World::new(), World::of_ordinary_user()].map(world_of) {
         let base = world.sh("git rev-parse HEAD");
-        assert_eq!([runs(&world, &[]), runs(&world, &[]), runs(&world, &[])], [1, 2, 2]);
+        assert_eq!([runs(&world, &[]), runs(&world, &[]), runs(&world, &[])], [1, 1, 1]);
         world.commit("echo more > more");
-        assert_eq!(runs(&world, &["--check", "test -f more && test $(wc -l < ~/runs) -ge 2"]), 2);
+        assert_eq!(runs(&world, &["--check", "test -f more && test $(wc -l < ~/runs) = 1"]), 2);
 
         let export = world.skep(&["audit", "export"]).exits(0).stdout;
         let events = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -46,11 +54,57 @@ fn setup_runs_again_on_what_it_left_for_the_base_and_its_descendants_only() {
 }
 
 #[test]
+fn setup_is_skipped_until_a_file_that_it_read_changes_or_one_is_added() {
+    let world = world_of(World::new());
+    world.commit("mkdir src; echo 1 | tee src/manifest > src/code");
+    let flags = ["--setup", "cat src/manifest > ~/installed"];
+    let runs_after = |change: &str| {
+        world.commit(change);
+        let count = runs(&world, &flags);
+        world.run(&[&["--setup", COUNT], &flags[..]].concat(), "cmp src/manifest ~/installed").exits(0);
+        world.sh("git reset -q --hard HEAD~");
+        count
+    };
+    assert_eq!(runs(&world, &flags), 1);
+    let changes = ["echo 2 > src/code", "touch .skep.toml", "echo 2 > src/manifest", "touch src/added"];
+    assert_eq!(changes.map(runs_after), [1, 1, 2, 2]);
+}
+
+#[test]
+fn setup_is_not_skipped_if_it_depends_on_git_a_mount_or_a_program_that_has_changed() {
+    let mut world = world_of(World::new());
+    world.sh("mkdir -m 755 ../tools ../node ../node/{bin,include,include/node}; touch ../node/bin/node");
+    world.put_first_on_path(&world.path("node/bin"));
+    let asks_git = ["--setup", "git rev-parse HEAD > ~/commit"];
+    assert_eq!([runs(&world, &asks_git), runs(&world, &asks_git)], [1, 1]);
+    world.commit("echo more >> README.md");
+    assert_eq!(runs(&world, &asks_git), 2);
+
+    let tools = world.path("tools").display().to_string();
+    for flags in [["--setup", "git config core.hooksPath hooks"], ["--mount", &tools]] {
+        assert_eq!([runs(&world, &flags), runs(&world, &flags)], [1, 2], "{flags:?}");
+    }
+    assert_eq!([runs(&world, &[]), runs(&world, &[])], [1, 1]);
+    world.sh("touch ../node/bin/upgraded");
+    assert_eq!(runs(&world, &[]), 2);
+}
+
+#[test]
+fn skep_check_fills_the_cache_for_the_first_mission() {
+    let world = world_of(World::new());
+    world.skep(&["check", "--setup", COUNT, "--check", "echo checked >> built/runs"]).exits(0);
+    assert!(is_warm(&world, &[]));
+    assert_eq!(runs(&world, &[]), 1);
+}
+
+#[test]
 fn a_quick_setup_gets_a_new_seed_once_the_base_has_drifted_far() {
     let world = world_of(World::new());
     assert_eq!(runs(&world, &[]), 1);
     world.commit("mkdir many; cd many; touch $(seq 300)");
-    assert_eq!([runs(&world, &[]), runs(&world, &["--check", "test -f many/300"])], [2, 3]);
+    assert_eq!(runs(&world, &[]), 2);
+    world.commit("touch added");
+    assert_eq!(runs(&world, &["--check", "test -f many/300"]), 3);
 }
 
 #[test]
@@ -65,21 +119,21 @@ fn another_repository_setup_mount_or_policy_shares_nothing() {
         ["--allow", "packages.test"],
         ["--allow-setup", "packages.test"],
     ] {
-        assert_eq!([runs(&world, &flags), runs(&world, &flags)], [1, 2], "{flags:?}");
+        assert_eq!([is_warm(&world, &flags), is_warm(&world, &flags)], [false, true], "{flags:?}");
     }
-    world.run(&["--setup", COUNT, "--repo", "../clone"], "test $(wc -l < ~/runs) = 1").exits(0);
+    assert!(!is_warm(&world, &["--repo", "../clone"]));
     world.configure("egress.private = ['127.0.0.2:9']");
-    assert_eq!(runs(&world, &[]), 1);
+    assert!(!is_warm(&world, &[]));
 }
 
 #[test]
 fn nothing_is_kept_with_a_passed_variable_a_failure_or_the_cache_off() {
     let world = world_of(World::new());
     let flags = ["--env", "TOKEN=made-up-value"];
-    assert_eq!([runs(&world, &flags), runs(&world, &flags)], [1, 1]);
+    assert_eq!([is_warm(&world, &flags), is_warm(&world, &flags)], [false; 2]);
     world.run(&["--setup", "touch ~/half; false"], "true").exits(1);
     world.configure("cache.setup = false");
-    assert_eq!([runs(&world, &[]), runs(&world, &[])], [1, 1]);
+    assert_eq!([is_warm(&world, &[]), is_warm(&world, &[])], [false; 2]);
     assert_eq!(world.sh("find $SKEP_HOME/layers -name left"), "");
 }
 
@@ -123,12 +177,13 @@ fn what_setup_did_to_tracked_paths_is_done_once_and_leads_no_mount_astray() {
 #[test]
 fn a_setup_that_cannot_run_twice_runs_from_nothing() {
     let world = world_of(World::new());
-    for _ in 0..3 {
+    for round in 0..3 {
+        world.commit(&format!("touch {round}"));
         world
             .run(&["--setup", "mkdir built", "--check", "test -d built"], "test -d built; touch new")
             .exits(0);
     }
-    assert!(layers(&world) <= 3);
+    assert!(layers(&world) <= 4);
 }
 
 #[test]
@@ -145,6 +200,7 @@ fn a_build_stays_incremental_and_still_sees_every_change() {
     world.run(&["--setup", "true"], "true").exits(0);
     world.commit("echo second > one");
     rebuilt("one two");
+    world.commit("touch added");
     rebuilt("");
     world.commit("echo first > one");
     rebuilt("one");
@@ -155,10 +211,9 @@ fn the_cache_stays_under_its_size_and_retention_empties_it() {
     let world = world_of(World::new());
     world.configure("cache.size = '5MB'");
     let is_cached = |name: &str, bytes: u32| {
-        let setup = format!("test -e ~/{name} && touch ~/hit || head -c {bytes} /dev/urandom > ~/{name}");
-        let ran = world.run(&["--attempts", "1", "--setup", &setup], "test -e ~/hit");
+        let is_cached = is_warm(&world, &["--setup", &format!("head -c {bytes} /dev/urandom > ~/{name}")]);
         world.wait_until_brain_exits();
-        ran.code == 0
+        is_cached
     };
     let hits = ["a", "b", "a", "c", "a", "b"].map(|name| is_cached(name, 2_000_000));
     assert_eq!(hits, [false, false, true, false, true, false]);
@@ -174,10 +229,10 @@ fn the_cache_stays_under_its_size_and_retention_empties_it() {
 #[test]
 fn a_layer_from_before_a_restart_is_not_used() {
     let world = world_of(World::new());
-    assert_eq!([runs(&world, &[]), runs(&world, &[])], [1, 2]);
+    assert_eq!([is_warm(&world, &[]), is_warm(&world, &[])], [false, true]);
     world.wait_until_brain_exits();
     world.sh("sed -i \"s/$(cat /proc/sys/kernel/random/boot_id)/earlier/\" $SKEP_HOME/layers/*/layer.json");
-    assert_eq!((runs(&world, &[]), layers(&world)), (1, 2));
+    assert_eq!((is_warm(&world, &[]), layers(&world)), (false, 2));
 }
 
 #[test]
@@ -196,10 +251,10 @@ fn a_bees_commit_is_cached_only_from_a_branch_of_the_operators() {
     let mission = world.run(&[], "touch new").exits(0).json();
     let commit = world.sh(&format!("git rev-parse {}", mission["branch"]));
     for base in [text(&mission, "branch"), &commit] {
-        assert_eq!([runs(&world, &["--base", base]), runs(&world, &["--base", base])], [1, 1]);
+        assert_eq!([is_warm(&world, &["--base", base]), is_warm(&world, &["--base", base])], [false; 2]);
     }
     world.sh(&format!("git merge -q --ff-only {commit}"));
-    assert_eq!([runs(&world, &[]), runs(&world, &[])], [1, 2]);
+    assert_eq!([is_warm(&world, &[]), is_warm(&world, &[])], [false, true]);
 }
 
 #[test]
@@ -211,7 +266,7 @@ fn a_setup_that_alters_a_tracked_file_is_not_cached_and_one_that_rewrites_it_is(
         world.run(&["--setup", stamped, "--check", patched], &format!("{patched}; touch new")).exits(0);
     }
     let flags = ["--setup", "echo hello > README.md"];
-    assert_eq!([runs(&world, &flags), runs(&world, &flags)], [1, 2]);
+    assert_eq!([is_warm(&world, &flags), is_warm(&world, &flags)], [false, true]);
 }
 
 #[test]
@@ -220,14 +275,15 @@ fn a_folder_that_is_no_longer_tracked_shows_what_setup_left_there() {
     world.commit("mkdir built; touch built/old; git add -f built");
     world.run(&["--setup", "true"], "true").exits(0);
     world.commit("git rm -rq built");
-    assert_eq!([runs(&world, &[]), runs(&world, &[])], [1, 2]);
+    assert_eq!([is_warm(&world, &[]), is_warm(&world, &[])], [false, true]);
 }
 
 #[test]
 fn a_setup_that_does_not_fit_beside_its_seed_runs_from_nothing() {
     let world = world_of(World::new());
     world.configure("limits.workspace = '5MB'");
-    for _ in 0..2 {
+    for round in 0..2 {
+        world.commit(&format!("touch {round}"));
         world
             .run(&["--setup", "head -c 3000000 /dev/urandom > ~/large", "--check", "true"], "touch new")
             .exits(0);

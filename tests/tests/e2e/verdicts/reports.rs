@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use skep_tests::World;
 
+use super::notes;
 use crate::mission::fixture::{ask, assert_holds, file, text};
 
 fn each(mission: &Value, list: &str, key: &str) -> Value {
@@ -87,4 +88,26 @@ fn a_continuation_that_leaves_a_broken_branch_as_it_is_fails() {
         .skep(&["continue", text(&first, "id"), "--", "true"])
         .exits(1)
         .says("nothing was changed, and `test -f one`");
+}
+
+#[test]
+fn a_mission_uses_the_uncommitted_file_that_skep_check_used() {
+    for ignored in ["", ".skep.toml"] {
+        let world = World::new();
+        world.sh(&format!(
+            r#"echo '{ignored}' > .git/info/exclude
+            printf '\xef\xbb\xbfsetup = ["touch ~/ready"]\r\nchecks = ["ls ~/ready", "test ! -e bad"]\r\nprotect = ["README.md"]' > .skep.toml"#
+        ));
+        world.skep(&["check"]).exits(0).says("not committed yet");
+        let mission = world.run(&[], "ls ~/ready; touch good").exits(0).json();
+        assert_eq!(each(&mission, "checks", "passed"), json!([true, true]));
+        assert_holds(&notes(&mission), "this uses your .skep.toml");
+        world.run(&[], "touch bad").exits(1).says("`test ! -e bad` failed");
+        world.run(&[], "rm README.md").exits(1).says("is protected");
+
+        world.commit("git add -f .skep.toml");
+        assert_eq!(notes(&world.run(&[], "touch good").exits(0).json()), "");
+        world.sh("echo 'checks = [\"true\"]' > .skep.toml");
+        world.run(&[], "touch bad").exits(1).says("your changes to .skep.toml are not committed");
+    }
 }
