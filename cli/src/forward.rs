@@ -1,5 +1,7 @@
 //! `--forward`: listens on this machine's loopback, and has the brain carry each connection into the jail.
 
+mod owner;
+
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
@@ -116,6 +118,11 @@ async fn accept(listener: TcpListener, brain: Brain, start: ForwardStart) {
 
 async fn carry(client: TcpStream, mut brain: Brain, start: ForwardStart) -> Result<(), Status> {
     client.set_nodelay(true)?;
+    let from = client.peer_addr()?;
+    let to = client.local_addr()?;
+    if tokio::task::spawn_blocking(move || owner::is_another_users(from, to)).await.unwrap_or(true) {
+        return Ok(refuse(client, "this port is open only to the user who forwards it").await?);
+    }
     let (sender, sent) = mpsc::channel(1);
     let _ = sender.try_send(ForwardInput { part: Some(Part::Start(start)) });
     let answer = match brain.forward(ReceiverStream::new(sent)).await {

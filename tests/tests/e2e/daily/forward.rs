@@ -140,3 +140,19 @@ fn a_port_that_is_taken_or_wrong_is_refused_before_any_work() {
     world.run(&["--forward", "0:3000", "--detach"], "true").exits(2).says("skep watch ID --forward");
     assert_eq!(world.skep(&["ls", "--json"]).exits(0).json(), serde_json::json!([]));
 }
+
+#[test]
+fn as_root_another_user_of_the_machine_reads_nothing_from_a_forwarded_port() {
+    use std::os::unix::process::CommandExt;
+    assert!(rustix::process::geteuid().is_root(), "this test needs root");
+    let world = World::of_ordinary_user();
+    let forwarding = Forwarding::start(&world, &["jail", "--forward", "0:8000", "--", "sh", "-c", SERVER]);
+    forwarding.wait_for("hello");
+    for host in ["127.0.0.1", "[::1]", "[::ffff:127.0.0.1]"] {
+        let mut curl = world.command("curl");
+        curl.args(["-s", &format!("http://{host}:{}/README.md", forwarding.port)]);
+        assert_eq!(curl.output().unwrap().stdout, b"hello\n", "{host}");
+        let refused = String::from_utf8(curl.uid(65533).output().unwrap().stdout).unwrap();
+        assert_eq!(refused, "skep: this port is open only to the user who forwards it\n", "{host}");
+    }
+}
