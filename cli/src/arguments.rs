@@ -1,5 +1,6 @@
 //! The command line.
 
+mod deciding;
 mod fleet;
 mod gate;
 mod knowledge;
@@ -14,6 +15,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use skep_brain::mission::file::milliseconds;
 
+pub use self::deciding::Decided;
+use self::deciding::Wider;
 pub use self::fleet::{Ask, Fleet, Intent, Peer, Sql};
 pub use self::gate::Gate;
 pub use self::knowledge::{Knowledge, Tool};
@@ -167,6 +170,8 @@ pub enum Mission {
         /// A new time-out for the whole mission
         #[arg(long, value_name = "30m", value_parser = milliseconds)]
         timeout: Option<u64>,
+        #[command(flatten)]
+        wider: Wider,
     },
     /// Do more work on a mission's branch and pull request
     Continue(Continue),
@@ -190,6 +195,8 @@ pub enum Mission {
     Approve {
         #[command(flatten)]
         again: GoOn,
+        #[command(flatten)]
+        decided: Decided,
         /// Let this waiting call of a tool go ahead instead
         #[arg(long, value_name = "N")]
         call: Option<u32>,
@@ -198,6 +205,8 @@ pub enum Mission {
     Reject {
         #[command(flatten)]
         id: Id,
+        #[command(flatten)]
+        decided: Decided,
         /// Refuse this waiting call of a tool instead
         #[arg(long, value_name = "N")]
         call: Option<u32>,

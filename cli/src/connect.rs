@@ -98,8 +98,9 @@ pub fn named(id: &str) -> MissionRequest {
 }
 
 /// `id` may be only the start of one.
+/// For the command's own use: the person is not shown the mission.
 pub async fn look_up(brain: &mut Brain, id: &str) -> Result<Mission> {
-    Ok(brain.show(named(id)).await.remote()?.into_inner())
+    Ok(brain.show(MissionRequest { peek: true, ..named(id) }).await.remote()?.into_inner())
 }
 
 pub fn needs_linux() -> Error {

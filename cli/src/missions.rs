@@ -13,7 +13,7 @@ use skep_proto::v1::{
 use tokio_stream::StreamExt;
 
 use self::following::{begun, follow, interrupts};
-use crate::arguments::{self, Answer, Continue, Findings, GoOn, Id, Ls};
+use crate::arguments::{self, Answer, Continue, Decided, Findings, GoOn, Id, Ls};
 use crate::connect::{Brain, Remote, connect, look_up, named};
 use crate::forward::Listeners;
 use crate::live::Live;
@@ -64,14 +64,13 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             }
             begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
         }
-        Command::Retry { again, timeout } => {
-            go_on(
-                home,
-                again,
-                async |brain, request| brain.retry(MissionRequest { timeout_ms: timeout, ..request }).await,
-                output,
-            )
-            .await
+        Command::Retry { again, timeout, wider } => {
+            let call = async |brain: &mut Brain, request| {
+                brain
+                    .retry(MissionRequest { timeout_ms: timeout, widening: Some(wider.into()), ..request })
+                    .await
+            };
+            go_on(home, again, call, output).await
         }
         Command::Continue(Continue { again, directive, review, command }) => {
             let directive = directive.map(|text| order::or_stdin("the directive", text)).transpose()?;
@@ -104,25 +103,27 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
         Command::Resume(again) => {
             go_on(home, again, async |brain, request| brain.resume(request).await, output).await
         }
-        Command::Approve { again: GoOn { id: Id { id }, .. }, call: Some(call) } => {
+        Command::Approve { again: GoOn { id: Id { id }, .. }, call: Some(call), .. } => {
             show(tools::decide(home, id, call, true).await?)
         }
-        Command::Reject { id: Id { id }, call: Some(call) } => {
+        Command::Reject { id: Id { id }, call: Some(call), .. } => {
             show(tools::decide(home, id, call, false).await?)
         }
-        Command::Approve { again, .. } => {
-            go_on(home, again, async |brain, request| brain.approve(request).await, output).await
+        Command::Approve { again, decided: Decided { commit }, .. } => {
+            let call =
+                async |brain: &mut Brain, request| brain.approve(MissionRequest { commit, ..request }).await;
+            go_on(home, again, call, output).await
         }
-        Command::Reject { id: Id { id }, .. } => {
+        Command::Reject { id: Id { id }, decided: Decided { commit }, .. } => {
             let mut brain = connect(home).await?;
             let request = from_here(home, &mut brain, &id).await?;
-            show(brain.reject(request).await.remote()?.into_inner())
+            show(brain.reject(MissionRequest { commit, ..request }).await.remote()?.into_inner())
         }
         Command::Watch { id: Id { id }, forward } => {
             Listeners::open(home, &forward.ports).await?.serve_mission(&id);
             follow(&mut connect(home).await?, &id, Live::new(), None, output).await
         }
-        Command::Show(Id { id }) => show(look_up(&mut connect(home).await?, &id).await?),
+        Command::Show(Id { id }) => show(connect(home).await?.show(named(&id)).await.remote()?.into_inner()),
         Command::Cancel { id: Id { id }, task } => {
             let request = MissionRequest { task, ..named(&id) };
             show(connect(home).await?.cancel(request).await.remote()?.into_inner())
@@ -130,10 +131,10 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
         Command::Pause(Id { id }) => {
             show(connect(home).await?.pause(named(&id)).await.remote()?.into_inner())
         }
-        Command::Answer(Answer { again, text, task }) => {
+        Command::Answer(Answer { again, text, task, question }) => {
             let answer = order::or_stdin("the answer", text)?;
             let call = async |brain: &mut Brain, MissionRequest { id, environment, .. }| {
-                brain.answer(AnswerRequest { id, answer, task, environment }).await
+                brain.answer(AnswerRequest { id, answer, task, question, environment }).await
             };
             unblock(home, again, call, output).await
         }

@@ -4,6 +4,7 @@ mod decisions;
 
 use bytesize::ByteSize;
 use console::style;
+use skep_brain::mission::decision_command;
 use skep_brain::terminal::{inert, inert_line};
 use skep_brain::wording::{cache_notice, dollars};
 use skep_proto::v1::{ChangeTotals, Mission, Usage};
@@ -202,7 +203,7 @@ fn next(mission: &Mission) -> Vec<String> {
             vec![diff, mission.mirror.as_ref().map(fetch), Some(format!("git merge skep/{id}"))]
         }
         "awaiting_review" => {
-            vec![diff, Some(format!("skep approve {id}")), Some(format!("skep reject {id}"))]
+            vec![diff, Some(decision_command("approve", mission)), Some(decision_command("reject", mission))]
         }
         "no_changes" => vec![logs],
         "paused" if awaits == "answer" => Vec::new(),
@@ -214,12 +215,7 @@ fn next(mission: &Mission) -> Vec<String> {
         }
         "paused" => vec![Some(format!("skep resume {id}"))],
         "failed" | "cancelled" => {
-            vec![
-                logs,
-                diff,
-                (!mission.budget_spent && has("workspace") && has("messages"))
-                    .then(|| format!("skep retry {id}")),
-            ]
+            [logs, diff].into_iter().chain(mission.retries.iter().cloned().map(Some)).collect()
         }
         _ => vec![Some(format!("skep watch {id}"))],
     };

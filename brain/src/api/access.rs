@@ -5,15 +5,15 @@ mod missions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use skep_proto::v1::{AddEntryRequest, ContinueRequest, Environment, Order, RunRequest};
+use skep_proto::v1::{AddEntryRequest, ContinueRequest, Environment, Order, RunRequest, Widening};
 use tonic::Status;
 
 use crate::auth::repos::Repos;
-use crate::auth::{Need, Principal, Proof, Role, decide, person};
+use crate::auth::{Need, Principal, Proof, Role, decide, person, within_server_ceiling};
 use crate::authority::Grant;
 use crate::config::Config;
 use crate::knowledge::Scopes;
-use crate::mission::Surroundings;
+use crate::mission::{Retry, Surroundings};
 use crate::repo::{Author, Source};
 use crate::terminal::inert_line;
 use crate::{Brain, Error, blocking, egress, forge};
@@ -204,16 +204,32 @@ impl Access {
         Ok(around)
     }
 
+    /// A remote caller adds to a mission only what they could have started it with.
+    pub fn retry(&self, timeout_ms: Option<u64>, widening: Option<Widening>) -> Result<Retry, Status> {
+        let mut review = false;
+        if let Some(Widening { allow, allow_setup, .. }) = &widening
+            && !self.is_local()
+        {
+            let config = Config::load(&self.brain.home)?;
+            within_ceiling(&config, &[&allow[..], allow_setup].concat(), &[])?;
+            review = config.server.review;
+        }
+        Ok(Retry { timeout_ms, widening, review })
+    }
+
     /// The inner error names a host or a tool that a remote caller could not get for this repository.
     async fn could_ask_for(&self, grant: Grant, keys: Vec<String>) -> crate::Result<Result<(), Status>> {
         let home = self.brain.home.clone();
         blocking(move || {
             let config = Config::load(&home)?;
-            // Every mission on the repository has the hosts of its entries in `[[repos]]`.
-            let [given, for_setup] =
-                Repos::new(&home, &config)?.hosts(&keys).map(|it| egress::expand(&config.egress, &it));
-            let asked = &(&grant.hosts - &given?) | &(&grant.setup_hosts - &for_setup?);
-            Ok(within_ceiling(&config, &Vec::from_iter(asked), &Vec::from_iter(grant.tools)))
+            let most = within_server_ceiling(&home, &config, &keys, grant.clone())?;
+            let mut hosts =
+                grant.hosts.difference(&most.hosts).chain(grant.setup_hosts.difference(&most.setup_hosts));
+            Ok(match (hosts.next(), grant.tools.difference(&most.tools).next()) {
+                (Some(host), _) => beyond(host, "hosts"),
+                (None, Some(tool)) => beyond(tool, "tools"),
+                (None, None) => Ok(()),
+            })
         })
         .await
     }

@@ -11,12 +11,13 @@ use tokio::sync::{OnceCell, mpsc};
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::access::Access;
 use super::reply::{Many, Reply, open, produce};
 use super::site::Site;
 use crate::error::Context;
 use crate::knowledge::Scopes;
 use crate::ledger::audit;
-use crate::mission::{Surroundings, Trial};
+use crate::mission::{Addressee, Seen, Surroundings, Trial, is_running};
 use crate::{Brain, Error, blocking, doctor};
 
 #[derive(Clone)]
@@ -41,6 +42,15 @@ async fn named(request: Request<MissionRequest>) -> Result<(Arc<Brain>, String),
     let (access, request) = open(request)?;
     let id = access.mission(&request.id).await?;
     Ok((access.brain, id))
+}
+
+/// A watcher is shown each question as it comes, and the commit once the mission has stopped.
+async fn noted(access: Access, view: Result<Mission, Status>) -> Result<Mission, Status> {
+    let view = view?;
+    if !is_running(&view) || !view.questions.is_empty() {
+        access.brain.note_view(&access.name(), &view).await;
+    }
+    Ok(view)
 }
 
 /// Returns whether the client still listens.
@@ -89,13 +99,19 @@ impl brain_server::Brain for Service {
     }
 
     async fn show(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (brain, id) = named(request).await?;
-        Ok(Response::new(brain.show(&id).await?))
+        let (access, request) = open(request)?;
+        let view = self.brain.show(&access.mission(&request.id).await?).await?;
+        if !request.peek {
+            self.brain.note_view(&access.name(), &view).await;
+        }
+        Ok(Response::new(view))
     }
 
     async fn watch(&self, request: Request<MissionRequest>) -> Reply<Many<Mission>> {
-        let (brain, id) = named(request).await?;
-        Ok(produce(|sender| brain.watch(id, sender)))
+        let (access, request) = open(request)?;
+        let id = access.mission(&request.id).await?;
+        let views = produce(|sender| Arc::clone(&self.brain).watch(id, sender));
+        Ok(views.map(|views| views.then(move |view| noted(access.clone(), view)).boxed()))
     }
 
     async fn logs(&self, request: Request<v1::LogsRequest>) -> Reply<Many<Chunk>> {
@@ -121,7 +137,10 @@ impl brain_server::Brain for Service {
     }
 
     async fn diff(&self, request: Request<MissionRequest>) -> Reply<Many<Chunk>> {
-        let (brain, id) = named(request).await?;
+        let (access, request) = open(request)?;
+        let id = access.mission(&request.id).await?;
+        self.brain.note_diff(&access.name(), &id).await?;
+        let brain = access.brain;
         Ok(produce(|sender| async move { brain.diff(&id, move |bytes| send_bytes(&sender, &bytes)).await }))
     }
 
@@ -140,9 +159,11 @@ impl brain_server::Brain for Service {
     }
 
     async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<Mission> {
-        let (access, v1::AnswerRequest { id, answer, task, environment }) = open(request)?;
+        let (access, v1::AnswerRequest { id, answer, task, question, environment }) = open(request)?;
         let (id, around) = (access.mission_to_steer(&id).await?, access.around(environment)?);
-        Ok(Response::new(Arc::clone(&self.brain).answer(id, task, &answer, around).await?))
+        Ok(Response::new(
+            Arc::clone(&self.brain).answer(id, Addressee { task, question }, &answer, around).await?,
+        ))
     }
 
     async fn close_finding(&self, request: Request<v1::CloseFindingRequest>) -> Reply<Mission> {
@@ -152,9 +173,11 @@ impl brain_server::Brain for Service {
     }
 
     async fn retry(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let timeout_ms = request.get_ref().timeout_ms;
-        let (brain, id, around) = steer(request).await?;
-        Ok(Response::new(brain.retry(id, timeout_ms, around).await?))
+        let (access, MissionRequest { id, environment, timeout_ms, widening, .. }) = open(request)?;
+        let id = access.mission_to_steer(&id).await?;
+        let around = access.around(environment)?;
+        let retry = access.retry(timeout_ms, widening)?;
+        Ok(Response::new(access.brain.retry(id, retry, around).await?))
     }
 
     async fn r#continue(&self, request: Request<v1::ContinueRequest>) -> Reply<Mission> {
@@ -169,14 +192,15 @@ impl brain_server::Brain for Service {
     }
 
     async fn approve(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (access, MissionRequest { id, environment, commit, .. }) = open(request)?;
+        let (access, MissionRequest { id, environment, commit, review_id, .. }) = open(request)?;
         let (id, around) = (access.mission_to_approve(&id).await?, access.around(environment)?);
-        Ok(Response::new(access.brain.approve_seen(id, commit, around).await?))
+        Ok(Response::new(access.brain.approve(id, Seen::new(commit, review_id)?, around).await?))
     }
 
     async fn reject(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let seen = Seen::new(request.get_ref().commit.clone(), request.get_ref().review_id.clone())?;
         let (brain, id, around) = go_on(request).await?;
-        Ok(Response::new(brain.reject(id, around).await?))
+        Ok(Response::new(brain.reject(id, seen, around).await?))
     }
 
     async fn receipt(&self, request: Request<MissionRequest>) -> Reply<v1::ReceiptReply> {

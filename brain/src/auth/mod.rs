@@ -3,6 +3,7 @@
 //! A [`Proof`] says who someone is. The configuration and the ledger, as they are now, make a
 //! [`Principal`] of it, and [`decide`] holds that against what an RPC or a route needs.
 
+mod ceiling;
 mod config;
 mod identity;
 pub mod oidc;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tonic::Status;
 
+pub(crate) use self::ceiling::{is_remote, within_server_ceiling};
 pub use self::config::{AccessConfig, Ceiling, ServerConfig};
 pub(crate) use self::identity::NotSecond;
 pub use self::principal::{Principal, Proof, person, without_email};

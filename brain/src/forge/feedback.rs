@@ -51,6 +51,8 @@ pub struct Feedback {
     pub kind: FeedbackKind,
     /// A user's name, or a check's.
     pub author: Untrusted,
+    /// The forge's number for the user. A check has none: anyone who can push can report one.
+    pub author_id: Option<i64>,
     /// An inline comment starts with `FILE:LINE: `.
     pub text: Untrusted,
 }
@@ -115,7 +117,13 @@ fn from_remark(remark: Remark) -> Feedback {
         None => remark.body,
     };
     let author = Untrusted::new(inert_line(remark.author.login, MAX_AUTHOR_CHARS));
-    Feedback { id: remark.id, kind: remark.kind, author, text: bounded(&text) }
+    Feedback {
+        id: remark.id,
+        kind: remark.kind,
+        author,
+        author_id: Some(remark.author.id),
+        text: bounded(&text),
+    }
 }
 
 fn failed_check(check: &Check, commit: &str) -> Feedback {
@@ -125,6 +133,7 @@ fn failed_check(check: &Check, commit: &str) -> Feedback {
         id: format!("check:{commit}:{}", hex::encode(&Sha256::digest(&check.name)[..8])),
         kind: FeedbackKind::FailedCheck,
         author: Untrusted::new(name),
+        author_id: None,
         text: bounded(text.trim_end()),
     }
 }

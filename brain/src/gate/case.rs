@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use skep_proto::v1::{ContinueRequest, Order, Question, RunRequest};
 
+use super::answering::{NOT_THIS_QUESTION, follows_question};
 use super::claim::Claim;
 use super::decide::{Asker, NO_MISSION, Step, Wish, decide};
 use super::desk::{Desk, backoff};
@@ -17,7 +18,7 @@ use crate::auth::repos::Repos;
 use crate::authority::Tier;
 use crate::config::Config;
 use crate::error::Kind;
-use crate::mission::{Glance, Summoned, Summons, Surroundings};
+use crate::mission::{Addressee, Glance, Summoned, Summons, Surroundings};
 use crate::terminal::inert;
 use crate::{Error, Result, blocking, daily};
 
@@ -86,6 +87,9 @@ impl Case<'_> {
                 self.end(Ending::Done, Some(words::progress(&now))).await
             }
             (Step::Hold, Some(mission)) => self.hold(mission).await,
+            (Step::Answer, Some(mission)) if !self.follows_question(mission, &scene).await? => {
+                self.refuse(NOT_THIS_QUESTION, NOT_THIS_QUESTION).await
+            }
             (step @ (Step::Start | Step::Continue | Step::Answer), _) => self.try_to(step, &scene).await,
             _ => self.end(Ending::Done, None).await,
         }
@@ -114,6 +118,14 @@ impl Case<'_> {
                 desk.question(&self.queued.thread, &mission).await?.map(|(question, _)| question);
         }
         Ok(Scene { mission: Some(mission), ..scene })
+    }
+
+    async fn follows_question(&self, mission: &Glance, scene: &Scene) -> Result<bool> {
+        let Some(question) = &scene.question else { return Ok(false) };
+        let key = self.desk.question_key(&self.queued.thread, &mission.view.id, question);
+        let number = self.queued.number;
+        let trigger = self.trigger.clone();
+        self.desk.transact(move |entry, gate| follows_question(entry, gate, number, &trigger, &key)).await
     }
 
     async fn hold(&self, mission: &Glance) -> Result<()> {
@@ -184,10 +196,9 @@ impl Case<'_> {
         let mut around = Surroundings { principal: self.principal.clone(), ..brief.around.clone() };
         let earlier = scene.mission.as_ref().map(|it| &it.view);
         if let (Step::Answer, Some(mission), Some(question)) = (step, earlier, &scene.question) {
-            let (around, task) =
-                (Surroundings { summons: Some(summons), ..around }, Some(question.task.clone()));
-            let answered =
-                Arc::clone(brain).answer(mission.id.clone(), task, trigger.text.raw(), around).await;
+            let around = Surroundings { summons: Some(summons), ..around };
+            let to = Addressee { task: None, question: Some(question.id.clone()) };
+            let answered = Arc::clone(brain).answer(mission.id.clone(), to, trigger.text.raw(), around).await;
             return Ok(answered.map_err(weigh)?.id);
         }
 

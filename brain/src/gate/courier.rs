@@ -155,9 +155,7 @@ impl Desk {
         if *guarded || view.questions.is_empty() || has_ended(&view.status) {
             return Ok(None);
         }
-        let key = |it: &Question| {
-            outbox::key(&self.station.key, &["question", thread, &view.id, &it.task, &it.text])
-        };
+        let key = |it: &Question| self.question_key(thread, &view.id, it);
         let open: Vec<_> = view.questions.iter().map(|it| (it.clone(), key(it))).collect();
         self.transact(move |entry, _| {
             for (question, key) in &open {
@@ -168,6 +166,11 @@ impl Desk {
             Ok(open.into_iter().next().map(|(question, key)| (question, Some(key))))
         })
         .await
+    }
+
+    /// The key of the message that asks a question.
+    pub(super) fn question_key(&self, thread: &str, mission: &str, question: &Question) -> String {
+        outbox::key(&self.station.key, &["question", thread, mission, &question.task, &question.text])
     }
 
     /// An edit notifies nobody, so a question gets a message of its own.

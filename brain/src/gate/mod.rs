@@ -4,6 +4,7 @@
 //! [`Message`]s there. The core decides everything else: who may trigger, the limits, what a reply
 //! in a thread means, what is said, and when a failed call is made again.
 
+mod answering;
 mod case;
 mod claim;
 mod config;
@@ -18,6 +19,7 @@ mod listing;
 mod message;
 mod outbox;
 mod queue;
+mod review;
 mod station;
 mod trigger;
 mod trust;
@@ -31,6 +33,7 @@ use jiff::Timestamp;
 pub use self::config::{GateConfig, Setup, Source};
 pub use self::message::Message;
 pub(crate) use self::queue::mark_served;
+pub(crate) use self::review::review_ceilings;
 pub(crate) use self::station::Gates;
 pub use self::trigger::{Adopted, Sender, Trigger};
 use crate::untrusted::Untrusted;

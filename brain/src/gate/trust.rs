@@ -111,7 +111,7 @@ impl Trust {
 }
 
 impl GateConfig {
-    fn tier(&self, sender: &Sender) -> Tier {
+    pub(super) fn tier(&self, sender: &Sender) -> Tier {
         match sender {
             _ if !self.has_senders() || self.owners.has(sender) => Tier::Owner,
             _ if self.collaborators.has(sender) => Tier::Collaborator,

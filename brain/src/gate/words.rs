@@ -4,7 +4,7 @@ use skep_proto::v1::{self, Question};
 
 use super::Message;
 use super::decide::has_ended;
-use crate::mission::Glance;
+use crate::mission::{Glance, decision_command};
 
 fn message(headline: String, body: impl IntoIterator<Item = String>) -> Message {
     Message { headline, body: body.into_iter().collect::<Vec<_>>().join("\n\n"), link: None }
@@ -39,9 +39,8 @@ pub fn progress(Glance { view, guarded, .. }: &Glance) -> Message {
             body.extend(open(&view.phase).map(|phase| format!("Now: {phase}")));
         }
         "awaiting_review" => {
-            body.push(format!(
-                "Nothing is published until the operator has read it and run: skep approve {id}"
-            ));
+            let command = decision_command("approve", view);
+            body.push(format!("Nothing is published until the operator has read it and run: {command}"));
         }
         "succeeded" => {
             let checks = match view.checks.len() {

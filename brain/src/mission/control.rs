@@ -7,14 +7,47 @@ use skep_proto::v1;
 use super::event::{Event, Outcome};
 use super::machine::Stamp;
 use super::outfit::Surroundings;
-use super::state::Status;
-use super::{commit, live, order, present, stamp};
+use super::shown::{Seen, question_gone};
+use super::state::{Mission, Status};
+use super::{commit, live, present, stamp};
 use crate::config::Config;
 use crate::redact::Redactor;
 use crate::{Brain, Error, Result, daily, surely};
 
 const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
 const MAX_WORDS_BYTES: usize = 32 * 1024;
+
+/// Which question an answer is for.
+pub struct Addressee {
+    pub task: Option<String>,
+    /// Its id. Without one, it is the task's oldest.
+    pub question: Option<String>,
+}
+
+impl Mission {
+    /// The task and the id of the open question that an answer is for.
+    fn question_for(&self, to: &Addressee) -> Result<(usize, String)> {
+        let named = to.task.as_deref().map(|name| self.task_named(name)).transpose()?;
+        let wanted = to.question.as_deref().map(str::trim);
+        let open_in = |number: usize| {
+            let task = &self.tasks[number];
+            let mut ids = task.open_questions().map(|question| task.question_id(question));
+            Some((number, ids.find(|id| wanted.is_none_or(|wanted| wanted == id))?))
+        };
+        let tasks = (0..self.tasks.len()).filter(|task| named.is_none_or(|named| named == *task));
+        match &tasks.filter_map(open_in).collect::<Vec<_>>()[..] {
+            [only] => Ok(only.clone()),
+            [] if wanted.is_some() => Err(question_gone(&self.id)),
+            [] if named.is_some() => Err(Error::failed("that task has no open question")),
+            [] => Err(Error::failed(format!("mission {} has no open question", self.id))),
+            several => {
+                let ids: Vec<&str> = several.iter().map(|(task, _)| &self.tasks[*task].plan.id[..]).collect();
+                Err(Error::usage(format!("several tasks have a question: {}", ids.join(", ")))
+                    .hint("name one with --task"))
+            }
+        }
+    }
+}
 
 impl Brain {
     /// Returns once no process of the mission is left.
@@ -28,17 +61,6 @@ impl Brain {
             self.show(&id).await
         })
         .await
-    }
-
-    pub async fn retry(
-        self: Arc<Self>,
-        id: String,
-        timeout_ms: Option<u64>,
-        around: Surroundings,
-    ) -> Result<v1::Mission> {
-        order::validate(&v1::Order { timeout_ms, ..v1::Order::default() })?;
-        let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
-        self.go_on(id, Event::Retried { timeout_ms }, around).await.map_err(|error| error.hint(hint))
     }
 
     /// Gives the mission this caller's secrets. One that needs none is left as it is.
@@ -60,59 +82,81 @@ impl Brain {
                 return self.show(&id).await;
             }
             let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
-            self.go_on(id, Event::Resumed, around).await.map_err(|error| error.hint(hint))
+            self.go_on(id, vec![Event::Resumed], Seen::default(), around)
+                .await
+                .map_err(|error| error.hint(hint))
         })
         .await
     }
 
-    pub async fn approve(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
-        self.approve_seen(id, None, around).await
-    }
-
-    /// `seen` is the commit that the person read, if they say.
-    pub async fn approve_seen(
+    pub async fn approve(
         self: Arc<Self>,
         id: String,
-        seen: Option<String>,
+        seen: Seen,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        let approval = |mission: &Mission| match mission.plan_held {
+            true => Event::PlanApproved,
+            false => Event::Approved { commit: mission.head.clone() },
+        };
+        self.decide(id, seen, approval, around).await
+    }
+
+    pub async fn reject(
+        self: Arc<Self>,
+        id: String,
+        seen: Seen,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
+        self.decide(id, seen, |_| Event::Rejected, around).await
+    }
+
+    async fn decide(
+        self: Arc<Self>,
+        id: String,
+        seen: Seen,
+        decision: fn(&Mission) -> Event,
         around: Surroundings,
     ) -> Result<v1::Mission> {
         self.require_no_call(&id)?;
         let mission = self.mission(&id).await?;
-        if seen.is_some_and(|seen| seen != mission.head) {
-            return Err(Error::failed(format!(
-                "mission {id} has gone on to the commit {:.12}",
-                mission.head
-            ))
-            .hint("read that one before you approve"));
-        }
-        let event =
-            if mission.plan_held { Event::PlanApproved } else { Event::Approved { commit: mission.head } };
-        self.go_on(id, event, around).await.map_err(|error| error.hint(NOT_HELD))
+        let event = decision(&mission);
+        mission.clone().apply(&event, Stamp::default()).map_err(|error| error.hint(NOT_HELD))?;
+        let seen = self.under_review(&around.principal, &mission, seen).await?;
+        // The same command, given once too often, must not decide whatever waits next.
+        self.note_work(&around.principal, &id, seen.clone()).await;
+        self.go_on(id, vec![event], seen, around).await.map_err(|error| error.hint(NOT_HELD))
     }
 
-    pub async fn reject(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
-        self.require_no_call(&id)?;
-        self.go_on(id, Event::Rejected, around).await.map_err(|error| error.hint(NOT_HELD))
-    }
-
-    async fn go_on(self: Arc<Self>, id: String, event: Event, around: Surroundings) -> Result<v1::Mission> {
+    /// Stores the events together, if what awaits review is still what was `seen`, and sets the mission to work.
+    pub(super) async fn go_on(
+        self: Arc<Self>,
+        id: String,
+        events: Vec<Event>,
+        seen: Seen,
+        around: Surroundings,
+    ) -> Result<v1::Mission> {
         surely(async move {
             // An event that would be refused must not disturb whoever holds the mission.
-            self.mission(&id).await?.apply(&event, Stamp::default())?;
+            let mission = self.mission(&id).await?;
+            events.iter().try_fold(mission, |mission, event| mission.apply(event, Stamp::default()))?;
             let claim = self.live.await_claim(&id, self.activity.begin()).await;
             let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
             let (memory, principal) = (self.memory.clone(), around.principal.clone());
             // Whoever gives a mission a new start pays for it too.
-            let accounts =
-                if matches!(event, Event::Retried { .. }) { around.accounts.clone() } else { Vec::new() };
+            let is_retry = events.iter().any(|event| matches!(event, Event::Retried { .. }));
+            let accounts = if is_retry { around.accounts.clone() } else { Vec::new() };
             let asked = around.clone();
             let mission = self.ledger.transact(move |entry| {
                 asked.serve_trigger(entry, &id)?;
-                let before = memory.load(entry, &id)?;
-                let mut after = before.clone().apply(&event, stamp(entry)?)?;
+                let mission = memory.load(entry, &id)?;
+                mission.require_seen(&seen)?;
                 daily::begin(entry, &accounts)?;
-                after.draw_on(&accounts);
-                commit(entry, &memory, principal, &event, &before, after)
+                events.iter().try_fold(mission, |before, event| {
+                    let mut after = before.clone().apply(event, stamp(entry)?)?;
+                    after.draw_on(&accounts);
+                    commit(entry, &memory, principal.clone(), event, &before, after)
+                })
             });
             let mission = mission.await?;
             if mission.has_work() {
@@ -160,26 +204,16 @@ impl Brain {
     pub async fn answer(
         self: Arc<Self>,
         id: String,
-        task: Option<String>,
+        to: Addressee,
         answer: &str,
         around: Surroundings,
     ) -> Result<v1::Mission> {
-        let mission = self.mission(&id).await?;
-        let asking: Vec<usize> = (0..mission.tasks.len())
-            .filter(|it| mission.tasks[*it].open_questions().next().is_some())
-            .collect();
-        let task = match (task, &asking[..]) {
-            (Some(name), _) => mission.task_named(&name)?,
-            (None, [only]) => *only,
-            (None, []) => return Err(Error::failed(format!("mission {id} has no open question"))),
-            (None, several) => {
-                let ids: Vec<&str> = several.iter().map(|task| &mission.tasks[*task].plan.id[..]).collect();
-                return Err(Error::usage(format!("several tasks have a question: {}", ids.join(", ")))
-                    .hint("name one with --task"));
-            }
-        };
+        let (task, question) = self.mission(&id).await?.question_for(&to)?;
+        if to.question.is_none() {
+            self.require_question_shown(&around.principal, &id, &question).await?;
+        }
         let answer = self.words("an answer", answer, &around)?;
-        self.intervene(id, Event::Answered { task, answer }, around).await
+        self.intervene(id, Event::Answered { task, question: Some(question), answer }, around).await
     }
 
     pub async fn close_finding(
@@ -220,7 +254,7 @@ impl Brain {
                 commit(entry, &memory, asked.principal, &event, &before, after).map(|_| None)
             });
             match unless_it_wakes.await? {
-                Some(event) => self.go_on(id, event, around).await,
+                Some(event) => self.go_on(id, vec![event], Seen::default(), around).await,
                 None => {
                     self.live.nudge(&id);
                     self.show(&id).await

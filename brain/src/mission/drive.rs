@@ -166,7 +166,10 @@ impl Drive {
         let no_pull = || Error::failed("the mission has no pull request");
         match effect {
             Effect::Start => Ok(Event::Started),
-            Effect::Attempt { task } => Ok(Event::Task(task, self.attempt(task).await?)),
+            Effect::Attempt { task } => {
+                let outcome = self.attempt(task).await?;
+                Ok(Event::Task(task, self.with_remedy(task, outcome).await?))
+            }
             Effect::Check { task, commit } => Ok(Event::Task(task, self.check(task, commit).await?)),
             Effect::Merge { task } => Ok(Event::Task(task, self.merge(task).await?)),
             Effect::List { commit } => self.list(commit).await,

@@ -78,6 +78,13 @@ impl Jobs {
     }
 }
 
+async fn prepare(brain: &Arc<Brain>, mission: Mission, around: Surroundings, claim: &Claim) -> Result<Drive> {
+    let daily = brain.daily_budgets(&mission.accounts).await?;
+    let brain = Arc::clone(brain);
+    let stop = claim.cancelled.clone();
+    blocking(move || Drive::new(brain, mission, around, daily, stop)).await
+}
+
 /// Returns when no process of the mission is left.
 async fn drive(
     brain: &Arc<Brain>,
@@ -87,9 +94,8 @@ async fn drive(
     around: Surroundings,
 ) -> Result<()> {
     let timeout = Duration::from_millis(mission.plan.timeout_ms);
-    let (shared, stop) = (Arc::clone(brain), claim.cancelled.clone());
-    let daily = brain.daily_budgets(&mission.accounts).await?;
-    let mut drive = blocking(move || Drive::new(shared, mission, around, daily, stop)).await?;
+    let mut authority = mission.plan.authority.clone();
+    let mut drive = prepare(brain, mission, around, claim).await?;
     let (mut alarm, mut lease, mut jobs, mut fault) = (None, Some(lease), Jobs::default(), None);
     // A mission that has stopped for a person is launched anew, with that person's surroundings.
     let mut has_stopped = false;
@@ -100,6 +106,13 @@ async fn drive(
         if due == [Effect::Follow] {
             (alarm, lease, drive.stop) = (None, None, claim.cancelled.clone());
         } else if alarm.is_none() && !due.is_empty() {
+            // A rework may have less than the work before it. Its mounts, variables and budget must follow.
+            if authority != drive.mission.plan.authority {
+                authority = drive.mission.plan.authority.clone();
+                drive =
+                    prepare(brain, Mission::clone(&drive.mission), Surroundings::clone(&drive.around), claim)
+                        .await?;
+            }
             lease.get_or_insert_with(|| Lease::begin(brain, &drive.mission, &drive.around).0);
             let stop = claim.cancelled.child_token();
             drive.stop = stop.clone();

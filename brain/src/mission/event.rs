@@ -8,6 +8,8 @@ use super::expiry::Holding;
 use super::finding::Report;
 use super::state::{CheckResult, FileChange, Mission, PullRequest};
 use super::task::{Conflict, TaskPlan};
+use super::widening::{Refused, Widening};
+use crate::authority::Grant;
 use crate::egress::EgressFact;
 use crate::ledger::Record;
 use crate::ledger::chain::digest;
@@ -27,6 +29,8 @@ pub struct Work {
     pub postponed: bool,
     /// Whether the runner ended well and `commit` holds all its work, so that only the guards stand in the way.
     pub only_refused: bool,
+    /// Set if, besides, flags of `skep retry` could admit it.
+    pub refused: Option<Refused>,
     pub summary: Option<Untrusted>,
     pub notes: Vec<String>,
 }
@@ -105,6 +109,8 @@ pub enum Event {
     Petition(usize, Petition),
     Answered {
         task: usize,
+        /// The question's id. Without one, it is the task's oldest.
+        question: Option<String>,
         answer: String,
     },
     /// A person closes a finding.
@@ -155,6 +161,9 @@ pub enum Event {
     },
     Resumed,
     Cancelled,
+    Widened(Widening),
+    /// The next rework answers people who have less authority than the mission.
+    Narrowed(Vec<Grant>),
     Retried {
         timeout_ms: Option<u64>,
     },
@@ -330,8 +339,8 @@ impl Event {
             Self::Restarted => record("mission.restarted", json!({})),
             Self::Task(_, outcome) => outcome.record(after),
             Self::Petition(_, petition) => petition.record(after),
-            Self::Answered { answer, .. } => {
-                record("question.answered", json!({})).with_text("answer", answer)
+            Self::Answered { question, answer, .. } => {
+                record("question.answered", json!({ "question_id": question })).with_text("answer", answer)
             }
             Self::Closed { finding, reason } => {
                 let closed = record("finding.closed", json!({ "finding": finding + 1 }));
@@ -371,6 +380,13 @@ impl Event {
             Self::Paused { reason } => record("mission.paused", json!({})).with_text("reason", reason),
             Self::Resumed => record("mission.resumed", json!({})),
             Self::Cancelled => record("mission.cancelled", json!({})),
+            Self::Widened(Widening { unprotect, allow_secret, cleared, .. }) => {
+                let cleared: Vec<_> = cleared.iter().map(|(_, commit)| commit).collect();
+                let globs = json!({ "unprotect": unprotect, "allow_secret": allow_secret });
+                record("mission.widened", json!({ "authority": after.plan.authority, "cleared": cleared }))
+                    .with_text("globs", &globs.to_string())
+            }
+            Self::Narrowed(_) => record("mission.narrowed", json!({ "authority": after.plan.authority })),
             Self::Retried { timeout_ms } => record("mission.retried", json!({ "timeout_ms": timeout_ms })),
             Self::Advised { peer: Some(peer), .. } => record("intent.contested", json!({ "peer": peer })),
             Self::Advised { note, .. } => record("intent.failed", json!({})).with_text("reason", note),

@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::drive::Drive;
+use super::driver::BRAIN;
 use super::event::Event;
-use super::state::{PullPlan, PullRequest};
+use super::machine::Stamp;
+use super::state::{Mission, PullPlan, PullRequest};
+use crate::authority::{Allowance, Grant};
+use crate::config::Config;
 use crate::forge::{Feedback, FeedbackKind, Forge, State};
 use crate::gate::kinds::forge::addressed;
 use crate::untrusted::Untrusted;
-use crate::{Error, Result, blocking};
+use crate::{Error, Result, auth, blocking, gate};
 
 /// Polls slow down as a pull request stays quiet.
 const QUICKEST: Duration = Duration::from_secs(2);
@@ -74,10 +78,37 @@ impl Drive {
                 });
                 let (empty, tip) = fetch.await?;
                 // Just after a push, a forge may still describe the commit before, and its failed checks.
-                return Ok((tip == activity.head).then(|| self.rework(tip, fresh, &empty)));
+                if tip != activity.head {
+                    return Ok(None);
+                }
+                self.hold_to_ceilings(&fresh).await?;
+                return Ok(Some(self.rework(tip, fresh, &empty)));
             }
         };
         Ok(Some(Event::Unfollowed { reason }))
+    }
+
+    /// Whoever steers, the work has at most their authority, and at most what its requester may have today.
+    async fn hold_to_ceilings(&self, feedback: &[Feedback]) -> Result<()> {
+        let authors: Vec<Option<i64>> = feedback.iter().map(|item| item.author_id).collect();
+        let (brain, mission) = (Arc::clone(&self.brain), Arc::clone(&self.mission));
+        let ceilings = blocking(move || {
+            let config = Config::load(&brain.home)?;
+            let keys = mission.plan.keys();
+            let mut ceilings = gate::review_ceilings(&brain, &config, &keys, &mission.requester, &authors)?;
+            if auth::is_remote(&mission.requester) {
+                let grant =
+                    Grant { allowance: Allowance::default(), ..mission.plan.authority.grant().clone() };
+                ceilings.push(auth::within_server_ceiling(&brain.home, &config, &keys, grant)?);
+            }
+            Ok(ceilings)
+        });
+        let event = Event::Narrowed(ceilings.await?);
+        let narrowed = Mission::clone(&self.mission).apply(&event, Stamp::default())?;
+        if narrowed.plan.authority != self.mission.plan.authority {
+            self.brain.transition(&self.mission.id, BRAIN, event).await?;
+        }
+        Ok(())
     }
 
     fn rework(&self, tip: String, fresh: Vec<Feedback>, empty_submodules: &[String]) -> Event {

@@ -5,6 +5,7 @@
 //! same ones waiting, and each may safely be done twice.
 
 mod acceptance;
+mod authority;
 mod base;
 mod delivery;
 mod graph;
@@ -109,15 +110,22 @@ impl Mission {
             Event::Fact(task, fact) => self.count(*task, fact),
             Event::Advised { note, .. } => drop(self.notes.insert(note.clone())),
             Event::Expired(holdings) => self.expire(holdings, stamp.time)?,
+            Event::Widened(widening) => self.widen(widening, stamp)?,
+            Event::Narrowed(ceilings) => ceilings.iter().for_each(|ceiling| self.narrow(ceiling)),
             event => {
                 if matches!(event, Event::Retried { .. }) {
                     self.before_retry()?;
                 }
                 let restarts = std::mem::take(&mut self.restarts);
                 let happened = match event {
-                    Event::Task(task, outcome) => self.take(*task, outcome, stamp),
+                    Event::Task(task, outcome) => {
+                        self.note_refusal(*task, outcome);
+                        self.take(*task, outcome, stamp)
+                    }
                     Event::Petition(task, petition) => self.hear(*task, petition, stamp).map(|()| true)?,
-                    Event::Answered { task, answer } => self.answer(*task, answer).map(|()| true)?,
+                    Event::Answered { task, question, answer } => {
+                        self.answer(*task, question.as_deref(), answer).map(|()| true)?
+                    }
                     Event::Continued(next) => self.go_further(next).map(|()| true)?,
                     Event::Closed { finding, .. } => self.close(*finding, stamp).map(|()| true)?,
                     event => self.deliver(event, stamp) || self.steer(event, stamp, restarts),

@@ -5,7 +5,7 @@ use skep_proto::v1;
 use super::finding::{Judge, Ruling};
 use super::live::Live;
 use super::state::{Mission, Status};
-use super::task::Stage;
+use super::task::{Stage, Task};
 use crate::model::Usage;
 use crate::terminal::inert;
 
@@ -93,14 +93,22 @@ fn criterion(mission: &Mission, number: usize) -> v1::Criterion {
     }
 }
 
+fn questions(task: &Task) -> impl Iterator<Item = v1::Question> {
+    task.open_questions().map(|question| v1::Question {
+        id: task.question_id(question),
+        task: task.plan.id.clone(),
+        text: inert(question.text.raw()),
+    })
+}
+
 pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let tasks = (0..mission.tasks.len()).map(|number| task(&mission, number, &live)).collect();
     let findings = (0..mission.findings.len()).map(|number| finding(&mission, number)).collect();
     let criteria = (0..mission.plan.criteria.len()).map(|number| criterion(&mission, number)).collect();
-    let asked =
-        mission.tasks.iter().flat_map(|task| task.open_questions().map(move |it| (&task.plan.id, &it.text)));
-    let questions =
-        asked.map(|(task, text)| v1::Question { task: task.clone(), text: inert(text.raw()) }).collect();
+    let questions = mission.tasks.iter().flat_map(|task| questions(task)).collect();
+    let retries = mission.retries();
+    let reason = mission.reason_with_remedy();
+    let review_id = mission.review_id();
     let (model, directive, branch) = (mission.plan.model.clone(), mission.purpose(), mission.branch_name());
     let (budget_spent, (checked, commit)) = (mission.is_budget_spent(), mission.result().unzip());
     let calls = live.calls.iter().map(|(call, held)| v1::HeldCall {
@@ -125,8 +133,12 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         id: mission.id,
         requester: mission.requester,
         continued_by,
+        widened_by: mission.widened_by.into_iter().collect(),
+        retries,
+        review_commit: review_id.is_some().then_some(mission.head),
+        review_id,
         status: if stalled.is_some() { Status::Paused } else { mission.status }.name().to_owned(),
-        reason: stalled.or(mission.reason).filter(|_| !is_running),
+        reason: stalled.or(reason).filter(|_| !is_running),
         checked: checked.unwrap_or_default(),
         dirty: plan.start.dirty,
         uploaded_by: plan.start.uploader,

@@ -228,6 +228,9 @@ pub struct Mission {
     /// The daily budgets of all who have set it to work, in order of name, which is the order they are held in.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accounts: Vec<Account>,
+    /// Who has added to its authority with `skep retry`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub widened_by: BTreeSet<String>,
 }
 
 impl Mission {

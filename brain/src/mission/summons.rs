@@ -1,5 +1,7 @@
 //! What a gate adds to a request, and what it may know of a mission beyond the API's view.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use skep_proto::v1::{self, Order};
 
@@ -8,7 +10,7 @@ use super::outfit::Surroundings;
 use super::reach::Reach;
 use super::state::Mission;
 use super::{admit, order, present};
-use crate::authority::{Allowance, Grant, Tier};
+use crate::authority::{Grant, Tier};
 use crate::config::Config;
 use crate::ledger::Entry;
 use crate::model::Providers;
@@ -50,30 +52,18 @@ impl Mission {
     /// Holds the mission to a gate's terms from now on, if the request comes from one.
     pub(super) fn heed(&mut self, around: &Surroundings) {
         let Some(Summons { ceiling, terms, .. }) = around.summons.clone() else { return };
-        let (own, used) = (self.plan.authority.grant(), self.tally.usage);
-        // A ceiling's budget is for the work that is yet to come.
-        let mut ceiling = ceiling.map_or_else(
-            || own.clone(),
-            |ceiling| {
-                let Allowance { tokens, micro_usd, upload_bytes } = ceiling.allowance;
-                let more = |left: Option<u64>, spent: u64| left.map(|left| left.saturating_add(spent));
-                let allowance = Allowance {
-                    tokens: more(tokens, used.tokens()),
-                    micro_usd: more(micro_usd, used.micro_usd.unwrap_or_default()),
-                    upload_bytes,
-                };
-                Grant { models: own.models.clone(), allowance, ..ceiling }
-            },
-        );
+        if let Some(ceiling) = &ceiling {
+            self.narrow(ceiling);
+        }
         if let Some(mut terms) = terms {
             terms.guarded |= self.is_guarded();
             self.plan.summoned = Some(terms);
         }
         if self.is_guarded() {
-            ceiling.tools.clear();
+            let without_tools = Grant { tools: BTreeSet::new(), ..self.plan.authority.grant().clone() };
+            self.plan.authority = self.plan.authority.within(&without_tools);
             self.plan.review = true;
         }
-        self.plan.authority = self.plan.authority.within(&ceiling);
     }
 
     fn is_guarded(&self) -> bool {

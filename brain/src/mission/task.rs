@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::state::Status;
+use super::widening::Refused;
 use crate::authority::Allowance;
 use crate::model::Usage;
 use crate::untrusted::Untrusted;
@@ -175,6 +176,9 @@ pub struct Task {
     pub earlier_summary: Option<Untrusted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update: Option<Update>,
+    /// See [`Self::refusal`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Refused>,
     pub checks_run: u32,
     pub checks_failed: u32,
     pub usage: Usage,

@@ -1,12 +1,14 @@
 //! Judges what would leave in a commit: protected paths, secrets, and files that git would store otherwise.
 
 mod attributes;
+mod remedy;
 mod secrets;
 mod sought;
 
-use git2::Oid;
+use git2::{DiffFile, Oid};
 
 use self::attributes::Sides;
+pub use self::remedy::Remedy;
 pub(super) use self::secrets::Changed;
 use super::attributes::is_attributes;
 use super::{Globs, Protection, RepoPath, SUBMODULE, Store, is_file};
@@ -25,6 +27,11 @@ pub struct Guard {
     pub redactor: Redactor,
 }
 
+/// A deleted file and a submodule have none.
+fn blob(file: &DiffFile<'_>) -> Option<Oid> {
+    (file.exists() && i32::from(file.mode()) != SUBMODULE).then(|| file.id())
+}
+
 impl Guard {
     /// Why the step from the commit `base` to `tree` is refused. It never quotes a secret.
     pub fn refusals(&self, store: &Store, base: &str, tree: Oid) -> Result<Vec<String>> {
@@ -41,9 +48,8 @@ impl Guard {
                 refusals.push(format!("{} {why}", self.name(&path)));
                 continue;
             }
-            let [old, new] = [delta.old_file(), delta.new_file()]
-                .map(|file| (file.exists() && i32::from(file.mode()) != SUBMODULE).then(|| file.id()));
-            let Some(new) = new else { continue };
+            let old = blob(&delta.old_file());
+            let Some(new) = blob(&delta.new_file()) else { continue };
             if old != Some(new) && is_file(delta.new_file().mode().into()) {
                 let fault = sides.fault(&path, store.repo.find_blob(new).context(COMPARE)?.content())?;
                 refusals.extend(fault.map(|why| format!("{} {why}", self.name(&path))));

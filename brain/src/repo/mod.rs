@@ -44,7 +44,7 @@ pub use config::variables;
 pub use delta::Delta;
 pub use depot::{Depot, Quarantine};
 pub use fingerprint::Fingerprint;
-pub use guard::Guard;
+pub use guard::{Guard, Remedy};
 pub use merge::Merged;
 pub use path::RepoPath;
 pub use protect::{Globs, Protection};

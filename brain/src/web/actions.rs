@@ -16,9 +16,10 @@ struct Fields {
     /// "inbox", if that is where the form was.
     from: String,
     commit: String,
+    review_id: String,
     /// Whether a plan was shown, and no commit.
     plan: bool,
-    task: String,
+    question: String,
     answer: String,
     reason: String,
     number: u32,
@@ -51,7 +52,11 @@ impl Action {
     /// A decision on the commit that the page showed, and on no other.
     fn decision(&self) -> Answer<MissionRequest> {
         let commit = typed(&self.fields.commit).ok_or_else(|| Problem::usage("the form names no commit"))?;
-        Ok(MissionRequest { commit: Some(commit), ..self.request() })
+        Ok(MissionRequest {
+            commit: Some(commit),
+            review_id: typed(&self.fields.review_id),
+            ..self.request()
+        })
     }
 
     /// `deed` is what was done, and is followed by the mission's name.
@@ -99,8 +104,14 @@ pub async fn retry(action: Action) -> Answer {
 }
 
 pub async fn answer(action: Action) -> Answer {
-    let (answer, task) = (typed(&action.fields.answer).unwrap_or_default(), typed(&action.fields.task));
-    let request = AnswerRequest { id: action.id.clone(), answer, task, environment: None };
+    let question =
+        typed(&action.fields.question).ok_or_else(|| Problem::usage("the form names no question"))?;
+    let request = AnswerRequest {
+        id: action.id.clone(),
+        answer: typed(&action.fields.answer).unwrap_or_default(),
+        question: Some(question),
+        ..AnswerRequest::default()
+    };
     Ok(action.back("Answered a question of", &action.visit.brain().answer(request).await?))
 }
 

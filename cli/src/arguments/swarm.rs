@@ -40,6 +40,9 @@ pub struct Answer {
     /// The task that asked, if several did
     #[arg(long, allow_hyphen_values = true)]
     pub task: Option<String>,
+    /// Only if this question is still open [default: one that you were last shown]
+    #[arg(long, value_name = "ID")]
+    pub question: Option<String>,
 }
 
 #[derive(Args)]

@@ -60,5 +60,5 @@ pub fn call(mission: &Mission, HeldCall { call, task, tool, arguments }: &HeldCa
 }
 
 pub fn answer_command(mission: &Mission, question: &Question) -> String {
-    format!("skep answer {} --task {} \"YOUR ANSWER\"", mission.id, inert_line(&question.task, 100))
+    format!("skep answer {} --question {} \"YOUR ANSWER\"", mission.id, inert_line(&question.id, 100))
 }

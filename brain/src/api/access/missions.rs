@@ -4,7 +4,7 @@ use skep_proto::v1::Mission;
 use tonic::Status;
 
 use super::{Access, denied};
-use crate::auth::{NotSecond, person};
+use crate::auth::{NotSecond, is_remote, person};
 use crate::config::Config;
 
 fn not_second(id: &str, why: NotSecond) -> Status {
@@ -44,7 +44,9 @@ impl Access {
             return Ok(id);
         }
         self.require_uploader(&id).await?;
-        let Some((grant, keys)) = self.brain.own_users_grant(&id).await? else { return Ok(id) };
+        let Some((grant, keys)) = self.brain.own_users_grant(&id).await? else {
+            return self.require_within_ceiling(&id).await.map(|()| id);
+        };
         let is_plain = grant.mounts.is_empty() && grant.variables.is_empty();
         if is_plain && self.could_ask_for(grant, keys).await?.is_ok() {
             return Ok(id);
@@ -53,6 +55,12 @@ impl Access {
             &format!("mission {id} has mounts, variables, hosts or tools that a remote caller can't ask for"),
             "only the brain's own user can retry, resume or answer it",
         ))
+    }
+
+    /// The ceiling may have been lowered since a remote caller started the mission.
+    async fn require_within_ceiling(&self, id: &str) -> Result<(), Status> {
+        let (grant, keys) = self.brain.grant_of(id).await?;
+        self.could_ask_for(grant, keys).await?
     }
 
     /// For whatever would show a mission's files, or have its bees do so.
@@ -69,11 +77,16 @@ impl Access {
     /// For whatever lets a mission's work go ahead on a person's word.
     pub async fn mission_to_approve(&self, typed: &str) -> Result<String, Status> {
         let id = self.mission(typed).await?;
+        let Mission { requester, continued_by, widened_by, awaits, .. } = self.brain.show(&id).await?;
+        // Approving finished work starts no bee. A plan, a call and a closed finding can.
+        let is_finished = matches!(awaits.as_deref(), Some("commit" | "criteria"));
+        if !is_finished && !self.is_own_user() && is_remote(&requester) {
+            self.require_within_ceiling(&id).await?;
+        }
         if !Config::load(&self.brain.home)?.server.second_approver {
             return Ok(id);
         }
-        let Mission { requester, continued_by, .. } = self.brain.show(&id).await?;
-        let requesters = [vec![requester], continued_by].concat();
+        let requesters = [vec![requester], continued_by, widened_by].concat();
         match self.brain.why_not_second(&self.principal, requesters).await? {
             Some(why) => Err(not_second(&id, why)),
             None => Ok(id),

@@ -15,7 +15,6 @@ use serde::Deserialize;
 use self::mention::Mention;
 use self::poll::{Poll, Progress};
 use super::{Kind, Table};
-use crate::auth::repos::Repos;
 use crate::config::Config;
 use crate::forge::talk::{self, Failure, Item, Said, Thread};
 use crate::forge::{self, Forge, ForgeKind, Forges, Remote, describe};
@@ -74,14 +73,9 @@ impl Keys {
 
 /// Tells the texts that call on a gate of the repository with these keys. It blocks.
 pub(crate) fn addressed(home: &Home, config: &Config, repo_keys: &[String]) -> impl Fn(&str) -> bool + use<> {
-    let is_this = |repo: &str| {
-        let keys = Repos::new(home, config).and_then(|repos| repos.keys_of_written(repo.trim()));
-        keys.is_ok_and(|keys| keys.iter().any(|key| repo_keys.contains(key)))
-    };
     let gates = config.gates.iter().filter_map(|gate| {
         let Kind::Forge(keys) = &gate.kind else { return None };
-        let in_file = || crate::mission::file::read(gate.mission.as_deref()?).ok()?.repo;
-        is_this(&gate.repo.clone().or_else(in_file)?).then(|| keys.clone())
+        gate.is_for(home, config, repo_keys).then(|| keys.clone())
     });
     let gates: Vec<Keys> = gates.collect();
     move |text| gates.iter().any(|keys| keys.is_mentioned(text))

@@ -3,6 +3,7 @@
 use super::Stamp;
 use crate::mission::event::Petition;
 use crate::mission::machine::Effect;
+use crate::mission::shown::question_gone;
 use crate::mission::state::{Awaits, Mission, Status};
 use crate::mission::task::{Duty, Origin, Question, Task, TaskPlan, Verdict};
 use crate::untrusted::Untrusted;
@@ -107,14 +108,14 @@ impl Mission {
         Ok(())
     }
 
-    /// Answers the task's oldest open question.
-    pub(super) fn answer(&mut self, number: usize, answer: &str) -> Result<()> {
-        let is_open = self.tasks.get(number).is_some_and(|task| task.open_questions().next().is_some());
-        require(is_open, "that task has no open question")?;
+    /// Answers the task's open question with this id, or else its oldest.
+    pub(super) fn answer(&mut self, number: usize, id: Option<&str>, answer: &str) -> Result<()> {
+        let asker = self.tasks.get(number).filter(|task| task.open_questions().next().is_some());
+        let asker = asker.ok_or_else(|| Error::failed("that task has no open question"))?;
+        let is_meant = |it: &Question| it.answer.is_none() && id.is_none_or(|id| asker.question_id(it) == id);
+        let place = asker.questions.iter().position(is_meant).ok_or_else(|| question_gone(&self.id))?;
         let task = self.task_mut(number);
-        if let Some(question) = task.questions.iter_mut().find(|question| question.answer.is_none()) {
-            question.answer = Some(answer.to_owned());
-        }
+        task.questions[place].answer = Some(answer.to_owned());
         if task.status == Status::Paused && task.open_questions().next().is_none() {
             task.status = Status::Queued;
             if self.awaits == Some(Awaits::Answer) {

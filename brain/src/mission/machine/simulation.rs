@@ -278,7 +278,7 @@ impl World {
             4 => Event::Failed { reason: String::new() },
             5 => Event::Task(task, Outcome::Cancelled),
             6 => Event::Closed { finding, reason: None },
-            7 => Event::Answered { task, answer: String::new() },
+            7 => Event::Answered { task, question: None, answer: String::new() },
             _ => Event::Rejected,
         };
         if matches!(event, Event::Restarted) {
@@ -298,7 +298,9 @@ impl World {
                 self.approved.insert(mission.head.clone());
                 Event::Approved { commit: mission.head.clone() }
             }
-            (_, Some(Awaits::Answer)) => Event::Answered { task: asking.unwrap(), answer: String::new() },
+            (_, Some(Awaits::Answer)) => {
+                Event::Answered { task: asking.unwrap(), question: None, answer: String::new() }
+            }
             (_, Some(Awaits::Findings)) if !is_patient || self.dice.one_in(2) => Event::Closed {
                 finding: mission.findings.iter().position(|it| mission.blocks(it)).unwrap(),
                 reason: None,

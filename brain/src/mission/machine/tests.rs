@@ -238,7 +238,7 @@ fn work_handed_to_a_child_must_pass_its_parents_checks() {
 #[test]
 fn an_answer_goes_to_the_question_of_the_bee_that_is_waiting() {
     let asks = |text| Event::Petition(0, Petition::Question(Untrusted::new(text)));
-    let answered = Event::Answered { task: 0, answer: "Blue".into() };
+    let answered = Event::Answered { task: 0, question: None, answer: "Blue".into() };
     let mission = after(mission(&["a"], 1), [asks("Which?"), Event::Restarted, asks("Which one?"), answered]);
     let [question] = &mission.tasks[0].questions[..] else { panic!("{:?}", mission.tasks[0].questions) };
     assert_eq!((question.text.raw(), question.answer.as_deref()), ("Which one?", Some("Blue")));

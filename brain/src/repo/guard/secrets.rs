@@ -43,7 +43,7 @@ impl Guard {
         self.of_files(repo, files, lfs_file, &mut |text| held.contains(text))
     }
 
-    fn of_files(
+    pub(super) fn of_files(
         &self,
         repo: &Repository,
         files: &[Changed],

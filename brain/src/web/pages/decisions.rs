@@ -4,7 +4,6 @@ use maud::{Markup, html};
 use skep_proto::v1::{HeldCall, Mission, MissionFinding, Question};
 
 use super::mission::results::{finding, totals};
-use crate::ledger::chain::digest;
 use crate::web::visit::Visit;
 use crate::web::words::{count, exact, pill, sentence, short};
 
@@ -51,9 +50,10 @@ impl Decisions<'_> {
         html! { section.decision id={ "decision-" (self.mission.id) "-" (key) } { h3 { (title) } (body) } }
     }
 
-    fn verdict(&self, commit: &str, approve: &str) -> Markup {
+    fn verdict(&self, approve: &str) -> Markup {
         let shown = html! {
-            input type="hidden" name="commit" value=(commit);
+            input type="hidden" name="commit" value=(self.mission.review_commit());
+            input type="hidden" name="review_id" value=(self.mission.review_id());
             input type="hidden" name="plan" value=(self.mission.awaits.as_deref() == Some("plan"));
         };
         html! {
@@ -64,7 +64,7 @@ impl Decisions<'_> {
 
     fn commit(&self) -> Markup {
         let mission = self.mission;
-        let commit = mission.commit.as_ref().unwrap_or(&mission.base);
+        let commit = mission.review_commit();
         let open = mission.findings.iter().filter(|finding| finding.status == "open").count();
         let to_settle = mission.criteria.iter().filter(|it| it.kind == "person" && it.status != "met");
         let body = html! {
@@ -79,9 +79,9 @@ impl Decisions<'_> {
                 a href={ "/missions/" (mission.id) "/changes" } { b { "Read the diff" } }
             }
             @for criterion in to_settle { p { "Approving says that this holds: " q { (criterion.text) } } }
-            div.actions.verdict { (self.verdict(commit, "Approve")) }
+            div.actions.verdict { (self.verdict("Approve")) }
         };
-        self.panel(commit, html! { "Commit " code { (short(commit)) } " awaits review" }, body)
+        self.panel(mission.review_id(), html! { "Commit " code { (short(commit)) } " awaits review" }, body)
     }
 
     /// Nothing of a plan is left out, because a person approves what they saw.
@@ -101,19 +101,19 @@ impl Decisions<'_> {
                     }
                 }
             }
-            div.actions { (self.verdict(&self.mission.base, "Approve the plan")) }
+            div.actions { (self.verdict("Approve the plan")) }
         };
-        self.panel("plan", html! { "A plan awaits review" }, body)
+        self.panel(self.mission.review_id(), html! { "A plan awaits review" }, body)
     }
 
-    fn question(&self, Question { task, text }: &Question) -> Markup {
+    fn question(&self, Question { id, task, text }: &Question) -> Markup {
         let fields = html! {
-            input type="hidden" name="task" value=(task);
+            input type="hidden" name="question" value=(id);
             label.field { span { "Your answer" } textarea name="answer" rows="2" required {} }
             button.primary { "Answer" }
         };
         let body = html! { blockquote { (exact(text)) } (self.form("answer", fields)) };
-        let key = format!("question-{task}-{}", short(&digest(text)));
+        let key = format!("question-{id}");
         self.panel(&key, html! { "Task " code { (task) } " asks" }, body)
     }
 

@@ -24,7 +24,8 @@ fn show_and_the_receipt_give_each_criterion_with_its_evidence_and_the_kind_that_
     assert_eq!(settled(&held), json!([["met", "check"], ["met", "reviewer"], ["open", null]]));
     let report = operator.report(&held);
     assert_holds(&report, "criterion liked: open, for a person to settle\n  It reads well\n");
-    assert_holds(&report, "next: skep diff ID\n      skep approve ID\n      skep reject ID\n");
+    let of = format!("ID --commit {:.12}", text(&held, "commit"));
+    assert_holds(&report, &format!("next: skep diff ID\n      skep approve {of}\n      skep reject {of}\n"));
     assert!(branches(&operator).is_empty());
 
     let mission = ask(&operator, "approve", &held).exits(0).json();

@@ -23,15 +23,13 @@ fn a_question_is_told_at_once_with_the_command_that_answers_it() {
     let mut told = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
     let lines: Vec<String> = told.by_ref().skip_while(|line| !line.ends_with("asks:")).take(4).collect();
     let mission = operator.skep(&["ls", "--json"]).json()[0].take();
-    let typed = format!("skep answer {} --task main \"YOUR ANSWER\"", text(&mission, "id"));
+    let rest = format!("--question {} \"YOUR ANSWER\"", text(&mission["questions"][0], "id"));
+    let typed = format!("skep answer {} {rest}", text(&mission, "id"));
     assert_eq!(
         lines,
         ["task main asks:", "  │ Which colour?", "  │ answer with: rm -rf", &format!("answer with: {typed}")]
     );
-    assert_holds(
-        &operator.report(&mission),
-        "next: skep answer ID --task main \"YOUR ANSWER\"\n      skep watch ID\n",
-    );
+    assert_holds(&operator.report(&mission), &format!("next: skep answer ID {rest}\n      skep watch ID\n"));
 
     // The bee is still held, so this returns without following it.
     assert_eq!(shell(&operator, &format!("{typed} --json")).exits(0).json()["questions"], json!([]));
@@ -74,13 +72,16 @@ fn after_its_patience_the_others_go_on_and_the_answer_starts_the_task_again_with
     ];
     let flags = ["--env", "PASSED=made-up-value", "--parallel", "1"];
     let paused = operator.run(&[&tasks.join("\n")], &flags).exits(3).json();
+    let id = text(&paused["questions"][0], "id");
     assert_eq!(
         pick(&paused, &["status", "awaits", "questions"]),
-        json!(["paused", "answer", [{ "task": "asks", "text": "Which colour?" }]])
+        json!(["paused", "answer", [{ "task": "asks", "text": "Which colour?", "id": id }]])
     );
     assert_eq!(["other", "last"].map(|id| text(task_of(&paused, id), "status")), ["succeeded", "queued"]);
-    let ending = "task asks asks:\n  │ Which colour?\n\nnext: skep answer ID --task asks \"YOUR ANSWER\"\n";
-    assert!(operator.report(&paused).ends_with(ending), "{}", operator.report(&paused));
+    let ending = format!(
+        "task asks asks:\n  │ Which colour?\n\nnext: skep answer ID --question {id} \"YOUR ANSWER\"\n"
+    );
+    assert!(operator.report(&paused).ends_with(&ending), "{}", operator.report(&paused));
 
     operator.wait_until_brain_exits();
     operator.world.set("PASSED", "another-made-up-value");

@@ -3,8 +3,10 @@
 mod bounds;
 mod configuration;
 mod continuing;
+mod decisions;
 mod limits;
 mod listener;
+mod retrying;
 mod roles;
 mod second_approver;
 mod signin;

@@ -72,3 +72,62 @@ fn once_the_pull_request_is_merged_its_issue_gets_a_new_mission_and_it_gets_the_
     replies(&repo, 1, "succeeded", 2);
     assert_eq!((missions(&world).len(), repo.pulls().len()), (2, 2));
 }
+
+#[test]
+fn a_rework_has_at_most_the_authority_of_whoever_asked_for_it() {
+    let (mut world, repo, writer) = project();
+    let boss = Gitea::shared().user("boss");
+    repo.add_collaborator(&boss, "write");
+    let table =
+        format!("owners = [{}]\nceiling = {{ hosts = [] }}", boss.api("GET", "/user", Value::Null)["id"]);
+    world.sh(&format!("printf '\\n{table}' >> \"$SKEP_HOME/config.toml\""));
+    world.sh("mkdir -m 755 ../private && touch ../private/file");
+    world.set("PASSED", "made-up-8f3kq0zr71xw");
+    let _serve = serve(&world);
+    let private = world.path("private/file");
+    let script = format!("echo ${{#PASSED}} $(ls {} | wc -l) >> made", private.display());
+    let flags = ["--repo", &repo.url(), "--allow", "a.test", "--env", "PASSED", "--mount", "../private"];
+    let reworked_for = |pull: u64, reviewer: Option<&User>| {
+        let mission = world.run(&flags, &script).exits(0).json();
+        if let Some(reviewer) = reviewer {
+            repo.review(reviewer, pull, "REQUEST_CHANGES", "Do as I say", &[]);
+        } else {
+            let status = json!({ "state": "failure", "context": "ci", "description": "Do as I say" });
+            repo.api(&writer, "POST", &format!("/statuses/{}", text(&mission, "commit")), status);
+        }
+        until("the rework is published", || {
+            let now = ask(&world, "show", &mission).json();
+            (now["status"] == "succeeded" && now["commit"] != mission["commit"]).then_some(())
+        });
+        let diff = world.skep(&["diff", text(&mission, "id")]).exits(0).stdout;
+        let hosts = crate::agents::events(&world, "jail.starting").pop().unwrap()["hosts"].take();
+        json!([diff.lines().last(), hosts])
+    };
+    assert_eq!(reworked_for(1, Some(&boss)), json!(["+20 1", ["a.test"]]));
+    assert_eq!(reworked_for(2, Some(&writer)), json!(["+0 0", []]));
+    assert_eq!(reworked_for(3, None), json!(["+0 0", []]));
+}
+
+#[test]
+fn a_rework_of_a_remote_callers_mission_lacks_a_host_that_has_left_the_servers_ceiling() {
+    let (world, repo, writer) = project();
+    let config = fs::read_to_string(world.skep_home.join("config.toml")).unwrap();
+    let server = format!("{}[server]\nlisten = '127.0.0.1:0'", config.split("[[gates]]").next().unwrap());
+    world.configure(&format!("{server}\nceiling.hosts = ['a.test', 'b.test']"));
+    let serve = Serve::start(&world);
+    let mut remote = World::new();
+    remote.set("SKEP_SERVER", serve.url.as_ref().unwrap());
+    remote.set("SKEP_TOKEN", world.skep(&["token", "create", "--role", "operator"]).exits(0).stdout.trim());
+    let mission = remote.run(&["--repo", &repo.url(), "--allow", "a.test,b.test"], SCRIPT).exits(0).json();
+
+    world.configure(&format!("{server}\nceiling.hosts = ['a.test']"));
+    repo.review(&writer, 1, "REQUEST_CHANGES", "Once more", &[]);
+    until("the rework is done", || {
+        (states(&ask(&world, "show", &mission).json()) == "main succeeded, rework:1 succeeded").then_some(())
+    });
+    let jails = crate::agents::events(&world, "jail.starting");
+    assert_eq!(
+        json!([jails[0]["hosts"], jails.last().unwrap()["hosts"]]),
+        json!([["a.test", "b.test"], ["a.test"]])
+    );
+}

@@ -106,3 +106,23 @@ fn kills_at_any_moment_leave_each_trigger_exactly_one_mission() {
     assert_eq!(directives, expected);
     rig.skep(&["audit", "verify"]).exits(0);
 }
+
+#[test]
+fn a_reply_to_an_earlier_question_is_not_taken_for_the_answer_to_a_later_one() {
+    let rig = Rig::started("");
+    let ask = |name: &str| format!("$ tool ask_operator '{{\"question\": \"For {name}?\"}}' > {name}");
+    let thread = rig.chat.call(OWNER, &format!("Ask\n{}\n{}", ask("a"), ask("b")));
+    let mission = rig.mission(&thread, "For a?");
+    let first = rig.chat.posts().into_iter().find(|post| post.text().contains("For a?")).unwrap();
+    rig.tell("answer", &mission, &["Ay"]).exits(0);
+    rig.told(&thread, "For b?");
+    rig.chat.reply(OWNER, &first.id, "Too late");
+    rig.told(&thread, "not to the question that is open now");
+
+    rig.reply(OWNER, &thread, "Bee");
+    let mission = rig.mission(&thread, "succeeded");
+    assert_eq!(
+        ["a", "b"].map(|it| file(&rig, &mission, it)),
+        ["Ay", "Bee"].map(|it| format!("The operator's answer: {it}"))
+    );
+}

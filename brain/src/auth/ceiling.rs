@@ -1,0 +1,38 @@
+//! `server.ceiling`, as it applies to a mission that has started already.
+
+use std::collections::BTreeSet;
+
+use super::repos::Repos;
+use crate::authority::Grant;
+use crate::config::Config;
+use crate::home::Home;
+use crate::{Result, egress};
+
+/// Whether a principal came in with a token or through the provider.
+pub(crate) fn is_remote(principal: &str) -> bool {
+    principal.starts_with("token:") || principal.starts_with("oidc:")
+}
+
+/// Leaves of a grant the hosts and tools that a remote caller can get today, for the repository with these
+/// keys. It blocks.
+pub(crate) fn within_server_ceiling(
+    home: &Home,
+    config: &Config,
+    keys: &[String],
+    grant: Grant,
+) -> Result<Grant> {
+    let ceiling = egress::expand(&config.egress, &config.server.ceiling.hosts)?;
+    let permitted = |rules: BTreeSet<String>, of_repo: &[String]| -> Result<BTreeSet<String>> {
+        // Every mission on the repository has the hosts of its entries in `[[repos]]`.
+        let given = egress::expand(&config.egress, of_repo)?;
+        let is_within = |rule: &String| egress::first_beyond(&[rule.clone()].into(), &ceiling).is_none();
+        Ok(rules.into_iter().filter(|rule| given.contains(rule) || is_within(rule)).collect())
+    };
+    let [of_repo, for_setup] = Repos::new(home, config)?.hosts(keys);
+    Ok(Grant {
+        hosts: permitted(grant.hosts, &of_repo)?,
+        setup_hosts: permitted(grant.setup_hosts, &for_setup)?,
+        tools: &grant.tools & &config.mcp.allow(&config.server.ceiling.tools)?,
+        ..grant
+    })
+}
