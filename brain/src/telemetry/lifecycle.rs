@@ -25,6 +25,7 @@ const COPIED: &[(&str, &[Field])] = &[
     ("mission.restarted", &[]),
     ("mission.resumed", &[PRINCIPAL]),
     ("mission.retried", &[PRINCIPAL]),
+    ("mission.widened", &[PRINCIPAL]),
     ("mission.continued", &[PRINCIPAL]),
     ("mission.approved", &[PRINCIPAL, COMMIT]),
     ("mission.rejected", &[PRINCIPAL, COMMIT]),
