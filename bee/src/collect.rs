@@ -1,78 +1,94 @@
-//! Sends the changed files to the brain, as data.
+//! Sends the work to the brain, as data: whenever the brain asks for a checkpoint, and once more at the end.
+//!
+//! It has a thread of its own, and neither the program nor its traffic ever waits for it.
 
-use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+mod aside;
+mod fit;
+mod round;
+mod sending;
 
-use skep_proto::CHUNK_BYTES;
-use skep_proto::v1::change::Part;
-use skep_proto::v1::{Acknowledged, Change, Entry};
-use tokio::sync::mpsc;
+use std::io;
+use std::path::Path;
+use std::sync::mpsc;
+
+use skep_proto::v1::{Acknowledged, Chunk, Collecting};
+use skep_proto::{CHUNK_BYTES, HOME, WORKSPACE};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::snapshot::Changes;
+use self::round::Round;
+use self::sending::Sending;
+use crate::snapshot::{Present, Snapshot, general_patterns};
 use crate::{Error, Link};
 
-pub async fn submit(mut link: Link, workspace: &Path, changes: Changes) -> Result<(), Error> {
-    let (sender, parts) = mpsc::channel(8);
-    let (read, answer) =
-        tokio::join!(send_all(sender, workspace, changes), link.submit(ReceiverStream::new(parts)));
-    read?;
-    answer?;
+/// A program that keeps moving folders can spoil a look at them. The next checkpoint tries again.
+const LOOKS: usize = 3;
+
+enum Wanted {
+    Checkpoint,
+    Last(oneshot::Sender<io::Result<()>>),
+}
+
+pub struct Collector {
+    wanted: mpsc::Sender<Wanted>,
+    submitted: JoinHandle<Result<(), tonic::Status>>,
+}
+
+impl Collector {
+    /// It must be called before the program starts.
+    pub async fn start(mut link: Link, mut order: Collecting) -> Result<Self, Error> {
+        let workspace = Path::new(WORKSPACE);
+        let baseline = match order.baseline.take() {
+            Some(kept) => kept,
+            None => {
+                let patterns = &general_patterns(workspace, Path::new(HOME))?;
+                let present = Present { workspace, patterns, is_checkout: &|_| false };
+                let baseline = Snapshot::baseline(&present, order.after_setup)?;
+                let chunks = baseline.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.to_vec().into() });
+                link.keep_baseline(tokio_stream::iter(Vec::from_iter(chunks))).await?;
+                baseline.into()
+            }
+        };
+        let snapshot = Snapshot::of(workspace, &baseline)?;
+        let (sender, parts) = tokio::sync::mpsc::channel(8);
+        let (wanted, requests) = mpsc::channel();
+        let sending = Sending::new(sender, &order);
+        std::thread::Builder::new().spawn(move || serve(&snapshot, &order, sending, &requests))?;
+        tokio::spawn(pass_on_requests(link.clone(), wanted.clone()));
+        let submitted = tokio::spawn(async move { link.submit(ReceiverStream::new(parts)).await.map(drop) });
+        Ok(Self { wanted, submitted })
+    }
+
+    /// Sends the last round. No other process may be left.
+    pub async fn finish(self) -> Result<(), Error> {
+        let (done, sent) = oneshot::channel();
+        let stopped = || io::Error::other("the brain refused the changes");
+        self.wanted.send(Wanted::Last(done)).map_err(|_| stopped())?;
+        sent.await.map_err(|_| stopped())??;
+        Ok(self.submitted.await.map_err(io::Error::other)??)
+    }
+}
+
+async fn pass_on_requests(mut link: Link, wanted: mpsc::Sender<Wanted>) -> Result<(), tonic::Status> {
+    let mut requests = link.await_checkpoint(Acknowledged {}).await?.into_inner();
+    while requests.message().await?.is_some() && wanted.send(Wanted::Checkpoint).is_ok() {}
     Ok(())
 }
 
-async fn send_all(sender: mpsc::Sender<Change>, workspace: &Path, changes: Changes) -> io::Result<()> {
-    for path in changes.deleted {
-        send(&sender, Part::Delete(path.into())).await?;
-    }
-    for path in changes.written {
-        let name = Path::new(OsStr::from_bytes(&path));
-        let unread =
-            |cause| io::Error::other(format!("could not read {:.200}: {cause}", name.to_string_lossy()));
-        make_readable(workspace, name).map_err(unread)?;
-        send_file(&sender, &workspace.join(name), path.clone()).await.map_err(unread)?;
-    }
-    send(&sender, Part::End(Acknowledged {})).await
-}
-
-/// A program may have shut the file, or a folder above it, even to itself.
-fn make_readable(workspace: &Path, name: &Path) -> io::Result<()> {
-    let mut path = PathBuf::new();
-    for step in std::iter::once(workspace.as_os_str()).chain(name) {
-        path.push(step);
-        let meta = path.symlink_metadata()?;
-        let needed = if meta.is_dir() { 0o100 } else { 0o400 };
-        if meta.mode() & needed == 0 {
-            fs::set_permissions(&path, Permissions::from_mode(meta.mode() | needed))?;
+fn serve(snapshot: &Snapshot, order: &Collecting, mut sending: Sending, requests: &mpsc::Receiver<Wanted>) {
+    for request in requests {
+        match request {
+            Wanted::Checkpoint => {
+                let round = (0..LOOKS).find_map(|_| Round::look(snapshot, order, false).ok());
+                if sending.checkpoint(round).is_err() {
+                    return;
+                }
+            }
+            Wanted::Last(done) => {
+                let _ = done.send(Round::look(snapshot, order, true).and_then(|round| sending.last(round)));
+                return;
+            }
         }
     }
-    Ok(())
-}
-
-async fn send_file(sender: &mpsc::Sender<Change>, file: &Path, path: Vec<u8>) -> io::Result<()> {
-    let meta = file.symlink_metadata()?;
-    let (mode, mut content): (u32, Box<dyn Read>) = if meta.is_symlink() {
-        (0o120_000, Box::new(io::Cursor::new(fs::read_link(file)?.into_os_string().into_vec())))
-    } else {
-        (if meta.mode() & 0o100 == 0 { 0o100_644 } else { 0o100_755 }, Box::new(File::open(file)?))
-    };
-    send(sender, Part::Put(Entry { path: path.into(), mode, size: meta.len() })).await?;
-    loop {
-        let mut data = Vec::new();
-        if content.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut data)? == 0 {
-            return Ok(());
-        }
-        send(sender, Part::Data(data.into())).await?;
-    }
-}
-
-async fn send(sender: &mpsc::Sender<Change>, part: Part) -> io::Result<()> {
-    sender
-        .send(Change { part: Some(part) })
-        .await
-        .map_err(|_| io::Error::other("the brain refused the changes"))
 }

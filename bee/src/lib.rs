@@ -9,6 +9,7 @@ mod agent;
 pub mod cache;
 mod collect;
 mod extract;
+mod home;
 mod http;
 mod landlock;
 mod overlay;
@@ -32,12 +33,12 @@ use std::path::Path;
 use rustix::process::{DumpableBehavior, getpid, set_dumpable_behavior};
 use skep_proto::v1::link_client::LinkClient;
 use skep_proto::v1::{Acknowledged, AssignRequest, Trouble, TroubleKind};
-use skep_proto::{BEE, BEE_FAILED, HOME, SCRATCH, WORKSPACE};
+use skep_proto::{BEE, BEE_FAILED, SCRATCH, WORKSPACE};
 use tonic::transport::Channel;
 
+use crate::collect::Collector;
 use crate::overlay::Layers;
 use crate::program::{Finished, Program};
-use crate::snapshot::Snapshot;
 
 /// A shell's status for a program that it can't find.
 const NOT_FOUND: u8 = 127;
@@ -83,6 +84,13 @@ pub fn work() -> Result<u8, Error> {
 pub fn remove() -> Result<u8, Error> {
     enter()?;
     remove::empty(Path::new(SCRATCH))?;
+    Ok(0)
+}
+
+/// Moves the files of one home into another. Both lie in the tree that the brain mounted for that purpose.
+pub fn rehome() -> Result<u8, Error> {
+    enter()?;
+    home::merge(&Path::new(SCRATCH).join(skep_proto::EARLIER_HOME), &Path::new(SCRATCH).join("home"))?;
     Ok(0)
 }
 
@@ -154,22 +162,28 @@ fn enter() -> Result<(), Error> {
 }
 
 async fn assignment(mut link: Link) -> Result<u8, Error> {
-    let assignment = link.assign(AssignRequest {}).await?.into_inner();
-    let copies = assignment.copies.iter().map(|it| (&it.path, &it.content[..], it.executable));
-    let skeps = assignment.home_files.iter().map(|(name, text)| (name, text.as_bytes(), false));
-    for (name, content, executable) in copies.chain(skeps) {
-        let file = Path::new(HOME).join(name);
-        file.parent().map(std::fs::create_dir_all).transpose()?;
-        std::fs::write(&file, content)?;
-        if executable {
-            std::fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-        }
+    // A baseline is as large as its workspace needs.
+    link = link.max_decoding_message_size(usize::MAX);
+    let mut assignment = link.assign(AssignRequest {}).await?.into_inner();
+    if assignment.argv.is_empty() {
+        let collecting = assignment.collecting.unwrap_or_default();
+        return Collector::start(link, collecting).await?.finish().await.map(|()| 0);
     }
-    let (workspace, home) = (Path::new(WORKSPACE), Path::new(HOME));
-    let before = assignment.collect.then(|| Snapshot::before(workspace, home)).transpose()?;
+    home::furnish(&assignment)?;
+    let workspace = Path::new(WORKSPACE);
     let limits = assignment.watch.unwrap_or_default();
+    let mut allowed = limits;
+    let mut collector = None;
+    if let Some(collecting) = assignment.collecting.take() {
+        if collecting.baseline.is_some() {
+            // The workspace's last jail may have been killed in the middle of a git command, or at a limit.
+            let _ = std::fs::remove_file(workspace.join(".git/index.lock"));
+            allowed = watch::with_room_to_mend(limits)?;
+        }
+        collector = Some(Collector::start(link.clone(), collecting).await?);
+    }
     let relays = relay::listen(&link).await?;
-    let mut breach = watch::start(limits)?;
+    let mut breach = watch::start(allowed)?;
     if Layers::of(workspace).is_some() {
         overlay::supervise()?;
     }
@@ -210,8 +224,8 @@ async fn assignment(mut link: Link) -> Result<u8, Error> {
         return Err(Error::Trouble(TroubleKind::Processes, String::new()));
     }
     watch::storage(&limits)?;
-    if let Some(before) = before {
-        collect::submit(link, workspace, before.changes(workspace, home)?).await?;
+    if let Some(collector) = collector {
+        collector.finish().await?;
     }
     Ok(status)
 }

@@ -1,6 +1,8 @@
 //! The limits that are set and measured inside the jail: storage always, and memory and processes
 //! where the brain has no cgroup for them.
 
+mod heaviest;
+
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io;
@@ -24,6 +26,8 @@ const SLOW_TICK: Duration = Duration::from_secs(1);
 const STORAGE_SHARE: u32 = 20;
 /// A program that keeps moving folders can't put off being measured for longer than this many walks.
 const MAX_BROKEN_WALKS: usize = 50;
+/// A workspace that is over a limit may grow by one part in this many of the limit, while it is mended.
+const MENDING_SHARE: u64 = 16;
 
 /// Sets the limits that every later process inherits, and resolves when a measured one is passed.
 pub fn start(limits: Watch) -> io::Result<oneshot::Receiver<Error>> {
@@ -198,13 +202,27 @@ impl Visitor for Measurement<'_> {
     }
 }
 
+fn measure_own() -> io::Result<Stored> {
+    [WORKSPACE, HOME]
+        .into_iter()
+        .try_fold(Stored::default(), |stored, root| measure(Path::new(root), &stored))
+}
+
+/// A program that finds its workspace over a limit must be able to run, to bring it back under.
+pub fn with_room_to_mend(limits: Watch) -> io::Result<Watch> {
+    let stored = measure_own()?;
+    let roomy = |used: u64, limit: u64| if used > limit { used + limit / MENDING_SHARE } else { limit };
+    Ok(Watch {
+        disk_bytes: roomy(stored.bytes, limits.disk_bytes),
+        disk_files: roomy(stored.files, limits.disk_files),
+        ..limits
+    })
+}
+
 /// Measures the workspace, the home, files that are deleted but still open, and the temporary folders.
 /// Returns the size of the open files that are made of memory, which it finds on the way.
 pub fn storage(limits: &Watch) -> Result<u64, Error> {
-    let mut stored = Stored::default();
-    for root in [WORKSPACE, HOME] {
-        stored = measure(Path::new(root), &stored)?;
-    }
+    let mut stored = measure_own()?;
     let disk = fs::metadata(WORKSPACE)?.dev();
     let open = processes()?.into_iter().filter_map(|process| fs::read_dir(process.join("fd")).ok());
     let mut in_memory = HashMap::new();
@@ -216,7 +234,9 @@ pub fn storage(limits: &Watch) -> Result<u64, Error> {
             in_memory.insert(meta.ino(), meta.blocks() * 512);
         }
     }
-    within(stored.bytes, limits.disk_bytes, TroubleKind::Disk)?;
+    if within(stored.bytes, limits.disk_bytes, TroubleKind::Disk).is_err() {
+        return Err(Error::Trouble(TroubleKind::Disk, heaviest::path(|stat| stat.st_blocks.unsigned_abs())));
+    }
     for folder in ["/tmp", "/var/tmp", "/dev/shm"] {
         let room = rustix::fs::statvfs(folder).map_err(io::Error::from)?;
         if room.f_bavail == 0 {
@@ -225,7 +245,9 @@ pub fn storage(limits: &Watch) -> Result<u64, Error> {
         // An empty file takes none of the folder's size, but it does take the kernel's memory.
         stored.files += room.f_files.saturating_sub(room.f_ffree);
     }
-    within(stored.files, limits.disk_files, TroubleKind::Files)?;
+    if within(stored.files, limits.disk_files, TroubleKind::Files).is_err() {
+        return Err(Error::Trouble(TroubleKind::Files, heaviest::path(|_| 1)));
+    }
     Ok(in_memory.values().sum())
 }
 

@@ -149,8 +149,18 @@ pub enum Mission {
         #[arg(long, allow_hyphen_values = true)]
         task: Option<String>,
     },
-    /// Print a mission's latest change as a patch, even a refused one
+    /// Print a mission's latest change as a patch, even a refused one or the work so far
     Diff(Id),
+    /// Make an unchecked branch of work that failed, was stopped or was set aside
+    Take {
+        /// The mission [default: this repository's newest]
+        id: Option<String>,
+    },
+    /// Drop missions' work and logs for good; their events and branches stay
+    Rm {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
     /// Bring a mission's branch into this checkout
     Fetch(Id),
     /// Stop a mission, or stop following its pull request

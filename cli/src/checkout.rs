@@ -190,15 +190,30 @@ pub async fn send_base(home: &Home, mission: &Mission, base: Option<&str>) -> Re
 }
 
 pub async fn fetch(home: &Home, id: String, output: Output) -> Result<u8> {
+    let mission = look_up(&mut connect(home).await?, &id).await?;
+    let (commit, moved) = fetch_branch(home, &mission, None).await?;
+    let branch = format!("skep/{}", mission.id);
+    let result = serde_json::json!({ "id": mission.id, "branch": branch, "commit": commit, "moved": moved });
+    let verb = if moved { "is now at" } else { "already holds" };
+    output.result(&result, || inert_line(format!("{branch} {verb} {commit:.12}"), 200) + "\n")
+}
+
+/// Brings the mission's branch, or one that was `taken`, into this checkout. Gives its commit, and whether it moved.
+pub async fn fetch_branch(home: &Home, mission: &Mission, taken: Option<String>) -> Result<(String, bool)> {
     let source = Source::find(Path::new("."))?.ok_or_else(|| {
         Error::usage("this is not a git repository").hint("run `skep fetch` in your checkout")
     })?;
     source.check_room_for_branches()?;
-    let Mission { id, base, commit, .. } = look_up(&mut connect(home).await?, &id).await?;
+    let Mission { id, base, commit, .. } = mission.clone();
     let here = [Some(base), commit].into_iter().flatten().filter_map(|commit| source.pin(Some(&commit)).ok());
     let known = here.chain(source.recent(None)?).take(MAX_OFFERED).collect();
-    let (mut brain, branch) = (CheckoutsClient::new(reach(home).await?), format!("skep/{id}"));
-    let mut replies = brain.fetch(FetchRequest { id: id.clone(), known }).await.remote()?.into_inner();
+    let mut brain = CheckoutsClient::new(reach(home).await?);
+    let own = format!("skep/{id}");
+    let branch = taken.clone().unwrap_or_else(|| own.clone());
+    if !branch.starts_with(&own) {
+        return Err(Error::failed("the brain named a branch that is not the mission's"));
+    }
+    let mut replies = brain.fetch(FetchRequest { id, known, branch: taken }).await.remote()?.into_inner();
     let (step, mut commit) = ("keep the commits", String::new());
     let mut pack = tempfile::tempfile_in(&home.state).context(step)?;
     let mut object = Vec::new();
@@ -216,7 +231,5 @@ pub async fn fetch(home: &Home, id: String, output: Output) -> Result<u8> {
     if source.is_foreign(&commit) {
         note("it shares no history with what is checked out here");
     }
-    let result = serde_json::json!({ "id": id, "branch": branch, "commit": commit, "moved": moved });
-    let verb = if moved { "is now at" } else { "already holds" };
-    output.result(&result, || inert_line(format!("{branch} {verb} {commit:.12}"), 200) + "\n")
+    Ok((commit, moved))
 }

@@ -1,6 +1,7 @@
 //! The commands that start, follow and report on missions.
 
 mod following;
+mod kept;
 
 use std::io::IsTerminal;
 
@@ -189,8 +190,13 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
         Command::Fetch(Id { id }) => checkout::fetch(home, id, output).await,
         Command::Diff(Id { id }) => {
             let mut brain = connect(home).await?;
-            output.stream("diff", brain.diff(named(&id)).await.remote()?.into_inner()).await
+            // The brain needs the values of `--env` to hide them in work that no scan has seen.
+            let known = look_up(&mut brain, &id).await?;
+            let request = if known.env.is_empty() { named(&known.id) } else { request_for(home, &known)? };
+            output.stream("diff", brain.diff(request).await.remote()?.into_inner()).await
         }
+        Command::Take { id } => kept::take(home, id, output).await,
+        Command::Rm { ids } => kept::remove(home, ids, output).await,
     }
 }
 

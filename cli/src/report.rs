@@ -183,7 +183,10 @@ fn details(mission: &Mission) -> Vec<String> {
 fn next(mission: &Mission) -> Vec<String> {
     let id = &mission.id;
     let has = |holding: &str| !mission.removed.iter().any(|removed| removed == holding);
-    let diff = (!mission.changes.is_empty() && has("workspace")).then(|| format!("skep diff {id}"));
+    let is_left = mission.unpublished && !["succeeded", "no_changes"].contains(&mission.status.as_str());
+    let take = mission.unpublished.then(|| format!("skep take {id}"));
+    let diff =
+        ((is_left || !mission.changes.is_empty()) && has("workspace")).then(|| format!("skep diff {id}"));
     let logs = has("transcripts").then(|| format!("skep logs {id}"));
     let answers = mission.questions.iter().map(|question| answer_command(mission, question));
     let awaits = mission.awaits.as_deref().unwrap_or_default();
@@ -205,7 +208,7 @@ fn next(mission: &Mission) -> Vec<String> {
         "awaiting_review" => {
             vec![diff, Some(decision_command("approve", mission)), Some(decision_command("reject", mission))]
         }
-        "no_changes" => vec![logs],
+        "no_changes" => vec![logs, take],
         "paused" if awaits == "answer" => Vec::new(),
         "paused" if awaits == "findings" => {
             let blocking = mission.findings.iter().find(|finding| finding.blocking);
@@ -213,9 +216,9 @@ fn next(mission: &Mission) -> Vec<String> {
                 blocking.map(|it| format!("skep findings {id} --close {} --reason \"WHY\"", it.number));
             vec![Some(format!("skep findings {id}")), close, Some(format!("skep resume {id}"))]
         }
-        "paused" => vec![Some(format!("skep resume {id}"))],
+        "paused" => vec![diff, Some(format!("skep resume {id}"))],
         "failed" | "cancelled" => {
-            [logs, diff].into_iter().chain(mission.retries.iter().cloned().map(Some)).collect()
+            [logs, diff, take].into_iter().chain(mission.retries.iter().cloned().map(Some)).collect()
         }
         _ => vec![Some(format!("skep watch {id}"))],
     };

@@ -8,7 +8,7 @@ use git2::{Oid, Repository, Signature};
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use skep_brain::jail::Limits;
-use skep_brain::repo::intake::{Intake, Parser, Step};
+use skep_brain::repo::intake::{Intake, Parser, Rounds, Step};
 use skep_brain::repo::{Source, Store};
 use skep_proto::v1::change::Part;
 use skep_proto::v1::{Acknowledged, Entry};
@@ -133,13 +133,13 @@ impl Bench {
     }
 
     fn take_in(&self, limits: Limits, parts: Vec<Part>, mut known: BTreeSet<Vec<u8>>) {
-        match self.store.take_in(&self.base, limits, parts).expect("a refusal, and not an error") {
+        match self.store.take_in(&mut Rounds::new(self.base.clone(), limits), parts).expect("a refusal, and not an error") {
             Intake::Whole(edited) => {
                 known.extend(self.paths(self.store.tree_of(&self.base).unwrap(), b""));
                 assert!(self.paths(edited.tree, b"").is_subset(&known));
             }
             Intake::Refused(why) => assert!(!why.contains(char::is_control), "{why:?}"),
-            Intake::Cut => panic!("a stream with an end was taken as cut"),
+            Intake::Cut | Intake::Unchanged => panic!("a stream with an end was taken as cut"),
         }
     }
 }

@@ -30,6 +30,8 @@ pub const SCRATCH: &str = "/scratch";
 pub const QUESTION: &str = "/skep/question";
 /// The file at the top of a cached layer in which the brain describes it.
 pub const LAYER_LABEL: &str = "layer.json";
+/// Where, beside a new home, an earlier one is put to be moved into it.
+pub const EARLIER_HOME: &str = "earlier-home";
 /// The one folder that a pod can write. It holds `workspace`, `home` and `objects`.
 pub const POD_FOLDER: &str = "/work";
 /// The exit status of a bee that could not do its job.
@@ -46,6 +48,10 @@ pub const TOOLS_PATH: &str = "/mcp";
 pub const VISIT_PORT: &str = "port";
 /// The most data that one message carries.
 pub const CHUNK_BYTES: usize = 64 * 1024;
+/// The most branches, stashes and worktrees that one round of changes has beside the workspace's files.
+pub const MAX_ASIDES: usize = 64;
+/// The most omissions that a bee announces for one of those.
+pub const MAX_OMISSIONS: usize = 1000;
 /// The most files that a mission's `changes` lists. Its diff has them all.
 pub const MAX_LISTED_CHANGES: usize = 500;
 

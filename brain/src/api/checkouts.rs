@@ -48,9 +48,9 @@ impl checkouts_server::Checkouts for Service {
     }
 
     async fn fetch(&self, request: Request<v1::FetchRequest>) -> Reply<Many<FetchReply>> {
-        let (access, v1::FetchRequest { id, known }) = open(request)?;
+        let (access, v1::FetchRequest { id, known, branch }) = open(request)?;
         let (id, name) = (access.mission(&id).await?, access.name());
         access.require_uploader(&id).await?;
-        Ok(produce(|sender| access.brain.send_branch(name, id, known, sender)))
+        Ok(produce(|sender| access.brain.send_branch(name, id, branch, known, sender)))
     }
 }

@@ -140,8 +140,22 @@ impl brain_server::Brain for Service {
         let (access, request) = open(request)?;
         let id = access.mission(&request.id).await?;
         self.brain.note_diff(&access.name(), &id).await?;
+        let around = access.around(request.environment)?;
         let brain = access.brain;
-        Ok(produce(|sender| async move { brain.diff(&id, move |bytes| send_bytes(&sender, &bytes)).await }))
+        Ok(produce(|sender| async move {
+            brain.diff(&id, around, move |bytes| send_bytes(&sender, &bytes)).await
+        }))
+    }
+
+    async fn take(&self, request: Request<MissionRequest>) -> Reply<v1::TakeReply> {
+        let (brain, id, around) = steer(request).await?;
+        Ok(Response::new(brain.take(id, around).await?))
+    }
+
+    async fn remove(&self, request: Request<MissionRequest>) -> Reply<Mission> {
+        let (access, request) = open(request)?;
+        let id = access.mission_to_drop(&request.id).await?;
+        Ok(Response::new(Arc::clone(&self.brain).remove(access.name(), id).await?))
     }
 
     async fn cancel(&self, request: Request<MissionRequest>) -> Reply<Mission> {

@@ -57,6 +57,8 @@ pub const RPCS: &[(&str, Need)] = &[
     ("/skep.v1.Brain/Diff", Within(Observer)),
     ("/skep.v1.Brain/Receipt", Within(Observer)),
     ("/skep.v1.Brain/Run", Within(Operator)),
+    ("/skep.v1.Brain/Take", Within(Operator)),
+    ("/skep.v1.Brain/Remove", Within(Operator)),
     ("/skep.v1.Brain/Cancel", Within(Operator)),
     ("/skep.v1.Brain/Retry", Within(Operator)),
     ("/skep.v1.Brain/Continue", Within(Operator)),

@@ -4,6 +4,7 @@
 //! of its own, so one that floods or stalls its link holds up only itself.
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -12,7 +13,8 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use skep_proto::v1::change::Part;
 use skep_proto::v1::link_server::{Link, LinkServer};
 use skep_proto::v1::{
-    Acknowledged, AssignRequest, Assignment, Change, Chunk, Output, ServiceNews, Trouble, WindowSize,
+    Acknowledged, AssignRequest, Assignment, Change, Chunk, Collecting, Output, ServiceNews, Trouble,
+    WindowSize,
 };
 use skep_proto::{CHUNK_BYTES, VISIT_PORT, pipe};
 use tokio::io::{AsyncWriteExt, DuplexStream};
@@ -27,6 +29,7 @@ use crate::model::Gateway;
 use crate::tools;
 
 const MAX_FRAME_BYTES: usize = 2 * CHUNK_BYTES;
+const MAX_BASELINE_BYTES: usize = 512 << 20;
 const MAX_STREAMS: u32 = 256;
 const STREAM_WINDOW_BYTES: u32 = 128 * 1024;
 const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(499);
@@ -47,6 +50,10 @@ pub struct Offer {
     /// The sizes of the program's terminal, until it is hung up.
     pub window: Option<BoxStream<'static, WindowSize>>,
     pub changes: Option<mpsc::Sender<Part>>,
+    /// One item each time that the work so far is wanted.
+    pub checkpoints: Option<BoxStream<'static, ()>>,
+    /// The file in which to keep the workspace's baseline.
+    pub baseline: Option<PathBuf>,
     pub gateway: Option<Gateway>,
     pub proxy: Option<Proxy>,
     pub tools: Option<tools::Server>,
@@ -55,6 +62,27 @@ pub struct Offer {
     pub halt: Option<CancellationToken>,
     /// Set by the bee.
     pub trouble: Option<Trouble>,
+}
+
+/// All that it takes to get a workspace's changes from its bee.
+pub struct Collection {
+    pub order: Collecting,
+    pub changes: mpsc::Sender<Part>,
+    pub checkpoints: BoxStream<'static, ()>,
+    pub baseline: PathBuf,
+}
+
+impl Collection {
+    /// Gives the part of the assignment, and the part of the offer.
+    pub fn split(self) -> (Collecting, Offer) {
+        let offer = Offer {
+            changes: Some(self.changes),
+            checkpoints: Some(self.checkpoints),
+            baseline: self.order.baseline.is_none().then_some(self.baseline),
+            ..Offer::default()
+        };
+        (self.order, offer)
+    }
 }
 
 /// A link that is being served.
@@ -152,6 +180,7 @@ impl Shared {
 impl Link for Shared {
     type StdioStream = Chunks;
     type WindowStream = BoxStream<'static, Result<WindowSize, Status>>;
+    type AwaitCheckpointStream = BoxStream<'static, Result<Acknowledged, Status>>;
     type ModelStream = Chunks;
     type ProxyStream = Chunks;
     type ToolsStream = Chunks;
@@ -231,6 +260,32 @@ impl Link for Shared {
             Ok(Response::new(Acknowledged {}))
         });
         forward.await.ok().flatten().unwrap_or_else(|| Err(Status::cancelled("the link is closed")))
+    }
+
+    async fn await_checkpoint(
+        &self,
+        _: Request<Acknowledged>,
+    ) -> Result<Response<Self::AwaitCheckpointStream>, Status> {
+        let requests = self.claim(|offer| offer.checkpoints.take()).await?;
+        let requests = requests.take_until(self.closed.clone().cancelled_owned());
+        Ok(Response::new(requests.map(|()| Ok(Acknowledged {})).boxed()))
+    }
+
+    async fn keep_baseline(
+        &self,
+        request: Request<Streaming<Chunk>>,
+    ) -> Result<Response<Acknowledged>, Status> {
+        let file = self.claim(|offer| offer.baseline.take()).await?;
+        let mut chunks = request.into_inner();
+        let mut baseline = Vec::new();
+        while let Some(Chunk { data }) = chunks.message().await? {
+            if baseline.len() + data.len() > MAX_BASELINE_BYTES {
+                return Err(Status::invalid_argument("the list of the workspace's files is over 512 MiB"));
+            }
+            baseline.extend_from_slice(&data);
+        }
+        crate::blocking(move || super::lasting::replace(&file, &baseline)).await?;
+        Ok(Response::new(Acknowledged {}))
     }
 
     async fn await_halt(&self, _: Request<Acknowledged>) -> Result<Response<Acknowledged>, Status> {

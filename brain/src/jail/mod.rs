@@ -3,6 +3,7 @@
 mod diagnose;
 mod errand;
 mod kubernetes;
+mod lasting;
 mod launcher;
 mod layers;
 mod limits;
@@ -30,11 +31,12 @@ pub use self::diagnose::missing_tool;
 pub use self::errand::{Errand, Outcome};
 use self::kubernetes::Cluster;
 pub use self::kubernetes::{KubernetesConfig, is_lost};
+pub use self::lasting::{Lasting, Shelf};
 pub use self::launcher::Place;
 use self::launcher::{Running, Sight};
 pub use self::layers::{CacheConfig, Layers, Name as LayerName};
 pub use self::limits::Limits;
-use self::link::{Offer, Served};
+use self::link::{Collection, Offer, Served};
 pub use self::scratch::Scratch;
 pub use self::view::{View, search_path};
 pub use self::workspace::{Checkout, Mode, Seeding};
@@ -89,6 +91,8 @@ pub struct Ended {
     pub code: i32,
     /// Why the program did not end of its own accord, or its changes are not whole.
     pub trouble: Option<Error>,
+    /// Whether that trouble is one of the jail's limits, which the program may be able to keep within.
+    pub passed_limit: bool,
     /// How each limit was enforced.
     pub limits: BTreeMap<String, String>,
 }
@@ -123,6 +127,11 @@ impl Jailer {
         Ok(Self { mode: asked.map_or(Ok(self.mode), str::parse)?, ..self })
     }
 
+    /// The state folder.
+    fn state(&self) -> &Path {
+        self.scratches.parent().unwrap_or(&self.scratches)
+    }
+
     pub fn bwrap(&self) -> &Path {
         self.bwrap.path()
     }
@@ -148,12 +157,13 @@ impl Jailer {
             Offer { assignment: Some(assignment), halt: Some(halt.clone()), ..job.offer },
         );
 
+        let failure = || gateway.as_ref().and_then(|it| it.failure()).or_else(|| proxy.as_ref()?.failure());
         let fatal = || {
             let breach = |breach| match breach {
                 Breach::Memory => self.limits.passed(TroubleKind::Memory),
                 Breach::Processes => self.limits.passed(TroubleKind::Processes),
             };
-            let services = gateway.as_ref().and_then(|it| it.failure()).or_else(|| proxy.as_ref()?.failure());
+            let services = failure();
             move |jail: &dyn Running| services.or_else(|| jail.breach().and_then(breach))
         };
         let (mut stopped, mut halted) = (false, None);
@@ -175,24 +185,57 @@ impl Jailer {
         };
         let left = link.close().await;
 
-        let reported = left.trouble.map(|trouble| match trouble.kind() {
-            TroubleKind::ProgramMissing => missing_tool(&trouble.detail),
-            kind => {
-                self.limits.passed(kind).unwrap_or_else(|| Error::failed(inert_line(&trouble.detail, 400)))
-            }
-        });
+        let mut passed_limit = jail.breach().is_some();
+        let reported =
+            left.trouble.map(|trouble| match (trouble.kind(), self.limits.passed(trouble.kind())) {
+                (TroubleKind::ProgramMissing, _) => missing_tool(&trouble.detail),
+                (_, None) => Error::failed(inert_line(&trouble.detail, 400)),
+                (_, Some(mut error)) => {
+                    passed_limit = true;
+                    if !trouble.detail.is_empty() {
+                        error.message += &format!(", most of it in {}", inert_line(&trouble.detail, 200));
+                    }
+                    error
+                }
+            });
         let trouble = stopped.then(|| Error::failed("stopped")).or_else(|| fatal()(&*jail)).or(reported);
         if trouble.is_none() && left.assignment.is_some() {
             return Err(launcher.refusal(&exit.complaint));
         }
         let complaint = (!exit.complaint.is_empty()).then(|| Error::failed(inert_line(&exit.complaint, 400)));
-        let trouble = trouble.or(complaint).or_else(|| self.limits.passed(between_polls(&exit, &watch)?));
-        Ok(Ended { code: exit.code, trouble, limits: enforcement(&held) })
+        let mut trouble = trouble.or(complaint);
+        if trouble.is_none() {
+            trouble = between_polls(&exit, &watch).and_then(|kind| self.limits.passed(kind));
+            passed_limit = trouble.is_some();
+        }
+        passed_limit &= !stopped && failure().is_none();
+        Ok(Ended { code: exit.code, trouble, passed_limit, limits: enforcement(&held) })
+    }
+
+    /// Has a bee send a workspace's changes, alone in a jail.
+    pub async fn collect(
+        &self,
+        view: &View,
+        scratch: &Scratch,
+        objects: &Path,
+        collection: Collection,
+    ) -> Result<()> {
+        let (collecting, offer) = collection.split();
+        let job = Job {
+            view,
+            scratch,
+            objects: Some(objects),
+            read_only: &BTreeSet::new(),
+            assignment: Assignment { collect: true, collecting: Some(collecting), ..Assignment::default() },
+            offer,
+            recorded: Box::pin(std::future::ready(Ok(()))),
+        };
+        self.run(job, &CancellationToken::new()).await?.trouble.map_or(Ok(()), Err)
     }
 
     /// The bee measures what no cgroup holds. Of an overlay it measures only the upper layer.
     fn watch(&self, held: &BTreeMap<&str, &str>, scratch: &Scratch) -> Watch {
-        let beneath = scratch.stack.as_ref().map(|stack| stack.size()).unwrap_or_default();
+        let beneath = scratch.size_beneath();
         let unless_held = |name: &str, limit: u64| if held.contains_key(name) { 0 } else { limit };
         Watch {
             disk_bytes: self.limits.workspace.0.saturating_sub(beneath.bytes).max(1),

@@ -14,6 +14,7 @@ use skep_proto::{BEFORE, CHANGED, HOME, POD_FOLDER, SCRATCH, WORKSPACE};
 use skep_sandbox::{Jail, Mount, Overlay, Spec, system};
 
 use super::kubernetes::Pod;
+use super::lasting::Layout;
 use super::launcher::Launcher;
 use super::stack::Stack;
 use super::{BEE, Jailer};
@@ -27,17 +28,19 @@ pub(super) const PREPARE: &str = "prepare a workspace";
 /// A removal takes a jail of its own, which would compete with whatever waited for this one.
 const REMOVAL_DELAY: Duration = Duration::from_millis(40);
 /// Begins the name of a folder that is filled for a pod, and that no jail ever has.
-const OUTBOUND: &str = "outbound-";
+pub(super) const OUTBOUND: &str = "outbound-";
 
-/// Dropping it removes it, in the background.
+/// Dropping it removes it, in the background, unless it has been made to last.
 pub struct Scratch {
-    root: PathBuf,
-    jailer: Jailer,
+    pub(super) root: PathBuf,
+    pub(super) jailer: Jailer,
     busy: Busy,
     /// A lock on the root, which tells retention that it is in use. No bee sees the root itself.
     held: Option<File>,
     /// Its lower layers, if it is an overlay.
     pub(super) stack: Option<Box<Stack>>,
+    /// This takes the place of the stack once the scratch outlasts its brain.
+    pub(super) layout: Option<Layout>,
     /// The pod that has the folders, if this machine does not. There is then no root.
     pod: Option<Box<Pod>>,
 }
@@ -82,16 +85,25 @@ impl Jailer {
         Ok(self.adopt(root, Some(held)))
     }
 
-    fn adopt(&self, root: PathBuf, held: Option<File>) -> Scratch {
-        Scratch { root, jailer: self.clone(), busy: self.activity.begin(), held, stack: None, pod: None }
+    pub(super) fn adopt(&self, root: PathBuf, held: Option<File>) -> Scratch {
+        Scratch {
+            root,
+            jailer: self.clone(),
+            busy: self.activity.begin(),
+            held,
+            stack: None,
+            layout: None,
+            pod: None,
+        }
     }
 
     /// Removes a folder that was once a scratch, unless it is in use.
     pub(super) fn discard(&self, folder: &Path) -> Result<()> {
-        let (held, root) = (hold(folder).context(PREPARE)?, self.scratches.join(crate::random_hex(8)?));
-        fs::create_dir_all(&self.scratches).and_then(|()| fs::rename(folder, &root)).context(PREPARE)?;
-        drop(self.adopt(root, Some(held)));
-        Ok(())
+        let held = hold(folder).context(PREPARE)?;
+        if self.lies_under_a_workspace(folder) {
+            return Err(Error::failed(format!("{} is in use", folder.display())));
+        }
+        self.adopt(folder.to_owned(), Some(held)).bin().map(drop)
     }
 
     /// Removes what an earlier brain left. It must be called before any new scratch is made.
@@ -113,7 +125,10 @@ impl Jailer {
     pub(crate) async fn remove(&self, root: &Path) -> Result<()> {
         let step = format!("remove {}", root.display());
         // The root changes owner last, so one that the brain still owns has never been in a jail.
-        let owner = std::os::unix::fs::MetadataExt::uid(&root.symlink_metadata().context(&step)?);
+        let owner = match root.symlink_metadata() {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+            found => std::os::unix::fs::MetadataExt::uid(&found.context(&step)?),
+        };
         let is_outbound = root.file_name().is_some_and(|name| name.to_string_lossy().starts_with(OUTBOUND));
         if is_outbound || skep_sandbox::host_owner().is_some_and(|id| id != owner) {
             return fs::remove_dir_all(root).context(&step);
@@ -154,11 +169,11 @@ impl Jailer {
     }
 }
 
-fn scratch_mount(tree: &Path) -> Mount {
+pub(super) fn scratch_mount(tree: &Path) -> Mount {
     Mount::Writable { from: tree.to_owned(), to: SCRATCH.into() }
 }
 
-fn hold(root: &Path) -> io::Result<File> {
+pub(super) fn hold(root: &Path) -> io::Result<File> {
     let folder = File::open(root)?;
     folder.try_lock()?;
     Ok(folder)
@@ -192,7 +207,39 @@ impl Scratch {
 
     /// The commit on which an earlier `setup` left what this workspace starts with.
     pub fn seed(&self) -> Option<&str> {
-        self.stack.as_ref()?.seed()
+        self.layout.as_ref().map_or_else(|| self.stack.as_ref()?.seed(), |layout| layout.seed.as_deref())
+    }
+
+    pub fn is_in_pod(&self) -> bool {
+        self.pod.is_some()
+    }
+
+    /// The lower layers, topmost first. A plain folder has none.
+    pub(super) fn lower(&self) -> Vec<PathBuf> {
+        match (&self.stack, &self.layout) {
+            (Some(stack), _) => stack.lower(&self.root),
+            (None, Some(layout)) => {
+                layout.lower.iter().map(|layer| self.jailer.state().join(layer)).collect()
+            }
+            (None, None) => Vec::new(),
+        }
+    }
+
+    pub(super) fn size_beneath(&self) -> Size {
+        let kept = self.layout.as_ref().map(|layout| layout.size);
+        self.stack.as_ref().map(|stack| stack.size()).or(kept).unwrap_or_default()
+    }
+
+    /// Moves it among the scratches, so that it goes when it is dropped, or else when the next brain starts.
+    pub(super) fn bin(mut self) -> Result<Self> {
+        let folder = std::mem::take(&mut self.root);
+        let root = self.jailer.scratches.join(crate::random_hex(8)?);
+        fs::create_dir_all(&self.jailer.scratches)
+            .and_then(|()| fs::rename(folder, &root))
+            .context(PREPARE)?;
+        self.root = root;
+        self.layout = None;
+        Ok(self)
     }
 
     /// Gives a tree in it, which no jail has had yet, to the user that jails run as.
@@ -210,7 +257,7 @@ impl Scratch {
     }
 
     pub(super) fn overlay(&self) -> Option<Overlay> {
-        self.stack.as_ref().map(|stack| self.overlay_of(stack.lower(&self.root)))
+        Some(self.lower()).filter(|lower| !lower.is_empty()).map(|lower| self.overlay_of(lower))
     }
 
     pub(super) fn overlay_of(&self, lower: Vec<PathBuf>) -> Overlay {
@@ -226,7 +273,7 @@ impl Scratch {
 
     /// `read_only` are paths of the workspace. Every jail on one scratch must be given the same.
     pub(super) fn mounts(&self, read_only: &BTreeSet<PathBuf>) -> Vec<Mount> {
-        let (top, mut mounts) = match self.stack {
+        let (top, mut mounts) = match self.overlay() {
             Some(_) => (self.root.join(Overlay::MERGED), self.layer_mounts()),
             None if self.pod.is_some() => (POD_FOLDER.into(), writable(Path::new(POD_FOLDER)).into()),
             None => (self.root.clone(), writable(&self.root).into()),
@@ -255,6 +302,7 @@ impl Drop for Scratch {
         // Without a runtime the brain is exiting, and the next one sweeps.
         if let Ok(runtime) = tokio::runtime::Handle::try_current()
             && !root.as_os_str().is_empty()
+            && self.layout.is_none()
         {
             runtime.spawn(async move {
                 tokio::time::sleep(REMOVAL_DELAY).await;

@@ -1,5 +1,6 @@
 //! One attempt at a task: run its runner in a jail, and build a commit from what it changed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,16 +9,17 @@ use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{Output, ServiceNeed};
 use tokio::sync::mpsc;
 
-use super::bench::{Bench, User};
+use super::bench::User;
 use super::capture::Capture;
+use super::checkpoint::{Checkpointing, Checkpoints, Occasion};
 use super::drive::Drive;
 use super::driver::BRAIN;
-use super::event::{Event, Failure, Outcome, Work};
+use super::event::{Event, Fact, Failure, Outcome, Work};
 use super::forward::Host;
 use super::hearing::Hearing;
 use super::missing::{advice_on, missing_tool};
 use super::opener::Opener;
-use super::outfit::Step;
+use super::outfit::{Outfit, Step};
 use super::outreach::Outreach;
 use super::prompt;
 use super::services::Company;
@@ -25,16 +27,42 @@ use super::session::{self, Client};
 use super::task::Task;
 use super::toolbox::Toolbox;
 use super::vigil::Pulse;
+use super::workspace::{self, Collected, Workspace};
 use crate::authority::Tier;
-use crate::model::{ModelId, SignIn};
-use crate::repo::intake::Intake;
+use crate::jail::{Scratch, View};
+use crate::model::{ModelFact, ModelId, SignIn};
+use crate::repo::intake::Round;
 use crate::runner::{self, Launch, Runner};
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
+use crate::witness::Witness;
 use crate::{Error, Result, jail};
 
-struct Ran {
-    intake: Intake,
+/// Where a runner works. Only a writer's workspace outlasts the attempt.
+enum Place {
+    Writer(Workspace),
+    Reader(Scratch),
+}
+
+impl Place {
+    fn scratch(&self) -> &Scratch {
+        match self {
+            Self::Writer(workspace) => &workspace.lasting.scratch,
+            Self::Reader(scratch) => scratch,
+        }
+    }
+}
+
+/// How a runner ended.
+enum Ending {
+    /// Well or badly, in a way that another attempt could improve on.
+    Finished(Report),
+    /// Something stopped it that no further attempt could get past.
+    Stopped(Error),
+}
+
+#[derive(Default)]
+struct Report {
     summary: Option<Untrusted>,
     failure: Option<Failure>,
     postponed: bool,
@@ -44,50 +72,85 @@ struct Ran {
 impl Drive {
     pub(super) async fn attempt(self: &Arc<Self>, number: usize) -> Result<Outcome> {
         let task = &self.mission.tasks[number];
-        let from = task.tip();
         let (runner, launch) = self.launch(task, self.first_prompt(number).await?)?;
         let launch = self.furnish(runner, launch).await?;
-        let (bench, failed) = self.bench(from, User::Runner).await?;
-        // If earlier work broke `setup`, the runner goes on, because only it can mend that.
-        if let Some(failed) = failed.filter(|_| *from == self.mission.plan.base) {
-            let output = failed.output.unwrap_or_default();
-            let last: Vec<&str> = output.raw().lines().rev().take(5).collect();
-            let last: String =
-                last.iter().rev().map(|line| format!("\n  {}", inert_line(line, 200))).collect();
-            return Err(Error::failed(format!(
-                "the setup line `{}` fails on the base commit with status {}, before any work{}{last}",
-                inert_line(&failed.command, 120),
-                failed.exit_code,
-                advice_on(&output),
-            )));
-        }
+        let mut place = self.place(number).await?;
         let opener = self.opener();
-        let ran = self.run(number, &bench, runner, launch, &opener).await;
+        let mut round = None;
+        let ending = self.run(number, &place, (runner, launch), &opener, &mut round).await;
         opener.close().await;
-        let Ran { intake, summary, failure, postponed, notes } = ran?;
-        drop(bench);
-        let refused = |what: String| {
-            let reason = self.outfit.redactor.text(&format!("the change is refused: {what}"));
-            Failure { detail: Untrusted::new(&reason), reason: inert_line(reason, 2000) }
-        };
-        let as_before = || Work { commit: task.built.clone(), ..Work::default() };
-        let (work, failure) = match intake {
-            Intake::Cut if task.writes() && failure.is_none() => {
-                return Err(Error::failed("the bee's changes did not arrive whole"));
+        let ending = ending.unwrap_or_else(Ending::Stopped);
+
+        let mut work = Work { commit: task.built.clone(), ..Work::default() };
+        let mut refusals = Vec::new();
+        if let (Place::Writer(workspace), Some(round)) = (&mut place, round) {
+            let is_finished = matches!(ending, Ending::Finished(_));
+            let ended_well = matches!(&ending, Ending::Finished(report) if report.failure.is_none());
+            let collected = Collected::of(&round, is_finished);
+            let (round, remainder) = self.checkpoints(number, workspace).remainder(round).await?;
+            (work, refusals) = self.build(number, round, !ended_well).await?;
+            work.remainder = Some(remainder);
+            // The ledger has the work only once this is recorded, and a later failure must not hide it.
+            if matches!(ending, Ending::Stopped(_)) {
+                let event = Event::Task(number, Outcome::Interrupted(work.clone()));
+                self.brain.transition(&self.mission.id, BRAIN, event).await?;
             }
-            Intake::Cut => (as_before(), failure),
-            Intake::Refused(what) => (as_before(), Some(refused(format!("{what}; none of it was kept")))),
-            Intake::Whole(edited) => {
-                let (mut work, refusals) = self.build(number, edited, failure.is_some()).await?;
-                work.only_refused = failure.is_none() && !refusals.is_empty();
-                (work, (!refusals.is_empty()).then(|| refused(refusals.join("; "))).or(failure))
-            }
+            workspace.note.collected = Some(collected);
+            workspace.save()?;
+        }
+        let Report { summary, mut failure, postponed, notes } = match ending {
+            Ending::Finished(report) => report,
+            Ending::Stopped(error) => return Err(error),
         };
+        if task.writes() && work.remainder.is_none() && failure.is_none() {
+            return Err(Error::failed("the bee's changes did not arrive whole"));
+        }
+        if !refusals.is_empty() {
+            let mut reason = format!("the change is refused: {}", refusals.join("; "));
+            if let Some(first) = &failure {
+                reason = format!("{}; {reason}", first.reason);
+            }
+            let reason = self.outfit.redactor.text(&reason);
+            failure = Some(Failure { detail: Untrusted::new(&reason), reason: inert_line(reason, 2000) });
+        }
         let work = Work { summary, postponed, notes: [work.notes, notes].concat(), ..work };
         Ok(match failure {
             Some(failure) => Outcome::Faltered(work, failure),
             None => Outcome::Worked(work),
         })
+    }
+
+    /// A workspace on which `setup` has run.
+    async fn place(&self, number: usize) -> Result<Place> {
+        let task = &self.mission.tasks[number];
+        let mut origin = task.tip().clone();
+        let (place, failed) = if task.writes() {
+            let (workspace, failed) = self.workspace(number).await?;
+            origin.clone_from(&workspace.note.origin);
+            (Place::Writer(workspace), failed)
+        } else {
+            let (bench, failed) = self.bench(&origin, User::Runner).await?;
+            (Place::Reader(bench.scratch), failed)
+        };
+        // If earlier work broke `setup`, the runner goes on, because only it can mend that.
+        let Some(failed) = failed.filter(|_| origin == self.mission.plan.base) else { return Ok(place) };
+        if let Place::Writer(workspace) = place {
+            workspace.release(&workspace::name(&self.mission.id, number))?;
+        }
+        let output = failed.output.unwrap_or_default();
+        let last: Vec<&str> = output.raw().lines().rev().take(5).collect();
+        let last: String = last.iter().rev().map(|line| format!("\n  {}", inert_line(line, 200))).collect();
+        Err(Error::failed(format!(
+            "the setup line `{}` fails on the base commit with status {}, before any work{}{last}",
+            inert_line(&failed.command, 120),
+            failed.exit_code,
+            advice_on(&output),
+        )))
+    }
+
+    fn checkpoints<'a>(&'a self, task: usize, workspace: &'a Workspace) -> Checkpoints<'a> {
+        let Outfit { jailer, redactor, .. } = &*self.outfit;
+        Checkpoints { brain: &self.brain, mission: &self.mission, task, jailer, redactor, workspace }
     }
 
     fn launch(&self, task: &Task, first_prompt: Option<String>) -> Result<(&'static dyn Runner, Launch)> {
@@ -157,21 +220,34 @@ impl Drive {
         session::require_short(&prompt).map(|()| Some(prompt))
     }
 
+    /// A writer's changes are put in `round`, however the runner ends.
     async fn run(
         self: &Arc<Self>,
         number: usize,
-        bench: &Bench<'_>,
-        runner: &'static dyn Runner,
-        mut launch: Launch,
+        place: &Place,
+        (runner, mut launch): (&'static dyn Runner, Launch),
         opener: &Opener,
-    ) -> Result<Ran> {
-        let (task, pulse) = (&self.mission.tasks[number], Pulse::default());
+        round: &mut Option<Round>,
+    ) -> Result<Ending> {
+        let task = &self.mission.tasks[number];
+        let pulse = Pulse::default();
         let phase = format!("attempt {} of {}: {}", task.attempts, task.last_attempt, runner.name());
-        let (authority, beating) = (self.authority().await?.for_runner(), pulse.clone());
+        let authority = self.authority().await?.for_runner();
+        let (occasions, wanted) = mpsc::channel(8);
+        let beating = pulse.clone();
         let witness = self.witness(self.bee(number), move || beating.beat());
+        let turns = occasions.clone();
+        let recorder = witness.clone();
+        let models_witness = Witness::new(move |fact| {
+            // By its next request, an agent has done what the last answer told it to.
+            if matches!(fact, Fact::Model(ModelFact::Requested { .. })) {
+                let _ = turns.try_send(Occasion::Turn);
+            }
+            recorder.record(fact)
+        });
         let outreach = Outreach::open(self, number, &authority.grant().tools, opener).await?;
         let toolbox = Arc::new(Toolbox::new(Arc::clone(self), number, pulse.clone(), outreach));
-        let ((output, printed), (changes, mut parts)) = (mpsc::channel(4), mpsc::channel(8));
+        let (output, printed) = mpsc::channel(4);
         let (input, window, viewer) = if task.plan.interactive {
             self.show_phase(&phase);
             let Client { variables, keys, window, screen, .. } = self.await_client().await?;
@@ -180,35 +256,44 @@ impl Drive {
         } else {
             (stream::iter(self.prompt(number).await?).boxed(), None, None)
         };
+        // Nobody else's changes leave the jail at all.
+        let checkpoints = match place {
+            Place::Writer(workspace) => Some(self.checkpoints(number, workspace)),
+            Place::Reader(_) => None,
+        };
+        let (changes, feed) = checkpoints.as_ref().map(Checkpoints::open).transpose()?.unzip();
         let step = Step {
             purpose: "runner",
             gateway: Some(self.outfit.gateway(
                 &authority,
                 self.purse.budgets(&self.mission, number),
-                &witness,
+                &models_witness,
             )?),
             tools: Some(toolbox.clone()),
             authority,
             launch,
-            scratch: &bench.scratch,
+            scratch: place.scratch(),
             objects: Some(&self.objects),
-            read_only: &bench.read_only,
+            read_only: &BTreeSet::new(),
             input,
             output,
-            // Nobody else's changes leave the jail at all.
-            changes: Some(changes).filter(|_| task.writes()),
+            changes,
             witness,
         };
-        let (from, limits) = (task.tip().clone(), self.outfit.jailer.limits);
-        let take_in = async move {
-            // Until the changes come, a thread and an open store would only cost memory.
-            let first = parts.recv().await;
-            let all = first.into_iter().chain(std::iter::from_fn(move || parts.blocking_recv()));
-            self.in_store(move |store| store.take_in(&from, limits, all)).await
+        let log = self.begin_phase(&phase)?;
+        let halt = self.stop.child_token();
+        let mut overdue = None;
+        let take_in = async {
+            let Some((checkpoints, feed)) = checkpoints.as_ref().zip(feed) else { return Ok(None) };
+            let checkpointing = Checkpointing { occasions, redactor: self.outfit.redactor.clone() };
+            self.brain
+                .live
+                .update(&self.mission.id, |live| live.doing(self.task).checkpointing = Some(checkpointing));
+            // Work that can't be made safe must not pile up.
+            checkpoints.follow(feed, wanted).await.inspect_err(|_| halt.cancel())
         };
-        let (log, halt, mut overdue) = (self.begin_phase(&phase)?, self.stop.child_token(), None);
         // As with `setup`, a service that earlier work broke does not hold the runner back.
-        let need = if *task.tip() == self.mission.plan.base {
+        let need = if *task.tip() == self.mission.plan.base && task.checkpoint.is_none() {
             ServiceNeed::ToStart
         } else {
             ServiceNeed::Unspecified
@@ -231,32 +316,40 @@ impl Drive {
             (hung_up, output) = self.mirror(viewer, (runner, &phase), log, &pulse, printed, &halt).await?;
             Ok((Hearing::new(runner), output))
         };
-        let (ended, heard, intake) = tokio::join!(run, listen, take_in);
-        let ((ended, faults), intake, (hearing, output)) = (ended?, intake?, heard?);
+        let (ended, heard, last) = tokio::join!(run, listen, take_in);
+        *round = last?;
+        if let Some(checkpoints) =
+            checkpoints.filter(|_| round.is_none() && !ended.as_ref().is_err_and(jail::is_lost))
+        {
+            let Outfit { config, view, .. } = &*self.outfit;
+            let bare = View::of_libraries(&self.brain.home, config);
+            let collected =
+                checkpoints.collect(if place.scratch().is_in_pod() { view } else { &bare }, None).await;
+            // What kept the runner's own bee from its job says more.
+            *round = if ended.is_ok() { collected? } else { collected.unwrap_or_default() };
+        }
+        let (ended, faults) = ended?;
+        let (hearing, output) = heard?;
         if let Some(fault) = faults.fatal {
             return Err(fault);
         }
         let overdue = overdue.filter(|_| !self.stop.is_cancelled());
-
-        // A bee whose changes are refused reports that as trouble. The refusal says more.
-        let is_explained =
-            overdue.is_some() || (!self.stop.is_cancelled() && matches!(intake, Intake::Refused(_)));
-        if let Some(trouble) = ended.trouble.filter(|_| !is_explained) {
-            if let Intake::Whole(edited) = intake {
-                let (work, _) = self.build(number, edited, true).await?;
-                self.brain
-                    .transition(&self.mission.id, BRAIN, Event::Task(number, Outcome::Interrupted(work)))
-                    .await?;
+        if let Some(trouble) = ended.trouble.filter(|_| overdue.is_none()) {
+            if !ended.passed_limit || round.is_none() {
+                return Err(trouble);
             }
-            return Err(trouble);
+            let reason = self.outfit.redactor.text(&trouble.to_string());
+            let failure = Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason };
+            return Ok(Ending::Finished(Report { failure: Some(failure), ..Report::default() }));
         }
         let name = if task.is_command() { "the command" } else { runner.name() };
         if task.plan.interactive && overdue.is_none() {
+            let tree = round.as_ref().map(|round| round.tree);
             let (failure, notes) =
-                self.take_leave(number, name, (ended.code, hung_up), &intake, &output).await?;
+                self.take_leave(number, name, (ended.code, hung_up), tree, &output).await?;
             // A hang-up reaches the services too.
             let notes = if hung_up { notes } else { [notes, faults.notes].concat() };
-            return Ok(Ran { intake, summary: None, failure, postponed: false, notes });
+            return Ok(Ending::Finished(Report { failure, notes, ..Report::default() }));
         }
         if let Some(tool) = missing_tool(&task.plan.crew.command.join(" "), ended.code, &output) {
             return Err(jail::missing_tool(tool));
@@ -281,13 +374,12 @@ impl Drive {
         };
         let failure = reason
             .map(|reason| Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason });
-        Ok(Ran {
-            intake,
+        Ok(Ending::Finished(Report {
             summary: hearing.summary(&self.outfit.redactor),
             failure,
             postponed: toolbox.is_postponed(),
             notes: faults.notes,
-        })
+        }))
     }
 
     /// An agent's events go to the transcript as they are, and to the log in readable form.

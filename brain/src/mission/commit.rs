@@ -11,11 +11,14 @@ use super::outfit::shell_words;
 use super::patch;
 use super::state::FileChange;
 use super::task::{Conflict, Origin, Task};
-use crate::repo::intake::Edited;
+use crate::repo::intake::Round;
 use crate::repo::{Globs, Guard, Merged, Store};
 use crate::terminal::{inert, inert_line};
 use crate::untrusted::Untrusted;
-use crate::{Result, scan};
+use crate::{Result, redact, scan};
+
+/// So many files that gained a mark of redaction are named.
+const MAX_MARKED: usize = 10;
 
 impl Drive {
     pub(super) fn guard(&self) -> Result<Guard> {
@@ -66,26 +69,37 @@ impl Drive {
     pub(super) async fn build(
         self: &Arc<Self>,
         number: usize,
-        edited: Edited,
+        round: Round,
         has_failed: bool,
     ) -> Result<(Work, Vec<String>)> {
         let (drive, guard) = (Arc::clone(self), self.guard()?);
         self.in_store(move |store| {
             let (mission, task) = (&drive.mission, &drive.mission.tasks[number]);
-            let note =
-                |name| guard.redactor.text(&format!("changes inside the submodule {name} are not included"));
-            let mut work = Work { notes: edited.submodules.iter().map(note).collect(), ..Work::default() };
-            let Some(commit) = drive.commit(store, task, &task.from, edited.tree)? else {
-                return Ok((work, Vec::new()));
+            let notes = round.notes.iter().map(|note| scan::mask(&guard.redactor, note)).collect();
+            let mut work = Work { notes, ..Work::default() };
+            let left_out = Vec::from_iter(round.left_out.iter().map(|line| scan::mask(&guard.redactor, line)));
+            let Some(commit) = drive.commit(store, task, &task.from, round.tree)? else {
+                return Ok((work, left_out));
             };
             let before = task.update.as_ref().map_or(&task.from, |update| &update.merged);
-            let mut refusals = guard.refusals(store, before, edited.tree)?;
+            let mut refusals = guard.refusals(store, before, round.tree)?;
             if !refusals.is_empty() {
                 patch::keep_redacted(&drive.folder, store, &mission.plan.base, &commit, &guard.redactor)?;
             }
-            let mut marked = task.conflict.iter().flat_map(|conflict| &conflict.marked);
-            if let Some(path) = marked.find(|path| store.has_markers(edited.tree, path)) {
-                refusals.push(format!("{} still has conflict markers", scan::mask(&guard.redactor, path)));
+            let guarded = refusals.len();
+            if let Some(conflict) = &task.conflict
+                && let Some(path) = store.file_with_markers(before, round.tree, &conflict.marked)?
+            {
+                refusals.push(format!("{} still has conflict markers", scan::mask(&guard.redactor, &path)));
+            }
+            refusals.extend(left_out);
+            work.only_refused = !has_failed && guarded > 0 && refusals.len() == guarded;
+            // An agent may have copied the mark that it was given in place of a secret, as if it were code.
+            for path in store.paths_gaining(before, &commit, redact::MARK)?.iter().take(MAX_MARKED) {
+                let path = inert_line(scan::mask(&guard.redactor, path), 150);
+                work.notes.push(format!(
+                    "{path} now holds [redacted], which agents get in place of a secret: check that it belongs there"
+                ));
             }
             // A task's own checks may fail it, and then this is the commit that is shown.
             let is_shown = has_failed || !refusals.is_empty() || mission.is_last_writer(number);
@@ -137,7 +151,7 @@ impl Drive {
         };
         let subject = if task.review.is_some() { format!("Rework: {subject}") } else { subject };
         let model = crew.model.as_ref().map(|model| format!("Skep-Model: {model}\n")).unwrap_or_default();
-        let mut subject = inert_line(self.outfit.redactor.text(&subject), 72);
+        let mut subject = inert_line(scan::mask(&self.outfit.redactor, &subject), 72);
         // A forge acts on a commit's mentions, references and `[skip ci]`, and these words are a gate's sender's.
         if self.mission.plan.summoned.is_some() {
             subject = crate::forge::describe::title(&subject);

@@ -99,6 +99,7 @@ async fn drive(
     let (mut alarm, mut lease, mut jobs, mut fault) = (None, Some(lease), Jobs::default(), None);
     // A mission that has stopped for a person is launched anew, with that person's surroundings.
     let mut has_stopped = false;
+    let tidied = |done: Result<()>| done.unwrap_or_else(|error| tracing::warn!("{error}"));
     loop {
         has_stopped |= !drive.mission.has_work();
         let due = if has_stopped { Vec::new() } else { drive.mission.effects() };
@@ -122,11 +123,13 @@ async fn drive(
         }
         let is_halting = fault.is_some() || drive.stop.is_cancelled();
         jobs.reconcile(&drive, if is_halting { Vec::new() } else { due });
+        let mut finished = None;
         tokio::select! {
             ended = jobs.set.join_next() => {
                 let Some(ended) = ended else { break };
                 let (task, done) = ended.map_err(|_| bug())?;
                 jobs.running.remove(&task);
+                finished = task;
                 fault = fault.or(done.err());
             }
             () = claim.nudged() => {}
@@ -135,7 +138,11 @@ async fn drive(
             Ok(mission) => drive.mission = Arc::new(mission),
             Err(error) => fault = fault.or(Some(error)),
         }
+        if let Some(task) = finished {
+            tidied(brain.release_workspace(&drive.outfit.jailer, &drive.mission, task));
+        }
     }
+    tidied(brain.tidy(&drive.outfit.jailer, &drive.mission));
     match fault {
         // Whoever cancelled records that, under their own name.
         _ if claim.cancelled.is_cancelled() || has_stopped => Ok(()),

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::expiry::Holding;
 use super::finding::Report;
+use super::remainder::Remainder;
 use super::state::{CheckResult, FileChange, Mission, PullRequest};
 use super::task::{Conflict, TaskPlan};
 use super::widening::{Refused, Widening};
@@ -31,6 +32,8 @@ pub struct Work {
     pub only_refused: bool,
     /// Set if, besides, flags of `skep retry` could admit it.
     pub refused: Option<Refused>,
+    /// Absent if the changes did not arrive.
+    pub remainder: Option<Remainder>,
     pub summary: Option<Untrusted>,
     pub notes: Vec<String>,
 }
@@ -174,11 +177,23 @@ pub enum Event {
     },
     /// Retention is about to remove these.
     Expired(BTreeSet<Holding>),
+    /// A person is about to remove its work and its logs.
+    Dropped,
     Fact(Option<usize>, Fact),
 }
 
-/// Something that a jail did. It changes only the tally.
+/// Something that a jail or a person did, which moves no task on.
 pub enum Fact {
+    /// The work so far of a task's attempt. There is no commit while it has changed no file.
+    Checkpoint {
+        commit: Option<String>,
+        remainder: Remainder,
+    },
+    /// An unchecked branch is about to be added.
+    Taken {
+        branch: String,
+        commit: String,
+    },
     JailStarting {
         purpose: &'static str,
         command: String,
@@ -309,7 +324,11 @@ impl Event {
     /// added, and the findings that it opened or closed.
     pub fn record(&self, mission: &Mission, after: &Mission) -> Record {
         let mut record = self.plain_record(mission, after);
-        if let Self::Task(task, _) | Self::Petition(task, _) | Self::Answered { task, .. } = self {
+        if let Self::Task(task, _)
+        | Self::Petition(task, _)
+        | Self::Answered { task, .. }
+        | Self::Fact(Some(task), Fact::Checkpoint { .. }) = self
+        {
             let task = &mission.tasks[*task];
             (record.data["task"], record.data["attempt"]) = (json!(task.plan.label), json!(task.attempts));
         }
@@ -394,6 +413,7 @@ impl Event {
                 let each = Holding::ALL.map(|it| (it.name(), holdings.contains(&it)));
                 record("retention.removed", each.into_iter().collect())
             }
+            Self::Dropped => record("mission.dropped", json!({})),
             Self::Fact(_, fact) => fact.record(),
         }
     }
@@ -441,6 +461,14 @@ impl Fact {
             }
             Self::PodLost { reason } => record("pod.lost", json!({})).with_text("reason", reason),
             Self::Forwarded { port } => record("port.forwarded", json!({ "port": port })),
+            Self::Checkpoint { commit, remainder } => {
+                let aside = Vec::from_iter(remainder.aside.iter().map(|aside| &aside.commit));
+                record("checkpoint.taken", json!({ "commit": commit, "aside": aside }))
+            }
+            // A bee may have chosen the end of the branch's name.
+            Self::Taken { branch, commit } => {
+                record("work.taken", json!({ "commit": commit })).with_text("branch", branch)
+            }
             Self::Attended => record("session.attended", json!({})),
             Self::Tool(fact) => fact.record(),
             Self::Model(ModelFact::Requested { model, endpoint, .. }) => {

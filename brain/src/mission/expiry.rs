@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::event::Event;
 use super::finding::Test;
-use super::state::{Mission, Status};
+use super::remainder::Remainder;
+use super::removal::Shelved;
+use super::state::Mission;
 use super::task::{Crew, Task};
 use super::{commit, stamp};
 use crate::ledger::Stored;
-use crate::repo::Source;
 use crate::untrusted::Untrusted;
 use crate::{Brain, Error, Result};
 
@@ -41,13 +42,14 @@ impl Holding {
         }
     }
 
-    fn gone(self, time: Timestamp) -> String {
+    fn gone(self, time: Timestamp, is_dropped: bool) -> String {
         let what = match self {
             Self::Transcripts => "logs and transcripts",
             Self::Messages => "text",
             Self::Workspace => "workspace",
         };
-        format!("retention removed its {what} on {}", time.strftime("%F"))
+        let who = if is_dropped && self != Self::Messages { "`skep rm`" } else { "retention" };
+        format!("{who} removed its {what} on {}", time.strftime("%F"))
     }
 }
 
@@ -55,7 +57,7 @@ impl Mission {
     /// Fails if retention has removed it.
     pub(super) fn require(&self, holding: Holding) -> Result<()> {
         let Some(time) = self.removed.get(&holding) else { return Ok(()) };
-        let error = Error::failed(format!("mission {}: {}", self.id, holding.gone(*time)));
+        let error = Error::failed(format!("mission {}: {}", self.id, holding.gone(*time, self.is_dropped)));
         Err(match (holding, &self.delivered) {
             (Holding::Transcripts, _) => {
                 error.hint("`skep show` and `skep audit list` still say what it did")
@@ -83,9 +85,24 @@ impl Mission {
         if holdings.contains(&Holding::Messages) {
             self.forget_text();
         }
+        if holdings.contains(&Holding::Workspace) {
+            for task in
+                self.tasks.iter_mut().filter(|task| task.checkpoint.is_some() || !task.remainder.is_empty())
+            {
+                let task = Arc::make_mut(task);
+                task.checkpoint = None;
+                task.remainder = Remainder::default();
+            }
+        }
         self.removed.extend(holdings.iter().map(|holding| (*holding, time)));
-        self.notes.extend(self.removed.iter().map(|(holding, time)| holding.gone(*time)));
+        self.notes.extend(self.removed.iter().map(|(holding, time)| holding.gone(*time, self.is_dropped)));
         Ok(())
+    }
+
+    /// A person drops the work, with its logs and conversations.
+    pub(super) fn drop_work(&mut self, time: Timestamp) -> Result<()> {
+        self.is_dropped = true;
+        self.expire(&[Holding::Transcripts, Holding::Workspace].into(), time)
     }
 
     /// Numbers, names, commits and receipts stay.
@@ -135,16 +152,16 @@ fn forget_task(task: &mut Task) {
 }
 
 /// Why the mission's git objects may be the only copy of its result. It opens a repository, so it blocks.
-pub fn only_copy(brain: &Brain, id: &str, stored: &Stored) -> Result<Option<String>> {
+pub fn only_copy(brain: &Brain, id: &str, stored: &Stored, shelved: &[Shelved]) -> Result<Option<String>> {
     let mission = super::stored::parse(id, stored)?;
-    let delivered = mission.delivered.as_ref().map(|sealed| &sealed.commit);
-    // The head has the work of each task that finished, even if a later one failed.
-    let elsewhere = [Some(&mission.plan.base), delivered, mission.pushed.as_ref()];
-    let is_unpublished = !elsewhere.contains(&Some(&mission.head));
+    let delivered = mission.delivered.as_ref();
     let repo = mission.plan.repo_in(&brain.home);
-    Ok(if mission.status == Status::Failed && is_unpublished {
-        Some("its finished work was never published".to_owned())
-    } else if delivered.is_some() && mission.plan.pull.is_none() && Source::open(&repo).is_err() {
+    Ok(if mission.has_unpublished_work() || shelved.iter().any(Shelved::is_only_copy) {
+        Some("it has work that was never published".to_owned())
+    } else if delivered.is_some()
+        && mission.plan.pull.is_none()
+        && mission.plan.source(&brain.home, None).is_err()
+    {
         Some(format!("its branch went to {}, which can't be opened", repo.display()))
     } else {
         None

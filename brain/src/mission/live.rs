@@ -8,6 +8,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::approval::Held;
+use super::checkpoint::Checkpointing;
 use super::session::Seat;
 use crate::busy::Busy;
 
@@ -19,6 +20,8 @@ pub struct Doing {
     pub action: Option<String>,
     /// For a place to run in.
     pub is_waiting: bool,
+    /// While a writer is at work.
+    pub checkpointing: Option<Checkpointing>,
 }
 
 #[derive(Clone, Default)]

@@ -109,6 +109,7 @@ impl Mission {
         match event {
             Event::Fact(task, fact) => self.count(*task, fact),
             Event::Advised { note, .. } => drop(self.notes.insert(note.clone())),
+            Event::Dropped => self.drop_work(stamp.time)?,
             Event::Expired(holdings) => self.expire(holdings, stamp.time)?,
             Event::Widened(widening) => self.widen(widening, stamp)?,
             Event::Narrowed(ceilings) => ceilings.iter().for_each(|ceiling| self.narrow(ceiling)),
@@ -142,6 +143,14 @@ impl Mission {
 
     fn count(&mut self, task: Option<usize>, fact: &Fact) {
         self.tally.count(fact);
+        if let (Some(task), Fact::Checkpoint { commit, remainder }) = (task, fact) {
+            let task = self.task_mut(task);
+            task.checkpoint.clone_from(commit);
+            task.remainder.clone_from(remainder);
+        }
+        if let Fact::Taken { branch, commit } = fact {
+            self.taken.insert(branch.clone(), commit.clone());
+        }
         if let Fact::SetupAltered { note, .. } = fact {
             self.notes.insert(note.clone());
         }

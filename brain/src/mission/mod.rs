@@ -8,6 +8,7 @@ mod bench;
 mod capture;
 mod cast;
 mod changes;
+mod checkpoint;
 mod commit;
 mod continuing;
 mod control;
@@ -40,8 +41,11 @@ mod purse;
 mod ration;
 mod reach;
 mod rehearsal;
+mod remainder;
+mod removal;
 mod retries;
 mod role;
+mod salvage;
 mod seal;
 mod services;
 mod session;
@@ -50,6 +54,7 @@ mod state;
 mod stored;
 mod summons;
 mod swarm;
+mod take;
 mod tally;
 mod task;
 mod toolbox;
@@ -59,6 +64,7 @@ mod upload;
 mod vigil;
 mod watching;
 mod widening;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -76,6 +82,7 @@ pub(crate) use self::opener::Opener;
 pub use self::outfit::Surroundings;
 pub use self::present::is_running;
 pub(crate) use self::profile::Profile;
+pub(crate) use self::removal::Shelved;
 pub use self::role::Roles;
 pub use self::shown::{Seen, decision_command};
 use self::state::Mission;
@@ -202,6 +209,7 @@ impl Brain {
 
     /// Takes up every mission that an earlier brain left unfinished. Its secrets died with that brain.
     pub async fn recover(self: &Arc<Self>) -> Result<()> {
+        self.recover_workspaces().await;
         for id in self.ledger.transact(|entry| entry.active_mission_ids()).await? {
             let claim = self.live.seize(&id, self.activity.begin()).await;
             self.live.update(&id, |live| live.recovered = true);
@@ -246,13 +254,5 @@ impl Brain {
             None => (0..mission.tasks.len()).map(Some).chain([None]).collect(),
         };
         Ok(tasks.into_iter().map(|task| capture::file(&folder, kind, task)).collect())
-    }
-
-    /// Gives `emit` the patch from the base to the latest commit, whether or not that was accepted.
-    pub async fn diff(&self, id: &str, emit: impl FnMut(Vec<u8>) -> bool + Send + 'static) -> Result<()> {
-        let (mission, folder) = (self.mission(id).await?, self.home.mission(id));
-        mission.require(Holding::Workspace)?;
-        let Some(latest) = mission.latest else { return Ok(()) };
-        blocking(move || patch::print(&folder, &mission.plan.base, &latest, emit)).await
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use skep_proto::v1::change::Part;
 use skep_proto::v1::{Assignment, Environment, Output};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +18,7 @@ use crate::caller::Caller;
 use crate::config::Config;
 use crate::daily::Account;
 use crate::egress::{self, Indexes, Network, Proxy, Upload};
-use crate::jail::link::Offer;
+use crate::jail::link::{Collection, Offer};
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
 use crate::model::{Budget, Gateway, Providers, Route};
 use crate::redact::Redactor;
@@ -91,7 +90,7 @@ pub struct Step<'a> {
     pub input: BoxStream<'static, Bytes>,
     pub output: mpsc::Sender<Output>,
     /// Only a runner has these three.
-    pub changes: Option<mpsc::Sender<Part>>,
+    pub changes: Option<Collection>,
     pub gateway: Option<Gateway>,
     pub tools: Option<Arc<dyn Toolbox>>,
     pub witness: Witness<Fact>,
@@ -223,12 +222,14 @@ impl Outfit {
         if let Some(objects) = step.objects.filter(|_| ["runner", "trial"].contains(&purpose)) {
             home_files.extend(Store::home_files(objects)?);
         }
+        let (collecting, of_changes) = step.changes.map(Collection::split).unzip();
         let assignment = Assignment {
             argv: launch.argv,
             env: env.into_iter().collect(),
             copies: launch.copies,
             home_files: home_files.into_iter().collect(),
-            collect: step.changes.is_some(),
+            collect: collecting.is_some(),
+            collecting,
             watch: None,
             terminal,
             services: beside.services,
@@ -239,13 +240,12 @@ impl Outfit {
         let offer = Offer {
             stdio,
             window,
-            changes: step.changes,
             gateway: step.gateway,
             proxy: Some(proxy),
             tools: step.tools.map(tools::Server::new),
             services: beside.news,
             visitors: beside.visitors,
-            ..Offer::default()
+            ..of_changes.unwrap_or_default()
         };
         let recorded = witness.record(Fact::JailStarting {
             purpose,

@@ -1,17 +1,26 @@
-//! The patch that `skep diff` prints.
+//! The patch that `skep diff` prints: the latest commit, or the work so far of the attempts under way.
 
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use skep_proto::CHUNK_BYTES;
+use tokio::sync::oneshot;
 
-use crate::Result;
+use super::checkpoint::Occasion;
+use super::expiry::Holding;
+use super::outfit::Surroundings;
+use super::state::Mission;
+use crate::config::Config;
 use crate::error::Context;
 use crate::redact::Redactor;
 use crate::repo::Store;
+use crate::{Brain, Error, Result, blocking};
 
 const KEEP: &str = "keep the refused change";
+/// After this long, a diff shows the last checkpoint and waits for no newer one.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 fn kept(folder: &Path, commit: &str) -> PathBuf {
     folder.join(format!("{commit}.patch"))
@@ -31,17 +40,30 @@ pub fn keep_redacted(
     redactor: &Redactor,
 ) -> Result<()> {
     let mut file = BufWriter::new(File::create(kept(folder, commit)).context(KEEP)?);
-    let (mut stream, mut written) = (redactor.stream(), Ok(()));
-    let printed = store.patch(base, commit, |bytes| {
-        written = file.write_all(&stream.push(&bytes));
+    let mut written = Ok(());
+    let printed = print_redacted(store, base, commit, redactor, |bytes| {
+        written = file.write_all(&bytes);
         written.is_ok()
     });
-    written.and_then(|()| file.write_all(&stream.finish())).and_then(|()| file.flush()).context(KEEP)?;
+    written.and_then(|()| file.flush()).context(KEEP)?;
     printed
 }
 
+fn print_redacted(
+    store: &Store,
+    base: &str,
+    commit: &str,
+    redactor: &Redactor,
+    mut emit: impl FnMut(Vec<u8>) -> bool,
+) -> Result<()> {
+    let mut stream = redactor.stream();
+    store.patch(base, commit, |bytes| emit(stream.push(&bytes)))?;
+    emit(stream.finish());
+    Ok(())
+}
+
 /// Gives `emit` the patch, until it returns false.
-pub fn print(folder: &Path, base: &str, commit: &str, mut emit: impl FnMut(Vec<u8>) -> bool) -> Result<()> {
+fn print(folder: &Path, base: &str, commit: &str, mut emit: impl FnMut(Vec<u8>) -> bool) -> Result<()> {
     let Ok(file) = File::open(kept(folder, commit)) else {
         return super::store(folder)?.patch(base, commit, emit);
     };
@@ -52,5 +74,73 @@ pub fn print(folder: &Path, base: &str, commit: &str, mut emit: impl FnMut(Vec<u
         {
             return Ok(());
         }
+    }
+}
+
+impl Brain {
+    /// Gives `emit` the patch from the base to the latest work, whether or not that was accepted.
+    pub async fn diff(
+        &self,
+        id: &str,
+        around: Surroundings,
+        mut emit: impl FnMut(Vec<u8>) -> bool + Send + 'static,
+    ) -> Result<()> {
+        let running = Vec::from_iter(self.live.get(id).doing.into_values().filter_map(|it| it.checkpointing));
+        let looks = running.iter().map(async |attempt| {
+            let (looker, seen) = oneshot::channel();
+            let _ = attempt.occasions.send(Occasion::Look(looker)).await;
+            let _ = seen.await;
+        });
+        let _ = tokio::time::timeout(PATIENCE, futures_util::future::join_all(looks)).await;
+
+        let mission = self.mission(id).await?;
+        mission.require(Holding::Workspace)?;
+        let folder = self.home.mission(id);
+        let base = mission.plan.base.clone();
+        let unsettled = mission.tasks.iter().filter(|task| !task.is_settled());
+        let checkpoints = Vec::from_iter(unsettled.filter_map(|task| task.checkpoint.clone()));
+        let latest = mission.latest.clone();
+        if checkpoints.iter().all(|checkpoint| latest.as_ref() == Some(checkpoint)) {
+            return blocking(move || latest.map_or(Ok(()), |latest| print(&folder, &base, &latest, emit)))
+                .await;
+        }
+        let redactor = match running.into_iter().next() {
+            Some(attempt) => attempt.redactor,
+            None => self.redactor_for(&mission, &around)?,
+        };
+        blocking(move || {
+            let store = super::store(&folder)?;
+            if let [only] = &checkpoints[..]
+                && store.parent_of(only).as_ref() == Some(&mission.head)
+            {
+                return print_redacted(&store, &base, only, &redactor, emit);
+            }
+            // What has landed comes first, and then each task's own work.
+            print_redacted(&store, &base, &mission.head, &redactor, &mut emit)?;
+            for checkpoint in &checkpoints {
+                let from = store.parent_of(checkpoint).unwrap_or_else(|| base.clone());
+                print_redacted(&store, &from, checkpoint, &redactor, &mut emit)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// No scan has seen a checkpoint, and the values of `--env` are not stored.
+    fn redactor_for(&self, mission: &Mission, around: &Surroundings) -> Result<Redactor> {
+        let mut secrets = Config::load(&self.home)?.secrets(&[&around.caller, &self.own]);
+        for name in &mission.plan.authority.grant().variables {
+            let value = around.passed.variable(name).ok_or_else(|| {
+                Error::failed(format!(
+                    "the work so far may hold the value of --env {name}, which is needed to hide it"
+                ))
+                .hint(format!(
+                    "export {name} on the brain's machine, and run `skep diff {}` there",
+                    mission.id
+                ))
+            })?;
+            secrets.push((name.clone(), value.clone()));
+        }
+        Redactor::new(secrets)
     }
 }

@@ -120,7 +120,14 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let (calls, knowledge, tools) = (calls.collect(), mission.tally.readings(), mission.tool_calls());
     let continued_by = mission.continuations().filter_map(|task| task.continued_by.clone()).collect();
     let changed = Some(mission.change_totals());
+    let unpublished = !mission.status.is_active() && mission.has_unpublished_work();
+    let mut remainders =
+        Vec::from_iter(mission.tasks.iter().flat_map(|task| task.remainder.notes(&mission.id)));
+    // The reason for a failure may name what was left out already.
+    let said = reason.as_deref().unwrap_or_default();
+    remainders.retain(|note| !note.strip_prefix("left out: ").is_some_and(|line| said.contains(line)));
     let Mission { plan, tally, mut notes, delivered, .. } = mission;
+    notes.extend(remainders);
     let following = mission.following && live.stalled.is_none();
     if mission.following && !mission.status.is_active() {
         notes.extend(live.stalled.iter().map(|why| format!("following waits for `skep resume`: {why}")));
@@ -133,6 +140,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         id: mission.id,
         requester: mission.requester,
         continued_by,
+        unpublished,
         widened_by: mission.widened_by.into_iter().collect(),
         retries,
         review_commit: review_id.is_some().then_some(mission.head),

@@ -59,6 +59,9 @@ pub fn write(
             include_str!("prompt/again.md").replace("{head}", &task.from) + &feedback.fence("failed attempt"),
         );
     }
+    if task.checkpoint.is_some() && !task.is_command() {
+        parts.push(include_str!("prompt/resumed.md").to_owned());
+    }
     let parts: Vec<&str> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
     parts.join("\n\n") + "\n"
 }

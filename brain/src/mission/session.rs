@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, StreamExt};
+use git2::Oid;
 use skep_proto::v1::session_input::Part;
 use skep_proto::v1::{Order, Output, SessionStart, WindowSize};
 use tokio::sync::{mpsc, watch};
@@ -19,7 +20,6 @@ use super::event::{Fact, Failure};
 use super::task::{Duty, TaskPlan};
 use super::vigil::Pulse;
 use crate::redact::Redactor;
-use crate::repo::intake::Intake;
 use crate::runner::{Runner, Runners};
 use crate::secret::Secret;
 use crate::terminal::{Legible, inert_line};
@@ -237,7 +237,7 @@ impl Drive {
         number: usize,
         name: &str,
         (code, hung_up): (i32, bool),
-        intake: &Intake,
+        tree: Option<Oid>,
         output: &Untrusted,
     ) -> Result<(Option<Failure>, Vec<String>)> {
         if hung_up || code == 0 || code == INTERRUPTED {
@@ -246,7 +246,7 @@ impl Drive {
         let (from, exited) =
             (self.mission.tasks[number].from.clone(), format!("{name} exited with status {code}"));
         let before = self.in_store(move |store| store.tree_of(&from)).await?;
-        if matches!(intake, Intake::Whole(edited) if edited.tree != before) {
+        if tree.is_some_and(|tree| tree != before) {
             return Ok((None, vec![exited]));
         }
         let last = output.raw().lines().next_back().map(|line| format!(": {}", inert_line(line, 200)));

@@ -222,6 +222,12 @@ pub struct Mission {
     pub notes: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub removed: Removed,
+    /// Whether it was a person who removed its work.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_dropped: bool,
+    /// The commit of each unchecked branch that a person has taken.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub taken: BTreeMap<String, String>,
     pub tally: Tally,
     /// Restarts of the brain since the mission last made progress.
     pub restarts: u32,

@@ -56,6 +56,8 @@ impl Tally {
             | Fact::Attended
             | Fact::SetupAltered { .. }
             | Fact::PodLost { .. }
+            | Fact::Checkpoint { .. }
+            | Fact::Taken { .. }
             | Fact::Forwarded { .. } => {}
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::remainder::Remainder;
 use super::state::Status;
 use super::widening::Refused;
 use crate::authority::Allowance;
@@ -157,6 +158,11 @@ pub struct Task {
     pub from: String,
     /// The latest commit built on `from`, good or not. The next attempt starts from it.
     pub built: Option<String>,
+    /// The work of an attempt that has not come to its end. Its parent is the commit that it builds on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<String>,
+    #[serde(skip_serializing_if = "Remainder::is_empty")]
+    pub remainder: Remainder,
     /// A racer's own account, which becomes the mission's if it wins.
     pub summary: Option<Untrusted>,
     /// Whether it has moved the head.
@@ -208,6 +214,11 @@ impl Task {
 
     pub fn is_command(&self) -> bool {
         !self.plan.crew.command.is_empty()
+    }
+
+    /// An agent or a person can take up half-done work. A command would do its first half twice.
+    pub fn starts_over(&self) -> bool {
+        self.is_command() && !self.plan.interactive
     }
 
     /// The commit that holds its work so far.

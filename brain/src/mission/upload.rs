@@ -132,17 +132,19 @@ impl Brain {
         .await
     }
 
-    /// Sends the commit that the mission published last, and what the caller lacks of its history.
+    /// Sends the commit that the mission published last or that of a branch that was taken, and what the caller lacks of its history.
     pub(crate) async fn send_branch(
         self: Arc<Self>,
         principal: String,
         id: String,
+        taken: Option<String>,
         known: Vec<String>,
         sender: mpsc::Sender<FetchReply>,
     ) -> Result<()> {
         require_ids(&known)?;
         let mission = self.mission(&id).await?;
-        let Some(commit) = mission.delivered.as_ref().map(|sealed| sealed.commit.clone()) else {
+        let published = mission.delivered.as_ref().map(|sealed| &sealed.commit);
+        let Some(commit) = taken.map_or(published, |branch| mission.taken.get(&branch)).cloned() else {
             return Err(Error::failed(format!(
                 "mission {id} is {}, and has published no branch",
                 mission.status.name()

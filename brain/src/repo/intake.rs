@@ -1,144 +1,235 @@
-//! Turns a bee's stream of changes into a tree. The stream is hostile input.
+//! Turns a bee's stream of changes into trees. The stream is hostile input.
+//!
+//! It comes in rounds. Each describes all the work, and carries only the files that the last one lacked.
 
-use bytesize::ByteSize;
-use skep_proto::v1::Entry;
+mod parser;
+
+use std::collections::BTreeMap;
+
+use git2::Oid;
+use skep_proto::v1::AsideStart;
 use skep_proto::v1::change::Part;
 
-pub use super::tree::Edited;
-use super::tree::{Edits, Leaf};
-use super::{LINK, RepoPath, Store};
+pub use self::parser::{Parser, Step};
+use super::convert::is_attributes;
+use super::tree::{Edited, Edits, Leaf};
+use super::{RepoPath, Store};
 use crate::Result;
 use crate::error::Context;
 use crate::jail::Limits;
+use crate::terminal::inert_line;
 
-const MAX_LINK_BYTES: u64 = 4095;
-/// Each folder on a changed path takes memory. A change may name this many files and folders for
-/// each of `changed_files`, and never fewer than [`MIN_NAMES`].
-const NAMES_PER_FILE: u64 = 8;
-const MIN_NAMES: u64 = 4096;
 const STORE: &str = "store a changed file";
+/// How many of the things that are left out are named.
+const MAX_NAMED: usize = 10;
 
-/// What the stream asks for, once each part has been validated.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Step {
-    Delete(RepoPath),
-    Put { path: RepoPath, mode: i32, content: Vec<u8> },
-    End,
-}
-
-/// The pure parser. Each error is the reason for refusing the whole stream.
-pub struct Parser {
+/// What the rounds of one bee have brought so far.
+pub struct Rounds {
+    /// The commit that the workspace was checked out from.
+    origin: String,
     limits: Limits,
-    files: u64,
-    bytes: u64,
-    names: u64,
-    previous: Option<RepoPath>,
-    /// The file being received, and its announced size.
-    open: Option<(RepoPath, i32, Vec<u8>, u64)>,
+    /// Each section of the last round. The workspace's own has no start.
+    last: Vec<(Option<AsideStart>, Held)>,
+    /// A tree whose files outrank the stream's, where those look as a loss of power leaves them.
+    pub durable: Option<Oid>,
+    /// How much has been sent.
+    pub bytes: u64,
 }
 
-impl Parser {
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, files: 0, bytes: 0, names: 0, previous: None, open: None }
+impl Rounds {
+    pub fn new(origin: String, limits: Limits) -> Self {
+        Self { origin, limits, last: Vec::new(), durable: None, bytes: 0 }
     }
+}
 
-    pub fn push(&mut self, part: Part) -> Result<Option<Step>, String> {
-        match (part, &mut self.open) {
-            (Part::Data(data), Some((_, _, content, size)))
-                if !data.is_empty() && (content.len() + data.len()) as u64 <= *size =>
-            {
-                content.extend_from_slice(&data);
-            }
-            (_, Some((path, ..))) => return Err(format!("{path} does not have the size that was announced")),
-            (Part::Data(_), None) => return Err("data came without a file".to_owned()),
-            (Part::End(_), None) => return Ok(Some(Step::End)),
-            (Part::Delete(path), None) => {
-                let path = RepoPath::new(&path, false)?;
-                self.count(&path, 0)?;
-                return Ok(Some(Step::Delete(path)));
-            }
-            (Part::Put(entry), None) => self.begin(&entry)?,
-        }
-        match self.open.take_if(|(_, _, content, size)| content.len() as u64 == *size) {
-            Some((path, LINK, target, _)) if target.is_empty() || target.contains(&0) => {
-                Err(format!("{path} is a link without a valid target"))
-            }
-            whole => Ok(whole.map(|(path, mode, content, _)| Step::Put { path, mode, content })),
-        }
-    }
+#[derive(Default)]
+struct Held {
+    /// Each file as the bee sent it, and as git stores it.
+    files: BTreeMap<RepoPath, (Leaf, Leaf)>,
+    deleted: Vec<RepoPath>,
+}
 
-    fn begin(&mut self, entry: &Entry) -> Result<(), String> {
-        let mode = entry.mode.cast_signed();
-        let path = RepoPath::new(&entry.path, mode == LINK)?;
-        if ![0o100_644, 0o100_755, LINK].contains(&mode) || (mode == LINK && entry.size > MAX_LINK_BYTES) {
-            return Err(format!("{path} is neither a file nor a link"));
-        }
-        if ByteSize(entry.size) > self.limits.changed_file {
-            return Err(format!("{path} is larger than {} (limits.changed_file)", self.limits.changed_file));
-        }
-        self.count(&path, entry.size)?;
-        self.open = Some((path, mode, Vec::new(), entry.size));
-        Ok(())
-    }
+/// One tree's changes, while they arrive.
+#[derive(Default)]
+struct Section {
+    start: Option<AsideStart>,
+    before: Held,
+    deleted: Vec<RepoPath>,
+    put: Vec<Leaf>,
+    left_out: Vec<String>,
+}
 
-    fn count(&mut self, path: &RepoPath, bytes: u64) -> Result<(), String> {
-        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(bytes));
-        let Limits { changed_files, changed_total, .. } = self.limits;
-        if self.files > changed_files {
-            return Err(format!("over {changed_files} files changed (limits.changed_files)"));
-        }
-        if ByteSize(self.bytes) > changed_total {
-            return Err(format!("the changed files hold over {changed_total} (limits.changed_total)"));
-        }
-        // Paths come sorted, so a folder that they share counts once.
-        let previous = self.previous.replace(path.clone());
-        let pairs = previous.iter().flat_map(RepoPath::names).zip(path.names());
-        self.names += (path.names().count() - pairs.take_while(|(old, new)| old == new).count()) as u64;
-        let most = changed_files.saturating_mul(NAMES_PER_FILE).max(MIN_NAMES);
-        if self.names > most {
-            return Err(format!(
-                "the changed paths name over {most} files and folders (limits.changed_files)"
-            ));
-        }
-        Ok(())
-    }
+/// One whole round.
+pub struct Round {
+    /// What the workspace's files make of the origin's tree.
+    pub tree: Oid,
+    pub is_last: bool,
+    pub aside: Vec<AsideTree>,
+    /// What that tree lacks, and why.
+    pub left_out: Vec<String>,
+    /// Likewise for the trees in `aside`.
+    pub left_out_aside: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// Work that has no place in the workspace's tree.
+pub struct AsideTree {
+    /// A bee chose it.
+    pub name: String,
+    pub base: Option<Oid>,
+    pub tree: Oid,
+    /// Whether `name` is the path of a submodule, and the tree is that submodule's.
+    pub is_submodule: bool,
 }
 
 pub enum Intake {
-    Whole(Edited),
+    Whole(Round),
+    /// The work is as in the last round.
+    Unchanged,
     Refused(String),
     /// The stream stopped before its end. That never counts as no changes.
     Cut,
 }
 
 impl Store {
-    /// Applies the stream to the tree of the commit `from`.
-    pub fn take_in(
-        &self,
-        from: &str,
-        limits: Limits,
-        parts: impl IntoIterator<Item = Part>,
-    ) -> Result<Intake> {
-        let (mut parser, mut edits) = (Parser::new(limits), Edits::default());
-        let mut deleted = Vec::new();
-        let mut put = Vec::new();
-        let root = self.tree_of(from)?;
+    /// Reads one round, and no part beyond it.
+    pub fn take_in(&self, rounds: &mut Rounds, parts: impl IntoIterator<Item = Part>) -> Result<Intake> {
+        let mut parser = Parser::new(rounds.limits);
+        let mut done = Vec::new();
+        let mut section: Option<Section> = None;
+        let mut notes = Vec::new();
         for part in parts {
-            match parser.push(part) {
+            let step = match parser.push(part) {
                 Err(refusal) => return Ok(Intake::Refused(refusal)),
-                Ok(None) => {}
-                Ok(Some(Step::Delete(path))) => deleted.push(path),
-                Ok(Some(Step::Put { path, mode, content })) => {
-                    put.push(Leaf { path, mode, id: self.repo.blob(&content).context(STORE)? });
+                Ok(None) => continue,
+                Ok(Some(Step::Unchanged)) if section.is_none() => return Ok(Intake::Unchanged),
+                Ok(Some(step)) => step,
+            };
+            let current = section.get_or_insert_with(|| rounds.begin(None));
+            match step {
+                Step::Unchanged => return Ok(Intake::Refused("a round ended in its middle".to_owned())),
+                Step::Delete(path) => current.deleted.push(path),
+                Step::Same(path) => {
+                    current.put.extend(current.before.files.get(&path).map(|(raw, _)| raw.clone()))
                 }
-                Ok(Some(Step::End)) => {
-                    deleted.iter().for_each(|path| edits.delete(path));
-                    self.convert(root, &deleted, put)?.into_iter().for_each(|leaf| edits.put(leaf));
-                    return Ok(edits.apply(&self.repo, root)?.map_or_else(Intake::Refused, Intake::Whole));
+                Step::Put { path, mode, content } => {
+                    rounds.bytes += content.len() as u64;
+                    let durable = rounds.durable.filter(|_| current.start.is_none());
+                    let id = match durable.and_then(|tree| self.longer_version(tree, &path, &content)) {
+                        Some(id) => id,
+                        None => self.repo.blob(&content).context(STORE)?,
+                    };
+                    current.put.push(Leaf { path, mode, id });
+                }
+                Step::LeftOut(why) => current.left_out.push(why),
+                Step::Note(note) => notes.extend((notes.len() < MAX_NAMED).then_some(note)),
+                Step::Aside(start) if !self.descends(&rounds.origin, &start.base) => {
+                    return Ok(Intake::Refused(
+                        "a branch builds on a commit that the jail never had".to_owned(),
+                    ));
+                }
+                Step::Aside(start) => done.push(std::mem::replace(current, rounds.begin(Some(start)))),
+                Step::End { is_last } => {
+                    done.extend(section);
+                    return self.build_round(rounds, done, is_last, notes).map(Intake::Whole);
                 }
             }
         }
         Ok(Intake::Cut)
+    }
+
+    /// After a loss of power a file may be cut short, or end in zeros.
+    fn longer_version(&self, tree: Oid, path: &RepoPath, content: &[u8]) -> Option<Oid> {
+        let id = self.repo.find_tree(tree).ok()?.get_path(path.as_ref()).ok()?.id();
+        let end = content.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        self.repo.find_blob(id).ok()?.content().starts_with(&content[..end]).then_some(id)
+    }
+
+    fn build_round(
+        &self,
+        rounds: &mut Rounds,
+        sections: Vec<Section>,
+        is_last: bool,
+        notes: Vec<String>,
+    ) -> Result<Round> {
+        let tree = self.tree_of(&rounds.origin)?;
+        let mut round = Round {
+            tree,
+            is_last,
+            aside: Vec::new(),
+            left_out: Vec::new(),
+            left_out_aside: Vec::new(),
+            notes,
+        };
+        rounds.last.clear();
+        for mut section in sections {
+            let base = section.start.as_ref().map_or(&rounds.origin, |start| &start.base).clone();
+            let (edited, held) = self.build_section(self.tree_of(&base)?, &mut section)?;
+            section.left_out.extend(edited.refusals);
+            if let Some(start) = &section.start {
+                let name = inert_line(&start.name, 100);
+                round.left_out_aside.extend(section.left_out.iter().map(|why| format!("of {name}: {why}")));
+                round.aside.push(AsideTree {
+                    name,
+                    base: Some(super::oid(&base)?),
+                    tree: edited.tree,
+                    is_submodule: false,
+                });
+            } else {
+                round.tree = edited.tree;
+                round.left_out = section.left_out;
+                round.aside.extend(edited.submodules.into_iter().map(|inner| AsideTree {
+                    name: String::from_utf8_lossy(&inner.path).into_owned(),
+                    base: inner.commit,
+                    tree: inner.tree,
+                    is_submodule: true,
+                }));
+            }
+            rounds.last.push((section.start, held));
+        }
+        for lines in [&mut round.left_out, &mut round.left_out_aside] {
+            let more = lines.drain(lines.len().min(MAX_NAMED)..).count();
+            lines.extend((more > 0).then(|| format!("and {more} more")));
+        }
+        Ok(round)
+    }
+
+    /// Only the files that are new in this round are converted, unless the attributes have changed.
+    fn build_section(&self, root: Oid, section: &mut Section) -> Result<(Edited, Held)> {
+        let Section { before, deleted, put, .. } = section;
+        let attributes = |leaf: &&Leaf| is_attributes(&leaf.path);
+        let old_files = before.files.values().map(|(raw, _)| raw);
+        let has_same_attributes = put.iter().filter(attributes).eq(old_files.filter(attributes))
+            && deleted
+                .iter()
+                .filter(|path| is_attributes(path))
+                .eq(before.deleted.iter().filter(|path| is_attributes(path)));
+        let mut held = Held { deleted: std::mem::take(deleted), ..Held::default() };
+        let mut fresh = BTreeMap::new();
+        for raw in put.drain(..) {
+            match before.files.remove(&raw.path) {
+                Some(known) if known.0 == raw && has_same_attributes && !is_attributes(&raw.path) => {
+                    held.files.insert(raw.path, known);
+                }
+                _ => drop(fresh.insert(raw.path.clone(), raw)),
+            }
+        }
+        for stored in self.convert(root, &held.deleted, fresh.values().cloned().collect())? {
+            let raw = fresh.remove(&stored.path).unwrap_or_else(|| stored.clone());
+            held.files.insert(stored.path.clone(), (raw, stored));
+        }
+        let mut edits = Edits::default();
+        held.deleted.iter().for_each(|path| edits.delete(path));
+        held.files.values().for_each(|(_, stored)| edits.put(stored.clone()));
+        Ok((edits.apply(&self.repo, root)?, held))
+    }
+}
+
+impl Rounds {
+    fn begin(&mut self, start: Option<AsideStart>) -> Section {
+        let known = self.last.iter().position(|(known, _)| *known == start);
+        let before = known.map(|place| self.last.remove(place).1).unwrap_or_default();
+        Section { start, before, ..Section::default() }
     }
 }
 

@@ -36,6 +36,7 @@ mod submodule;
 mod survey;
 mod travel;
 mod tree;
+mod unsigned;
 mod wire;
 
 pub use checkout::{OBJECTS, Size};

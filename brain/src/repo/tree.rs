@@ -132,10 +132,20 @@ struct Edit {
     inside: Edits,
 }
 
+/// What some edits have made of a tree.
 pub struct Edited {
     pub tree: Oid,
-    /// Submodules whose files were changed. A commit can't hold such changes.
-    pub submodules: Vec<String>,
+    /// A commit can't hold changes to a submodule's files, so each gets a tree of its own.
+    pub submodules: Vec<EditedSubmodule>,
+    /// Why some of the edits could not be made, with the path named.
+    pub refusals: Vec<String>,
+}
+
+pub struct EditedSubmodule {
+    pub path: Vec<u8>,
+    /// The commit that was checked out there, if the store has it.
+    pub commit: Option<Oid>,
+    pub tree: Oid,
 }
 
 impl Edits {
@@ -157,17 +167,10 @@ impl Edits {
         self.0.values().find_map(|edit| edit.put.as_ref().or_else(|| edit.inside.first_put()))
     }
 
-    /// The inner error is a refusal, with the path named.
-    pub fn apply(&self, repo: &Repository, root: Oid) -> Result<Result<Edited, String>> {
-        let mut submodules = Vec::new();
-        match self.apply_to(repo, Some(root), b"", &mut submodules)? {
-            Err(refusal) => Ok(Err(refusal)),
-            Ok(Some(tree)) => Ok(Ok(Edited { tree, submodules })),
-            Ok(None) => {
-                let tree = repo.treebuilder(None).and_then(|empty| empty.write()).context(BUILD)?;
-                Ok(Ok(Edited { tree, submodules }))
-            }
-        }
+    pub fn apply(&self, repo: &Repository, root: Oid) -> Result<Edited> {
+        let mut edited = Edited { tree: root, submodules: Vec::new(), refusals: Vec::new() };
+        edited.tree = or_empty(repo, self.apply_to(repo, Some(root), b"", &mut edited)?)?;
+        Ok(edited)
     }
 
     /// Gives `None` for a folder that ends up empty.
@@ -176,8 +179,8 @@ impl Edits {
         repo: &Repository,
         folder: Option<Oid>,
         prefix: &[u8],
-        submodules: &mut Vec<String>,
-    ) -> Result<Result<Option<Oid>, String>> {
+        edited: &mut Edited,
+    ) -> Result<Option<Oid>> {
         let folder = folder.map(|id| repo.find_tree(id)).transpose().context(BUILD)?;
         let mut builder = repo.treebuilder(folder.as_ref()).context(BUILD)?;
         for (name, edit) in &self.0 {
@@ -188,18 +191,27 @@ impl Edits {
             }
             match (new, edit.inside.first_put()) {
                 _ if edit.inside.0.is_empty() => {}
-                (Some((_, SUBMODULE)), _) => {
-                    submodules.push(crate::terminal::inert_line([prefix, name].concat(), 100))
+                (Some((id, SUBMODULE)), _) => {
+                    let path = [prefix, name].concat();
+                    let commit = repo.find_commit(id).ok();
+                    let before = commit.as_ref().map(git2::Commit::tree_id);
+                    let after = edit.inside.apply_to(repo, before, &[&path[..], b"/"].concat(), edited)?;
+                    if after != before {
+                        let tree = or_empty(repo, after)?;
+                        edited.submodules.push(EditedSubmodule {
+                            path,
+                            commit: commit.map(|it| it.id()),
+                            tree,
+                        });
+                    }
                 }
                 (None | Some((_, FOLDER)), _) => {
                     let prefix = [prefix, name, b"/"].concat();
-                    match edit.inside.apply_to(repo, new.map(|(id, _)| id), &prefix, submodules)? {
-                        Ok(id) => new = id.map(|id| (id, FOLDER)),
-                        refusal => return Ok(refusal),
-                    }
+                    let inner = edit.inside.apply_to(repo, new.map(|(id, _)| id), &prefix, edited)?;
+                    new = inner.map(|id| (id, FOLDER));
                 }
                 (Some(_), Some(leaf)) => {
-                    return Ok(Err(format!("{} lies under a link or a file", leaf.path)));
+                    edited.refusals.push(format!("{} lies under a link or a file", leaf.path))
                 }
                 (Some(_), None) => {}
             }
@@ -209,8 +221,12 @@ impl Edits {
                 None => builder.remove(&name[..]).context(BUILD)?,
             }
         }
-        Ok(Ok((!builder.is_empty()).then(|| builder.write()).transpose().context(BUILD)?))
+        (!builder.is_empty()).then(|| builder.write()).transpose().context(BUILD)
     }
+}
+
+fn or_empty(repo: &Repository, tree: Option<Oid>) -> Result<Oid> {
+    tree.map_or_else(|| repo.treebuilder(None).and_then(|empty| empty.write()).context(BUILD), Ok)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use skep_proto::v1::CollectReport;
 use super::{Sweep, folder};
 use crate::error::Context;
 use crate::ledger::{READ, Snapshot};
-use crate::mission::{self, Holding, Removed};
+use crate::mission::{self, Holding, Removed, Shelved};
 use crate::{Result, blocking};
 
 /// How many missions share one commit of the ledger.
@@ -35,6 +35,7 @@ struct Due {
     /// Those whose removal is not yet on the record.
     holdings: BTreeSet<Holding>,
     files: Vec<PathBuf>,
+    shelved: Vec<Shelved>,
 }
 
 /// What the other steps of a sweep need to know, once the missions are done.
@@ -99,11 +100,13 @@ impl Sweep {
         let ledger = Snapshot::take(&self.brain.home)?;
         let mut all = ledger.db().prepare(include_str!("missions.sql")).context(READ)?;
         let (mut due, mut left, mut found) = (Vec::new(), Left::default(), CollectReport::default());
+        let mut shelves = Shelved::all(&self.brain.home);
         for seen in all.query_map([], seen).context(READ)? {
             let seen = seen.context(READ)?;
-            match self.due(&ledger, &seen, &mut found.kept) {
-                Ok((holdings, files)) if holdings.len() + files.len() > 0 => {
-                    due.push(Due { seen, holdings, files })
+            let mut shelved = shelves.remove(&seen.id).unwrap_or_default();
+            match self.due(&ledger, &seen, &mut shelved, &mut found.kept) {
+                Ok((holdings, files)) if holdings.len() + files.len() + shelved.len() > 0 => {
+                    due.push(Due { seen, holdings, files, shelved })
                 }
                 nothing => {
                     found.problems.extend(nothing.err().map(|error| error.message));
@@ -114,12 +117,15 @@ impl Sweep {
         Ok((due, left, found))
     }
 
+    /// Leaves in `shelved` only what is due too.
     fn due(
         &self,
         ledger: &Snapshot,
         seen: &Seen,
+        shelved: &mut Vec<Shelved>,
         kept: &mut Vec<String>,
     ) -> Result<(BTreeSet<Holding>, Vec<PathBuf>)> {
+        let on_shelves = std::mem::take(shelved);
         let (id, Some(since)) = (&seen.id, seen.idle_since) else { return Ok(Default::default()) };
         let is_past =
             |holding: &Holding| self.config.of(*holding).horizon(self.now).is_some_and(|it| since < it);
@@ -134,14 +140,16 @@ impl Sweep {
         if holdings.contains(&Holding::Workspace)
             && !self.force
             && let Some((stored, _)) = ledger.mission(id)?
-            && let Some(why) = mission::only_copy(&self.brain, id, &stored)?
+            && let Some(why) = mission::only_copy(&self.brain, id, &stored, &on_shelves)?
         {
             holdings.remove(&Holding::Workspace);
-            kept.push(format!("the workspace of mission {id} is kept: {why}; `skep diff {id}` prints the change, and `skep gc --force` removes it"));
+            kept.push(format!("the workspace of mission {id} is kept: {why}; `skep diff {id}` prints the change, and `skep rm {id}` removes it"));
         }
         if holdings.is_empty() && seen.removed.is_empty() {
             return Ok(Default::default());
         }
+        let gone = || holdings.iter().chain(seen.removed.keys());
+        shelved.extend(on_shelves.into_iter().filter(|one| gone().any(|holding| one.goes_with(*holding))));
         let mut files = folder::entries(&self.brain.home.mission(id))?;
         files.retain(|file| {
             holdings.contains(&holding_of(file)) || seen.removed.contains_key(&holding_of(file))
@@ -169,7 +177,11 @@ impl Sweep {
             // A retry waits for this claim, so none starts between the event and the removal.
             let Some(_claim) = brain.live.claim(id, brain.activity.begin()) else { return Ok(None) };
             let is_recorded = brain.expire(&self.principal, id, revision, due.holdings.clone()).await?;
-            if is_recorded { blocking(remove).await } else { Ok(None) }
+            if !is_recorded {
+                return Ok(None);
+            }
+            brain.remove_shelved(&due.shelved).await?;
+            blocking(remove).await
         };
         let done = done.await;
         (due, done)

@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let status = match arguments.split_first().map(|(mode, rest)| (mode.as_str(), rest)) {
         Some(("remove", _)) => skep_bee::remove(),
+        Some(("rehome", _)) => skep_bee::rehome(),
         Some(("measure", _)) => skep_bee::measure(),
         Some(("fingerprint", _)) => skep_bee::cache::fingerprint(),
         Some(("keep-dependencies", _)) => skep_bee::cache::keep_dependencies(),

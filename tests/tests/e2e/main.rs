@@ -24,3 +24,4 @@ mod team;
 mod tools;
 mod upkeep;
 mod verdicts;
+mod work;

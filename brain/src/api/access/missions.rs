@@ -4,6 +4,7 @@ use skep_proto::v1::Mission;
 use tonic::Status;
 
 use super::{Access, denied};
+use crate::auth::{Need, Role, decide};
 use crate::auth::{NotSecond, is_remote, person};
 use crate::config::Config;
 
@@ -91,6 +92,20 @@ impl Access {
             Some(why) => Err(not_second(&id, why)),
             None => Ok(id),
         }
+    }
+
+    /// Dropping work can't be undone, so it is for whoever asked for that work, or an admin.
+    pub async fn mission_to_drop(&self, typed: &str) -> Result<String, Status> {
+        if self.is_own_user() || decide(&self.principal, Need::All(Role::Admin)).is_ok() {
+            return self.mission(typed).await;
+        }
+        self.mission(typed).await?;
+        self.own_mission(typed).await.map_err(|_| {
+            denied(
+                "this mission is someone else's",
+                "only whoever asked for a mission, or an admin, can drop its work",
+            )
+        })
     }
 
     /// For a way into a mission's jail, which may have mounts and variables that no remote caller could ask for.

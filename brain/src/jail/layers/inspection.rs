@@ -15,7 +15,7 @@ use super::{Content, Layer};
 use crate::Result;
 use crate::error::Context;
 use crate::jail::link::Offer;
-use crate::jail::stack::Frozen;
+use crate::jail::stack::{Frozen, Stack};
 use crate::jail::{Jailer, Job, Scratch, View};
 use crate::repo::Store;
 
@@ -78,29 +78,39 @@ impl Inputs {
     }
 }
 
-impl Jailer {
-    /// Whether a runner's workspace that was set up for the commit `from` will do for `to`. It blocks.
-    ///
-    /// It is kinder to new files than a seed is, since the runner has written them in that very workspace.
-    pub fn is_still_set_up(&self, scratch: &Scratch, store: &Store, from: &str, to: &str) -> bool {
-        let Some((stack, step)) = scratch.stack.as_ref().zip(store.step(from, to)) else { return from == to };
-        let own = match &stack.frozen {
+impl Stack {
+    /// The tracked files that `setup` opened, if that is known of all its seeds.
+    pub fn setup_reads(&self) -> Option<BTreeSet<String>> {
+        let own = match &self.frozen {
             Some(Frozen::Cached(layer)) => Some(layer),
             Some(Frozen::Own(_)) | None => None,
         };
-        let mut seeds = own.into_iter().chain(&stack.layers).filter(|layer| layer.is_seed()).peekable();
-        let is_unaffected = |layer: &Layer| {
-            let Content::Seed(Some(Inputs { files: Some(read), .. })) = &layer.content else { return false };
-            let folder = |path: &'_ str| path.rsplit_once('/').map_or(0, |(folder, _)| folder.len());
-            let is_near = |path: &String| {
-                let beside = &path[..folder(path)];
-                beside.is_empty() || read.iter().any(|file| &file[..folder(file)] == beside)
-            };
-            read.is_disjoint(&step.edited) && !step.added_or_removed.iter().any(is_near)
-        };
-        from == to || (seeds.peek().is_some() && seeds.all(is_unaffected))
+        let mut all = None::<BTreeSet<String>>;
+        for seed in own.into_iter().chain(&self.layers).filter(|layer| layer.is_seed()) {
+            let Content::Seed(Some(Inputs { files: Some(read), .. })) = &seed.content else { return None };
+            all.get_or_insert_default().extend(read.iter().cloned());
+        }
+        all
     }
+}
 
+impl Store {
+    /// Whether a runner's workspace that was set up for the commit `from` will do for `to`, given the files
+    /// that `setup` has `read`.
+    ///
+    /// It is kinder to new files than a seed is, since the runner has written them in that very workspace.
+    pub fn is_still_set_up(&self, read: &BTreeSet<String>, from: &str, to: &str) -> bool {
+        let folder = |path: &str| path.rsplit_once('/').map_or(0, |(folder, _)| folder.len());
+        let is_near = |path: &String| {
+            let beside = &path[..folder(path)];
+            beside.is_empty() || read.iter().any(|file| &file[..folder(file)] == beside)
+        };
+        self.step(from, to)
+            .is_some_and(|step| read.is_disjoint(&step.edited) && !step.added_or_removed.iter().any(is_near))
+    }
+}
+
+impl Jailer {
     /// It asks in an ordinary jail, so that it works in a pod too.
     pub async fn inspect_setup(
         &self,

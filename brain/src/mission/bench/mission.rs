@@ -1,6 +1,5 @@
 //! The benches of a mission, whose lines go to its log and its ledger.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use async_trait::async_trait;
@@ -11,7 +10,7 @@ use tokio::sync::mpsc;
 use super::{Bench, Host, Line, Purpose, User, judge};
 use crate::Result;
 use crate::authority::Authority;
-use crate::jail::{self, Scratch};
+use crate::jail;
 use crate::mission::capture::Capture;
 use crate::mission::drive::Drive;
 use crate::mission::driver::BRAIN;
@@ -30,11 +29,6 @@ impl Drive {
         user: User,
     ) -> Result<(Bench<'_>, Option<CheckResult>)> {
         Bench::prepare(self, commit, user).await
-    }
-
-    /// A runner's bench, on a workspace that has been set up before.
-    pub(in crate::mission) fn bench_on(&self, scratch: Scratch) -> Bench<'_> {
-        Bench { host: self, scratch, read_only: BTreeSet::new(), wanted: None }
     }
 
     pub(in crate::mission) async fn check(&self, task: usize, commit: String) -> Result<Outcome> {

@@ -118,7 +118,7 @@ impl Mission {
         let head = self.head.clone();
         let task = self.task_mut(task);
         (task.stage, task.attempts, task.told) = (Stage::Work, task.attempts + 1, Told::default());
-        if task.built.is_none() {
+        if task.built.is_none() && (task.checkpoint.is_none() || task.starts_over()) {
             task.from = head;
         }
     }

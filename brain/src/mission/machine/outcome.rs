@@ -74,6 +74,10 @@ impl Mission {
         }
         let writer = self.task_mut(task);
         writer.built.clone_from(&work.commit);
+        if let Some(remainder) = &work.remainder {
+            writer.checkpoint = None;
+            writer.remainder.clone_from(remainder);
+        }
         writer.summary = work.summary.clone().filter(|_| writer.plan.race.is_some());
         work.commit.iter().for_each(|commit| self.show(commit.clone(), work.changes.as_ref()));
         if self.doom.is_none() {
@@ -84,10 +88,12 @@ impl Mission {
     /// An agent or a person can take up half-done work. A command starts over.
     fn set_aside(&mut self, task: usize, work: &Work) {
         let before = self.tasks[task].built.clone();
+        let earlier = self.tasks[task].checkpoint.clone();
         self.keep(task, work);
         let task = self.task_mut(task);
-        if task.is_command() && !task.plan.interactive {
-            task.built = before;
+        if task.starts_over() {
+            let written = std::mem::replace(&mut task.built, before);
+            task.checkpoint = written.filter(|commit| task.built.as_ref() != Some(commit)).or(earlier);
         } else if task.built.is_some() && !task.plan.interactive {
             task.feedback.get_or_insert_with(|| Untrusted::new("It was stopped before it had finished."));
         }

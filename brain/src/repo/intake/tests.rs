@@ -1,8 +1,9 @@
 //! Streams that an honest bee never sends.
 
-use skep_proto::v1::Acknowledged;
+use skep_proto::v1::{Acknowledged, Entry};
 
 use super::*;
+use crate::repo::LINK;
 
 const FILE: i32 = 0o100_644;
 const END: Part = Part::End(Acknowledged {});
@@ -24,15 +25,17 @@ fn outcome(parts: impl IntoIterator<Item = Part>) -> String {
     let tree = repo.find_tree(root.write().unwrap()).unwrap();
     let who = git2::Signature::now("Operator", "operator@example.com").unwrap();
     let base = repo.commit(None, &who, &who, "Start", &tree, &[]).unwrap().to_string();
-    match Store::open(folder.path()).unwrap().take_in(&base, Limits::default(), parts).unwrap() {
-        Intake::Whole(_) => "whole".to_owned(),
+    let mut rounds = Rounds::new(base, Limits::default());
+    match Store::open(folder.path()).unwrap().take_in(&mut rounds, parts).unwrap() {
+        Intake::Whole(round) => round.left_out.first().map_or("whole", String::as_str).to_owned(),
+        Intake::Unchanged => "unchanged".to_owned(),
         Intake::Cut => "cut".to_owned(),
         Intake::Refused(why) => why,
     }
 }
 
 #[test]
-fn a_path_out_of_the_tree_or_into_git_is_refused_by_name() {
+fn a_path_out_of_the_tree_or_into_git_is_left_out_by_name() {
     for path in [
         "../x",
         "a/../../x",
@@ -55,7 +58,7 @@ fn a_path_out_of_the_tree_or_into_git_is_refused_by_name() {
 }
 
 #[test]
-fn a_path_under_a_link_is_refused_unless_the_link_is_deleted() {
+fn a_path_under_a_link_is_left_out_unless_the_link_is_deleted() {
     assert_eq!(outcome([put("cfg/x", FILE, 0), END]), "cfg/x lies under a link or a file");
     let new_link = [put("new/x", FILE, 0), put("new", LINK, 1), data("/"), END];
     assert_eq!(outcome(new_link), "new/x lies under a link or a file");
@@ -72,7 +75,7 @@ fn a_stream_that_stops_early_is_cut_and_never_whole() {
 }
 
 #[test]
-fn a_wrong_size_or_mode_is_refused() {
+fn a_wrong_size_or_mode_is_not_taken_in() {
     for content in ["a", "abc"] {
         assert_eq!(
             outcome([put("x", FILE, 2), data(content), END]),
@@ -85,14 +88,23 @@ fn a_wrong_size_or_mode_is_refused() {
 }
 
 #[test]
-fn many_deep_paths_are_refused_unless_they_share_their_folders() {
+fn many_deep_paths_are_left_out_unless_they_share_their_folders() {
     let refusal = |path: fn(u32, String) -> String| {
         let mut parser = Parser::new(Limits { changed_files: 1000, ..Limits::default() });
-        (0..1000).find_map(|number| parser.push(put(&path(number, "a/".repeat(50)), FILE, 0)).err())
+        (0..1000).find_map(|number| match parser.push(put(&path(number, "a/".repeat(50)), FILE, 0)) {
+            Ok(Some(Step::LeftOut(why))) => why.split_once(": ").map(|(_, why)| why.to_owned()),
+            _ => None,
+        })
     };
     assert_eq!(refusal(|number, folders| format!("{folders}{number}")), None);
     assert_eq!(
         refusal(|number, folders| format!("{number}/{folders}x")).unwrap(),
         "the changed paths name over 8000 files and folders (limits.changed_files)"
     );
+}
+
+#[test]
+fn a_branch_on_a_commit_that_the_jail_never_had_is_refused() {
+    let aside = Part::Aside(AsideStart { name: "side".to_owned(), base: "1".repeat(40) });
+    assert_eq!(outcome([aside, END]), "a branch builds on a commit that the jail never had");
 }

@@ -6,6 +6,7 @@
 
 mod bees;
 mod checkout;
+mod checkpoint;
 mod clean;
 mod figure;
 mod fleet;
@@ -125,6 +126,13 @@ const BENCHMARKS: &[Benchmark] = &[
         measure: checkout::measure,
     },
     Benchmark {
+        name: "checkpoint",
+        counts: "files in the repository",
+        usual: 50_000,
+        allowed: 100..=1_000_000,
+        measure: checkpoint::measure,
+    },
+    Benchmark {
         name: "proxy",
         counts: "megabytes in a transfer",
         usual: 1000,
@@ -166,7 +174,7 @@ fn main() -> ExitCode {
     let Some(figures) = measure() else {
         eprintln!("usage: bench SKEP [BENCHMARK] [SIZE]");
         for Benchmark { name, counts, usual, allowed, .. } in BENCHMARKS {
-            eprintln!("  {name:10}{allowed:?} {counts}; default {usual}");
+            eprintln!("  {name:12}{allowed:?} {counts}; default {usual}");
         }
         return ExitCode::from(2);
     };

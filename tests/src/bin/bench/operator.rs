@@ -42,7 +42,8 @@ impl<'a> Operator<'a> {
     }
 
     pub fn workspaces(&self) -> Vec<PathBuf> {
-        let folders = ["scratch", "trials"].map(|name| self.world.skep_home.join(name).read_dir());
+        let folders =
+            ["scratch", "trials", "workspaces"].map(|name| self.world.skep_home.join(name).read_dir());
         folders.into_iter().flatten().flatten().flatten().map(|entry| entry.path()).collect()
     }
 

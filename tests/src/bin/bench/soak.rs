@@ -1,11 +1,13 @@
 //! Many missions, with the brain killed at random moments: none is lost or doubled, and nothing grows.
+//! Nor is a byte lost that a runner had written when its brain was stopped.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Signal, kill_process};
 use serde_json::Value;
-use skep_tests::Ran;
+use skep_tests::{Ran, until};
 
 use crate::figure::{Figure, machine, percentile};
 use crate::leftovers::{self, Search};
@@ -19,10 +21,13 @@ const LARGE_FILES: u64 = 2000;
 const WAVES_ON_A_BASE: u64 = 5;
 /// The most that the last tenth may cost, in hundredths of the first.
 const TARGET_GROWTH: f64 = 125.0;
+const SETUP: &str = "mkdir -p built && seq 100 > built/list";
 const SMALL: &str = "../small";
 const LARGE: &str = ".";
 /// A wave is one mission of each kind, all at once: its repository, and whether it has a `setup`.
 const KINDS: [(&str, bool); 4] = [(SMALL, false), (SMALL, true), (LARGE, false), (LARGE, true)];
+/// A runner is stopped after up to this many lines.
+const MAX_LINES: u64 = 200;
 const WAVE: u64 = KINDS.len() as u64;
 
 struct Soak<'a> {
@@ -31,6 +36,8 @@ struct Soak<'a> {
     brains: Vec<u32>,
     /// Each mission's id, by its number.
     ids: Vec<String>,
+    /// For each runner whose brain was stopped, how many of the lines that it had written were not kept.
+    lost_lines: Vec<usize>,
 }
 
 pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
@@ -51,7 +58,13 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
         doomed.insert(tenth + random.below(waves - 2 * tenth));
     }
 
-    let mut soak = Soak { operator: &operator, brain: None, brains: Vec::new(), ids: Vec::new() };
+    let mut soak = Soak {
+        operator: &operator,
+        brain: None,
+        brains: Vec::new(),
+        ids: Vec::new(),
+        lost_lines: Vec::new(),
+    };
     let (mut times, mut sizes, mut usual_descriptors) = (Vec::new(), Vec::new(), Vec::new());
     for wave in 0..waves {
         if wave % WAVES_ON_A_BASE == WAVES_ON_A_BASE - 1 {
@@ -59,6 +72,8 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
         }
         if doomed.contains(&wave) {
             soak.killed_wave(percentile(&times, 50) * WAVE as f64 * random.fraction());
+            let signal = [Signal::TERM, Signal::KILL][random.below(2) as usize];
+            soak.stop_in_mid_attempt(KINDS[random.below(WAVE) as usize], signal, random.below(MAX_LINES));
             continue;
         }
         times.push(soak.calm_wave() / WAVE as f64);
@@ -132,6 +147,45 @@ impl Soak<'_> {
         }
     }
 
+    /// Stops the brain while a runner appends to a file, and says each time how far it has got.
+    fn stop_in_mid_attempt(&mut self, (repo, has_setup): (&str, bool), signal: Signal, lines: u64) {
+        let world = &self.operator.world;
+        world.sh("mkdir -p -m 755 ../latch; rm -f ../latch/open");
+        let latch = world.path("latch").display().to_string();
+        let script = format!(
+            "n=0; until [ -e {latch}/open ]; do n=$((n + 1)); echo $n >> draft; echo wrote $n; sleep 0.002; done"
+        );
+        let setup: &[&str] = if has_setup { &["--setup", SETUP] } else { &[] };
+        let run =
+            [&["run", "--detach", "--repo", repo, "--mount", &latch], setup, &["--", "sh", "-c", &script]];
+        let id = self.skep(&run.concat()).exits(0).stdout.trim().to_owned();
+        let written = || {
+            let log = std::fs::read_to_string(world.skep_home.join(format!("missions/{id}/log")))
+                .unwrap_or_default();
+            log.lines().filter(|line| line.starts_with("wrote ")).count()
+        };
+        until("the runner has written", || (written() as u64 > lines).then_some(()));
+        kill_process(world.brain().expect("a brain"), signal).expect("a signal");
+        world.wait_until_brain_exits();
+        self.brain = None;
+        leftovers::bury_orphans();
+        let written = written();
+        world.sh("touch ../latch/open");
+        self.brain();
+        self.skep(&["watch", &id]);
+        let taken = self.skep(&["take", "--json", &id]).json();
+        let branch = taken["branches"][0]["branch"].as_str().unwrap_or_default();
+        let draft =
+            world.sh(&format!("cd {repo}; git show {branch}:draft && git branch -qD {branch} || true"));
+        let kept = draft
+            .lines()
+            .zip(1..)
+            .take_while(|(line, number): &(_, usize)| *line == number.to_string())
+            .count();
+        self.lost_lines.push(written.saturating_sub(kept));
+        self.skep(&["rm", &id]).exits(0);
+    }
+
     /// Orders and follows the next missions. A command that finds no brain starts one, as it always does.
     fn wave(&self, meanwhile: impl FnOnce()) -> Vec<Result<String, Ran>> {
         let follow = |number| self.order(number).inspect(|id| drop(self.skep(&["watch", id])));
@@ -149,12 +203,7 @@ impl Soak<'_> {
         let (check, script) = (format!("test -f new{number}"), format!("echo made >> new{number}"));
         let mut run = vec!["run", "--detach", &directive, "--repo", repo, "--check", &check];
         if has_setup {
-            run.extend([
-                "--setup",
-                "mkdir -p built && seq 100 > built/list",
-                "--check",
-                "test -s built/list",
-            ]);
+            run.extend(["--setup", SETUP, "--check", "test -s built/list"]);
         }
         let ran = self.skep(&[&run[..], &["--", "sh", "-c", &script]].concat());
         if ran.code == 0 { Ok(ran.stdout.trim().to_owned()) } else { Err(ran) }
@@ -174,7 +223,7 @@ impl Soak<'_> {
     }
 
     /// Holds the ledger and the repositories to what was ordered.
-    fn outcome(&self) -> [Figure; 5] {
+    fn outcome(&self) -> [Figure; 7] {
         let (world, events) = (&self.operator.world, self.operator.events(None));
         let count = |kind: &str| events.iter().filter(|event| event["kind"] == kind).count();
         let branches = [SMALL, LARGE].map(|repo| {
@@ -185,13 +234,20 @@ impl Soak<'_> {
         });
         let lost = self.ids.iter().enumerate().filter(|(number, id)| !self.is_done_once(*number, id)).count();
         let folders = world.skep_home.join("missions").read_dir().expect("the missions' folders").count();
-        let records = [count("mission.created"), count("mission.published"), branches.iter().sum(), folders];
+        let created = count("mission.created") - self.lost_lines.len();
+        let records = [created, count("mission.published"), branches.iter().sum(), folders];
         let doubled = records.map(|records| records.saturating_sub(self.ids.len())).iter().sum();
         let verdict = self.skep(&["audit", "verify"]);
         eprint!("{}", verdict.stderr);
         [
             Figure::plain("missions that a new brain took up", count("mission.restarted") as f64, "in all"),
             Figure::plain("events", events.len() as f64, "in all"),
+            Figure::plain(
+                "runners whose brain was stopped in mid-attempt",
+                self.lost_lines.len() as f64,
+                "in all",
+            ),
+            Figure::faults("lines that they had written, and that were lost", self.lost_lines.iter().sum()),
             Figure::faults("missions lost, failed or with a wrong result", lost),
             Figure::faults("missions, publications, branches and folders too many", doubled),
             Figure::faults("problems in the ledger", usize::from(verdict.code != 0)),

@@ -1,0 +1,111 @@
+//! The part of a task's work that is not in its commit.
+
+use serde::{Deserialize, Serialize};
+
+use crate::redact::Redactor;
+use crate::repo::Store;
+use crate::repo::intake::Round;
+use crate::terminal::inert_line;
+use crate::{Result, scan};
+
+const MAX_NAME_CHARS: usize = 60;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remainder {
+    pub aside: Vec<Aside>,
+    /// Each line names something that only a workspace holds, and says why.
+    pub left_out: Vec<String>,
+}
+
+/// Work that is in the mission's store, and that only `skep take` makes a branch of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Aside {
+    /// It is fit to end a branch's name, and no other of the task's has it.
+    pub name: String,
+    pub commit: String,
+    pub kind: AsideKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AsideKind {
+    /// A branch, a stash, a worktree or a clone in the jail.
+    Git,
+    /// What a command had written when it was stopped, and made to start over.
+    Interrupted,
+    /// Edits inside the submodule at this path.
+    Submodule(String),
+}
+
+/// Leaves only what every branch's name may hold.
+pub fn plain_name(text: &str) -> String {
+    let words =
+        text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|word| !word.is_empty());
+    let name: String = Vec::from_iter(words).join("-").chars().take(MAX_NAME_CHARS).collect();
+    if name.is_empty() { "branch".to_owned() } else { name }
+}
+
+impl Remainder {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn set_aside(&mut self, name: &str, commit: String, kind: AsideKind) {
+        if self.aside.iter().any(|known| known.commit == commit) {
+            return;
+        }
+        let plain = plain_name(name);
+        let mut name = plain.clone();
+        for number in 2.. {
+            if self.aside.iter().all(|known| known.name != name) {
+                break;
+            }
+            name = format!("{plain}-{number}");
+        }
+        self.aside.push(Aside { name, commit, kind });
+    }
+
+    /// Adds what a round has beside its tree, and drops whatever that tree holds too. `from` is the commit
+    /// that the task builds on.
+    pub fn with(mut self, store: &Store, round: &Round, from: &str, redactor: &Redactor) -> Result<Self> {
+        for aside in &round.aside {
+            let name = scan::mask(redactor, &aside.name);
+            let mut parent = aside.base.map(|base| base.to_string());
+            let kind = if aside.is_submodule { AsideKind::Submodule(name.clone()) } else { AsideKind::Git };
+            // What an earlier attempt built may have been refused, and must not become history unseen.
+            if kind == AsideKind::Git && !parent.as_ref().is_some_and(|base| store.descends(from, base)) {
+                parent = Some(from.to_owned());
+            }
+            self.set_aside(&name, store.checkpoint(parent.as_deref(), aside.tree)?, kind);
+        }
+        let mut apart = Vec::new();
+        for aside in self.aside {
+            let is_submodule = matches!(aside.kind, AsideKind::Submodule(_));
+            if is_submodule || !store.holds_changes_of(round.tree, &aside.commit)? {
+                apart.push(aside);
+            }
+        }
+        self.aside = apart;
+        let lines = round.left_out.iter().chain(&round.left_out_aside);
+        self.left_out.extend(lines.map(|line| scan::mask(redactor, line)));
+        Ok(self)
+    }
+
+    /// What the report of the mission `id` says of it.
+    pub fn notes(&self, id: &str) -> Vec<String> {
+        let aside = self.aside.iter().map(|aside| {
+            let what = match &aside.kind {
+                AsideKind::Git => format!("the work that git held as {} is not included", aside.name),
+                AsideKind::Interrupted => {
+                    "what the command wrote before it started over is not included".to_owned()
+                }
+                AsideKind::Submodule(path) => {
+                    format!("changes inside the submodule {} are not included", inert_line(path, 100))
+                }
+            };
+            format!("{what}; `skep take {id}` makes a branch of that")
+        });
+        aside.chain(self.left_out.iter().map(|line| format!("left out: {line}"))).collect()
+    }
+}

@@ -1,0 +1,170 @@
+//! Looks after the workspaces that no attempt has: collects what a brain that died left in them, and
+//! removes those that are no longer needed.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::checkpoint::Checkpoints;
+use super::state::Mission;
+use super::task::Stage;
+use super::workspace::{self, Collected, Note, Workspace};
+use crate::config::Config;
+use crate::jail::{Jailer, Shelf, View};
+use crate::redact::Redactor;
+use crate::{Brain, Result, blocking};
+
+/// So many workspaces of missions that have stopped stay as a cache, for a retry or a resume.
+const MAX_CACHED: usize = 8;
+
+impl Brain {
+    pub(super) fn jailer(&self) -> Result<Jailer> {
+        Jailer::new(&self.home, &Config::load(&self.home)?, &self.activity)
+    }
+
+    /// Makes a checkpoint of whatever the ledger lacks of the workspace. If that fails, the workspace stays
+    /// as it is, and counts as the only copy.
+    pub(super) async fn salvage(
+        &self,
+        mission: &Mission,
+        task: usize,
+        workspace: &mut Workspace,
+        redactor: &Redactor,
+    ) {
+        if let Err(error) = self.try_salvage(mission, task, workspace, redactor).await {
+            tracing::warn!(
+                "mission {}: a workspace could not be collected: {}",
+                mission.id,
+                redactor.text(&error.message)
+            );
+        }
+    }
+
+    async fn try_salvage(
+        &self,
+        mission: &Mission,
+        number: usize,
+        workspace: &mut Workspace,
+        redactor: &Redactor,
+    ) -> Result<()> {
+        let task = &mission.tasks[number];
+        let is_under_way =
+            task.is_running() && task.stage == Stage::Work && task.attempts == workspace.note.attempt;
+        if !workspace.lasting.baseline().exists() || (workspace.note.collected.is_some() && !is_under_way) {
+            return Ok(());
+        }
+        let folder = self.home.mission(&mission.id);
+        let known = super::store(&folder)?.tree_of(task.checkpoint.as_ref().unwrap_or(task.tip()))?;
+        // A brain can die after it has collected the work, and before the ledger has the result.
+        if workspace.note.collected.as_ref().is_some_and(|collected| collected.tree == known.to_string()) {
+            return Ok(());
+        }
+        workspace.note.collected = None;
+        let origin = workspace.note.origin.clone();
+        if let Some(layers) = workspace.lasting.spare_layers()? {
+            let to = layers.clone();
+            blocking(move || super::store(&folder)?.write_checkout(&origin, &to)).await?;
+            workspace.lasting.use_layers(&layers)?;
+        }
+        let config = Config::load(&self.home)?;
+        let view = View::of_libraries(&self.home, &config);
+        let jailer = &Jailer::new(&self.home, &config, &self.activity)?;
+        let checkpoints = Checkpoints { brain: self, mission, task: number, jailer, redactor, workspace };
+        let durable = (!workspace.lasting.is_of_this_boot()).then_some(known);
+        let Some(round) = checkpoints.collect(&view, durable).await? else { return Ok(()) };
+        let collected = Collected::of(&round, false);
+        checkpoints.record(round).await?;
+        workspace.note.collected = Some(collected);
+        workspace.save()
+    }
+
+    /// The tasks of the mission that have a workspace.
+    fn workspaces_of(&self, mission: &Mission) -> Vec<usize> {
+        let names = Shelf::Workspaces.names(&self.home.state);
+        let own = names.iter().map(|name| workspace::owner(name)).filter(|(id, _)| *id == mission.id);
+        own.filter_map(|(_, task)| task).filter(|task| *task < mission.tasks.len()).collect()
+    }
+
+    /// Collects from each workspace of the mission. No attempt of it may be under way.
+    pub(super) async fn salvage_all(&self, mission: &Mission) -> Result<()> {
+        for task in self.workspaces_of(mission) {
+            let redactor = Redactor::new(Config::load(&self.home)?.secrets(&[&self.own]))?;
+            if let Some(mut workspace) =
+                Workspace::open(&self.jailer()?, &workspace::name(&mission.id, task))?
+            {
+                self.salvage(mission, task, &mut workspace, &redactor).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the workspace of a task that needs no further attempt.
+    pub(super) fn release_workspace(&self, jailer: &Jailer, mission: &Mission, task: usize) -> Result<()> {
+        let name = workspace::name(&mission.id, task);
+        if !mission.tasks[task].is_settled() {
+            return Ok(());
+        }
+        match Workspace::open(jailer, &name)? {
+            Some(mut workspace) if !workspace.is_only_copy() => {
+                // No continuation goes on from a racer that lost.
+                workspace.note.keeps_home &=
+                    mission.tasks[task].plan.race.is_none() || !mission.tasks[task].spared;
+                workspace.release(&name)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// For when nothing is at work on the mission any more.
+    pub(super) fn tidy(&self, jailer: &Jailer, mission: &Mission) -> Result<()> {
+        let tasks = self.workspaces_of(mission);
+        for task in &tasks {
+            self.release_workspace(jailer, mission, *task)?;
+            if let Some(mut workspace) = Workspace::open(jailer, &workspace::name(&mission.id, *task))? {
+                workspace.note.idle_since.get_or_insert_with(Timestamp::now);
+                workspace.save()?;
+            }
+        }
+        if tasks.is_empty() { Ok(()) } else { self.trim_workspaces(jailer) }
+    }
+
+    fn trim_workspaces(&self, jailer: &Jailer) -> Result<()> {
+        let is_spare = |note: &Note| note.is_cache() && note.idle_since.is_some();
+        let mut cached = Vec::new();
+        for name in Shelf::Workspaces.names(&self.home.state) {
+            let note = Shelf::Workspaces.note::<Note>(&self.home.state, &name);
+            cached.extend(note.filter(is_spare).map(|note| (std::cmp::Reverse(note.idle_since), name)));
+        }
+        cached.sort();
+        for (_, name) in cached.iter().skip(MAX_CACHED) {
+            if let Some(workspace) = Workspace::open(jailer, name)?.filter(|it| is_spare(&it.note)) {
+                workspace.release(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Collects and tidies after a brain that was killed. It must be called before any mission is taken up.
+    pub(super) async fn recover_workspaces(&self) {
+        let state = &self.home.state;
+        let mut names = Shelf::Workspaces.names(state);
+        names.retain(|name| {
+            Shelf::Workspaces.note::<Note>(state, name).is_none_or(|note| note.idle_since.is_none())
+        });
+        let owners = names.iter().map(|name| workspace::owner(name));
+        let ids = BTreeSet::from_iter(owners.filter(|(_, task)| task.is_some()).map(|(id, _)| id.to_owned()));
+        let recover = async |id: String| {
+            let done = async {
+                let mission = self.mission(&id).await?;
+                self.salvage_all(&mission).await?;
+                if mission.status.is_active() { Ok(()) } else { self.tidy(&self.jailer()?, &mission) }
+            };
+            done.await.unwrap_or_else(|error| tracing::warn!("mission {id}: {error}"));
+        };
+        let at_once = std::thread::available_parallelism().map_or(1, usize::from);
+        futures_util::StreamExt::for_each_concurrent(futures_util::stream::iter(ids), at_once, |id| {
+            recover(id)
+        })
+        .await;
+    }
+}

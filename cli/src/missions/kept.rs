@@ -1,0 +1,75 @@
+//! The commands for work that was never published: `skep take` and `skep rm`.
+
+use skep_brain::home::Home;
+use skep_brain::terminal::{inert, inert_line};
+use skep_brain::{Error, Result};
+use skep_proto::v1::{ListRequest, Mission, TakeReply, TakenBranch};
+use tokio_stream::StreamExt;
+
+use super::request_for;
+use crate::checkout;
+use crate::connect::{Brain, Remote, connect, look_up, named};
+use crate::output::Output;
+use crate::server::is_remote;
+
+/// The word for this repository's newest mission.
+const LAST: &str = "last";
+
+async fn newest(brain: &mut Brain) -> Result<Mission> {
+    let none = || Error::usage("no mission is known for this folder").hint("`skep ls` lists the ids");
+    let here = std::env::current_dir().ok().filter(|_| !is_remote()).ok_or_else(none)?;
+    let request =
+        ListRequest { limit: Some(1), repo: Some(here.display().to_string()), ..ListRequest::default() };
+    let mut missions = brain.list(request).await.remote()?.into_inner();
+    missions.next().await.ok_or_else(none)?.remote()
+}
+
+pub async fn take(home: &Home, id: Option<String>, output: Output) -> Result<u8> {
+    let mut brain = connect(home).await?;
+    let mission = match id.filter(|id| id != LAST) {
+        Some(id) => look_up(&mut brain, &id).await?,
+        None => newest(&mut brain).await?,
+    };
+    let mut reply = brain.take(request_for(home, &mission)?).await.remote()?.into_inner();
+    if is_remote() {
+        for taken in &mut reply.branches {
+            checkout::fetch_branch(home, &mission, Some(taken.branch.clone())).await?;
+            taken.mirror = None;
+        }
+    }
+    if reply.branches.is_empty() {
+        let hint = format!("`skep diff {}` shows the work", mission.id);
+        return Err(Error::failed(inert(reply.refused.join("\n"))).hint(hint));
+    }
+    output.result(&reply, || words(&reply))?;
+    Ok(u8::from(!reply.refused.is_empty()))
+}
+
+fn words(reply: &TakeReply) -> String {
+    let branch = |TakenBranch { branch, submodule, mirror, .. }: &TakenBranch| {
+        let place = match (submodule, mirror) {
+            (Some(path), _) => format!(", in the submodule {path}"),
+            (None, Some(mirror)) => format!(", in {mirror}"),
+            (None, None) => String::new(),
+        };
+        inert_line(format!("unchecked branch: {branch}{place}"), 4096)
+    };
+    let left_out = reply.left_out.iter().map(|line| inert_line(format!("left out: {line}"), 500));
+    let lines = reply.branches.iter().map(branch).chain(left_out).chain(reply.refused.iter().map(inert));
+    lines.map(|line| line + "\n").collect()
+}
+
+pub async fn remove(home: &Home, ids: Vec<String>, output: Output) -> Result<u8> {
+    let mut brain = connect(home).await?;
+    // A slip in one id must not cost the work of those before it.
+    let mut whole_ids = Vec::new();
+    for id in &ids {
+        whole_ids.push(look_up(&mut brain, id).await?.id);
+    }
+    let mut missions = Vec::new();
+    for id in &whole_ids {
+        missions.push(brain.remove(named(id)).await.remote()?.into_inner());
+    }
+    let line = |mission: &Mission| format!("dropped the work of mission {}\n", inert_line(&mission.id, 100));
+    output.result(&missions, || missions.iter().map(line).collect::<String>())
+}
