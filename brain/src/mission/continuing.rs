@@ -49,9 +49,7 @@ impl Brain {
         let hidden = |error: Error| Error { message: redactor.text(&error.message), ..error };
         next.directive = next.directive.map(|text| redactor.text(&text));
         next.tip = drive.take_up_branch().await.map_err(hidden)?;
-        let tip = next.tip.clone();
-        let empty = drive.in_store(move |store| store.empty_submodules(&tip)).await?;
-        next.notes.extend(super::submodule_notes(&empty));
+        next.notes.extend(drive.complete(&next.tip).await.map_err(hidden)?);
         if next.update.is_some() && !drive.prepare_update(&mut next, base).await.map_err(hidden)? {
             let mut shown = self.show(&id).await?;
             shown.notes.push("the branch holds its base already, so there is nothing to merge".to_owned());

@@ -72,17 +72,14 @@ impl Drive {
             State::Open => {
                 let (wire, branch, known) =
                     (self.wire(forge, url.clone()).await?, mission.branch_name(), mission.head.clone());
-                let fetch = self.in_store(move |store| {
-                    let tip = store.fetch_branch(&wire, &branch, &known)?;
-                    Ok((store.empty_submodules(&tip)?, tip))
-                });
-                let (empty, tip) = fetch.await?;
+                let tip = self.in_store(move |store| store.fetch_branch(&wire, &branch, &known)).await?;
                 // Just after a push, a forge may still describe the commit before, and its failed checks.
                 if tip != activity.head {
                     return Ok(None);
                 }
                 self.hold_to_ceilings(&fresh).await?;
-                return Ok(Some(self.rework(tip, fresh, &empty)));
+                let notes = self.complete(&tip).await?;
+                return Ok(Some(self.rework(tip, fresh, notes)));
             }
         };
         Ok(Some(Event::Unfollowed { reason }))
@@ -111,7 +108,7 @@ impl Drive {
         Ok(())
     }
 
-    fn rework(&self, tip: String, fresh: Vec<Feedback>, empty_submodules: &[String]) -> Event {
+    fn rework(&self, tip: String, fresh: Vec<Feedback>, notes: Vec<String>) -> Event {
         let (mut answers, mut text) = (Vec::new(), String::new());
         for item in fresh {
             if text.len() > MAX_FEEDBACK_BYTES {
@@ -125,7 +122,6 @@ impl Drive {
             text += &format!("{kind} {}\n{}\n\n", item.author.raw(), item.text.raw());
             answers.push(item.id);
         }
-        let notes = super::submodule_notes(empty_submodules);
         Event::Rework {
             tip,
             answers,

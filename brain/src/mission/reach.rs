@@ -3,6 +3,7 @@
 //! Everything here blocks.
 
 mod depot;
+mod store;
 mod submodules;
 
 use std::fs::File;
@@ -167,7 +168,7 @@ impl<'a> Reach<'a> {
             forge.as_ref().zip(branch).map(|(forge, branch)| wait(forge.inspect(branch))).transpose()?;
         let remote = inspected.as_ref().map_or(remote, |repository| &repository.remote);
         let wire = self.wire(remote, forge.as_ref(), self.network.client()?)?;
-        let (source, _alone) = self.mirror(remote)?;
+        let (mut source, _alone) = self.mirror(remote)?;
         let listing = source.list(&wire)?;
         let empty = || {
             Error::usage(format!("{} is empty, or has no default branch", remote.url))
@@ -183,12 +184,14 @@ impl<'a> Reach<'a> {
             .zip(branch)
             .map(|(_, branch)| self.pull(remote, branch, target, &listing))
             .transpose()?;
-        Ok(Found {
-            base: source.fetch_base(&wire, &listing, name)?,
-            source,
-            url: Some(remote.url.to_string()),
-            pull,
-        })
+        let base = match source.fetch_base(&wire, &listing, name) {
+            Ok(base) => base,
+            Err(error) => {
+                source = source.mended(|| Ok(wire.clone()))?.ok_or(error)?;
+                source.fetch_base(&wire, &listing, name)?
+            }
+        };
+        Ok(Found { base, source, url: Some(remote.url.to_string()), pull })
     }
 
     fn with_origin(&self, source: Source, branch: &str) -> Result<Found> {

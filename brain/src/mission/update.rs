@@ -88,8 +88,7 @@ impl Drive {
         if fork == base {
             return Ok(false);
         }
-        let empty = store.empty_submodules(&base)?;
-        next.notes.extend(super::submodule_notes(&empty));
+        next.notes.extend(self.complete_commit(store, &base)?);
         let Merged { tree, shown, marked } = store.merge(&fork, &base, &tip)?;
         let tree = tree.ok_or_else(|| {
             Error::failed("the base has a file where the branch has a folder, or the reverse").hint(&by_hand)

@@ -117,7 +117,6 @@ impl Source {
             if pack.object_count() > 0 {
                 pack.write(&store.objects().join("pack"), 0o444).context(&step)?;
             }
-            store.take_lfs_objects(Some(self), &tip.to_string())?;
         }
         Ok(tip.to_string())
     }
@@ -145,8 +144,7 @@ impl Source {
 impl Store {
     /// Copies what it lacks of the history of `commit`.
     pub fn take_history(&self, source: &Source, commit: &str) -> Result<()> {
-        history::top_up(&source.repo, vec![oid(commit)?], &self.repo).context("copy the base's history")?;
-        self.take_lfs_objects(Some(source), commit).map(drop)
+        history::top_up(&source.repo, vec![oid(commit)?], &self.repo).context("copy the base's history")
     }
 
     /// The newest commit that both hold.

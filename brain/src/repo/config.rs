@@ -15,7 +15,7 @@ use gix_config::path::interpolate;
 use crate::caller::Caller;
 use crate::{Error, Result};
 
-const VARIABLES: [&str; 7] = [
+const VARIABLES: [&str; 8] = [
     "HOME",
     "XDG_CONFIG_HOME",
     "GIT_CONFIG_GLOBAL",
@@ -23,6 +23,7 @@ const VARIABLES: [&str; 7] = [
     "GIT_CONFIG_NOSYSTEM",
     "GIT_ATTR_NOSYSTEM",
     "GIT_CONFIG_COUNT",
+    "GIT_LFS_SKIP_SMUDGE",
 ];
 /// The most settings that are taken from `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`.
 const MAX_OVERRIDES: usize = 256;

@@ -18,6 +18,7 @@ use super::tree::Leaf;
 use super::{RepoPath, Store, is_file};
 use crate::Result;
 use crate::error::Context;
+use crate::ledger::chain::digest;
 use crate::terminal::inert_line;
 
 const STORE: &str = "store a changed file";
@@ -65,7 +66,7 @@ impl Conversion {
         Encoding::for_label(self.encoding.as_ref()?)
     }
 
-    /// Gives what `git add` stores. What can't be converted stays as it is, and [`Self::fault`] says why.
+    /// Gives what `git add` stores. It gives `None` for a file that is not in its encoding.
     ///
     /// `keep` takes an LFS object, and `previous` gives what was stored at this path before.
     pub fn to_git<'a>(
@@ -73,20 +74,20 @@ impl Conversion {
         working: &'a [u8],
         keep: impl FnOnce(&Pointer, &[u8]) -> Result<()>,
         previous: impl Fn() -> Option<Vec<u8>>,
-    ) -> Result<Cow<'a, [u8]>> {
+    ) -> Result<Option<Cow<'a, [u8]>>> {
         let mut content = Cow::Borrowed(working);
         if self.foreign_filter().is_some() || working.is_empty() {
-            return Ok(content);
+            return Ok(Some(content));
         }
         if self.is_lfs() && Pointer::parse(working).is_none() {
             let pointer = Pointer::of(working);
             keep(&pointer, working)?;
-            return Ok(pointer.to_string().into_bytes().into());
+            return Ok(Some(pointer.to_string().into_bytes().into()));
         }
         let mut buffer = Vec::new();
         if let Some(encoding) = self.known_encoding() {
             if worktree::encode_to_git(&content, encoding, &mut buffer, RoundTripCheck::Skip).is_err() {
-                return Ok(content);
+                return Ok(None);
             }
             content = std::mem::take(&mut buffer).into();
         }
@@ -100,7 +101,7 @@ impl Conversion {
         if self.ident && ident::undo(&content, &mut buffer).context(CONVERT)? {
             content = buffer.into();
         }
-        Ok(content)
+        Ok(Some(content))
     }
 
     /// Gives what a checkout writes, short of any filter.
@@ -124,11 +125,11 @@ impl Conversion {
     }
 
     /// Says why `stored` is not what git would have stored. The words follow the file's name.
-    pub fn fault(&self, stored: &[u8]) -> Option<String> {
+    pub fn fault(&self, stored: &[u8], is_undecoded: bool) -> Option<String> {
         if let Some(name) = self.foreign_filter() {
             return Some(format!("needs the git filter {name}, and Skep runs none"));
         }
-        if stored.is_empty() {
+        if stored.is_empty() && !is_undecoded {
             return None;
         }
         if self.is_lfs() && Pointer::parse(stored).is_none() {
@@ -138,9 +139,8 @@ impl Conversion {
         let Some(encoding) = self.known_encoding().filter(|_| !self.is_lfs()) else {
             return Some(format!("has the working-tree-encoding {name}, which Skep can't apply to it"));
         };
-        // Text in UTF-16 or UTF-32 that was not decoded has zeros in it.
         let is_text =
-            !stored.contains(&0) && worktree::encode_to_worktree(stored, encoding, &mut Vec::new()).is_ok();
+            !is_undecoded && worktree::encode_to_worktree(stored, encoding, &mut Vec::new()).is_ok();
         (!is_text).then(|| format!("is not text in its working-tree-encoding, {name}"))
     }
 }
@@ -172,10 +172,33 @@ impl Store {
             let working = self.repo.find_blob(leaf.id).context(STORE)?;
             let keep = |pointer: &Pointer, content: &[u8]| self.keep_lfs_object(pointer, content);
             let previous = || read_from_tree(&self.repo, root, leaf.path.as_ref()).ok().flatten();
-            if let Cow::Owned(stored) = conversion.to_git(working.content(), keep, previous)? {
-                leaf.id = self.repo.blob(&stored).context(STORE)?;
+            let stored = conversion.to_git(working.content(), keep, previous)?;
+            if let Some(Cow::Owned(stored)) = &stored {
+                leaf.id = self.repo.blob(stored).context(STORE)?;
+            }
+            if conversion.encoding.is_some() {
+                self.mark_undecoded(leaf, stored.is_none()).context(STORE)?;
             }
         }
         Ok(put)
     }
+
+    /// A blob does not show whether it was decoded, as the file may have been UTF-8 by mistake.
+    fn mark_undecoded(&self, leaf: &Leaf, is_undecoded: bool) -> std::io::Result<()> {
+        let note = undecoded_note(&leaf.path, leaf.id);
+        match (self.is_undecoded(&leaf.path, leaf.id), is_undecoded) {
+            (false, true) => self.write_note(&note, b"").and_then(|()| self.sync_note(&note)),
+            (true, false) => std::fs::remove_file(self.notes_folder().join(note)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the file was kept as it was, because it is not in its `working-tree-encoding`.
+    pub(super) fn is_undecoded(&self, path: &RepoPath, id: Oid) -> bool {
+        self.notes_folder().join(undecoded_note(path, id)).exists()
+    }
+}
+
+fn undecoded_note(path: &RepoPath, id: Oid) -> String {
+    format!("undecoded/{}", digest([id.as_bytes(), path.bytes()].concat()))
 }

@@ -109,10 +109,13 @@ impl Source {
     fn stage(&self, status: &mut Status<'_>, file: &Unstaged) -> Result<()> {
         let keep = |_: &Pointer, content: &[u8]| self.add_lfs_object(content);
         let stored = status.stored_form(file, keep)?;
+        let is_undecoded = stored.is_none();
+        let stored = stored.unwrap_or_default();
         if is_file(file.mode)
-            && let Some(fault) = status.attributes.conversion(&file.path)?.fault(&stored)
+            && let Some(fault) = status.attributes.conversion(&file.path)?.fault(&stored, is_undecoded)
         {
-            return Err(Error::usage(format!("{} {fault}", shown(&file.path))).hint("`git add` it first"));
+            let remedy = if is_undecoded { "save it in that encoding" } else { "`git add` it first" };
+            return Err(Error::usage(format!("{} {fault}", shown(&file.path))).hint(remedy));
         }
         let id = self.repo.blob(&stored).context(READ)?;
         status.entries.insert(bytes(&file.path).to_vec(), Entry { id, mode: file.mode });

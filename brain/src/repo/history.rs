@@ -5,6 +5,7 @@
 //! are only a cache, and one that is damaged is made again.
 
 mod mend;
+mod mirror;
 mod soundness;
 
 use std::collections::HashSet;

@@ -1,5 +1,7 @@
 //! Git LFS, without its program: pointers, and the folders that hold the objects they name.
 
+mod batch;
+mod download;
 mod mission;
 mod upload;
 
@@ -10,6 +12,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use git2::{ObjectType, Oid, Repository};
+use tempfile::NamedTempFile;
 
 use super::{Source, history, oid};
 use crate::Result;
@@ -81,8 +84,12 @@ impl fmt::Display for Pointer {
 pub struct Objects(PathBuf);
 
 impl Objects {
+    fn folder(&self, pointer: &Pointer) -> PathBuf {
+        self.0.join(&pointer.oid[..2]).join(&pointer.oid[2..4])
+    }
+
     fn place(&self, pointer: &Pointer) -> PathBuf {
-        self.0.join(&pointer.oid[..2]).join(&pointer.oid[2..4]).join(&pointer.oid)
+        self.folder(pointer).join(&pointer.oid)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -101,22 +108,28 @@ impl Objects {
         if self.file(pointer).is_some() {
             return Ok(());
         }
-        let place = self.place(pointer);
-        let folder = place.parent().unwrap_or(&self.0);
-        make_folder(folder)?;
-        let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        let mut file = self.temporary_file(pointer)?;
         io::copy(&mut content, file.as_file_mut())?;
+        self.finish(pointer, file)
+    }
+
+    /// Gives an empty file for [`Self::finish`].
+    fn temporary_file(&self, pointer: &Pointer) -> io::Result<NamedTempFile> {
+        let folder = self.folder(pointer);
+        make_folder(&folder)?;
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)
+    }
+
+    fn finish(&self, pointer: &Pointer, file: NamedTempFile) -> io::Result<()> {
         file.as_file().sync_data()?;
-        file.persist(&place)?;
-        File::open(folder)?.sync_all()
+        file.persist(self.place(pointer))?;
+        File::open(self.folder(pointer))?.sync_all()
     }
 
     /// Adds an object that lies elsewhere. On the same file system, that takes no room.
     fn link(&self, pointer: &Pointer, file: &Path) -> io::Result<()> {
-        let place = self.place(pointer);
-        make_folder(place.parent().unwrap_or(&self.0))?;
-        fs::hard_link(file, place).or_else(|_| self.put(pointer, File::open(file)?))
+        make_folder(&self.folder(pointer))?;
+        fs::hard_link(file, self.place(pointer)).or_else(|_| self.put(pointer, File::open(file)?))
     }
 }
 

@@ -4,9 +4,27 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::Store;
+use crate::Result;
+use crate::error::Context;
 
 impl Store {
+    /// Keeps a value with the store, as a note in JSON.
+    pub(crate) fn keep_record(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let step = format!("write the mission's {name}");
+        self.write_note(name, &serde_json::to_vec(value).context(&step)?).context(&step)
+    }
+
+    pub(crate) fn record<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let step = format!("read the mission's {name}");
+        // A power cut may have emptied a note that was not synced.
+        let json = self.read_note(name).context(&step)?.filter(|json| !json.is_empty());
+        json.map(|json| serde_json::from_slice(&json)).transpose().context(&step)
+    }
+
     pub(super) fn notes_folder(&self) -> PathBuf {
         self.path().join("skep")
     }

@@ -129,9 +129,13 @@ impl Source {
         }
         // Most servers give a commit by its whole id. From the others it takes every branch.
         if name.len() < 40 || fetch(&self.repo, wire, &[name]).and_then(|()| self.pin(Some(name))).is_err() {
-            fetch(&self.repo, wire, &EVERYTHING)?;
+            self.fetch_everything(wire)?;
         }
         self.pin(Some(name)).map_err(|_| unknown())
+    }
+
+    pub(super) fn fetch_everything(&self, wire: &Wire) -> Result<()> {
+        fetch(&self.repo, wire, &EVERYTHING)
     }
 
     /// The remote's branch that `base`, or else the checked-out branch, stands for.
@@ -216,8 +220,6 @@ impl Store {
         // A ref tells the remote what it need not send again.
         self.repo.reference(COPY, oid(known)?, true, "").context("note the pushed commit")?;
         fetch(&self.repo, wire, &[&format!("+refs/heads/{branch}:{COPY}")])?;
-        let tip =
-            self.repo.refname_to_id(COPY).context(format!("find {branch} at {}", wire.url))?.to_string();
-        self.take_lfs_objects(None, &tip).map(|_| tip)
+        Ok(self.repo.refname_to_id(COPY).context(format!("find {branch} at {}", wire.url))?.to_string())
     }
 }

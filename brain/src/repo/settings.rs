@@ -21,7 +21,6 @@ const MAX_FILE_BYTES: u64 = 512 << 10;
 const MAX_SENT_BYTES: usize = 3 << 20;
 const NOTE: &str = "settings.json";
 const KEEP: &str = "keep your git settings";
-const READ: &str = "read the mission's git settings";
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -126,7 +125,7 @@ fn join(files: impl IntoIterator<Item = Option<PathBuf>>) -> Result<Vec<u8>> {
 impl Store {
     pub fn keep_settings(&self, settings: Settings, base: &str) -> Result<()> {
         let settings = Settings { base: Some(base.to_owned()), ..settings };
-        self.write_note(NOTE, &serde_json::to_vec(&settings).context(KEEP)?).context(KEEP)
+        self.keep_record(NOTE, &settings)
     }
 
     /// Makes the settings outlast a power cut, which a mission needs and a trial does not.
@@ -136,8 +135,7 @@ impl Store {
 
     /// A store that was given none has git's defaults.
     pub(super) fn settings(&self) -> Result<Settings> {
-        let kept = self.read_note(NOTE).context(READ)?;
-        kept.map_or_else(|| Ok(Settings::default()), |json| serde_json::from_slice(&json).context(READ))
+        Ok(self.record(NOTE)?.unwrap_or_default())
     }
 
     /// Gives the files that make a jail's git ignore what the user's does, by their paths from its home.

@@ -26,14 +26,15 @@ pub struct Wanted {
 
 impl Store {
     /// Validates the base's tree, and copies each submodule from the checkout if that has it, or else
-    /// from what `obtain` gives. `address` is where the repository itself came from. Returns the
-    /// paths that stay empty.
+    /// from what `obtain` gives. `address` is where the repository itself came from, and `added` hears of
+    /// each commit that is copied. Returns the paths that stay empty.
     pub fn add_submodules(
         &self,
-        source: &Source,
+        source: Option<&Source>,
         base: &str,
         address: String,
         mut obtain: impl FnMut(&Wanted) -> Result<Option<Source>>,
+        mut added: impl FnMut(&Source, &str) -> Result<()>,
     ) -> Result<Vec<String>> {
         let (mut pending, mut empty, mut count) =
             (vec![(PathBuf::new(), oid(base)?, address)], Vec::new(), 0);
@@ -51,7 +52,11 @@ impl Store {
                 let path = inert_line(inner.as_os_str().as_encoded_bytes(), 200);
                 let named =
                     addresses.get(at.as_os_str().as_encoded_bytes()).map(|named| resolve(&address, named));
-                let local = source.repo.workdir().and_then(|top| checked_out(&top.join(&inner), *id));
+                if self.repo.find_commit(*id).is_ok() {
+                    pending.push((inner, *id, named.unwrap_or_default()));
+                    continue;
+                }
+                let local = source.and_then(|it| checked_out(&it.repo.workdir()?.join(&inner), *id));
                 let module = match (local, named.clone()) {
                     (None, Some(address)) => {
                         let wanted = Wanted { path: path.clone(), address, commit: id.to_string() };
@@ -65,19 +70,11 @@ impl Store {
                 };
                 history::copy_alone(&module.repo, *id, &self.objects().join("pack"))?;
                 self.repo.odb().and_then(|odb| odb.refresh()).context("read a submodule")?;
-                self.take_lfs_objects(Some(&module), &id.to_string())?;
+                added(&module, &id.to_string())?;
                 pending.push((inner, *id, named.unwrap_or_default()));
             }
         }
         Ok(empty)
-    }
-
-    /// The submodules of `commit` that the store lacks.
-    pub fn empty_submodules(&self, commit: &str) -> Result<Vec<String>> {
-        let survey = self.survey(commit)?;
-        let absent = survey.picked.iter().filter(|(_, id)| self.repo.find_commit(*id).is_err());
-        let name = |(path, _): &(PathBuf, Oid)| inert_line(path.as_os_str().as_encoded_bytes(), 200);
-        Ok(absent.take(MAX_SUBMODULES).map(name).collect())
     }
 
     /// Validates the commit's tree, and picks its submodules.

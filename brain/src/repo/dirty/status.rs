@@ -2,6 +2,7 @@
 //!
 //! libgit2 can't do this: it reads no sparse or split index, and knows nothing of LFS or encodings.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
@@ -193,28 +194,29 @@ impl<'a> Status<'a> {
         if needs_program || file.size > MAX_BYTES {
             return Ok(!looks_same);
         }
-        let id = Oid::hash_object(ObjectType::Blob, &self.stored_form(file, |_, _| Ok(()))?).context(READ)?;
+        let Some(stored) = self.stored_form(file, |_, _| Ok(()))? else { return Ok(!looks_same) };
+        let id = Oid::hash_object(ObjectType::Blob, &stored).context(READ)?;
         Ok(self.entries.get(bytes(&file.path)).is_none_or(|entry| entry.id != id))
     }
 
-    /// Gives what `git add` would store. `keep` takes an LFS object.
+    /// Gives what `git add` would store, unless the file is not in its encoding. `keep` takes an LFS object.
     pub fn stored_form(
         &mut self,
         file: &Unstaged,
         keep: impl FnOnce(&Pointer, &[u8]) -> Result<()>,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Option<Vec<u8>>> {
         let whole = self.top.join(&file.path);
         let step = format!("read {}", shown(&file.path));
         if whole.is_symlink() {
-            return Ok(fs::read_link(whole).context(step)?.into_os_string().into_vec());
+            return Ok(Some(fs::read_link(whole).context(step)?.into_os_string().into_vec()));
         }
         let working = fs::read(whole).context(step)?;
         if file.mode == LINK {
-            return Ok(working);
+            return Ok(Some(working));
         }
         let indexed = self.entries.get(bytes(&file.path));
         let previous = || Some(self.source.repo.find_blob(indexed?.id).ok()?.content().to_vec());
-        Ok(self.attributes.conversion(&file.path)?.to_git(&working, keep, previous)?.into_owned())
+        Ok(self.attributes.conversion(&file.path)?.to_git(&working, keep, previous)?.map(Cow::into_owned))
     }
 
     fn find_untracked(

@@ -1,7 +1,7 @@
 //! Judges a change by its attributes: files that git would have stored otherwise, filters that it lifts,
 //! and protected files that it would have checked out differently.
 
-use git2::Oid;
+use git2::{ObjectType, Oid};
 
 use super::{Guard, MAX_REFUSALS};
 use crate::Result;
@@ -15,6 +15,7 @@ const READ: &str = "read a file";
 
 /// The attributes on both sides of a change.
 pub(super) struct Sides<'a> {
+    store: &'a Store,
     /// These are of the commit that the mission began from. A filter that one task lifts still holds for
     /// the next.
     first: Attributes<'a>,
@@ -27,7 +28,7 @@ impl<'a> Sides<'a> {
         let settings = store.settings()?;
         let first = settings.base().map(|base| store.tree_of(&base.to_string())).transpose()?;
         let of = |root| Attributes::of_tree(&settings, &store.repo, root);
-        Ok(Self { first: of(first.unwrap_or(old))?, before: of(old)?, after: of(new)? })
+        Ok(Self { store, first: of(first.unwrap_or(old))?, before: of(old)?, after: of(new)? })
     }
 
     /// Says why a file can't be committed with this new content.
@@ -35,10 +36,13 @@ impl<'a> Sides<'a> {
         for earlier in [&mut self.first, &mut self.before] {
             let conversion = earlier.conversion(path)?;
             if conversion.foreign_filter().is_some() {
-                return Ok(conversion.fault(stored));
+                return Ok(conversion.fault(stored, false));
             }
         }
-        Ok(self.after.conversion(path)?.fault(stored))
+        let conversion = self.after.conversion(path)?;
+        let is_undecoded = conversion.encoding.is_some()
+            && self.store.is_undecoded(path, Oid::hash_object(ObjectType::Blob, stored).context(READ)?);
+        Ok(conversion.fault(stored, is_undecoded))
     }
 }
 

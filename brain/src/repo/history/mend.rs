@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::soundness::Manifest;
+use super::soundness::{Manifest, move_packs};
 use crate::Result;
 use crate::error::Context;
 use crate::repo::{Source, Store, oid};
@@ -58,8 +58,7 @@ impl Store {
     fn try_to_mend(&self) -> Result<bool> {
         let packs = self.objects().join("pack");
         let _alone = File::open(&packs).and_then(|folder| folder.lock().map(|()| folder)).context(MEND)?;
-        let Some(json) = self.read_note(NOTE).context(MEND)? else { return Ok(false) };
-        let noted: Provenance = serde_json::from_slice(&json).context(MEND)?;
+        let Some(noted) = self.record::<Provenance>(NOTE)? else { return Ok(false) };
         if noted.packs.holds(&packs, u64::MAX) {
             return Ok(false);
         }
@@ -69,14 +68,7 @@ impl Store {
         let made = fresh.path().join("objects/pack");
         fs::create_dir_all(&made).context(MEND)?;
         super::copy(&source.repo, oid(&noted.base)?, &noted.cache, fresh.path())?;
-        // libgit2 knows an open pack by its path, and would go on reading the damaged file.
-        let prefix = crate::random_hex(4)?;
-        for name in Manifest::of(&made).context(MEND)?.names() {
-            let other = made.join(name.replacen("pack-", &format!("pack-{prefix}-"), 1));
-            fs::rename(made.join(name), other).context(MEND)?;
-        }
-        let renamed = Manifest::of(&made).context(MEND)?;
-        renamed.names().try_for_each(|name| fs::rename(made.join(name), packs.join(name))).context(MEND)?;
+        let renamed = move_packs(&made, &packs)?;
         for name in noted.packs.names() {
             // The damage may be that the file has gone.
             let _ = fs::remove_file(packs.join(name));

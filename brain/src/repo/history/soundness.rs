@@ -5,10 +5,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
+
+use crate::error::Context;
+use crate::repo::pack::PARTS;
 
 /// A file of up to this size is verified for each mission. A larger one is when something has failed.
 pub const QUICK_BYTES: u64 = 1 << 20;
@@ -40,6 +43,33 @@ impl Manifest {
                 && (*size > verified_bytes || has_its_checksum(&path, *size).unwrap_or(false))
         })
     }
+
+    /// Gives a file of each pack that fails its checksum, or lacks its index or its data.
+    pub fn damaged_packs(&self, folder: &Path) -> Vec<PathBuf> {
+        let is_sound = |path: &Path| {
+            path.metadata().and_then(|meta| has_its_checksum(path, meta.len())).unwrap_or(false)
+        };
+        let files = self.names().map(|name| folder.join(name));
+        let packs = files.filter(|file| PARTS.iter().any(|part| file.extension() == Some(part.as_ref())));
+        let mut packs = Vec::from_iter(packs.map(|file| file.with_extension("pack")));
+        packs.dedup();
+        packs.retain(|pack| !PARTS.iter().all(|part| is_sound(&pack.with_extension(part))));
+        packs
+    }
+}
+
+/// Moves packs that replace damaged ones, and gives them new names. libgit2 knows an open pack by its
+/// path, and would go on reading the damaged file.
+pub fn move_packs(from: &Path, to: &Path) -> crate::Result<Manifest> {
+    let step = "replace a damaged pack";
+    let prefix = format!("pack-{}-", crate::random_hex(4)?);
+    let mut moved = Manifest::default();
+    for (name, size) in Manifest::of(from).context(step)?.0 {
+        let new_name = name.replacen("pack-", &prefix, 1);
+        fs::rename(from.join(name), to.join(&new_name)).context(step)?;
+        moved.0.insert(new_name, size);
+    }
+    Ok(moved)
 }
 
 /// A pack and an index both end in the SHA-1 of all that comes before.

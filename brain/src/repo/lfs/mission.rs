@@ -29,9 +29,15 @@ impl Store {
         Objects(self.objects().join("lfs/objects"))
     }
 
-    /// Takes the objects of a commit that the mission starts from or merges, as far as `source` has them.
-    /// It gives a note for each way in which a jail's files will differ from the user's own.
-    pub fn take_lfs_objects(&self, source: Option<&Source>, commit: &str) -> Result<Vec<String>> {
+    /// Takes the objects of a commit that the mission starts from or merges: from `source`, and the rest
+    /// from the repository that `download` gives. It gives a note for each way in which a jail's files will
+    /// differ from a checkout's.
+    pub fn take_lfs_objects(
+        &self,
+        commit: &str,
+        source: Option<&Source>,
+        download: impl FnOnce(&[&Pointer]) -> Result<Option<Source>>,
+    ) -> Result<Vec<String>> {
         let settings = self.settings()?;
         let mut has_filters = [&settings.global_attributes, &settings.info_attributes]
             .into_iter()
@@ -54,49 +60,66 @@ impl Store {
                 filtered.insert(leaf.path);
             }
         }
-        let lacking = self.take_from(source, in_lfs)?;
-        let note = |what: &str, paths: BTreeSet<RepoPath>| {
-            (!paths.is_empty()).then(|| format!("{what}: {}", some_of(paths, 3)))
-        };
-        let notes = [
-            note("these LFS files are only pointers in the jail, as the brain lacks their objects", lacking),
-            note(
-                "Skep runs no git filter, so these are in the jail as git stores them, and can't be changed",
-                filtered,
-            ),
-        ];
-        Ok(notes.into_iter().flatten().collect())
+        let mut notes = Vec::new();
+        if !in_lfs.is_empty() {
+            notes.extend(self.take_all(in_lfs, source, download)?);
+        }
+        if !filtered.is_empty() {
+            notes.push(format!(
+                "Skep runs no git filter, so these are in the jail as git stores them, and can't be changed: {}",
+                some_of(filtered, 3)
+            ));
+        }
+        Ok(notes)
     }
 
-    /// Gives the paths whose objects the store still lacks.
-    fn take_from(
+    /// Gives a note if some objects can't be had.
+    fn take_all(
         &self,
-        source: Option<&Source>,
         files: Vec<(RepoPath, Pointer)>,
-    ) -> Result<BTreeSet<RepoPath>> {
-        if files.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        let own = self.lfs_objects();
-        let theirs =
-            source.filter(|it| it.own_git_folder().is_some()).map(Source::lfs_objects).transpose()?;
-        let mut paths = BTreeSet::new();
-        let mut lacking = BTreeSet::new();
-        for (path, pointer) in files.into_iter().filter(|(_, pointer)| own.file(pointer).is_none()) {
-            match theirs.as_ref().and_then(|theirs| theirs.file(&pointer)) {
-                Some(file) => own.link(&pointer, &file).context(COPY)?,
-                None => {
-                    paths.insert(path);
-                    lacking.insert(pointer.oid);
-                }
+        source: Option<&Source>,
+        download: impl FnOnce(&[&Pointer]) -> Result<Option<Source>>,
+    ) -> Result<Option<String>> {
+        let mut lacking = BTreeSet::from_iter(files.iter().map(|(_, pointer)| pointer));
+        let mut cause = String::new();
+        lacking = self.take_from(source, lacking)?;
+        if !lacking.is_empty() {
+            match download(&Vec::from_iter(lacking.iter().copied())) {
+                Ok(mirror) => lacking = self.take_from(mirror.as_ref(), lacking)?,
+                Err(error) => cause = format!(" ({})", error.message),
             }
         }
         let earlier = self.lfs_key()?;
         if earlier.is_none() || !lacking.is_empty() {
-            let all: String = earlier.into_iter().chain(lacking).collect();
+            let all: String =
+                earlier.as_deref().into_iter().chain(lacking.iter().map(|it| &it.oid[..])).collect();
             self.write_note(LACKING, digest(all).as_bytes()).context(NOTE)?;
         }
-        Ok(paths)
+        let paths =
+            BTreeSet::from_iter(files.iter().filter(|(_, it)| lacking.contains(it)).map(|(path, _)| path));
+        Ok((!paths.is_empty()).then(|| {
+            let names = some_of(paths, 3);
+            format!("these LFS files are only pointers in the jail, as the brain lacks their objects: {names}{cause}")
+        }))
+    }
+
+    /// Gives those of `wanted` that the store still lacks.
+    fn take_from<'a>(
+        &self,
+        source: Option<&Source>,
+        wanted: BTreeSet<&'a Pointer>,
+    ) -> Result<BTreeSet<&'a Pointer>> {
+        let own = self.lfs_objects();
+        let theirs =
+            source.filter(|it| it.own_git_folder().is_some()).map(Source::lfs_objects).transpose()?;
+        let mut lacking = BTreeSet::new();
+        for pointer in wanted.into_iter().filter(|pointer| own.file(pointer).is_none()) {
+            match theirs.as_ref().and_then(|theirs| theirs.file(pointer)) {
+                Some(file) => own.link(pointer, &file).context(COPY)?,
+                None => lacking.extend([pointer]),
+            }
+        }
+        Ok(lacking)
     }
 
     /// Two stores share a cached checkout only if this is the same, so that no mission gets a file whose

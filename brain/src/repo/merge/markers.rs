@@ -6,9 +6,8 @@ use std::path::Path;
 use bstr::ByteSlice;
 use git2::Oid;
 
-use super::{LABELS, MERGE};
+use super::LABELS;
 use crate::Result;
-use crate::error::Context;
 use crate::ledger::chain::digest;
 use crate::repo::lfs::Pointer;
 use crate::repo::{Store, is_file, tree};
@@ -51,8 +50,7 @@ fn note_for(path: &str) -> String {
 impl Store {
     /// `both_sides` is the file with all the lines of either side, and no marker of Skep's.
     pub(super) fn allow_lookalikes(&self, path: &str, both_sides: &[u8]) -> Result<()> {
-        let json = serde_json::to_vec(&lookalikes(both_sides, is_marker)).context(MERGE)?;
-        self.write_note(&note_for(path), &json).context(MERGE)
+        self.keep_record(&note_for(path), &lookalikes(both_sides, is_marker))
     }
 
     /// Gives a blob's content, or that of the LFS object which the mission made of it.
@@ -70,8 +68,7 @@ impl Store {
         let Some(content) = entry.ok().and_then(|entry| self.working_content(entry.id())) else {
             return false;
         };
-        let noted = self.read_note(&note_for(path)).ok().flatten();
-        let allowed = noted.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let allowed = self.record(&note_for(path)).ok().flatten().unwrap_or_default();
         exceeds(&lookalikes(&content, is_marker), &allowed)
     }
 

@@ -102,7 +102,7 @@ fn submodules_are_checked_out_and_they_and_lfs_pointers_stay_out_of_the_diff() {
     assert_eq!(changed(&world, &mission), "A new");
     assert_eq!(
         mission["notes"],
-        json!([pointers, "changes inside the submodule vendor/module are not included"])
+        json!(["changes inside the submodule vendor/module are not included", pointers])
     );
 
     world.sh("git submodule -q deinit -f vendor/module");

@@ -1,8 +1,9 @@
 //! A damaged copy of a repository's history is made again.
 
 use skep_tests::World;
+use skep_tests::forges::Gitea;
 
-use crate::mission::fixture::{ask, file};
+use crate::mission::fixture::{ask, file, text};
 use crate::mission::repositories::{commits_seen, with_history};
 
 /// Overwrites part of `$pack`, and keeps its size and its time.
@@ -41,4 +42,22 @@ fn a_large_pack_is_mended_when_it_fails_also_for_a_mission_that_shares_it() {
     damage(&world, ROT);
     assert_eq!(commits_seen(&world, &[]), "2");
     assert_eq!(file(&world, &ask(&world, "retry", &failed).exits(0).json(), "new"), "made");
+}
+
+#[test]
+fn a_damaged_mirror_is_fetched_anew_and_keeps_its_results() {
+    let world = World::new();
+    let url = Gitea::shared().user("owner").public_repo().url();
+    let run = || world.run(&["--repo", &url], "git fsck --full; echo made > new").exits(0).json();
+    let first = run();
+    let mirror = text(&first, "mirror");
+    for how in [ROT, "rm $pack ${pack%pack}idx"] {
+        world.sh(&format!(
+            "rm -r \"$SKEP_HOME/history\"; pack=$(ls {mirror}/objects/pack/*.pack); chmod u+w $pack; {how}"
+        ));
+        run();
+        let result =
+            format!("cd {mirror}; git fsck --full --no-dangling; git show {}:new", text(&first, "branch"));
+        assert_eq!(world.sh(&result), "made");
+    }
 }

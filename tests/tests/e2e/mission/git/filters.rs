@@ -99,7 +99,7 @@ fn a_working_tree_encoding_applies_in_the_jail_and_is_undone_in_the_commit() {
     let world = World::new();
     world.commit(
         "printf '%s\\n' '*.rc text eol=crlf working-tree-encoding=UTF-16LE' '*.jp working-tree-encoding=SHIFT-JIS' \
-            '*.odd working-tree-encoding=UTF-7' > .gitattributes
+            '*.ps1 working-tree-encoding=UTF-16' '*.odd working-tree-encoding=UTF-7' > .gitattributes
         printf 'é\\r\\n' | iconv -f UTF-8 -t UTF-16LE > app.rc",
     );
     let seen = jail(&world, "git status --short; od -An -tx1 app.rc").exits(0).stdout;
@@ -110,5 +110,6 @@ fn a_working_tree_encoding_applies_in_the_jail_and_is_undone_in_the_commit() {
     assert_eq!(file(&world, &mission, "a.jp"), "日");
 
     world.run(&[], "printf x >> app.rc").exits(1).says("app.rc is not text in its working-tree-encoding");
+    world.run(&[], "echo 'plain UTF-8' > a.ps1").exits(1).says("a.ps1 is not text in its");
     world.run(&[], "echo x > a.odd").exits(1).says("a.odd has the working-tree-encoding UTF-7");
 }

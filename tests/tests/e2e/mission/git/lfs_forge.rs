@@ -75,10 +75,34 @@ fn a_pull_request_has_the_lfs_objects_that_the_mission_made_and_no_other_is_uplo
     go_on(&office.world, "continue", &first, "echo more >> new.bin").exits(0);
     assert_eq!(office.cloned(&first), "more\n3000\n3000");
     assert_eq!(office.offered(), 2);
+}
 
+#[test]
+fn a_mission_on_a_url_gets_its_lfs_files_from_the_forge_once_and_only_if_they_are_right() {
+    let mut office = Office::new();
     let url = format!("{}/{}", office.forge.url(), office.repo.path);
-    let fetched = office.world.run(&["--repo", &url], "seq 4 > new.bin").exits(0);
-    assert_eq!(office.cloned(&fetched.says("only pointers in the jail").json()), "4\n3000");
+    let run = |office: &Office| office.world.run(&["--repo", &url], "tail -1 old.bin > new.bin").exits(0);
+    let storage = Proxy::start(&Gitea::shared().url);
+    storage.inject("GET", "/object", Fault::Answer(Response::new(200, &json!("forged"))));
+    let oid = office.world.sh("sha256sum old.bin | cut -c-64");
+    let download = json!({ "href": format!("{}/away", office.forge.url()) });
+    let reply = json!({ "objects": [{ "oid": oid, "actions": { "download": download } }] });
+    office.forge.inject("POST", BATCH, Fault::Answer(Response::new(200, &reply)));
+    office.forge.inject("GET", "/away", Fault::Redirect(format!("{}/object", storage.url())));
+    run(&office).says("only pointers in the jail").says("sent another object");
+    assert_eq!(storage.exchanges().len(), 1);
+    assert!(storage.credentials().is_empty());
+
+    let downloads = |office: &Office| {
+        let batches = office.forge.exchanges().into_iter().filter(|it| it.request.path().ends_with(BATCH));
+        batches.filter(|it| it.request.json()["operation"] == "download").count()
+    };
+    for _ in 0..2 {
+        assert_eq!(office.cloned(&run(&office).json()), "3000\n3000");
+        assert_eq!(downloads(&office), 2);
+    }
+    office.world.set("GIT_LFS_SKIP_SMUDGE", "1");
+    run(&office).says("only pointers in the jail");
 }
 
 #[test]

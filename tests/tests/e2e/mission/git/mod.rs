@@ -2,11 +2,13 @@
 
 mod caches;
 mod configuration;
+mod differential;
 mod filters;
 mod lfs;
 mod lfs_forge;
 mod markers;
 mod moves;
+mod submodules;
 mod uncommitted;
 
 use serde_json::Value;
