@@ -201,7 +201,8 @@ pub async fn fetch(home: &Home, id: String, output: Output) -> Result<u8> {
 /// Brings the mission's branch, or one that was `taken`, into this checkout. Gives its commit, and whether it moved.
 pub async fn fetch_branch(home: &Home, mission: &Mission, taken: Option<String>) -> Result<(String, bool)> {
     let source = Source::find(Path::new("."))?.ok_or_else(|| {
-        Error::usage("this is not a git repository").hint("run `skep fetch` in your checkout")
+        Error::usage("this is not a git repository")
+            .hint(format!("run `skep fetch {}` in your checkout", skep_brain::terminal::inert_line(&id, 100)))
     })?;
     source.check_room_for_branches()?;
     let Mission { id, base, commit, .. } = mission.clone();

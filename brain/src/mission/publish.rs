@@ -7,7 +7,7 @@ use crate::forge::{Forge, Forges, State};
 use crate::repo::{Pushed, Source, Wire};
 use crate::{Error, Result};
 
-const KEPT: &str = "the commit is kept, and `skep retry` publishes it without running the agent again";
+const KEPT: &str = "the commit is kept, and `skep retry ID` publishes it without running the agent again";
 
 pub(super) fn kept(error: Error) -> Error {
     let hint = error.hint.as_ref().map_or_else(|| KEPT.to_owned(), |hint| format!("{hint}; {KEPT}"));

@@ -49,7 +49,7 @@ impl Source {
             Some(_) if there == from => self.require_idle(branch)?,
             Some(_) if from.is_some() => {
                 return Err(Error::failed(format!("the branch {branch} has moved meanwhile"))
-                    .hint("`skep continue` does the work anew from where it is now; or move it back"));
+                    .hint(format!("`skep continue {branch} \"WHAT TO DO\"` does the work anew from where it is now; or move it back")));
             }
             Some(_) => {
                 return Err(Error::failed(format!("the branch {branch} already holds another commit"))
