@@ -1,5 +1,7 @@
 //! Starts the programs that run beside the assigned one, and tells the brain what they print and how they fail.
 
+mod activity;
+
 use std::collections::HashMap;
 use std::io::{self, PipeWriter};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -24,6 +26,8 @@ const TICK: Duration = Duration::from_millis(10);
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 /// How long a service with no readiness command is watched, to catch one that fails at once.
 const SETTLING: Duration = Duration::from_millis(250);
+/// The longest that such a service is waited for while it works and opens no port.
+const MAX_SETTLING: Duration = Duration::from_secs(30);
 
 /// The call that carries the news. It ends once no process of the jail is left, and `Running` is dropped.
 pub struct Report(Option<JoinHandle<Result<(), Status>>>);
@@ -88,11 +92,13 @@ impl Starter {
     fn start(mut self, each: &[ServiceOrder], outputs: Vec<(PipeWriter, PipeWriter)>) -> io::Result<Running> {
         for ((number, service), (own, asked)) in (0..).zip(each).zip(outputs) {
             self.running.tell(number, Part::Starting(Acknowledged {}));
+            let listeners = activity::listeners();
             let child = self.spawn(&service.command, &own)?;
+            let group = Pid::from_child(&child);
             self.running.children.push((number, child));
             let is_ready = match &service.ready {
                 Some(line) => self.ask(number, line, &asked, service.timeout_ms())?,
-                None => self.stay(SETTLING)?,
+                None => self.settle(group, listeners)?,
             };
             if !is_ready {
                 self.running.is_broken = self.running.need != ServiceNeed::Unspecified;
@@ -127,6 +133,23 @@ impl Starter {
             }
             std::thread::sleep(TICK);
         }
+    }
+
+    /// Waits until the jail has more than `listeners`, or the service has been idle for a moment. Gives whether
+    /// no service has failed.
+    fn settle(&mut self, group: Pid, listeners: usize) -> io::Result<bool> {
+        let began = Instant::now();
+        let mut last_busy = began;
+        while self.stay(TICK)? {
+            if activity::is_busy(group) {
+                last_busy = Instant::now();
+            }
+            let is_listening = began.elapsed() >= SETTLING && activity::listeners() > listeners;
+            if is_listening || last_busy.elapsed() >= SETTLING || began.elapsed() >= MAX_SETTLING {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Runs a readiness command until it passes. Gives whether it did in time, and no service has failed.

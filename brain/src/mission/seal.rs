@@ -93,6 +93,7 @@ impl Drive {
             "services_sha256": plan.services.iter().map(|it| digest(&it.command)).collect::<Vec<_>>(),
             "checked": mission.passed.as_deref() == Some(commit),
             "checks": checks.collect::<Vec<_>>(),
+            "cache": plan.cache,
             "egress": egress.collect::<Vec<_>>(),
             "approved": mission.approved.as_deref() == Some(commit),
             "ledger": ledger,

@@ -193,3 +193,13 @@ fn a_wrong_service_is_refused_before_any_work() {
     }
     world.skep(&["jail", "--", "true"]).exits(0).says("at most an hour");
 }
+
+#[test]
+fn a_check_waits_for_the_port_of_a_service_that_is_busy_starting_and_has_no_ready_line() {
+    let world = World::new();
+    let slow = "timeout --foreground 1 sh -c 'while :; do :; done'; exec python3 -m http.server 8000";
+    let check = "curl -fsS localhost:8000/README.md";
+    world.skep(&["check", "--service", slow, "--check", check]).exits(0).says("hello");
+    // One that rests without a port holds nothing up.
+    world.skep(&["check", "--service", "sleep 600", "--check", check]).exits(7);
+}

@@ -80,6 +80,32 @@ fn list_under_cache(world: &World, paths: &str) {
 }
 
 #[test]
+fn what_the_operator_lists_under_cache_reaches_the_check_and_the_report_and_receipt_say_so() {
+    for world in both_kinds() {
+        world.commit("mkdir -p app/built; touch app/built/{tracked,other} app/main; echo runs > .gitignore");
+        let setup = "mkdir -p ~/kept; echo run | tee -a app/built/runs ~/kept/runs >> ~/runs";
+        let check =
+            "wc -l app/built/runs ~/kept/runs ~/runs | awk '{ printf $1 }'; test ! -e app/built/tracked";
+        let flags = ["--setup", setup, "--check", &format!("{check}; test -f new")];
+        let plain = world.run(&flags, "touch new; rm app/built/tracked").exits(0).json();
+        assert_holds(&world.logs(&plain), "1113");
+        assert_eq!(plain["cache"], json!([]));
+
+        list_under_cache(&world, "['app/built/', '~/kept']");
+        let mission = world.run(&flags, "touch new; rm app/built/tracked").exits(0).json();
+        assert_holds(&world.logs(&mission), "2215");
+        assert_eq!(mission["cache"], json!(["app/built/", "~/kept"]));
+        let id = text(&mission, "id");
+        world.skep(&["show", id]).says("not from a clean clone").says("app/built/, ~/kept");
+        world.skep(&["receipt", "show", id]).exits(0).says("\"cache\"").says("~/kept");
+
+        // The cache brings back no folder that the commit has removed.
+        let flags = ["--setup", "test ! -d app || touch app/built/runs", "--check", "test ! -e app"];
+        world.run(&flags, "rm -r app").exits(0);
+    }
+}
+
+#[test]
 fn a_cache_path_that_leaves_the_workspace_or_the_home_is_refused() {
     let world = World::new();
     for path in ["/etc", "../out", "", ".", "~", "~/", ".git/hooks", "*/node_modules"] {
