@@ -25,7 +25,7 @@ fn doing_nothing_is_no_changes_even_with_dotfiles_at_home() {
     let world = World::new();
     let script =
         "touch README.md ~/.agentrc; mkdir empty; mkfifo pipe; git commit -q --allow-empty -m Nothing";
-    let mission = world.run(&["--check", "false"], script).exits(0).json();
+    let mission = world.run(&["--check", "true"], script).exits(0).json();
     assert_eq!((text(&mission, "status"), &mission["commit"]), ("no_changes", &json!(null)));
     assert!(branches(&world).is_empty());
 }
@@ -142,7 +142,10 @@ fn a_check_that_already_fails_on_the_base_is_reported_as_such() {
     let old = world.run(&["--check", "test -f absent"], "touch new").exits(1).json();
     assert_holds(text(&old, "reason"), "already fails on the base commit");
     let new = world.run(&["--check", "test ! -f new"], "touch new").exits(1).json();
-    assert_eq!(text(&new, "reason"), "`test ! -f new` failed with status 1");
+    assert_eq!(
+        text(&new, "reason"),
+        "`test ! -f new` failed with status 1; `test ! -f new` passes on the base commit"
+    );
     assert_eq!([&old["base_fails_checks"], &new["base_fails_checks"]], [true, false]);
 }
 
