@@ -288,7 +288,10 @@ pub struct Access {
     /// Show a host path read-only, and put its bin folder on PATH
     #[arg(long, value_name = "PATH")]
     pub mount: Vec<String>,
-    /// Pass a variable in. Its value is treated as a secret
+    /// Set a variable that is no secret. Its value is stored with the mission
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub var: Vec<String>,
+    /// Pass a secret in. Unless it is an ordinary setting, it is redacted and never committed
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<String>,
     /// Let the jail reach a host, a *.domain or a group from config.toml

@@ -71,6 +71,8 @@ fn compose(home: &Home, mut order: Order, access: Access, commits: bool) -> Resu
     order.submodules.extend(access.submodule);
     order.no_submodules |= access.no_submodules;
     order.env.extend(access.env);
+    order.vars.extend(access.var);
+    mission::variables::fill_in(&mut order.vars)?;
     access.services.add_to(&mut order);
     let environment = environment(home, &order.env)?;
     for word in &mut order.env {

@@ -39,7 +39,7 @@ async fn converse(arguments: &[String]) -> Result<(), String> {
     let task =
         io::read_to_string(io::stdin()).map_err(|cause| format!("could not read the task: {cause}"))?;
     if task.len() >= settings.context_bytes {
-        return Err(format!("the task alone fills the context: allow more with --env {CONTEXT_TOKENS}=N"));
+        return Err(format!("the task alone fills the context: allow more with --var {CONTEXT_TOKENS}=N"));
     }
     let toolkit = Toolkit::gather(settings.command_time).await?;
     let model = Model { name: &settings.model, tools: &toolkit.declared };
@@ -70,7 +70,7 @@ async fn converse(arguments: &[String]) -> Result<(), String> {
     }
     let turns = settings.turns;
     Err(format!(
-        "the work is not done after {turns} turns: split the task, or allow more with --env {MAX_TURNS}=N"
+        "the work is not done after {turns} turns: split the task, or allow more with --var {MAX_TURNS}=N"
     ))
 }
 

@@ -44,6 +44,7 @@ impl Brief {
             Some(path) => Error { message: format!("with {}: {}", path.display(), error.message), ..error },
             None => error,
         };
+        crate::mission::variables::fill_in(&mut order.vars).map_err(in_file)?;
         let passed =
             order.env.iter_mut().map(|word| passed(brain, word)).collect::<Result<_>>().map_err(in_file)?;
         let (caller, directory) = (brain.own.clone(), brain.home.config.with_file_name(""));

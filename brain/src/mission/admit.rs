@@ -22,7 +22,6 @@ use crate::auth::person;
 use crate::authority::{Allowance, Authority, Grant, Tier};
 use crate::caller::Caller;
 use crate::config::{Config, RepoConfig};
-use crate::model::Providers;
 use crate::repo::{Author, Globs, Protection, Store};
 use crate::retention::NewFolder;
 use crate::{Brain, Error, Result, egress, fleet, jail, runner};
@@ -74,7 +73,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let (folders, configured) = (named.folders(), reach.settings(&named));
 
     let mut grant = grant(&config, &order, &around.directory, &configured)?;
-    let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
+    let providers = around.providers(brain, &config);
     let mut cast = Cast::new(&config, &order, providers, jail::search_path(&around.caller, &folders));
     let tasks = cast.tasks()?;
     let judges =
@@ -87,9 +86,10 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let roles: BTreeSet<&str> = everyone().map(|crew| &crew.role[..]).collect();
     roles.into_iter().try_for_each(|role| config.roles.prompt(role, false).map(drop))?;
     let (swarm, Crew { runner, model, .. }) = (swarm(&config, &order, &tasks)?, foremost(&tasks, &crews));
-    let outfit = Outfit::new(brain, config.clone(), around, &folders, &grant)?;
+    let vars = super::variables::ordered(&order)?;
+    let outfit = Outfit::new(brain, config.clone(), around, &folders, &grant)?.with_vars(&vars)?;
     outfit.passed()?;
-    let cache = bench::listed_paths(&configured, &grant, &outfit)?;
+    let cache = bench::listed_paths(&configured, &outfit)?;
     outfit.indexes.require_tokens()?;
     grant.models.iter().try_for_each(|model| outfit.providers.keyed(model))?;
     for name in everyone().map(|crew| &crew.runner).collect::<BTreeSet<_>>() {
@@ -145,6 +145,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         setup: or_own(order.setup, own.setup),
         services: ordered_services.map_or_else(|| services::of_repository(&own.services), Ok)?,
         checks,
+        vars,
         cache,
         protect: [order.protect, own.protect].concat(),
         unprotect: order.unprotect,

@@ -164,7 +164,7 @@ impl Drive {
         let provider = model.as_ref().map(|model| self.outfit.providers.get(&model.provider)).transpose()?;
         let provider = provider.map(|it| it.serving(runner.name())).transpose()?;
         let is_subscriber = provider.as_ref().is_some_and(|it| it.sign_in == SignIn::Subscription);
-        let model = model.as_ref().zip(provider.map(|provider| provider.api));
+        let model = model.as_ref().zip(provider.map(|provider| provider.dialect()));
         let mut launch = if task.plan.interactive {
             let interface = runner.interface(&program, model, first_prompt.as_deref());
             interface.ok_or_else(|| session::no_interface(runner.name()))?

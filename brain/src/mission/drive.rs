@@ -60,6 +60,10 @@ impl Drive {
             .map_or_else(|_| vec![mission.plan.repo.clone()], |source| source.folders());
         let config = Config::load(&brain.home)?;
         let mut outfit = Outfit::new(&brain, config, &around, &repo, mission.authority().grant())?;
+        outfit.variables.add_plain(&mission.plan.vars);
+        if !mission.is_own_users() {
+            outfit.providers.share();
+        }
         let (path, mut agents) = (jail::search_path(&around.caller, &repo), BTreeMap::new());
         let crews = mission.tasks.iter().map(|task| &task.plan.crew).chain(mission.plan.crews.values());
         for crew in crews.filter(|crew| crew.command.is_empty()) {

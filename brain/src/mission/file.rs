@@ -33,6 +33,8 @@ struct MissionFile {
     #[serde(alias = "mounts")]
     mount: Vec<String>,
     env: Vec<String>,
+    #[serde(alias = "var", deserialize_with = "vars")]
+    vars: Vec<String>,
     allow: Vec<String>,
     #[serde(alias = "allow-setup")]
     allow_setup: Vec<String>,
@@ -178,6 +180,20 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error>
     milliseconds(&String::deserialize(from)?).map(Some).map_err(de::Error::custom)
 }
 
+/// Each `NAME` or `NAME=VALUE`, from a list of those or from a table.
+fn vars<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    use toml::Value;
+    let entry = |(name, value)| match value {
+        Value::String(text) => Ok(format!("{name}={text}")),
+        Value::Integer(_) | Value::Boolean(_) => Ok(format!("{name}={value}")),
+        _ => Err(de::Error::custom(format!("put the value of {name} in quotes"))),
+    };
+    match Value::deserialize(from)? {
+        Value::Table(table) => table.into_iter().map(entry).collect(),
+        list => Vec::deserialize(list).map_err(de::Error::custom),
+    }
+}
+
 /// Paths in the file start at the file's folder. `env` may still hold `NAME=VALUE`.
 pub fn read(path: &Path) -> Result<Order> {
     let name = path.display().to_string();
@@ -210,6 +226,7 @@ pub fn read(path: &Path) -> Result<Order> {
         allow_secret: file.allow_secret,
         mount: file.mount.into_iter().map(resolve).collect(),
         env: file.env,
+        vars: file.vars,
         allow: file.allow,
         allow_setup: file.allow_setup,
         tools: file.tools,

@@ -61,6 +61,7 @@ mod toolbox;
 mod trial;
 mod update;
 mod upload;
+pub mod variables;
 mod vigil;
 mod watching;
 mod widening;

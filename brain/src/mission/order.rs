@@ -47,6 +47,7 @@ pub fn validate(order: &Order) -> Result<()> {
         ("--allow-secret", &order.allow_secret),
         ("--mount", &order.mount),
         ("--env", &order.env),
+        ("--var", &order.vars),
         ("--allow", &order.allow),
         ("--allow-setup", &order.allow_setup),
         ("--tool", &order.tools),
@@ -90,16 +91,7 @@ pub fn validate(order: &Order) -> Result<()> {
         ),
     ];
     rules.into_iter().try_for_each(|(holds, rule)| require(holds, rule))?;
-    for name in &order.env {
-        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            && !name.starts_with(|c: char| c.is_ascii_digit());
-        require(is_name, "--env takes NAME or NAME=VALUE, with letters, digits and _ in the name")?;
-        require(
-            !["PATH", "HOME"].contains(&name.as_str()),
-            format!("a jail has a {name} of its own; use --mount instead of --env {name}"),
-        )?;
-    }
-    Ok(())
+    super::variables::ordered(order).map(drop)
 }
 
 pub fn is_id(text: &str) -> bool {

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::event::Fact;
 use super::services::Beside;
 use super::session::Window;
+use super::variables::{self, Variables};
 use crate::authority::{Authority, Grant};
 use crate::caller::Caller;
 use crate::config::Config;
@@ -24,7 +25,6 @@ use crate::model::{Budget, Gateway, Providers, Route};
 use crate::redact::Redactor;
 use crate::repo::Store;
 use crate::runner::Launch;
-use crate::secret::Secret;
 use crate::tools::{self, Toolbox};
 use crate::witness::Witness;
 use crate::{Brain, Error, Result};
@@ -59,6 +59,20 @@ impl Surroundings {
             summons: None,
         }
     }
+
+    /// The providers that this command may use. A brain that takes a mission up again has no principal.
+    pub fn providers(&self, brain: &Brain, config: &Config) -> Providers {
+        let mut providers = Providers::new(&config.providers, &[&self.caller, &brain.own]);
+        if !self.principal.is_empty() && !is_own_user(&self.principal) {
+            providers.share();
+        }
+        providers
+    }
+}
+
+/// Whether a principal is the brain's own user, on its socket or in a browser.
+pub fn is_own_user(principal: &str) -> bool {
+    principal.starts_with("unix:")
 }
 
 pub struct Outfit {
@@ -75,7 +89,7 @@ pub struct Outfit {
     pub indexes: Arc<Indexes>,
     /// Every jail of the mission draws on it.
     upload: Upload,
-    variables: Vec<(String, Option<Secret>)>,
+    pub variables: Variables,
 }
 
 /// One program in one jail.
@@ -124,12 +138,8 @@ impl Outfit {
         let indexes = Arc::new(Indexes::new(&config.indexes, &hosts, &[&around.caller, &brain.own])?);
         view.trust(&[&network.extra_roots()?, indexes.authority.as_bytes()].concat());
 
-        let variables: Vec<_> = grant
-            .variables
-            .iter()
-            .map(|name| (name.clone(), around.passed.variable(name).cloned()))
-            .collect();
-        let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
+        let variables = Variables::new(grant, &around.passed);
+        let providers = around.providers(brain, &config);
         // The redactor must know what their commands print. A failure matters only once they are used.
         grant.models.iter().for_each(|model| drop(providers.keyed(model)));
         for (name, server) in config.mcp.serving(&grant.tools).into_iter().flatten() {
@@ -137,7 +147,7 @@ impl Outfit {
         }
         let mut secrets = [network.secrets(), config.secrets(&[&around.caller, &brain.own])].concat();
         let inward = Redactor::new(secrets.clone())?;
-        secrets.extend(variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+        secrets.extend(variables.secrets());
         let is_shared = config.server.listen.is_some() || !around.accounts.is_empty();
         Ok(Self {
             config,
@@ -154,15 +164,16 @@ impl Outfit {
         })
     }
 
-    /// The variables that the operator passes by name.
+    /// Gives each jail an order's plain variables as well, unless one holds a secret.
+    pub fn with_vars(mut self, vars: &BTreeMap<String, String>) -> Result<Self> {
+        variables::refuse_secrets(vars, &self.redactor)?;
+        self.variables.add_plain(vars);
+        Ok(self)
+    }
+
+    /// The secrets that the operator passes by name. It fails if any name of `--env` has no value.
     pub fn passed(&self) -> Result<Vec<(String, String)>> {
-        let value =
-            |(name, value): &(String, Option<Secret>)| match value {
-                Some(value) => Ok((name.clone(), value.expose().to_owned())),
-                None => Err(Error::missing_secret(format!("--env {name} has no value"))
-                    .hint(format!("export {name}"))),
-            };
-        self.variables.iter().map(value).collect()
+        self.variables.secret_values()
     }
 
     pub fn gateway(
@@ -210,7 +221,7 @@ impl Outfit {
 
         let mut env: BTreeMap<String, String> = self.view.variables();
         env.extend(self.indexes.jail_variables());
-        env.extend(egress::jail_variables().into_iter().chain(launch.env).chain(self.passed()?));
+        env.extend(egress::jail_variables().into_iter().chain(launch.env).chain(self.variables.all()?));
         let command = self.redactor.text(&shell_words(&launch.argv));
         let program = match self.config.jail.is_in_pods() {
             true => launch.argv.first().cloned().unwrap_or_default(),

@@ -194,7 +194,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
             .map(|it| v1::FileChange { path: it.path, added: it.added, removed: it.removed })
             .collect(),
         changed,
-        cache: Vec::new(),
+        cache: plan.cache.clone(),
         hosts: tally
             .hosts
             .into_iter()
@@ -213,6 +213,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         wants_terminal: live.seat.is_some(),
         phase: live.phase.filter(|_| is_running),
         action: live.action.filter(|_| is_running),
+        vars: plan.vars.clone().into_iter().collect(),
         env: plan.authority.grant().variables.iter().cloned().collect(),
     }
 }

@@ -124,7 +124,8 @@ impl Trial {
             grant.variables.extend(had.variables.iter().cloned());
             let tier = had.tier;
             let checkout = Vec::from_iter(plan.url.is_none().then(|| plan.repo.clone()));
-            let outfit = Outfit::new(&brain, config, &around, &checkout, &grant)?;
+            plan.vars.extend(super::variables::ordered(&order)?);
+            let outfit = Outfit::new(&brain, config, &around, &checkout, &grant)?.with_vars(&plan.vars)?;
             outfit.passed()?;
 
             let what = if commit == plan.base { "its base, with no change" } else { "its work" };

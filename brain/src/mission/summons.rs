@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use skep_proto::v1::{self, Order};
 
 use super::cast::Cast;
-use super::outfit::Surroundings;
+use super::outfit::{Surroundings, is_own_user};
 use super::reach::Reach;
 use super::state::Mission;
 use super::{admit, order, present};
@@ -66,6 +66,11 @@ impl Mission {
         }
     }
 
+    /// Whether the brain's own user asked for the mission, and nobody has continued it from elsewhere.
+    pub(super) fn is_own_users(&self) -> bool {
+        is_own_user(&self.requester) && self.accounts.is_empty() && self.plan.summoned.is_none()
+    }
+
     fn is_guarded(&self) -> bool {
         self.plan.summoned.as_ref().is_some_and(|it| it.guarded)
     }
@@ -107,7 +112,8 @@ impl Brain {
         let reach = Reach::new(self, config, order, around)?;
         let named = reach.named()?;
         if casts {
-            let providers = Providers::new(&config.providers, &[&around.caller]);
+            let mut providers = Providers::new(&config.providers, &[&around.caller]);
+            providers.share();
             Cast::new(config, order, providers, jail::search_path(&around.caller, &named.folders()))
                 .tasks()?;
         }

@@ -95,9 +95,9 @@ impl Trial {
             let configured = named.as_ref().map(|named| reach.settings(named)).unwrap_or_default();
             let grant = admit::grant(&config, &order, &around.directory, &configured)?;
             let folders = named.as_ref().map(Named::folders).unwrap_or_default();
-            let outfit = Outfit::new(&brain, config.clone(), &around, &folders, &grant)?;
-            let mut plan =
-                Plan { cache: bench::listed_paths(&configured, &grant, &outfit)?, ..Plan::default() };
+            let vars = super::variables::ordered(&order)?;
+            let outfit = Outfit::new(&brain, config.clone(), &around, &folders, &grant)?.with_vars(&vars)?;
+            let mut plan = Plan { cache: bench::listed_paths(&configured, &outfit)?, ..Plan::default() };
             let mut tree = None;
             if let Some(named) = named {
                 plan.repo_keys = reach.keys(&named);

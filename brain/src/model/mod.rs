@@ -28,8 +28,8 @@ pub use self::converse::{Speaker, Turn};
 pub use self::gateway::Gateway;
 pub use self::price::{Price, price_of};
 pub use self::provider::{
-    KEY_VARIABLES, Provider, ProviderConfig, Providers, SUBSCRIPTION_VARIABLE, SignIn, VARIABLES, base_url,
-    is_placeholder,
+    Dialect, KEY_VARIABLES, Provider, ProviderConfig, Providers, SUBSCRIPTION_VARIABLE, SignIn, VARIABLES,
+    base_url, is_placeholder,
 };
 use crate::Error;
 use crate::egress::Network;

@@ -40,6 +40,15 @@ pub const SUBSCRIPTION_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 /// How a subscription's token begins, whichever setting carries it.
 const SUBSCRIPTION_PREFIX: &str = "sk-ant-oat";
 
+/// Where Azure serves models, in its public and its national clouds.
+const AZURE_DOMAINS: [&str; 5] = [
+    ".openai.azure.com",
+    ".cognitiveservices.azure.com",
+    ".services.ai.azure.com",
+    ".openai.azure.us",
+    ".openai.azure.cn",
+];
+
 /// What an API's own SDK assumes.
 pub(super) struct Usual {
     pub key_variable: &'static str,
@@ -85,6 +94,8 @@ pub struct ProviderConfig {
     /// Sends the key as `Authorization: Bearer`, whatever the API's own header.
     #[serde(default)]
     pub bearer: bool,
+    /// Whether agents that have both of OpenAI's formats use Responses, or else Chat Completions.
+    pub responses: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,6 +120,16 @@ pub struct Provider {
     pub sign_in: SignIn,
     /// Whether it serves someone other than the brain's own user.
     pub is_shared: bool,
+    pub responses: Option<bool>,
+}
+
+/// What a runner knows of a provider, to choose its wire format.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub api: Api,
+    /// The operator's choice between OpenAI's two formats, if they made one.
+    pub responses: Option<bool>,
+    pub is_azure: bool,
 }
 
 impl Provider {
@@ -118,6 +139,13 @@ impl Provider {
         let setting = format!("providers.{}.key_command", self.name);
         let key = sendable(command.get_other_than(&setting, self.key.as_ref())?, &setting)?;
         Self { key: Some(key), ..self }.permitted()
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        let host = self.url.host_str().unwrap_or_default();
+        let is_azure =
+            AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)) || self.name.contains("azure");
+        Dialect { api: self.api, responses: self.responses, is_azure }
     }
 
     /// The error for a server that wants a key, if the caller's environment has only its URL.
@@ -212,7 +240,16 @@ fn built_in(api: Api, callers: &[&Caller]) -> Result<Provider> {
         None => return Err(unset(api.name(), key_variable)),
     };
     let url = base_url(url, url_variable)?;
-    Ok(Provider { name: api.name().to_owned(), api, url, key, command: None, sign_in, is_shared: false })
+    Ok(Provider {
+        name: api.name().to_owned(),
+        api,
+        url,
+        key,
+        command: None,
+        sign_in,
+        is_shared: false,
+        responses: None,
+    })
 }
 
 fn configured(name: &str, table: &ProviderConfig, callers: &[&Caller]) -> Result<Provider> {
@@ -236,7 +273,16 @@ fn configured(name: &str, table: &ProviderConfig, callers: &[&Caller]) -> Result
     };
     let (command, sign_in) =
         (table.key_command.clone(), if table.bearer { SignIn::Bearer } else { SignIn::Key });
-    Ok(Provider { name: name.to_owned(), api: table.api, url, key, command, sign_in, is_shared: false })
+    Ok(Provider {
+        name: name.to_owned(),
+        api: table.api,
+        url,
+        key,
+        command,
+        sign_in,
+        is_shared: false,
+        responses: table.responses,
+    })
 }
 
 fn unset(provider: &str, variable: &str) -> Error {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::opencode::OpenCode;
 use super::{Launch, Runner, Said, words};
 use crate::jail::BEE;
-use crate::model::{Api, ModelId};
+use crate::model::{Api, Dialect, ModelId};
 
 pub struct Builtin;
 
@@ -30,13 +30,13 @@ impl Runner for Builtin {
         OpenCode.default_model(api).filter(|_| self.apis().contains(&api))
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         let launch = Launch::of(program).args(["agent"]);
-        let Some((model, api)) = model else { return launch };
+        let Some((model, Dialect { api, responses, .. })) = model else { return launch };
         // The agent changes to OpenAI's other format if the server asks for that.
         let is_openais = model.provider == Api::OpenAi.name() && model.gpt_version().is_some();
         let format = match api {
-            Api::OpenAi if is_openais || model.needs_responses() => "responses",
+            Api::OpenAi if responses.unwrap_or(is_openais || model.needs_responses()) => "responses",
             _ => api.name(),
         };
         launch.args([format, &model.name])

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use skep_proto::WORKSPACE;
 
 use super::{Launch, Runner, Said, words};
-use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::model::{Api, Dialect, ModelId, PLACEHOLDER_KEY};
 use crate::tools::{self, PATIENCE, SERVER_NAME};
 
 /// Each of these would otherwise bring in a model of its own.
@@ -39,7 +39,7 @@ impl Runner for Claude {
         (api == Api::Anthropic).then_some("claude-sonnet-5-5")
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         let servers = json!({ "mcpServers": { SERVER_NAME: { "type": "http", "url": tools::jail_url() } } });
         let patience = PATIENCE.as_millis().to_string();
         let launch = Launch::of(program)
@@ -66,7 +66,7 @@ impl Runner for Claude {
     fn interface(
         &self,
         program: &[String],
-        model: Option<(&ModelId, Api)>,
+        model: Option<(&ModelId, Dialect)>,
         prompt: Option<&str>,
     ) -> Option<Launch> {
         let answers = json!({

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use skep_proto::WORKSPACE;
 
 use super::{Launch, Runner, Said, words};
-use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::model::{Api, Dialect, ModelId, PLACEHOLDER_KEY};
 use crate::tools::{self, PATIENCE, SERVER_NAME};
 
 pub struct Codex;
@@ -26,7 +26,7 @@ impl Runner for Codex {
         (api == Api::OpenAi).then_some("gpt-6.2-sol")
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         // Codex ignores OPENAI_BASE_URL, so the gateway is a provider in its configuration.
         let config = format!(
             include_str!("codex.toml"),
@@ -47,7 +47,7 @@ impl Runner for Codex {
     fn interface(
         &self,
         program: &[String],
-        model: Option<(&ModelId, Api)>,
+        model: Option<(&ModelId, Dialect)>,
         prompt: Option<&str>,
     ) -> Option<Launch> {
         let trust = format!(r#"projects={{"{WORKSPACE}"={{trust_level="trusted"}}}}"#);

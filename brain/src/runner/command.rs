@@ -1,7 +1,7 @@
 //! Any program that the operator names after `--`.
 
 use super::{Launch, Runner, Said};
-use crate::model::{Api, ModelId, jail_variables};
+use crate::model::{Api, Dialect, ModelId, jail_variables};
 use crate::tools;
 
 pub struct Command;
@@ -23,7 +23,7 @@ impl Runner for Command {
         &Api::ALL
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         Launch { env: jail_variables(), one_output: true, ..Launch::of(program) }
             .env([("SKEP_TOOLS_URL", &*tools::jail_url())])
             .env(model.map(|(model, _)| ("SKEP_MODEL", &*model.name)))
@@ -32,7 +32,7 @@ impl Runner for Command {
     fn interface(
         &self,
         program: &[String],
-        model: Option<(&ModelId, Api)>,
+        model: Option<(&ModelId, Dialect)>,
         _: Option<&str>,
     ) -> Option<Launch> {
         Some(self.launch(program, model))

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use super::command::Command;
 use super::config::RunnerConfig;
 use super::{Launch, Runner, Said};
-use crate::model::{Api, ModelId};
+use crate::model::{Api, Dialect, ModelId};
 use crate::{lock, tools};
 
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl Defined {
         new
     }
 
-    fn with(program: &[String], words: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn with(program: &[String], words: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         let name = model.map_or("", |(model, _)| model.name.as_str());
         let filled =
             words.iter().map(|word| word.replace("{tools}", &tools::jail_url()).replace("{model}", name));
@@ -55,14 +55,14 @@ impl Runner for Defined {
         if self.table.apis.is_empty() { &Api::ALL } else { &self.table.apis }
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         Self::with(program, self.table.command.get(1..).unwrap_or_default(), model)
     }
 
     fn interface(
         &self,
         program: &[String],
-        model: Option<(&ModelId, Api)>,
+        model: Option<(&ModelId, Dialect)>,
         prompt: Option<&str>,
     ) -> Option<Launch> {
         let launch = Self::with(program, self.table.interactive.get(1..)?, model);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Launch, Runner, Said};
-use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::model::{Api, Dialect, ModelId, PLACEHOLDER_KEY};
 use crate::tools::{self, PATIENCE, SERVER_NAME};
 use crate::untrusted::Untrusted;
 
@@ -33,7 +33,7 @@ impl Runner for Gemini {
         (api == Api::Gemini).then_some("gemini-3.8-flash")
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         let mut settings = json!({
             "security": { "auth": { "selectedType": "gemini-api-key" } },
             "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
@@ -61,7 +61,7 @@ impl Runner for Gemini {
     fn interface(
         &self,
         program: &[String],
-        model: Option<(&ModelId, Api)>,
+        model: Option<(&ModelId, Dialect)>,
         prompt: Option<&str>,
     ) -> Option<Launch> {
         let prompt = prompt.map(|it| format!("--prompt-interactive={it}"));

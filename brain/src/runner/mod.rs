@@ -22,7 +22,7 @@ pub use self::choose::{Choice, choose, choose_among};
 pub use self::config::{RunnerConfig, Runners};
 pub use self::locate::{Installed, locate};
 use crate::Result;
-use crate::model::{Api, ModelId};
+use crate::model::{Api, Dialect, ModelId};
 use crate::untrusted::Untrusted;
 
 /// In the order in which they are tried when no runner is named.
@@ -56,14 +56,14 @@ pub trait Runner: Send + Sync {
 
     /// `program` is the absolute program in the jail, or the operator's command. The prompt always goes
     /// on standard input.
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch;
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch;
 
     /// Likewise for its interactive interface, if it has one. It must open ready for work, with no question
     /// asked, and begin on `prompt`.
     fn interface(
         &self,
         _program: &[String],
-        _model: Option<(&ModelId, Api)>,
+        _model: Option<(&ModelId, Dialect)>,
         _prompt: Option<&str>,
     ) -> Option<Launch> {
         None

@@ -7,7 +7,7 @@ use super::claude::Claude;
 use super::codex::Codex;
 use super::gemini::Gemini;
 use super::{Launch, Runner, Said, words};
-use crate::model::{Api, ModelId, PLACEHOLDER_KEY};
+use crate::model::{Api, Dialect, ModelId, PLACEHOLDER_KEY};
 use crate::tools::{self, PATIENCE, SERVER_NAME};
 
 /// OpenCode fetches its plugin package at every start, unless its folder says that it has it.
@@ -35,7 +35,7 @@ impl Runner for OpenCode {
         [&Claude as &dyn Runner, &Codex, &Gemini].iter().find_map(|makers| makers.default_model(api))
     }
 
-    fn launch(&self, program: &[String], model: Option<(&ModelId, Api)>) -> Launch {
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch {
         let launch = Launch::of(program)
             .args(UNATTENDED)
             .env([
@@ -48,11 +48,13 @@ impl Runner for OpenCode {
             ])
             .home_file(".config/opencode/node_modules/.keep", String::new())
             .home_file(".config/opencode/package-lock.json", PLUGIN_LOCK.to_owned());
-        let Some((model, api)) = model else { return launch };
+        let Some((model, Dialect { api, responses, is_azure })) = model else { return launch };
+        // OpenAI's own models want Responses, and on Azure a model's name is its deployment's. Other servers
+        // are surer to have Chat Completions.
+        let is_openais = model.provider == Api::OpenAi.name() || is_azure || model.needs_responses();
         let (package, version) = match api {
             Api::Anthropic => ("@ai-sdk/anthropic", "/v1"),
-            // OpenAI's own models want Responses. Other servers are surer to have Chat Completions.
-            Api::OpenAi if model.provider == api.name() || model.needs_responses() => ("@ai-sdk/openai", ""),
+            Api::OpenAi if responses.unwrap_or(is_openais) => ("@ai-sdk/openai", ""),
             Api::OpenAi => ("@ai-sdk/openai-compatible", ""),
             Api::Gemini => ("@ai-sdk/google", "/v1beta"),
         };
@@ -80,7 +82,7 @@ impl Runner for OpenCode {
     fn interface(
         &self,
         program: &[String],
-        model: Option<(&ModelId, Api)>,
+        model: Option<(&ModelId, Dialect)>,
         prompt: Option<&str>,
     ) -> Option<Launch> {
         let prompt = prompt.map(|it| format!("--prompt={it}"));

@@ -15,16 +15,15 @@ use crate::mission::state::Plan;
 use crate::terminal::inert_line;
 use crate::{Error, Result};
 
-/// `None` if nothing may be kept: a passed variable may be a secret.
+/// `None` if nothing may be kept: a passed variable is a secret.
 pub fn of(plan: &Plan, grant: &Grant, outfit: &Outfit, user: User, is_on_base: bool) -> Option<Seeding> {
-    if !plan.authority.grant().variables.is_empty() {
-        return None;
-    }
+    let given = outfit.variables.cache_key()?;
     let Config { egress, indexes, .. } = &outfit.config;
     let repository = (&plan.repo, &plan.repo_keys, &plan.start.uploader);
     let indexes = Vec::from_iter(indexes.values().map(|index| index.url.as_str()));
     let reach = (&grant.hosts, &grant.setup_hosts, &egress.private, indexes);
-    let variables = outfit.view.variables();
+    let mut variables = outfit.view.variables();
+    variables.extend(given.clone());
     // Installing or upgrading a program changes its folder's time. Nothing tells of a change within a mount.
     let folders = variables.get("PATH").into_iter().flat_map(std::env::split_paths);
     let times: Vec<_> = folders.map(|folder| folder.metadata().and_then(|it| it.modified()).ok()).collect();
@@ -49,7 +48,7 @@ pub fn is_vetted(plan: &Plan, is_made_by_skep: bool) -> bool {
 }
 
 /// The paths that the repository's entries list under `cache`, unless this mission can have no cache.
-pub fn listed_paths(settings: &[&RepoConfig], grant: &Grant, outfit: &Outfit) -> Result<Vec<String>> {
+pub fn listed_paths(settings: &[&RepoConfig], outfit: &Outfit) -> Result<Vec<String>> {
     let mut paths: Vec<String> = settings.iter().flat_map(|entry| entry.cache.clone()).collect();
     paths.sort();
     paths.dedup();
@@ -61,7 +60,7 @@ pub fn listed_paths(settings: &[&RepoConfig], grant: &Grant, outfit: &Outfit) ->
              \"node_modules\", or from the jail's home, as in \"~/.ccache\"",
             ));
     }
-    let has_cache = outfit.jailer.keeps_setup() && grant.variables.is_empty();
+    let has_cache = outfit.jailer.keeps_setup() && outfit.variables.cache_key().is_some();
     Ok(if has_cache { paths } else { Vec::new() })
 }
 

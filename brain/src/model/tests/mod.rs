@@ -106,6 +106,7 @@ impl Rig {
                 command: None,
                 sign_in: Default::default(),
                 is_shared: false,
+                responses: None,
             },
             client: client(),
             price: Some(toml::from_str("input = 2\noutput = 10").unwrap()),

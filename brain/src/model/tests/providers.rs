@@ -77,3 +77,12 @@ fn a_jail_gets_every_usual_variable_and_each_points_at_the_gateway() {
         assert_eq!(found("", &[&caller], name), Ok(expected));
     }
 }
+
+#[test]
+fn azure_is_known_by_its_host() {
+    for (host, is_azure) in [("team.openai.azure.com", true), ("my-vm.westus.cloudapp.azure.com", false)] {
+        let config =
+            toml::from_str(&format!("[work]\napi = 'openai'\nurl = 'https://{host}/openai/v1'")).unwrap();
+        assert_eq!(Providers::new(&config, &[]).get("work").unwrap().dialect().is_azure, is_azure);
+    }
+}

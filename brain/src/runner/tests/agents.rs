@@ -92,7 +92,8 @@ fn every_outside_programs_launch_names_the_gateway_the_placeholder_the_model_and
     let (model, program) = ("p/org/the-model".parse().unwrap(), ["/opt/agent".to_owned()]);
     let outside = all().iter().filter(|runner| runner.name() != "builtin");
     for (runner, api) in outside.flat_map(|runner| runner.apis().iter().map(move |api| (runner, *api))) {
-        let launch = runner.launch(&program, Some((&model, api)));
+        let launch =
+            runner.launch(&program, Some((&model, Dialect { api, responses: None, is_azure: false })));
         assert_eq!(launch.argv[..1], program);
         let text = format!("{launch:?}");
         assert!(

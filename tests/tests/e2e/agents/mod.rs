@@ -10,7 +10,9 @@ mod real;
 mod redaction;
 mod requests;
 mod runners;
+mod subscription;
 mod tools;
+mod variables;
 
 use serde_json::Value;
 use skep_tests::scripted::ScriptedModel;

@@ -82,3 +82,24 @@ fn a_key_in_a_servers_url_is_redacted_and_the_rest_of_the_url_is_not() {
     let mission = world.run(&MODEL, &format!("{ASK} > heard")).exits(0).json();
     assert_eq!(file(&world, &mission, "heard"), r#"{"words":"[redacted] [redacted] 2026-01-01-preview"}"#);
 }
+
+#[test]
+fn the_report_names_a_file_into_which_an_agent_copied_a_redaction() {
+    let (server, _) = saying("let key = made-up-key-in-code;");
+    let mut world = World::new();
+    world.commit("echo 'It prints [redacted]' > old");
+    world.set("OPENAI_BASE_URL", format!("http://{}/v1", server.address));
+    world.set("OPENAI_API_KEY", "made-up-key-in-code");
+    let ran = world.run(&MODEL, &format!("{ASK} > new; echo more >> old")).exits(0);
+    let notes = ran.json()["notes"].to_string();
+    assert!(notes.contains("new now holds [redacted]") && !notes.contains("old now holds"), "{notes}");
+}
+
+#[test]
+fn a_token_in_the_directive_stays_out_of_the_commits_message() {
+    let world = World::new();
+    let directive = format!("Publish with npm_{}", "q7Zk2LpX9vB4".repeat(3));
+    let mission = world.run(&[&directive], "touch new").exits(0).json();
+    let subject = world.sh(&format!("git log -1 --format=%s {}", mission["commit"].as_str().unwrap()));
+    assert_eq!(subject, "Publish with [redacted]");
+}

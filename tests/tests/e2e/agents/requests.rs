@@ -27,15 +27,18 @@ fn claude_codes_edit_tool_has_the_old_text_before_the_new() {
 }
 
 #[test]
-fn opencode_speaks_responses_to_a_newer_gpt_at_any_provider_and_chat_to_other_models() {
+fn opencode_speaks_responses_on_azure_and_to_a_newer_gpt_unless_it_is_told_not_to() {
     let (world, model) = scripted(|_| vec!["echo made > new".to_owned()]);
     model.think();
-    let url = model.url();
-    world.configure(&format!(
-        "[providers.work]\napi = 'openai'\nurl = '{url}/v1'\nkey_env = 'OPENAI_API_KEY'"
-    ));
-    for (name, path) in [("work/gpt-6.2-sol", "/v1/responses"), ("work/small", "/v1/chat/completions")] {
-        let flags = ["run", "--json", "Work", "--runner", "opencode", "--model", name, "--attempts", "1"];
+    for (provider, name, setting, path) in [
+        ("azure", "my-deployment", "", "/v1/responses"),
+        ("work", "gpt-6.2-sol", "", "/v1/responses"),
+        ("azure", "my-deployment", "responses = false", "/v1/chat/completions"),
+    ] {
+        let table = format!("api = 'openai'\nurl = '{}/v1'\nkey_env = 'OPENAI_API_KEY'", model.url());
+        world.configure(&format!("[providers.{provider}]\n{table}\n{setting}"));
+        let name = format!("{provider}/{name}");
+        let flags = ["run", "--json", "Work", "--runner", "opencode", "--model", &name, "--attempts", "1"];
         assert_eq!(file(&world, &world.skep(&flags).exits(0).json(), "new"), "made");
         assert_eq!(model.requests().pop().unwrap().path, path);
     }

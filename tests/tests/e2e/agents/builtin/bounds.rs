@@ -5,17 +5,17 @@ use super::{CHAT, following, last_results, run};
 #[test]
 fn it_fails_when_its_turns_run_out() {
     let (world, model) = following(&["true", "true"]);
-    let ran = run(&world, CHAT, &["--env", "SKEP_MAX_TURNS=2"]);
-    ran.exits(1).says("the work is not done after 2 turns").says("--env SKEP_MAX_TURNS=N");
+    let ran = run(&world, CHAT, &["--var", "SKEP_MAX_TURNS=2"]);
+    ran.exits(1).says("the work is not done after 2 turns").says("--var SKEP_MAX_TURNS=N");
     assert_eq!(model.requests().len(), 2);
-    run(&world, CHAT, &["--env", "SKEP_MAX_TURNS=3"]).exits(0);
-    run(&world, CHAT, &["--env", "SKEP_MAX_TURNS=0"]).exits(1).says("SKEP_MAX_TURNS must be a whole number");
+    run(&world, CHAT, &["--var", "SKEP_MAX_TURNS=3"]).exits(0);
+    run(&world, CHAT, &["--var", "SKEP_MAX_TURNS=0"]).exits(1).says("SKEP_MAX_TURNS must be a whole number");
 }
 
 #[test]
 fn a_task_that_leaves_no_room_for_work_is_refused() {
     let (world, model) = following(&[]);
-    run(&world, CHAT, &["--env", "SKEP_CONTEXT_TOKENS=10"]).exits(1).says("the task alone fills the context");
+    run(&world, CHAT, &["--var", "SKEP_CONTEXT_TOKENS=10"]).exits(1).says("the task alone fills the context");
     assert!(model.requests().is_empty());
 }
 
@@ -26,7 +26,7 @@ fn a_command_that_runs_too_long_is_killed_with_its_children() {
         r#"tool shell {"command": "sleep 9999", "timeout_seconds": 9999}"#,
         "flock /tmp/lock echo free",
     ]);
-    run(&world, CHAT, &["--env", "SKEP_COMMAND_SECONDS=5"]).exits(0);
+    run(&world, CHAT, &["--var", "SKEP_COMMAND_SECONDS=5"]).exits(0);
     let killed = |seconds| format!("Error: the command was killed after {seconds} s\n");
     assert_eq!(last_results(&model), [killed(1), killed(5), "free\n".to_owned()]);
 }
