@@ -56,9 +56,11 @@ fn in_a_mission(prepared: &Prepared<'_>) -> f64 {
     time_of("commit.checked").duration_since(time_of("attempt.finished")).as_millis_f64()
 }
 
-/// The operator's home stays from one clone to the next, with all that the manager keeps there.
+/// The operator's home stays from one clone to the next, with the manager's caches. A program that `setup` has
+/// installed there is no cache, and goes.
 fn on_a_fresh_clone(prepared: &Prepared<'_>) -> f64 {
     let world = &prepared.operator.world;
+    world.sh("rm -rf ~/.local/lib ~/.local/bin");
     let folder = world.sh("realpath $(mktemp -d -p ..)");
     let cloning = timed(world.command("git").args(["clone", "-q", ".", &folder])).0;
     let run = |line: &String| timed(world.command("bash").args(["-c", line]).current_dir(&folder)).0;
