@@ -10,6 +10,7 @@ use skep_brain::mission::is_running;
 use skep_brain::{Error, Result};
 use skep_proto::v1::{
     AnswerRequest, CloseFindingRequest, ContinueRequest, ListRequest, LogsRequest, Mission, MissionRequest,
+    Widening,
 };
 use tokio_stream::StreamExt;
 
@@ -18,6 +19,7 @@ use crate::arguments::{self, Answer, Continue, Decided, Findings, GoOn, Id, Ls};
 use crate::connect::{Brain, Remote, connect, look_up, named};
 use crate::forward::Listeners;
 use crate::live::Live;
+use crate::order::globs;
 use crate::output::{Output, note};
 use crate::server::is_remote;
 use crate::{checkout, findings, order, report, session, tools};
@@ -66,10 +68,14 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
         }
         Command::Retry { again, timeout, wider } => {
+            let mut widening = Widening::from(wider);
+            if !widening.unprotect.is_empty() || !widening.allow_secret.is_empty() {
+                let repo = look_up(&mut connect(home).await?, &again.id.id).await?.repo;
+                widening.unprotect = globs::from_here(Some(&repo), widening.unprotect)?;
+                widening.allow_secret = globs::from_here(Some(&repo), widening.allow_secret)?;
+            }
             let call = async |brain: &mut Brain, request| {
-                brain
-                    .retry(MissionRequest { timeout_ms: timeout, widening: Some(wider.into()), ..request })
-                    .await
+                brain.retry(MissionRequest { timeout_ms: timeout, widening: Some(widening), ..request }).await
             };
             go_on(home, again, call, output).await
         }

@@ -119,10 +119,7 @@ impl Mission {
                 }
                 let restarts = std::mem::take(&mut self.restarts);
                 let happened = match event {
-                    Event::Task(task, outcome) => {
-                        self.note_refusal(*task, outcome);
-                        self.take(*task, outcome, stamp)
-                    }
+                    Event::Task(task, outcome) => self.take(*task, outcome, stamp),
                     Event::Petition(task, petition) => self.hear(*task, petition, stamp).map(|()| true)?,
                     Event::Answered { task, question, answer } => {
                         self.answer(*task, question.as_deref(), answer).map(|()| true)?

@@ -30,6 +30,13 @@ pub fn was_refused(folder: &Path, commit: &str) -> bool {
     kept(folder, commit).exists()
 }
 
+/// For a commit that has passed the guards after all. If this fails, `skep jail --from` only skips `setup`.
+pub fn forget_refusal(folder: &Path, commit: &str) {
+    if let Err(error) = std::fs::remove_file(kept(folder, commit)) {
+        tracing::warn!("could not remove the refused patch of {commit}: {error}");
+    }
+}
+
 /// A refused change may hold one of the brain's secrets, and a later brain would not know it. So
 /// its patch is written now, redacted.
 pub fn keep_redacted(

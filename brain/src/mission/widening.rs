@@ -11,11 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::drive::Drive;
 use super::event::{Event, Outcome};
 use super::machine::Stamp;
-use super::order;
 use super::outfit::Surroundings;
 use super::shown::Seen;
 use super::state::Mission;
 use super::task::Task;
+use super::{order, patch};
 use crate::authority::Allowance;
 use crate::config::Config;
 use crate::repo::{Globs, Guard, Protection, Remedy, Store};
@@ -53,9 +53,11 @@ pub struct Retry {
 }
 
 impl Task {
-    /// The refusal of the work that it holds now.
+    /// The refusal of the work that it holds now. A checkpoint is of a later attempt's work.
     pub fn refusal(&self) -> Option<&Refused> {
-        self.refused.as_ref().filter(|it| self.built.as_ref() == Some(&it.commit) && !self.is_settled())
+        let refused = self.refused.as_ref()?;
+        let is_latest = self.built.as_ref() == Some(&refused.commit) && self.checkpoint.is_none();
+        (is_latest && !self.is_settled()).then_some(refused)
     }
 
     /// The commit against which the guards judge its work, and the tree of that work.
@@ -76,10 +78,13 @@ impl Brain {
         order::validate(&v1::Order { timeout_ms, ..v1::Order::default() })?;
         let retried = Event::Retried { timeout_ms };
         let mission = self.mission(&id).await?;
-        let hint = "only a failed or cancelled mission can be retried; `skep resume` is for a paused one";
+        let hint = format!(
+            "only a failed or cancelled mission can be retried; `skep resume {id}` is for a paused one"
+        );
         mission.clone().apply(&retried, Stamp::default()).map_err(|error| error.hint(hint))?;
 
         let mut events = Vec::new();
+        let mut admitted = Vec::new();
         if let Some(asked) = widening.filter(|asked| *asked != v1::Widening::default()) {
             let mut widening = read(&Config::load(&self.home)?, &mission, asked)?;
             widening.by.clone_from(&around.principal);
@@ -89,10 +94,14 @@ impl Brain {
             order::validate_list("--allow-secret", &widened.plan.allow_secret)?;
             let (brain, seen) = (Arc::clone(&self), around.clone());
             widening.cleared = blocking(move || cleared(brain, widened, seen)).await?;
+            admitted.clone_from(&widening.cleared);
             events.push(Event::Widened(widening));
         }
         events.push(retried);
-        self.go_on(id, events, Seen::default(), around).await
+        let folder = self.home.mission(&id);
+        let view = self.go_on(id, events, Seen::default(), around).await?;
+        admitted.iter().for_each(|(_, commit)| patch::forget_refusal(&folder, commit));
+        Ok(view)
     }
 }
 

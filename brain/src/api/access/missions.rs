@@ -69,7 +69,7 @@ impl Access {
         match self.brain.show(id).await?.uploaded_by {
             Some(uploader) if !self.is_own_user() && uploader != person(&self.principal.name) => Err(denied(
                 &format!("mission {id} began from commits that someone else uploaded"),
-                "only they can fetch or steer it; `skep diff` shows its change",
+                &format!("only they can fetch or steer it; `skep diff {id}` shows its change"),
             )),
             _ => Ok(()),
         }

@@ -3,10 +3,8 @@
 use super::Stamp;
 use crate::authority::{Allowance, Authority, Grant};
 use crate::egress::policy::Rule;
-use crate::mission::event::Outcome;
 use crate::mission::retries::Unlisted;
 use crate::mission::state::{Mission, Status};
-use crate::mission::task::Stage;
 use crate::mission::widening::Widening;
 use crate::{Error, Result};
 
@@ -34,17 +32,10 @@ impl Mission {
                 let cleared = self.task_mut(*task);
                 cleared.refused = None;
                 cleared.feedback = None;
-                cleared.stage =
-                    if cleared.plan.checks.is_empty() { Stage::Merge(stamp.event) } else { Stage::Check };
+                self.finish_work(*task, stamp);
             }
         }
         Ok(())
-    }
-
-    pub(super) fn note_refusal(&mut self, task: usize, outcome: &Outcome) {
-        if let Outcome::Faltered(work, _) = outcome {
-            self.task_mut(task).refused.clone_from(&work.refused);
-        }
     }
 
     /// The report must not go on asking for a flag that was given. The ledger keeps each refusal.

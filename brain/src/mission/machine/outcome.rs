@@ -74,6 +74,7 @@ impl Mission {
         }
         let writer = self.task_mut(task);
         writer.built.clone_from(&work.commit);
+        writer.refused.clone_from(&work.refused);
         if let Some(remainder) = &work.remainder {
             writer.checkpoint = None;
             writer.remainder.clone_from(remainder);
@@ -119,7 +120,7 @@ impl Mission {
         }
     }
 
-    fn finish_work(&mut self, number: usize, stamp: Stamp) {
+    pub(super) fn finish_work(&mut self, number: usize, stamp: Stamp) {
         let task = self.task_mut(number);
         match task.plan.crew.duty {
             Duty::Writes if task.plan.checks.is_empty() => task.stage = Stage::Merge(stamp.event),

@@ -45,6 +45,19 @@ fn the_hint_for_a_ci_file_or_a_made_up_key_publishes_that_work_with_no_new_model
 }
 
 #[test]
+fn in_a_subfolder_the_hint_still_works_and_a_typed_path_starts_there() {
+    let world = World::new();
+    world.commit("mkdir -p pkg/test; touch pkg/test/kept");
+    let refused = || world.run(&["--setup", "true"], &format!("{TOKEN} > pkg/test/key")).exits(1).json();
+    let hinted = refused();
+    shell(&world, &format!("cd pkg; {}", hinted["retries"][0].as_str().unwrap())).exits(0);
+    let typed = refused();
+    shell(&world, &format!("cd pkg; skep retry {} --allow-secret test/key", text(&typed, "id"))).exits(0);
+    let opened = world.skep(&["jail", "--from", text(&typed, "id"), "--", "true"]).exits(0);
+    assert!(!opened.stderr.contains("was refused"), "{opened:#?}");
+}
+
+#[test]
 fn work_that_a_retry_admits_must_still_pass_its_checks_and_the_other_guards() {
     let mut world = World::new();
     let failing = world.run(&["--check", "test ! -e .github"], CI_FILE).exits(1).json();
@@ -117,7 +130,7 @@ fn a_retry_with_a_wrong_flag_changes_nothing() {
     let done = world.run(&[], "touch new").exits(0).json();
     for (flag, value, why) in [
         ("--allow", "no such host", "no such host"),
-        ("--unprotect", "../out", "inside the repository"),
+        ("--unprotect", "../out", "outside the repository"),
         ("--allow-secret", " ", "empty entry"),
         ("--max-tokens", "0", "--max-tokens"),
         ("--max-usd", "NaN", "--max-usd"),
