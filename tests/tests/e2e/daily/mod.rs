@@ -6,7 +6,7 @@ pub mod forward;
 mod indexes;
 mod init;
 mod keys;
-mod laptop;
+pub mod laptop;
 mod runners;
 mod screen;
 mod services;

@@ -63,3 +63,20 @@ fn a_program_that_the_image_lacks_is_named() {
     let world = world_with("");
     world.skep(&["run", "--", "absent"]).exits(1).says("absent is not available").says("kubernetes.image");
 }
+
+#[test]
+#[ignore = "needs a cluster: scripts/test kubernetes"]
+fn what_a_checkpoint_had_of_a_lost_pod_can_be_taken() {
+    let world = world_with("");
+    let script = format!("head -c 12 /dev/urandom | base64 > draft; {HOLD}");
+    let mission = world.run(&["--detach"], &script).exits(0).json();
+    let first = until_held(&world, 1, &[]);
+    let draft = kubectl(&world, &["exec", &first[0], "--", "cat", "/work/workspace/draft"]).exits(0).stdout;
+    ask(&world, "diff", &mission).exits(0).says(draft.trim());
+    kubectl(&world, &["delete", "pods", "--all", "--wait=false"]).exits(0);
+    open(&world, &until_held(&world, 1, &first)[0]);
+    assert_eq!(until_ended(&world, &mission)["status"], "succeeded");
+    ask(&world, "take", &mission).exits(0);
+    let taken = world.sh(&format!("git show skep/{}-unchecked-interrupted:draft", text(&mission, "id")));
+    assert_eq!(taken, draft.trim());
+}

@@ -33,8 +33,7 @@ fn a_command_has_one_attempt_and_its_failure_publishes_nothing() {
 #[test]
 fn an_attempt_can_undo_a_refused_change() {
     let world = World::new();
-    let script =
-        "if [ $SKEP_ATTEMPT = 1 ]; then rm README.md; touch new; else git checkout HEAD^ README.md; fi";
+    let script = "if [ $SKEP_ATTEMPT = 1 ]; then rm README.md; touch new; else git checkout README.md; fi";
     let mission = world.run(&["--attempts", "2", "--protect", "README.md"], script).exits(0).json();
     assert_eq!(changed(&world, &mission), "A new");
 }

@@ -100,10 +100,11 @@ fn submodules_are_checked_out_and_they_and_lfs_pointers_stay_out_of_the_diff() {
 
     let mission = world.run(&[], "echo more >> vendor/module/inner; touch new").exits(0).json();
     assert_eq!(changed(&world, &mission), "A new");
-    assert_eq!(
-        mission["notes"],
-        json!(["changes inside the submodule vendor/module are not included", pointers])
+    let kept = format!(
+        "changes inside the submodule vendor/module are not included; `skep take {}` makes a branch of that",
+        text(&mission, "id")
     );
+    assert_eq!(mission["notes"], json!([kept, pointers]));
 
     world.sh("git submodule -q deinit -f vendor/module");
     world.run(&[], "touch new").exits(1).says("git submodule update --init");

@@ -4,6 +4,8 @@ use skep_tests::World;
 
 use super::{changed_on, take, unchecked};
 use crate::agents::events;
+use crate::daily::laptop::laptop_on_app;
+use crate::dashboard::fixture::Site;
 use crate::mission::fixture::{ask, assert_holds, branches, text};
 
 const TOKEN: &str = "ghp_$(printf 'Zx81Kq7Lm2Np5Rt9Vw3Yb6Cd0Fg4Hj8Ks1Qa')";
@@ -83,4 +85,19 @@ fn each_task_of_a_failed_graph_can_be_taken() {
     assert_eq!(take(&world, &failed), ["", "-b"]);
     assert_eq!(world.sh(&format!("git diff --name-only main {}", unchecked(&failed, ""))), "a");
     assert_eq!(changed_on(&world, &failed, "-b"), "A b");
+}
+
+#[test]
+fn a_laptop_takes_its_own_work_into_its_checkout_and_nobody_else_takes_or_drops_it() {
+    let site = Site::start();
+    let [ann, bob] = ["ann", "bob"].map(|name| laptop_on_app(&site, name));
+    ann.commit("echo mine > mine");
+    let failed = ann.run(&[], "cp mine copy; false").exits(1).json();
+    let id = text(&failed, "id");
+    bob.skep(&["take", id]).exits(1).says("someone else");
+    bob.skep(&["rm", id]).exits(1).says("someone else");
+    assert_eq!(take(&ann, &failed), [""]);
+    assert_eq!(changed_on(&ann, &failed, ""), "A copy");
+    assert_eq!([branches(&site), branches(&bob)], [[""; 0]; 2]);
+    ann.skep(&["rm", id]).exits(0);
 }
