@@ -63,8 +63,10 @@ pub struct Changes {
     pub written: Files,
     /// Other checkouts of this repository that lie in the workspace.
     pub checkouts: Vec<Vec<u8>>,
-    /// The folders of `setup`'s in which files have changed, and how many.
-    pub in_setups: BTreeMap<Vec<u8>, u64>,
+    /// The ignored folders that may have changed.
+    pub passed_over: Vec<Vec<u8>>,
+    /// For each folder that `setup` made, the files that have been written there.
+    pub in_setups: BTreeMap<Vec<u8>, Files>,
     forced: Paths,
 }
 
@@ -126,7 +128,7 @@ impl Visitor for UntrackedFolders {
 impl Changes {
     /// `is_same` judges a path that both have, and is told whether any `.gitattributes` has changed.
     fn between(before: &Files, now: Listed, is_same: impl Fn(&[u8], &Stamp, &Stamp, bool) -> bool) -> Self {
-        let Listed { files: mut written, forced, checkouts } = now;
+        let Listed { files: mut written, forced, checkouts, passed_over } = now;
         let differs = |path: &Vec<u8>, now: &Stamp, new_attributes| {
             !before.get(path).is_some_and(|then| is_same(path, then, now, new_attributes))
         };
@@ -135,7 +137,7 @@ impl Changes {
         let new_attributes = deleted.iter().any(|path| is_attributes(path))
             || written.iter().any(|(path, stamp)| is_attributes(path) && differs(path, stamp, false));
         written.retain(|path, stamp| differs(path, stamp, new_attributes));
-        Self { deleted, written, checkouts, in_setups: BTreeMap::new(), forced }
+        Self { deleted, written, checkouts, passed_over, in_setups: BTreeMap::new(), forced }
     }
 
     /// Only a file that is ignored and was added by force, which no `git add -A` does, stays in.
@@ -145,9 +147,9 @@ impl Changes {
             ends.filter_map(|end| folders.get(&path[..end])).next()
         };
         self.deleted.retain(|path| around(path).is_none());
-        self.written.retain(|path, _| match around(path) {
+        self.written.retain(|path, stamp| match around(path) {
             Some(folder) if !self.forced.contains(path) => {
-                *self.in_setups.entry(folder.clone()).or_default() += 1;
+                self.in_setups.entry(folder.clone()).or_default().insert(path.clone(), *stamp);
                 false
             }
             _ => true,

@@ -7,12 +7,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use git2::{Delta, Diff, DiffOptions, Oid, Repository, RepositoryOpenFlags};
-use skep_proto::v1::{AsideStart, OmissionCause};
+use skep_proto::v1::{AsideSource, AsideStart, OmissionCause};
 use skep_proto::{HOME, MAX_ASIDES, WORKSPACE};
 
 use super::round::{Item, Items, Section, omission};
 use crate::snapshot::{Stamp, inside};
 
+/// One place stays free for what is in `setup`'s folders.
+const MAX_FOUND: usize = MAX_ASIDES - 1;
 const SUBMODULE: u32 = 0o160_000;
 /// Clones outside the workspace are sought among this many entries of each folder, and one level further down.
 const MAX_SEARCHED: usize = 200;
@@ -39,7 +41,8 @@ pub fn open(folder: &Path, origin: Oid) -> Option<Repository> {
     has_origin.then_some(repo)
 }
 
-pub fn checkouts_elsewhere() -> Vec<PathBuf> {
+/// Searches the home, the temporary folders, and the `ignored` folders of the workspace.
+pub fn checkouts_elsewhere(ignored: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let inside = |folder: &Path| {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_SEARCHED);
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
@@ -49,6 +52,7 @@ pub fn checkouts_elsewhere() -> Vec<PathBuf> {
         Vec::from_iter([HOME, "/tmp", "/var/tmp"].iter().flat_map(|root| inside(Path::new(root))));
     // Package managers keep their own clones in hidden folders.
     found.retain(|folder| !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+    found.extend(ignored.take(MAX_SEARCHED).flat_map(|folder| inside(&folder)));
     found.extend(Vec::from_iter(found.iter().flat_map(|folder| inside(folder))));
     found.retain(|folder| folder.join(".git").exists());
     found
@@ -115,9 +119,12 @@ pub fn find(origin: Oid, mut checkouts: Vec<PathBuf>, patterns: &[Vec<u8>]) -> V
             continue;
         }
         let base = repo.merge_base(origin, tip.commit).unwrap_or(origin);
-        let aside = Some(AsideStart { name: tip.name.clone(), base: base.to_string() });
+        let lasts = tip.checkout.starts_with(WORKSPACE) || tip.checkout.starts_with(HOME);
+        let source = if lasts { AsideSource::Unspecified } else { AsideSource::Temporary };
+        let aside =
+            Some(AsideStart { name: tip.name.clone(), base: base.to_string(), source: source.into() });
         let mut section = Section { aside, root: tip.checkout.clone(), ..Section::default() };
-        let is_last = sections.len() + 1 == MAX_ASIDES;
+        let is_last = sections.len() + 1 == MAX_FOUND;
         match changes(&repo, base, tip, patterns) {
             Ok(items) if items.is_empty() => continue,
             Ok(_) if is_last => section.omissions.push(omission(b"", OmissionCause::Files, 0)),

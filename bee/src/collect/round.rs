@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use git2::Oid;
-use skep_proto::v1::{AsideStart, Collecting, Omission, OmissionCause};
+use skep_proto::v1::{AsideSource, AsideStart, Collecting, Omission, OmissionCause};
 use skep_proto::{HOME, WORKSPACE};
 
 use super::aside;
@@ -61,7 +61,7 @@ pub fn omission(path: &[u8], cause: OmissionCause, files: u64) -> Omission {
 }
 
 impl Round {
-    /// The last look also searches the home and the temporary folders for clones.
+    /// The last look also searches for clones where no other does, and takes in `setup`'s folders.
     pub fn look(snapshot: &Snapshot, order: &Collecting, is_last: bool) -> io::Result<Self> {
         let began = file_time();
         let workspace = Path::new(WORKSPACE);
@@ -78,14 +78,25 @@ impl Round {
             root: workspace.to_owned(),
             items: deleted.chain(written).collect(),
             omissions: in_setups
-                .map(|(folder, files)| omission(folder, OmissionCause::Setup, *files))
+                .map(|(folder, files)| omission(folder, OmissionCause::Setup, files.len() as u64))
                 .collect(),
         }];
         let mut checkouts = Vec::from_iter(changes.checkouts.iter().map(|path| inside(workspace, path)));
         if is_last {
-            checkouts.extend(aside::checkouts_elsewhere());
+            let ignored = changes.passed_over.iter().map(|path| inside(workspace, path));
+            checkouts.extend(aside::checkouts_elsewhere(ignored));
         }
         sections.extend(aside::find(origin, checkouts, patterns));
+        if is_last && !changes.in_setups.is_empty() {
+            let source = AsideSource::Setup.into();
+            let files = changes.in_setups.into_values().flatten();
+            sections.push(Section {
+                aside: Some(AsideStart { name: "setup".to_owned(), base: order.origin.clone(), source }),
+                root: workspace.to_owned(),
+                items: files.map(|(path, stamp)| (path, Item::File(stamp))).collect(),
+                omissions: Vec::new(),
+            });
+        }
 
         let mut room = Room::of(order);
         sections.iter_mut().for_each(|section| room.fit(section));

@@ -84,7 +84,9 @@ impl Sending {
         let mut held = Held::new();
         for (path, item) in section.items.iter().filter(|(_, item)| **item != Item::Deleted) {
             let can_wait = !is_last && item.size() >= LARGE_BYTES && item.size() > self.allowance;
-            if before.get(path) == Some(&Some(*item)) {
+            // Writes through a shared mapping may leave a stamp as it is, so the last round reads every file.
+            let is_trusted = !is_last || matches!(item, Item::Blob { .. });
+            if is_trusted && before.get(path) == Some(&Some(*item)) {
                 self.send(Part::Same(path.clone().into()))?;
                 held.insert(path.clone(), Some(*item));
                 continue;

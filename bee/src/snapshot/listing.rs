@@ -20,7 +20,8 @@ const MAX_IGNORE_BYTES: u64 = 100 * 1024 * 1024;
 
 pub type Files = BTreeMap<Vec<u8>, Stamp>;
 
-/// Any write changes the inode's change time, and no process of the jail can set that back.
+/// A write changes the inode's change time, and no process of the jail can set that back. Of many writes
+/// through one mapping, only the first is sure to.
 #[derive(Clone, Copy, PartialEq, Eq, prost::Message)]
 pub struct Stamp {
     /// Both times are in nanoseconds.
@@ -100,6 +101,8 @@ pub struct Listed {
     pub forced: BTreeSet<Vec<u8>>,
     /// The folders that are other checkouts of this repository. Their files are not listed.
     pub checkouts: Vec<Vec<u8>>,
+    /// The ignored folders that were not entered.
+    pub passed_over: Vec<Vec<u8>>,
 }
 
 /// What decides whether a file is listed, besides the `.gitignore` files on the way.
@@ -209,7 +212,11 @@ impl Visitor for Listing<'_> {
                 self.listed.forced.insert(entry.path.to_vec());
             }
         }
-        Ok(is_folder && (!self.ignored || (self.rules.tracks)(entry.path, true)))
+        let enters = is_folder && (!self.ignored || (self.rules.tracks)(entry.path, true));
+        if is_folder && !enters {
+            self.listed.passed_over.push(entry.path.to_vec());
+        }
+        Ok(enters)
     }
 
     fn leave(&mut self, _parent: BorrowedFd<'_>, _name: &CStr) -> io::Result<()> {

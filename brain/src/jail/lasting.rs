@@ -240,7 +240,13 @@ impl Lasting {
         if self.scratch.is_in_pod() || !self.top().join("home").exists() {
             return Ok(());
         }
-        jailer.reopen(Shelf::Homes, name)?.map(Self::discard).transpose()?;
+        if let Some(known) = jailer.reopen(Shelf::Homes, name)? {
+            // No runner has added to this home, so the one on the shelf is the newer.
+            if !self.baseline().exists() && known.top().join("home").exists() {
+                return Ok(());
+            }
+            known.discard()?;
+        }
         let made = jailer.fresh()?;
         write(&made.root.join(NOTE), note)?;
         made.hand_over(&made.root)?;

@@ -323,8 +323,7 @@ impl Drive {
         {
             let Outfit { config, view, .. } = &*self.outfit;
             let bare = View::of_libraries(&self.brain.home, config);
-            let collected =
-                checkpoints.collect(if place.scratch().is_in_pod() { view } else { &bare }, None).await;
+            let collected = checkpoints.collect(if place.scratch().is_in_pod() { view } else { &bare }).await;
             // What kept the runner's own bee from its job says more.
             *round = if ended.is_ok() { collected? } else { collected.unwrap_or_default() };
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use git2::Oid;
 use skep_proto::v1::Collecting;
 use skep_proto::v1::change::Part;
 use tokio::sync::{mpsc, oneshot};
@@ -13,7 +12,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::driver::BRAIN;
 use super::event::{Event, Fact};
-use super::remainder::Remainder;
+use super::remainder::{AsideKind, Remainder};
 use super::state::Mission;
 use super::workspace::Workspace;
 use crate::error::Context;
@@ -160,13 +159,12 @@ impl Checkpoints<'_> {
     }
 
     /// Has a bee of its own send the work, when the runner's could not. Gives `None` if no runner ever began.
-    pub async fn collect(&self, view: &View, durable: Option<Oid>) -> Result<Option<Round>> {
+    pub async fn collect(&self, view: &View) -> Result<Option<Round>> {
         if !self.workspace.lasting.baseline().exists() {
             return Ok(None);
         }
         let (collection, feed) = self.open()?;
-        let mut rounds = Rounds::new(self.workspace.note.origin.clone(), self.jailer.limits);
-        rounds.durable = durable;
+        let rounds = Rounds::new(self.workspace.note.origin.clone(), self.jailer.limits);
         let objects = self.in_store(|store| Ok(store.objects())).await?;
         let sending = self.jailer.collect(view, &self.workspace.lasting.scratch, &objects, collection);
         let (sent, round) = tokio::join!(sending, self.take_rounds(rounds, feed, mpsc::channel(1).1));
@@ -178,8 +176,14 @@ impl Checkpoints<'_> {
 
     /// All of the task's work that is not in the round's tree.
     pub async fn remainder(&self, round: Round) -> Result<(Round, Remainder)> {
-        let note = self.workspace.note.clone();
+        let mut note = self.workspace.note.clone();
         let redactor = self.redactor.clone();
+        // No later bee can find what lay in an earlier jail's temporary folders.
+        for aside in &self.brain.mission(&self.mission.id).await?.tasks[self.task].remainder.aside {
+            if matches!(&aside.kind, AsideKind::Temporary(jail) if *jail != round.jail) {
+                note.earlier.set_aside(&aside.name, aside.commit.clone(), aside.kind.clone());
+            }
+        }
         if note.earlier.is_empty() && round.aside.is_empty() && round.left_out.is_empty() {
             return Ok((round, note.earlier));
         }

@@ -139,10 +139,10 @@ async fn drive(
             Err(error) => fault = fault.or(Some(error)),
         }
         if let Some(task) = finished {
-            tidied(brain.release_workspace(&drive.outfit.jailer, &drive.mission, task));
+            tidied(brain.settle(&drive.outfit.jailer, &drive.mission, task).await);
         }
     }
-    tidied(brain.tidy(&drive.outfit.jailer, &drive.mission));
+    tidied(brain.tidy(&drive.outfit.jailer, &drive.mission).await);
     match fault {
         // Whoever cancelled records that, under their own name.
         _ if claim.cancelled.is_cancelled() || has_stopped => Ok(()),

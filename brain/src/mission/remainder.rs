@@ -1,6 +1,7 @@
 //! The part of a task's work that is not in its commit.
 
 use serde::{Deserialize, Serialize};
+use skep_proto::v1::AsideSource;
 
 use crate::redact::Redactor;
 use crate::repo::Store;
@@ -34,6 +35,14 @@ pub enum AsideKind {
     Git,
     /// What a command had written when it was stopped, and made to start over.
     Interrupted,
+    /// A worktree or a clone that ended with the jail that has this id.
+    Temporary(String),
+    /// What was written in the folders that `setup` made.
+    Setup,
+    /// The task's work before it met a conflict. It goes once the task has landed.
+    Conflicted,
+    /// The other version of some files that a restart of the machine may have cut short.
+    Doubtful,
     /// Edits inside the submodule at this path.
     Submodule(String),
 }
@@ -72,9 +81,14 @@ impl Remainder {
         for aside in &round.aside {
             let name = scan::mask(redactor, &aside.name);
             let mut parent = aside.base.map(|base| base.to_string());
-            let kind = if aside.is_submodule { AsideKind::Submodule(name.clone()) } else { AsideKind::Git };
+            let kind = match aside.source {
+                None => AsideKind::Submodule(name.clone()),
+                Some(AsideSource::Unspecified) => AsideKind::Git,
+                Some(AsideSource::Temporary) => AsideKind::Temporary(round.jail.clone()),
+                Some(AsideSource::Setup) => AsideKind::Setup,
+            };
             // What an earlier attempt built may have been refused, and must not become history unseen.
-            if kind == AsideKind::Git && !parent.as_ref().is_some_and(|base| store.descends(from, base)) {
+            if aside.source.is_some() && !parent.as_ref().is_some_and(|base| store.descends(from, base)) {
                 parent = Some(from.to_owned());
             }
             self.set_aside(&name, store.checkpoint(parent.as_deref(), aside.tree)?, kind);
@@ -96,7 +110,17 @@ impl Remainder {
     pub fn notes(&self, id: &str) -> Vec<String> {
         let aside = self.aside.iter().map(|aside| {
             let what = match &aside.kind {
-                AsideKind::Git => format!("the work that git held as {} is not included", aside.name),
+                AsideKind::Setup => {
+                    "what was written in the folders that setup made is not included".to_owned()
+                }
+                AsideKind::Conflicted => "the work as it was before its conflict is kept".to_owned(),
+                AsideKind::Doubtful => {
+                    "the restart of the machine may have cut some files short, so their other version is kept"
+                        .to_owned()
+                }
+                AsideKind::Git | AsideKind::Temporary(_) => {
+                    format!("the work that git held as {} is not included", aside.name)
+                }
                 AsideKind::Interrupted => {
                     "what the command wrote before it started over is not included".to_owned()
                 }

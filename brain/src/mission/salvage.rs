@@ -6,12 +6,14 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::checkpoint::Checkpoints;
+use super::remainder::AsideKind;
 use super::state::Mission;
 use super::task::Stage;
 use super::workspace::{self, Collected, Note, Workspace};
 use crate::config::Config;
 use crate::jail::{Jailer, Shelf, View};
 use crate::redact::Redactor;
+use crate::repo::Repaired;
 use crate::{Brain, Result, blocking};
 
 /// So many workspaces of missions that have stopped stay as a cache, for a retry or a resume.
@@ -49,7 +51,7 @@ impl Brain {
     ) -> Result<()> {
         let task = &mission.tasks[number];
         let is_under_way =
-            task.is_running() && task.stage == Stage::Work && task.attempts == workspace.note.attempt;
+            !task.is_settled() && task.stage == Stage::Work && task.attempts == workspace.note.attempt;
         if !workspace.lasting.baseline().exists() || (workspace.note.collected.is_some() && !is_under_way) {
             return Ok(());
         }
@@ -63,6 +65,7 @@ impl Brain {
         let origin = workspace.note.origin.clone();
         if let Some(layers) = workspace.lasting.spare_layers()? {
             let to = layers.clone();
+            let folder = folder.clone();
             blocking(move || super::store(&folder)?.write_checkout(&origin, &to)).await?;
             workspace.lasting.use_layers(&layers)?;
         }
@@ -70,10 +73,21 @@ impl Brain {
         let view = View::of_libraries(&self.home, &config);
         let jailer = &Jailer::new(&self.home, &config, &self.activity)?;
         let checkpoints = Checkpoints { brain: self, mission, task: number, jailer, redactor, workspace };
-        let durable = (!workspace.lasting.is_of_this_boot()).then_some(known);
-        let Some(round) = checkpoints.collect(&view, durable).await? else { return Ok(()) };
+        let Some(mut round) = checkpoints.collect(&view).await? else { return Ok(()) };
+        if !workspace.lasting.is_of_this_boot() {
+            let store = super::store(&folder)?;
+            let Repaired { tree, has_shortened } = store.repair(round.tree, known)?;
+            let Note { from, earlier, .. } = &mut workspace.note;
+            if tree != round.tree {
+                earlier.set_aside("as-found", store.checkpoint(Some(from), round.tree)?, AsideKind::Doubtful);
+            }
+            if let Some(checkpoint) = task.checkpoint.clone().filter(|_| has_shortened) {
+                earlier.set_aside("checkpoint", checkpoint, AsideKind::Doubtful);
+            }
+            round.tree = tree;
+        }
         let collected = Collected::of(&round, false);
-        checkpoints.record(round).await?;
+        Checkpoints { brain: self, mission, task: number, jailer, redactor, workspace }.record(round).await?;
         workspace.note.collected = Some(collected);
         workspace.save()
     }
@@ -85,42 +99,44 @@ impl Brain {
         own.filter_map(|(_, task)| task).filter(|task| *task < mission.tasks.len()).collect()
     }
 
-    /// Collects from each workspace of the mission. No attempt of it may be under way.
-    pub(super) async fn salvage_all(&self, mission: &Mission) -> Result<()> {
-        for task in self.workspaces_of(mission) {
+    /// Collects from the workspace of a task that has no attempt under way.
+    async fn salvage_task(&self, jailer: &Jailer, mission: &Mission, task: usize) -> Result<()> {
+        if let Some(mut workspace) = Workspace::open(jailer, &workspace::name(&mission.id, task))? {
             let redactor = Redactor::new(Config::load(&self.home)?.secrets(&[&self.own]))?;
-            if let Some(mut workspace) =
-                Workspace::open(&self.jailer()?, &workspace::name(&mission.id, task))?
-            {
-                self.salvage(mission, task, &mut workspace, &redactor).await;
-            }
+            self.salvage(mission, task, &mut workspace, &redactor).await;
         }
         Ok(())
     }
 
-    /// Removes the workspace of a task that needs no further attempt.
-    pub(super) fn release_workspace(&self, jailer: &Jailer, mission: &Mission, task: usize) -> Result<()> {
-        let name = workspace::name(&mission.id, task);
-        if !mission.tasks[task].is_settled() {
-            return Ok(());
+    /// For a task whose step has ended. If it needs no further attempt, its workspace goes.
+    pub(super) async fn settle(&self, jailer: &Jailer, mission: &Mission, number: usize) -> Result<()> {
+        let task = &mission.tasks[number];
+        if !task.is_settled() {
+            // The state takes no outcome from a task that was cancelled, so its work must be fetched.
+            return if task.status.is_over() {
+                self.salvage_task(jailer, mission, number).await
+            } else {
+                Ok(())
+            };
         }
+        let name = workspace::name(&mission.id, number);
         match Workspace::open(jailer, &name)? {
-            Some(mut workspace) if !workspace.is_only_copy() => {
-                // No continuation goes on from a racer that lost.
-                workspace.note.keeps_home &=
-                    mission.tasks[task].plan.race.is_none() || !mission.tasks[task].spared;
-                workspace.release(&name)
-            }
+            Some(workspace) if task.has_lost_race() => workspace.lasting.discard(),
+            Some(workspace) if !workspace.is_only_copy() => workspace.release(&name),
             _ => Ok(()),
         }
     }
 
     /// For when nothing is at work on the mission any more.
-    pub(super) fn tidy(&self, jailer: &Jailer, mission: &Mission) -> Result<()> {
+    pub(super) async fn tidy(&self, jailer: &Jailer, mission: &Mission) -> Result<()> {
         let tasks = self.workspaces_of(mission);
         for task in &tasks {
-            self.release_workspace(jailer, mission, *task)?;
+            self.settle(jailer, mission, *task).await?;
             if let Some(mut workspace) = Workspace::open(jailer, &workspace::name(&mission.id, *task))? {
+                // The next brain tries again to collect what this one could not.
+                if workspace.note.collected.is_none() && workspace.is_only_copy() {
+                    continue;
+                }
                 workspace.note.idle_since.get_or_insert_with(Timestamp::now);
                 workspace.save()?;
             }
@@ -156,8 +172,15 @@ impl Brain {
         let recover = async |id: String| {
             let done = async {
                 let mission = self.mission(&id).await?;
-                self.salvage_all(&mission).await?;
-                if mission.status.is_active() { Ok(()) } else { self.tidy(&self.jailer()?, &mission) }
+                let jailer = self.jailer()?;
+                for task in self.workspaces_of(&mission) {
+                    self.salvage_task(&jailer, &mission, task).await?;
+                }
+                if mission.status.is_active() {
+                    Ok(())
+                } else {
+                    self.tidy(&jailer, &self.mission(&id).await?).await
+                }
             };
             done.await.unwrap_or_else(|error| tracing::warn!("mission {id}: {error}"));
         };

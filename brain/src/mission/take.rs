@@ -11,7 +11,7 @@ use super::expiry::Holding;
 use super::outfit::Surroundings;
 use super::remainder::{AsideKind, plain_name};
 use super::state::{Mission, Status};
-use super::task::Update;
+use super::task::{Task, Update};
 use crate::repo::{Guard, Source, Store};
 use crate::terminal::inert_line;
 use crate::{Brain, Error, Result, blocking, surely};
@@ -36,6 +36,13 @@ enum Kind {
     Submodule(String),
 }
 
+impl Task {
+    /// Nobody wants the work of such a task.
+    pub(super) fn has_lost_race(&self) -> bool {
+        self.spared && self.plan.race.is_some()
+    }
+}
+
 impl Mission {
     fn pieces(&self) -> Vec<Piece> {
         let published = [Some(self.floor()), self.delivered.as_ref().map(|sealed| &sealed.commit)];
@@ -53,10 +60,12 @@ impl Mission {
                 });
             }
         }
-        for aside in self.tasks.iter().flat_map(|task| &task.remainder.aside) {
+        for aside in
+            self.tasks.iter().filter(|task| !task.has_lost_race()).flat_map(|task| &task.remainder.aside)
+        {
             let kind = match &aside.kind {
                 AsideKind::Submodule(path) => Kind::Submodule(path.clone()),
-                AsideKind::Git | AsideKind::Interrupted => Kind::Work,
+                _ => Kind::Work,
             };
             pieces.push(Piece { name: Some(aside.name.clone()), commit: aside.commit.clone(), kind });
         }

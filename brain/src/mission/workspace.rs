@@ -176,9 +176,16 @@ impl Drive {
         }
 
         let (bench, failed) = self.bench(&note.origin, User::Runner).await?;
-        let workspace = Workspace { lasting: jailer.retain(bench.scratch, &name, &note)?, note };
-        if workspace.note.keeps_home && !workspace.lasting.scratch.is_in_pod() {
-            self.bring_home(&mission, number, &workspace).await?;
+        // Until it has its earlier home, a new workspace's own must not take that one's place on the shelf.
+        let keeps_home = std::mem::take(&mut note.keeps_home);
+        let mut workspace = Workspace { lasting: jailer.retain(bench.scratch, &name, &note)?, note };
+        if keeps_home && !workspace.lasting.scratch.is_in_pod() {
+            let home = self.earlier_home(&mission, number, &workspace.note.grant)?;
+            workspace.note.keeps_home = true;
+            workspace.save()?;
+            if let Some(home) = home {
+                workspace.lasting.take_home(home).await?;
+            }
         }
         Ok((workspace, failed))
     }
@@ -211,7 +218,7 @@ impl Drive {
         .await
     }
 
-    async fn bring_home(&self, mission: &Mission, number: usize, workspace: &Workspace) -> Result<()> {
+    fn earlier_home(&self, mission: &Mission, number: usize, grant: &Grant) -> Result<Option<Lasting>> {
         let jailer = &self.outfit.jailer;
         for task in mission.forebears(number) {
             let name = name(&mission.id, task);
@@ -221,11 +228,10 @@ impl Drive {
                 earlier.lasting.shelve_home(&name, &earlier.note.grant)?;
             }
             if let Some(home) = jailer.reopen(Shelf::Homes, &name)? {
-                let may_return =
-                    home.note().is_some_and(|before| is_no_narrower(&workspace.note.grant, &before));
-                return if may_return { workspace.lasting.take_home(home).await } else { Ok(()) };
+                let may_return = home.note().is_some_and(|before| is_no_narrower(grant, &before));
+                return Ok(may_return.then_some(home));
             }
         }
-        Ok(())
+        Ok(None)
     }
 }

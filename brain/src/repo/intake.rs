@@ -7,8 +7,8 @@ mod parser;
 use std::collections::BTreeMap;
 
 use git2::Oid;
-use skep_proto::v1::AsideStart;
 use skep_proto::v1::change::Part;
+use skep_proto::v1::{AsideSource, AsideStart};
 
 pub use self::parser::{Parser, Step};
 use super::convert::is_attributes;
@@ -25,20 +25,20 @@ const MAX_NAMED: usize = 10;
 
 /// What the rounds of one bee have brought so far.
 pub struct Rounds {
+    jail: String,
     /// The commit that the workspace was checked out from.
     origin: String,
     limits: Limits,
     /// Each section of the last round. The workspace's own has no start.
     last: Vec<(Option<AsideStart>, Held)>,
-    /// A tree whose files outrank the stream's, where those look as a loss of power leaves them.
-    pub durable: Option<Oid>,
     /// How much has been sent.
     pub bytes: u64,
 }
 
 impl Rounds {
     pub fn new(origin: String, limits: Limits) -> Self {
-        Self { origin, limits, last: Vec::new(), durable: None, bytes: 0 }
+        let jail = jiff::Timestamp::now().as_nanosecond().to_string();
+        Self { jail, origin, limits, last: Vec::new(), bytes: 0 }
     }
 }
 
@@ -61,6 +61,8 @@ struct Section {
 
 /// One whole round.
 pub struct Round {
+    /// The same for all rounds of one bee, and for no other.
+    pub jail: String,
     /// What the workspace's files make of the origin's tree.
     pub tree: Oid,
     pub is_last: bool,
@@ -78,8 +80,8 @@ pub struct AsideTree {
     pub name: String,
     pub base: Option<Oid>,
     pub tree: Oid,
-    /// Whether `name` is the path of a submodule, and the tree is that submodule's.
-    pub is_submodule: bool,
+    /// It is absent if `name` is the path of a submodule, and the tree is that submodule's.
+    pub source: Option<AsideSource>,
 }
 
 pub enum Intake {
@@ -114,12 +116,7 @@ impl Store {
                 }
                 Step::Put { path, mode, content } => {
                     rounds.bytes += content.len() as u64;
-                    let durable = rounds.durable.filter(|_| current.start.is_none());
-                    let id = match durable.and_then(|tree| self.longer_version(tree, &path, &content)) {
-                        Some(id) => id,
-                        None => self.repo.blob(&content).context(STORE)?,
-                    };
-                    current.put.push(Leaf { path, mode, id });
+                    current.put.push(Leaf { path, mode, id: self.repo.blob(&content).context(STORE)? });
                 }
                 Step::LeftOut(why) => current.left_out.push(why),
                 Step::Note(note) => notes.extend((notes.len() < MAX_NAMED).then_some(note)),
@@ -138,13 +135,6 @@ impl Store {
         Ok(Intake::Cut)
     }
 
-    /// After a loss of power a file may be cut short, or end in zeros.
-    fn longer_version(&self, tree: Oid, path: &RepoPath, content: &[u8]) -> Option<Oid> {
-        let id = self.repo.find_tree(tree).ok()?.get_path(path.as_ref()).ok()?.id();
-        let end = content.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
-        self.repo.find_blob(id).ok()?.content().starts_with(&content[..end]).then_some(id)
-    }
-
     fn build_round(
         &self,
         rounds: &mut Rounds,
@@ -154,6 +144,7 @@ impl Store {
     ) -> Result<Round> {
         let tree = self.tree_of(&rounds.origin)?;
         let mut round = Round {
+            jail: rounds.jail.clone(),
             tree,
             is_last,
             aside: Vec::new(),
@@ -173,7 +164,7 @@ impl Store {
                     name,
                     base: Some(super::oid(&base)?),
                     tree: edited.tree,
-                    is_submodule: false,
+                    source: Some(start.source()),
                 });
             } else {
                 round.tree = edited.tree;
@@ -182,7 +173,7 @@ impl Store {
                     name: String::from_utf8_lossy(&inner.path).into_owned(),
                     base: inner.commit,
                     tree: inner.tree,
-                    is_submodule: true,
+                    source: None,
                 }));
             }
             rounds.last.push((section.start, held));

@@ -55,6 +55,7 @@ pub use source::Source;
 pub use store::{Author, Store};
 pub use submodule::Wanted;
 pub use travel::MAX_OFFERED;
+pub use unsigned::Repaired;
 pub use wire::Wire;
 
 use self::path::some_of;

@@ -2,6 +2,7 @@
 
 use git2::{Oid, Signature};
 
+use super::tree::Edits;
 use super::{Author, FOLDER, Store, oid, tree};
 use crate::Result;
 use crate::error::Context;
@@ -10,7 +11,40 @@ const BUILD: &str = "keep the work so far";
 /// A larger piece of work is never taken to be part of another.
 const MAX_COMPARED: usize = 100_000;
 
+/// A file system writes whole pages, so that is where a loss of power cuts a file.
+const PAGE_BYTES: usize = 4096;
+
+/// Files that were not synced before the machine restarted, held against a tree that was.
+pub struct Repaired {
+    /// It has the synced version of each file that ends as a loss of power leaves one.
+    pub tree: Oid,
+    /// Whether any other file is only the start of its synced version. A runner may well have made it so.
+    pub has_shortened: bool,
+}
+
 impl Store {
+    pub fn repair(&self, found: Oid, synced: Oid) -> Result<Repaired> {
+        let mut edits = Edits::default();
+        let mut has_shortened = false;
+        for difference in tree::differences(&self.repo, synced, found, usize::MAX)?.unwrap_or_default() {
+            let Some((old, new)) = difference.old.zip(difference.new) else { continue };
+            let (Ok(whole), Ok(part)) = (self.repo.find_blob(old.id), self.repo.find_blob(new.id)) else {
+                continue;
+            };
+            let part = part.content();
+            let end = part.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+            if old.id == new.id || !whole.content().starts_with(&part[..end]) {
+                continue;
+            }
+            if end % PAGE_BYTES == 0 {
+                edits.put(old);
+            } else {
+                has_shortened = true;
+            }
+        }
+        Ok(Repaired { tree: edits.apply(&self.repo, found)?.tree, has_shortened })
+    }
+
     /// The same tree on the same parent always gives the same commit.
     pub fn checkpoint(&self, parent: Option<&str>, tree: Oid) -> Result<String> {
         let parent = parent.map(|id| self.repo.find_commit(oid(id)?).context(BUILD)).transpose()?;

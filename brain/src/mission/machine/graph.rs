@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Stamp;
+use crate::mission::remainder::AsideKind;
 use crate::mission::state::{Awaits, FileChange, Mission, Status};
 use crate::mission::task::{Duty, Origin, Stage, Task, TaskPlan, Told};
 
@@ -138,6 +139,7 @@ impl Mission {
         self.head = tip;
         let task = self.task_mut(number);
         task.landed |= task.built.take().is_some();
+        task.remainder.aside.retain(|aside| aside.kind != AsideKind::Conflicted);
         (task.status, task.conflict) =
             (if task.landed { Status::Succeeded } else { Status::NoChanges }, None);
         let winner = Arc::clone(&self.tasks[number]);

@@ -3,6 +3,7 @@
 use super::{Effect, Stamp};
 use crate::mission::event::{Failure, Outcome, Work};
 use crate::mission::missing::advice_on;
+use crate::mission::remainder::AsideKind;
 use crate::mission::state::{CheckResult, Mission, Status};
 use crate::mission::task::{Duty, Origin, Stage};
 use crate::terminal::inert_line;
@@ -48,6 +49,9 @@ impl Mission {
             }
             (Outcome::Conflicted { onto, commit, conflict }, Some(Effect::Merge { .. })) => {
                 let again = self.task_mut(task);
+                if let Some(built) = again.built.clone() {
+                    again.remainder.set_aside("conflict", built, AsideKind::Conflicted);
+                }
                 (again.from, again.built, again.conflict) =
                     (onto.clone(), commit.clone(), Some(conflict.clone()));
                 (again.conflicts, again.last_attempt, again.feedback) =

@@ -149,7 +149,7 @@ impl Parser {
             0 => {
                 return Ok(Step::LeftOut(format!(
                     "it can't be read, or is beyond the first {} branches",
-                    MAX_ASIDES - 1
+                    MAX_ASIDES - 2
                 )));
             }
             1 => name.clone(),

@@ -71,6 +71,33 @@ fn a_worktree_in_a_temporary_folder_is_in_the_checkpoint() {
     diff(&world, &mission);
     let shown = ask(&world, "show", &mission).exits(0).json();
     assert_holds(&shown["notes"].to_string(), "git held as w ");
+    world.kill_brain();
+    ask(&world, "cancel", &mission).exits(0);
+    take(&world, &mission);
+    assert_eq!(changed_on(&world, &mission, "-w"), "A new");
+}
+
+#[test]
+fn a_clone_outlasts_its_temporary_folder_and_is_found_in_an_ignored_one() {
+    for world in worlds() {
+        world.commit("echo /ignored > .gitignore");
+        let script = "if [ $SKEP_ATTEMPT = 2 ]; then touch own; exit; fi
+            for clone in /tmp/a ignored/b; do git clone -q . $clone; touch $clone/in-${clone##*/}; done; false";
+        let mission = world.run(&["--attempts", "2"], script).exits(0).json();
+        assert_eq!(take(&world, &mission), ["-a", "-b"]);
+        assert_eq!(["-a", "-b"].map(|name| changed_on(&world, &mission, name)), ["A in-a", "A in-b"]);
+    }
+}
+
+#[test]
+fn work_that_met_a_conflict_can_be_taken_if_its_task_never_lands() {
+    let world = World::new();
+    let tasks = "[[tasks]]\nid = 'a'\ncommand = ['sh', '-c', 'echo a > README.md']
+        [[tasks]]\nid = 'b'\ncommand = ['sh', '-c', 'test $SKEP_ATTEMPT = 1 && sleep 3 && echo b > README.md']";
+    std::fs::write(world.path("m.toml"), tasks).unwrap();
+    let failed = world.skep(&["run", "--json", "--file", "../m.toml", "--repo", "."]).exits(1).json();
+    assert_eq!(take(&world, &failed), ["", "-conflict"]);
+    assert_eq!(world.sh(&format!("git show {}:README.md", unchecked(&failed, "-conflict"))), "b");
 }
 
 #[test]

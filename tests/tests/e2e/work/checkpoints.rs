@@ -100,3 +100,21 @@ fn diff_shows_each_task_that_is_under_way() {
     let shown = diff(&world, &mission);
     assert!(shown.contains("+by-a") && shown.contains("+by-b"), "{shown}");
 }
+
+#[test]
+fn what_is_written_through_a_mapping_after_a_checkpoint_is_committed() {
+    let world = World::new();
+    let latch = Latch::new(&world);
+    let program = format!(
+        "import mmap, os, time
+open('db', 'w').write('0000'); db = mmap.mmap(os.open('db', os.O_RDWR), 0); db[:] = b'1111'
+time.sleep(0.1); print('ready', flush=True)
+while not os.path.exists('{}/open'): time.sleep(0.05)
+db[:] = b'2222'",
+        latch.folder
+    );
+    let mission = start(&world, &["--mount", &latch.folder], &format!("python3 -c \"{program}\""));
+    assert_holds(&diff(&world, &mission), "+1111");
+    latch.open();
+    assert_eq!(file(&world, &ask(&world, "watch", &mission).exits(0).json(), "db"), "2222");
+}

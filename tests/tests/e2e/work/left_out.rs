@@ -85,6 +85,7 @@ fn a_folder_that_setup_made_stays_out_and_its_packages_pass_no_check() {
         assert_eq!(changed(&world, &done), "A dist/forced\nA src/b");
         let checked = [&setup[..], &["--check", "test -e .venv/lib/undeclared"]].concat();
         let failed = world.run(&checked, script).exits(1).json();
-        assert_eq!(take(&world, &failed), [""]);
+        assert_eq!(take(&world, &failed), ["", "-setup"]);
+        assert_eq!(changed_on(&world, &failed, "-setup"), "A .venv/lib/undeclared\nA src/made/x");
     }
 }

@@ -124,18 +124,20 @@ fn work_is_collected_without_its_layers_after_the_machine_has_restarted() {
 #[test]
 fn a_loss_of_power_takes_nothing_that_a_checkpoint_had() {
     for mut world in worlds() {
-        let script = "seq 1000 > cut; seq 1000 > zeros; echo ready; sleep 600";
+        let script = "seq 2000 | tee cut zeros > edited; echo ready; sleep 600";
         let mission = paused_after(&mut world, script, |world, mission| {
             diff(world, mission);
             world.kill_brain();
             world.sh(&format!(
                 r#"{AS_AFTER_A_RESTART}; cd "$(dirname "$(find workspaces -name zeros)")"
-                truncate -s 100 cut; head -c 3893 /dev/zero > zeros; echo later > later"#
+                truncate -s 4096 cut; head -c 8893 /dev/zero > zeros; echo later > later; sed -i '$d' edited"#
             ));
         });
-        take(&world, &mission);
+        assert_eq!(take(&world, &mission), ["", "-as-found", "-checkpoint"]);
         let branch = unchecked(&mission, "");
-        world.sh(&format!("for it in cut zeros; do git show {branch}:$it | cmp - <(seq 1000); done"));
+        world.sh(&format!("git show {branch}:edited | cmp - <(seq 1999); git show {branch}-checkpoint:edited | cmp - <(seq 2000)"));
+        assert_eq!(world.sh(&format!("git cat-file -s {branch}-as-found:cut")), "4096");
+        world.sh(&format!("for it in cut zeros; do git show {branch}:$it | cmp - <(seq 2000); done"));
         assert_eq!(world.sh(&format!("git show {branch}:later")), "later");
     }
 }
@@ -164,4 +166,19 @@ fn a_passed_secret_in_work_that_a_later_brain_collected_is_neither_shown_nor_tak
         let refused = ask(&world, verb, &mission).says("export DB_PASSWORD");
         assert!(refused.code != 0 && !refused.stdout.contains("83b1"), "{refused:?}");
     }
+}
+
+#[test]
+fn a_cancelled_tasks_work_is_kept_and_a_stopped_racers_is_not() {
+    let world = World::new();
+    let mission = start(&world, &[], "echo precious > new; echo ready; sleep 600");
+    world.skep(&["cancel", text(&mission, "id"), "--task", "main"]).exits(0);
+    until("the work is collected", || diff(&world, &mission).contains("+precious").then_some(()));
+    assert_eq!(take(&world, &mission), [""]);
+    world.skep(&["rm", text(&mission, "id")]).exits(0);
+
+    let script = "touch new; case $SKEP_TASK in *1) sleep 1;; *) git add -A; git stash; sleep 600;; esac";
+    let won = world.run(&["--race", "2", "--check", "true"], script).exits(0).json();
+    assert_eq!(won["unpublished"], false);
+    assert_eq!(shelved(&world, "workspaces"), 0);
 }
