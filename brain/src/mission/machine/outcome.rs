@@ -158,7 +158,7 @@ impl Mission {
         if is_final {
             self.rule_by_checks(&commit, results, Some(number), stamp);
         }
-        let Some(failure) = failure else {
+        let Some(mut failure) = failure else {
             if is_final {
                 (self.checks, self.passed) = (results.to_vec(), Some(commit));
             }
@@ -167,10 +167,18 @@ impl Mission {
         let was_doomed = self.doom.is_some();
         if !was_doomed {
             (self.checks, self.passed) = (results.to_vec(), None);
-            self.show(commit, None);
+            self.show(commit.clone(), None);
+        }
+        let is_base = commit == self.plan.base;
+        if is_final && commit == *self.floor() {
+            failure = self.failure_without_change(commit, &failure);
         }
         self.try_again(number, &failure);
-        self.asking_base |= is_final && !was_doomed && self.doom.is_some();
+        let has_failed_for_good = is_final && !was_doomed && self.doom.is_some();
+        self.asking_base |= has_failed_for_good && !is_base;
+        if has_failed_for_good && is_base {
+            self.base_fails_checks = Some(true);
+        }
     }
 
     fn try_again(&mut self, number: usize, failure: &Failure) {
