@@ -116,7 +116,7 @@ fn work_is_collected_without_its_layers_after_the_machine_has_restarted() {
             world.kill_brain();
             world.sh(AS_AFTER_A_RESTART);
         });
-        assert_eq!(take(&world, &mission), [""]);
+        assert_eq!(take(&world, &mission), ["", "-setup"]);
         assert_eq!(changed_on(&world, &mission, ""), "A new\nD old/b\nM src/a");
     }
 }
