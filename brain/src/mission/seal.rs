@@ -51,7 +51,7 @@ impl Drive {
             "bwrap": without_home(plan, &tally.bwrap),
             "policy": skep_sandbox::POLICY,
             "mounts": without_home(plan, &grant.mounts),
-            "variables": grant.variables,
+            "variables": grant.variables.iter().chain(plan.vars.keys()).collect::<BTreeSet<_>>(),
             "allow": grant.hosts,
             "allow_setup": grant.setup_hosts,
             "limits": tally.limits,
