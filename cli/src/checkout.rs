@@ -202,7 +202,7 @@ pub async fn fetch(home: &Home, id: String, output: Output) -> Result<u8> {
 pub async fn fetch_branch(home: &Home, mission: &Mission, taken: Option<String>) -> Result<(String, bool)> {
     let source = Source::find(Path::new("."))?.ok_or_else(|| {
         Error::usage("this is not a git repository")
-            .hint(format!("run `skep fetch {}` in your checkout", skep_brain::terminal::inert_line(&id, 100)))
+            .hint(format!("run `skep fetch {}` in your checkout", inert_line(&mission.id, 100)))
     })?;
     source.check_room_for_branches()?;
     let Mission { id, base, commit, .. } = mission.clone();

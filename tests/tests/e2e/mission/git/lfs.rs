@@ -25,7 +25,7 @@ fn an_lfs_file_is_real_in_the_jail_and_a_pointer_with_its_object_in_the_branch()
         world.set("SKEP_WORKSPACE", workspace);
         let script = "seq 3000 | cmp - old.bin; test -z \"$(git status --porcelain)\"
             echo more >> old.bin; seq 500 > new.bin; chmod +x new.bin; : > empty.bin";
-        let check = "seq 500 | cmp - new.bin && tail -1 old.bin | grep more && ./new.bin; test $? = 127";
+        let check = "seq 500 | cmp - new.bin && tail -1 old.bin | grep more && test -x new.bin";
         let mission = world.run(&["--check", check], script).exits(0).json();
         assert_eq!(file(&world, &mission, "new.bin"), world.sh("seq 500 | git lfs clean"));
         assert_eq!(file(&world, &mission, "empty.bin"), "");
