@@ -63,6 +63,7 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     if !is_asked && source.has_uncommitted_work().unwrap_or(true) {
         note("your uncommitted changes are not included");
     }
+    order.git = Some(source.settings()?.into());
     if order.pr {
         return start_from_origin(&source, order, repo, &base);
     }

@@ -220,6 +220,7 @@ pub fn read(path: &Path) -> Result<Order> {
         no_services: file.no_services,
         jail_name: None,
         repo_file: None,
+        git: None,
         checks: file.checks,
         protect: file.protect,
         unprotect: file.unprotect,

@@ -47,7 +47,7 @@ impl Reach<'_> {
             Ok(store) => store,
             Err(error) => create(&self.mended_mirror(found)?.ok_or(error)?)?,
         };
-        store.keep_settings(self.git_settings(&found.source)?, &found.base)?;
+        store.keep_settings(self.git_settings(found)?, &found.base)?;
 
         let configured = settings.iter().flat_map(|settings| &settings.submodules);
         let listed = self.order.submodules.iter().chain(configured).cloned().collect();
@@ -61,12 +61,13 @@ impl Reach<'_> {
         Ok((Store::open(store.path())?, notes))
     }
 
-    /// An upload comes with the settings of the checkout that it was taken from.
-    fn git_settings(&self, source: &Source) -> Result<Settings> {
-        if self.order.uploaded {
-            return Ok(Settings::default());
+    /// A remote caller sends the settings of their own checkout, unless the mission is in one of the brain's.
+    fn git_settings(&self, found: &Found) -> Result<Settings> {
+        match &self.order.git {
+            Some(sent) if found.url.is_some() => sent.clone().try_into(),
+            None if self.order.uploaded => Ok(Settings::default()),
+            _ => found.source.settings(),
         }
-        source.settings()
     }
 
     /// Gives the mirror that `found` came from, if it was damaged and has been fetched anew.

@@ -63,7 +63,7 @@ impl Store {
     }
 
     /// Whether a file of `tree` that [`Self::merge`] marked still has a marker of any form.
-    pub fn has_markers(&self, tree: Oid, path: &str) -> bool {
+    fn has_markers(&self, tree: Oid, path: &str) -> bool {
         let entry = self.repo.find_tree(tree).and_then(|tree| tree.get_path(Path::new(path)));
         let Some(content) = entry.ok().and_then(|entry| self.working_content(entry.id())) else {
             return false;

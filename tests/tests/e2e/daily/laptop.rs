@@ -171,3 +171,16 @@ fn a_laptop_fetches_the_lfs_objects_of_its_mission() {
     let merge = format!("git merge -q {}; git lfs fsck >&2; tail -qn1 *.bin", text(&mission, "branch"));
     assert_eq!(ann.sh(&merge), "100000\n3000\n2");
 }
+
+#[test]
+fn a_laptops_git_settings_hold_on_a_remote_brain() {
+    let site = Site::start();
+    let ann = laptop_on_app(&site, "ann");
+    ann.sh("echo private > .git/info/exclude; echo '*.key filter=vault' > .git/info/attributes
+        git config --global core.autocrlf input");
+    let mission = ann.run(&[], r"touch private; printf 'a\r\nb\r\n' > open").exits(0).json();
+    ask(&ann, "fetch", &mission).exits(0);
+    assert_eq!(changed(&ann, &mission), "A open");
+    assert_eq!(file(&ann, &mission, "open"), "a\nb");
+    ann.run(&[], "touch a.key").exits(1).says("a.key needs the git filter vault");
+}

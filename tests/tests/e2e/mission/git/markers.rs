@@ -22,6 +22,8 @@ fn no_marker_of_any_form_is_published_and_a_files_own_lookalikes_stay() {
     ] {
         go_on(&world, "update", &first, resolver).exits(1).says("page.md still has conflict markers");
     }
+    let copying = format!("cp page.md page.orig; {}", page("both"));
+    go_on(&world, "update", &first, &copying).exits(1).says("page.orig still has conflict markers");
     let done = go_on(&world, "update", &first, &page("both")).exits(0).json();
     assert_eq!(file(&world, &done, "page.md"), "Heading\n=======\n\n1\n2\n3\nboth");
 }
