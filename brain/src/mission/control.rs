@@ -81,7 +81,7 @@ impl Brain {
             if !is_stuck && (!mission.has_work() || (!may_lack && live.stalled.is_none())) {
                 return self.show(&id).await;
             }
-            let hint = "only a paused mission can be resumed; `skep retry` is for a failed one";
+            let hint = format!("only a paused mission can be resumed; `skep retry {id}` is for a failed one");
             self.go_on(id, vec![Event::Resumed], Seen::default(), around)
                 .await
                 .map_err(|error| error.hint(hint))

@@ -148,6 +148,6 @@ async fn drive(
         _ if claim.cancelled.is_cancelled() || has_stopped => Ok(()),
         Some(error) => Err(error),
         None => Err(Error::failed(format!("timed out after {}", humantime::format_duration(timeout)))
-            .hint("`skep retry --timeout` allows more")),
+            .hint(format!("`skep retry {} --timeout TIME` allows more", drive.mission.id))),
     }
 }

@@ -59,9 +59,8 @@ impl Mission {
         let Some(time) = self.removed.get(&holding) else { return Ok(()) };
         let error = Error::failed(format!("mission {}: {}", self.id, holding.gone(*time, self.is_dropped)));
         Err(match (holding, &self.delivered) {
-            (Holding::Transcripts, _) => {
-                error.hint("`skep show` and `skep audit list` still say what it did")
-            }
+            (Holding::Transcripts, _) => error
+                .hint(format!("`skep show {0}` and `skep audit list {0}` still say what it did", self.id)),
             (Holding::Workspace, Some(sealed)) => error.hint(format!(
                 "its result was published as {}, commit {}",
                 self.branch_name(),

@@ -5,7 +5,7 @@ use crate::untrusted::Untrusted;
 
 const MAX_LINE_BYTES: usize = 1024 * 1024;
 const MAX_SUMMARY_BYTES: usize = 16 * 1024;
-const CUT: &str = "…\n[cut here; `skep logs` has the rest]";
+const CUT: &str = "…\n[cut here; `skep logs ID` has the rest]";
 
 pub struct Hearing {
     runner: &'static dyn Runner,

@@ -242,7 +242,9 @@ impl Brain {
         let none = Error::failed(format!("mission {id} is {}, and has no receipt", mission.status.name()));
         let sealed = mission.delivered.or(mission.sealed).map(|sealed| sealed.receipt);
         sealed.ok_or_else(|| {
-            none.hint("a receipt is signed when a commit is published; `skep audit list` has the events")
+            none.hint(format!(
+                "a receipt is signed when a commit is published; `skep audit list {id}` has the events"
+            ))
         })
     }
 

@@ -130,9 +130,11 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     notes.extend(remainders);
     let following = mission.following && live.stalled.is_none();
     if mission.following && !mission.status.is_active() {
-        notes.extend(live.stalled.iter().map(|why| format!("following waits for `skep resume`: {why}")));
+        notes.extend(
+            live.stalled.iter().map(|why| format!("following waits for `skep resume {}`: {why}", mission.id)),
+        );
         notes
-            .extend(live.action.iter().map(|why| format!("following the pull request fails for now (`skep resume` gives it this terminal's token): {why}")));
+            .extend(live.action.iter().map(|why| format!("following the pull request fails for now (`skep resume {}` gives it this terminal's token): {why}", mission.id)));
     }
     let stalled = live.stalled.filter(|_| mission.status.is_active());
     let is_running = mission.status.is_active() && stalled.is_none();

@@ -316,8 +316,9 @@ impl Mission {
             .iter()
             .position(|task| [&task.plan.id, &task.plan.label].iter().any(|it| *it == name.trim()));
         found.ok_or_else(|| {
+            let ids: Vec<&str> = self.tasks.iter().map(|task| task.plan.id.as_str()).collect();
             Error::usage(format!("mission {} has no task {}", self.id, inert_line(name, 80)))
-                .hint("`skep show` lists its tasks")
+                .hint(format!("its tasks are: {}", inert_line(ids.join(", "), 500)))
         })
     }
 }

@@ -133,9 +133,7 @@ impl Trial {
         tell: mpsc::Sender<Part>,
     ) -> Result<Ended> {
         if argv.is_empty() {
-            return Err(
-                Error::usage("there is no command").hint("put one after --, as in: skep jail -- cargo test")
-            );
+            return Err(Error::usage("there is no command").hint("give a program and its arguments"));
         }
         let viewer = self.greet(principal, tell).await;
         let (scratch, read_only) = if self.script.is_rehearsal {

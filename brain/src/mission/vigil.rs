@@ -34,7 +34,7 @@ impl Pulse {
             [plan.crew.silence_ms, plan.timeout_ms].map(|it| it.map_or(Duration::MAX, Duration::from_millis));
         match tokio::time::timeout(timeout, self.silent_for(silence)).await {
             Ok(()) => format!(
-                "was stopped after {} of silence (--silence allows more)",
+                "was stopped after {} of silence (a new mission's --silence allows more)",
                 humantime::format_duration(silence)
             ),
             Err(_) => {

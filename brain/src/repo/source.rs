@@ -68,6 +68,9 @@ impl Source {
                         ErrorCode::Owner => {
                             "if you trust it, list it under safe.directory in your git configuration"
                         }
+                        _ if error.class() == git2::ErrorClass::Config => {
+                            "`git config --list` names the line"
+                        }
                         _ => "Skep reads SHA-1 repositories; a plain `git clone` makes one",
                     }))
             }

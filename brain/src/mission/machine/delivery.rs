@@ -72,7 +72,7 @@ impl Mission {
                 let (why, id) = ("the branch or the pull request changed meanwhile", &self.id);
                 self.end(
                     Status::Failed,
-                    format!("{why}, so nothing was pushed; `skep continue {id}` starts anew"),
+                    format!("{why}, so nothing was pushed; `skep continue {id} \"WHAT TO DO\"` starts anew"),
                 );
             }
             // The rework is dropped with its claim on the feedback, so the next poll starts it anew.

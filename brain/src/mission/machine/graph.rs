@@ -89,8 +89,10 @@ impl Mission {
         match (self.doom.clone(), asking) {
             (Some(reason), _) => self.end(Status::Failed, reason),
             (None, Some(task)) => {
-                let reason =
-                    format!("task {} has a question: see `skep show`, then use `skep answer`", task.plan.id);
+                let reason = format!(
+                    "task {0} has a question: see `skep show {1}`, then use `skep answer {1} --task {0} \"YOUR ANSWER\"`",
+                    task.plan.id, self.id
+                );
                 self.wait_for(Awaits::Answer, Some(reason));
             }
             (None, None) => return self.conclude(stamp),

@@ -55,7 +55,9 @@ impl Mission {
             [] if next.conflict.is_some() && !like.crew.command.is_empty() => {
                 let id = &self.id;
                 return Err(Error::failed(format!("the merge has conflicts, and mission {id} has no agent"))
-                    .hint(format!("resolve them with `skep update {id} -- COMMAND`, or merge by hand")));
+                    .hint(format!(
+                        "resolve them with `skep update {id} -- COMMAND` and any --base that you gave, or merge by hand"
+                    )));
             }
             [] if self.is_budget_spent() && !is_clean_merge => {
                 return Err(Error::failed(format!("mission {} has spent its budget", self.id)).hint(anew));

@@ -6,6 +6,7 @@ mod forge;
 mod forge_gitea;
 mod forge_github;
 mod forge_gitlab;
+mod hints;
 mod schedule;
 
 use std::fs::{self, File};

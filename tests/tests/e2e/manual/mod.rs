@@ -2,6 +2,7 @@
 
 mod commands;
 mod examples;
+pub mod hints;
 mod links;
 mod settings;
 

@@ -5,6 +5,7 @@ use std::fs;
 use skep_tests::{Ran, World};
 
 use super::fixture::{Latch, in_namespaces, text};
+use crate::manual::hints::Printed;
 
 const FULL: &str = "free some space";
 
@@ -87,9 +88,9 @@ fn a_mission_that_fills_the_disk_waits_and_reading_starts_nothing() {
         step full skep run --mount ../latch -- bash -c \"$(cat ../work.sh)\"; idle
         for _ in 1 2 3 4 5; do skep ls; idle; done
         free; id=$(newest); idle; step waits skep show $id --json; step logs skep logs $id
-        touch ../latch/open; step done skep resume $id --json";
+        touch ../latch/open; step done $(grep -o 'skep resume [0-9a-f]*' ../full.out | head -1) --json";
     on_small_disk(&world, "../skep", script);
-    step(&world, "full").exits(3).says(FULL);
+    step(&world, "full").exits(3).hint("free some space, and `skep resume {}` goes on");
     let waits = step(&world, "waits").says(FULL).json();
     assert_eq!(waits["status"], "paused");
     assert!(step(&world, "logs").stdout.matches("attempt 1").count() <= 1);

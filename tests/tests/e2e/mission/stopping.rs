@@ -20,7 +20,8 @@ fn a_time_out_fails_the_mission_and_leaves_no_process() {
     let world = World::new();
     let latch = Latch::new(&world);
     let mission = world.run(&["--timeout", "1s"], &stubborn(&latch)).exits(1).json();
-    assert_eq!(text(&mission, "reason"), "timed out after 1s\nhint: `skep retry --timeout` allows more");
+    let hint = format!("`skep retry {} --timeout TIME` allows more", text(&mission, "id"));
+    assert_eq!(text(&mission, "reason"), format!("timed out after 1s\nhint: {hint}"));
     assert!(!latch.is_awaited());
 }
 

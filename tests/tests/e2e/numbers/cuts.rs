@@ -2,17 +2,18 @@
 
 use skep_tests::{Ran, World};
 
+use crate::manual::hints::{Printed, newest};
 use crate::mission::fixture::text;
 use crate::oracle::model::Model;
 
-/// The report of a mission whose agent answers with so many paragraphs, and its log.
-fn answered(paragraphs: usize) -> (Ran, String) {
+/// The report of a mission whose agent answers with so many paragraphs, and its operator.
+fn answered(paragraphs: usize) -> (Ran, World) {
     let paragraph = |number| format!("Paragraph {number} {}ends{number}.", "goes on ".repeat(10));
     let answer = (1..=paragraphs).map(paragraph).collect::<Vec<_>>().join("\n\n");
     let mut world = World::new();
     let _model = Model::start(&mut world, "anthropic", &[&answer]);
     let report = world.skep(&["run", "Explain", "--runner", "builtin", "--model", "stub/small"]).exits(0);
-    (report, world.logs(&world.skep(&["ls", "--json"]).json()[0]))
+    (report, world)
 }
 
 #[test]
@@ -21,9 +22,10 @@ fn an_answer_is_shown_whole_or_says_where_the_rest_is() {
     assert!((1..=60).all(|number| report.stdout.contains(&format!("ends{number}."))), "{report:#?}");
     assert!(!report.stdout.contains('…'), "{report:#?}");
 
-    let (report, log) = answered(300);
-    assert!(!report.says("[cut here; `skep logs` has the rest]").stdout.contains("ends300."));
-    assert!(log.contains("ends300."), "{log}");
+    let (report, world) = answered(300);
+    assert!(!report.stdout.contains("ends300."));
+    let rest = report.hint("[cut here; `skep logs ID` has the rest]");
+    rest.fill("ID", &newest(&world)).run(&world).says("ends300.");
 }
 
 #[test]

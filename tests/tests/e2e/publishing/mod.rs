@@ -2,6 +2,7 @@
 
 mod continuing;
 mod faults;
+mod hints;
 mod pull;
 mod receipt;
 mod rework;

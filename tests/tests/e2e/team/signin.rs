@@ -1,5 +1,7 @@
 //! Sign-in against a real OpenID Connect provider.
 
+mod hints;
+
 use std::io::{BufRead, BufReader};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};

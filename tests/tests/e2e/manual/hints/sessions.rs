@@ -1,0 +1,53 @@
+//! Hints of `skep session`.
+
+use skep_tests::World;
+use skep_tests::terminal::Terminal;
+
+use super::*;
+
+fn open(world: &World, arguments: &[&str]) -> Terminal {
+    Terminal::run(world, &world.skep_program(), arguments)
+}
+
+#[test]
+fn what_a_session_refuses_is_done_by_the_command_that_is_named() {
+    let world = World::new();
+    let work = "--check true -- touch new";
+    let piped = shell(&world, &format!("skep session {work}")).exits(2);
+    piped.hint("use `skep run` in a script").run_with(&world, work).exits(0);
+    let detached = shell(&world, &format!("skep session --detach {work}")).exits(2);
+    detached
+        .hint("use `skep run` for unattended work")
+        .run_with(&world, &format!("--detach {work}"))
+        .exits(0);
+    let raced = open(&world, &["session", "--race", "2", "--check", "true", "--", "bash"]).finish().exits(2);
+    raced.hint("use `skep run` for those").run_with(&world, &format!("--race 2 {work}")).exits(0);
+}
+
+#[test]
+fn a_session_that_is_cut_off_is_followed_as_the_message_says() {
+    let (world, _model) = crate::agents::scripted(|_| Vec::new());
+    let plain = open(&world, &["session", "--runner", "builtin"]).finish().exits(2);
+    let with_shell = plain.hint("as in: skep session -- bash");
+    let begin = || {
+        let mut terminal = open(&world, &with_shell.arguments());
+        terminal.press("echo $((6 * 7)) | tee new\r").expect("42");
+        terminal
+    };
+
+    let mut terminal = begin();
+    terminal.signal(rustix::process::Signal::TERM);
+    terminal.finish().hint("its checks; follow it with: skep watch {}").run(&world).exits(0);
+    assert_eq!(made(&world, "new"), "42");
+
+    let mut terminal = begin();
+    world.kill_brain();
+    let lost = terminal.finish().hint("`skep watch {}` tells what became of the work");
+    let resume = lost.run(&world).exits(3).hint("run `skep resume {}` on one");
+    open(&world, &resume.arguments())
+        .press("echo $((7 * 7)) | tee new; exit\r")
+        .expect("49")
+        .finish()
+        .exits(0);
+    assert_eq!(made(&world, "new"), "49");
+}
