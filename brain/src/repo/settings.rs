@@ -40,6 +40,8 @@ pub struct Settings {
     pub(super) ignore_case: bool,
     /// The commit that the mission began from. Its filters hold whatever later commits say.
     base: Option<String>,
+    /// The top of the user's checkout, if it is on this machine. Its filters hold even if no commit has them.
+    pub(super) checkout: Option<String>,
 }
 
 impl Settings {
@@ -80,6 +82,7 @@ impl TryFrom<GitSettings> for Settings {
             autocrlf: sent.autocrlf,
             ignore_case: sent.ignore_case,
             base: None,
+            checkout: None,
         })
     }
 }
@@ -98,6 +101,7 @@ impl Source {
             autocrlf: is_input || config.flag("core.autocrlf").unwrap_or(false),
             ignore_case: config.flag("core.ignorecase").unwrap_or(false),
             base: None,
+            checkout: self.repo.workdir().and_then(Path::to_str).map(str::to_owned),
         })
     }
 }

@@ -1,12 +1,14 @@
 //! Judges a change by its attributes: files that git would have stored otherwise, filters that it lifts,
 //! and protected files that it would have checked out differently.
 
+use std::path::Path;
+
 use git2::{ObjectType, Oid};
 
 use super::{Guard, MAX_REFUSALS};
 use crate::Result;
 use crate::error::Context;
-use crate::repo::attributes::Attributes;
+use crate::repo::attributes::{Attributes, read_from_tree};
 use crate::repo::convert::Conversion;
 use crate::repo::tree::{self, Leaf};
 use crate::repo::{RepoPath, Store, is_file};
@@ -21,14 +23,25 @@ pub(super) struct Sides<'a> {
     first: Attributes<'a>,
     before: Attributes<'a>,
     after: Attributes<'a>,
+    /// These are of the user's checkout as it is now, where a `.gitattributes` may be uncommitted or ignored.
+    checkout: Attributes<'a>,
 }
 
 impl<'a> Sides<'a> {
     pub fn new(store: &'a Store, old: Oid, new: Oid) -> Result<Self> {
         let settings = store.settings()?;
         let first = settings.base().map(|base| store.tree_of(&base.to_string())).transpose()?;
+        let first = first.unwrap_or(old);
         let of = |root| Attributes::of_tree(&settings, &store.repo, root);
-        Ok(Self { store, first: of(first.unwrap_or(old))?, before: of(old)?, after: of(new)? })
+        let top = settings.checkout.clone();
+        let checkout = Attributes::new(&settings, move |path: &Path| {
+            // The commit stands in for a file that the checkout lacks, as a sparse one may.
+            match top.as_deref().and_then(|top| read_plain_file(&Path::new(top).join(path))) {
+                Some(content) => Ok(Some(content)),
+                None => read_from_tree(&store.repo, first, path),
+            }
+        })?;
+        Ok(Self { store, first: of(first)?, before: of(old)?, after: of(new)?, checkout })
     }
 
     /// Says why a file can't be committed with this new content.
@@ -42,8 +55,21 @@ impl<'a> Sides<'a> {
         let conversion = self.after.conversion(path)?;
         let is_undecoded = conversion.encoding.is_some()
             && self.store.is_undecoded(path, Oid::hash_object(ObjectType::Blob, stored).context(READ)?);
-        Ok(conversion.fault(stored, is_undecoded))
+        if let Some(fault) = conversion.fault(stored, is_undecoded) {
+            return Ok(Some(fault));
+        }
+        // The words differ from a commit's, so that an update does not take a base's new filter for a known one.
+        let filter = self.checkout.conversion(path)?.foreign_filter();
+        Ok(filter.map(|name| format!("needs the git filter {name} in your checkout, and Skep runs none")))
     }
+}
+
+/// Like git, it passes over a link and a file that it can't read.
+fn read_plain_file(path: &Path) -> Option<Vec<u8>> {
+    if !path.symlink_metadata().ok()?.is_file() {
+        return None;
+    }
+    std::fs::read(path).ok()
 }
 
 impl Guard {

@@ -95,6 +95,31 @@ fn a_filter_counts_at_every_level_and_through_a_macro() {
 }
 
 #[test]
+fn a_filter_that_only_the_checkout_has_gets_no_file_out_in_the_clear() {
+    let line = "echo '*.key filter=git-crypt'";
+    for setup in [
+        format!("{line} > .gitattributes"),
+        format!("mkdir sub; {line} > sub/.gitattributes; echo .gitattributes > .git/info/exclude"),
+        format!("{line} > .gitattributes; git add -A; git commit -qm Encrypt"),
+    ] {
+        let world = World::new();
+        world.sh(&format!("git branch plain; git-crypt init; {setup}"));
+        let ran = world.run(&["--base", "plain"], "mkdir sub; echo plan > sub/a.key").exits(1);
+        ran.says(&format!("sub/a.key {REFUSED} in your checkout"));
+        assert!(branches(&world).is_empty());
+        world.run(&["--base", "plain"], "mkdir sub; echo plan > sub/a.txt").exits(0);
+    }
+}
+
+#[test]
+fn an_update_puts_no_clear_file_where_the_base_now_has_a_filter() {
+    let world = World::new();
+    let first = world.run(&[], "echo plan > a.key").exits(0).json();
+    world.commit("git-crypt init; echo '*.key filter=git-crypt' > .gitattributes");
+    ask(&world, "update", &first).exits(1).says(&format!("a.key {REFUSED}"));
+}
+
+#[test]
 fn a_working_tree_encoding_applies_in_the_jail_and_is_undone_in_the_commit() {
     let world = World::new();
     world.commit(
