@@ -1,11 +1,11 @@
 //! Turns a working file into what git would store for it, and back. No filter's program is run.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use bstr::BString;
-use git2::Oid;
+use git2::{Oid, Tree};
 use gix_filter::encoding::Encoding;
 use gix_filter::eol::{self, AttributesDigest};
 use gix_filter::worktree::encode_to_git::RoundTripCheck;
@@ -15,11 +15,11 @@ pub(super) use super::attributes::is_attributes;
 use super::attributes::{Attributes, read_from_tree};
 use super::lfs::Pointer;
 use super::tree::Leaf;
-use super::{RepoPath, Store, is_file};
-use crate::Result;
+use super::{RepoPath, SUBMODULE, Store, is_file};
 use crate::error::Context;
 use crate::ledger::chain::digest;
 use crate::terminal::inert_line;
+use crate::{Error, Result};
 
 const STORE: &str = "store a changed file";
 const CONVERT: &str = "convert a file";
@@ -150,7 +150,47 @@ impl Store {
     /// change the tree `root`, and include every change to a `.gitattributes`.
     ///
     /// A file that can't be converted is kept as it is. The guard refuses to let that out.
-    pub(super) fn convert(&self, root: Oid, deleted: &[RepoPath], mut put: Vec<Leaf>) -> Result<Vec<Leaf>> {
+    pub(super) fn convert(&self, root: Oid, deleted: &[RepoPath], put: Vec<Leaf>) -> Result<Vec<Leaf>> {
+        let tree = self.repo.find_tree(root).context(STORE)?;
+        let mut own = Vec::new();
+        let mut by_submodule: BTreeMap<(Vec<u8>, Oid), Vec<Leaf>> = BTreeMap::new();
+        for leaf in put {
+            match submodule_around(&tree, deleted, &leaf.path) {
+                Some(submodule) => by_submodule.entry(submodule).or_default().push(leaf),
+                None => own.push(leaf),
+            }
+        }
+        let mut stored = self.convert_own(root, deleted, own)?;
+        for ((prefix, commit), leaves) in by_submodule {
+            stored.extend(self.convert_in_submodule(&prefix, commit, deleted, leaves)?);
+        }
+        Ok(stored)
+    }
+
+    /// A submodule's files follow its own `.gitattributes`, and not those of the repository around it.
+    fn convert_in_submodule(
+        &self,
+        prefix: &[u8],
+        commit: Oid,
+        deleted: &[RepoPath],
+        put: Vec<Leaf>,
+    ) -> Result<Vec<Leaf>> {
+        let Ok(commit) = self.repo.find_commit(commit) else { return Ok(put) };
+        let inside = |path: &RepoPath| RepoPath::new(path.bytes().strip_prefix(prefix)?, false).ok();
+        let deleted: Vec<RepoPath> = deleted.iter().filter_map(inside).collect();
+        let put: Vec<Leaf> = put
+            .iter()
+            .filter_map(|it| Some(Leaf { path: inside(&it.path)?, id: it.id, mode: it.mode }))
+            .collect();
+        let mut stored = self.convert(commit.tree_id(), &deleted, put)?;
+        for leaf in &mut stored {
+            let whole = [prefix, leaf.path.bytes()].concat();
+            leaf.path = RepoPath::new(&whole, false).map_err(Error::failed)?;
+        }
+        Ok(stored)
+    }
+
+    fn convert_own(&self, root: Oid, deleted: &[RepoPath], mut put: Vec<Leaf>) -> Result<Vec<Leaf>> {
         let mut changed: HashMap<_, Option<Oid>> = HashMap::new();
         for path in deleted.iter().filter(|path| is_attributes(path)) {
             changed.insert(path.as_ref().to_owned(), None);
@@ -197,6 +237,22 @@ impl Store {
     pub(super) fn is_undecoded(&self, path: &RepoPath, id: Oid) -> bool {
         self.notes_folder().join(undecoded_note(path, id)).exists()
     }
+}
+
+/// Gives the submodule that a path lies in, unless it is deleted: its path with a final slash, and its commit.
+fn submodule_around(tree: &Tree<'_>, deleted: &[RepoPath], path: &RepoPath) -> Option<(Vec<u8>, Oid)> {
+    let path: &Path = path.as_ref();
+    for folder in path.ancestors().skip(1) {
+        let name = folder.as_os_str().as_encoded_bytes();
+        if !name.is_empty()
+            && let Ok(entry) = tree.get_path(folder)
+            && entry.filemode() == SUBMODULE
+            && !deleted.iter().any(|gone| gone.bytes() == name)
+        {
+            return Some(([name, b"/"].concat(), entry.id()));
+        }
+    }
+    None
 }
 
 fn undecoded_note(path: &RepoPath, id: Oid) -> String {
