@@ -197,7 +197,7 @@ impl<'a> Reach<'a> {
     fn with_origin(&self, source: Source, branch: &str) -> Result<Found> {
         let base = source.pin(self.order.base.as_deref())?;
         let origin =
-            source.origin_for_pushing(&self.forges).filter(|url| forge::is_url(url)).ok_or_else(|| {
+            source.origin_for_pushing(&self.forges)?.filter(|url| forge::is_url(url)).ok_or_else(|| {
                 Error::usage("--pr needs a remote named origin, on a forge")
                     .hint("add one: git remote add origin URL")
             })?;

@@ -48,6 +48,12 @@ fn on_known_forge<'a>(forges: &Forges, addresses: &'a [String]) -> Option<&'a St
     addresses.iter().find(|address| forges.locate(address).is_ok_and(|remote| remote.forge.is_some()))
 }
 
+/// Whether an address names the repository `owner/name`, on whatever host or SSH alias.
+fn ends_in_path(address: &str, path: &str) -> bool {
+    let address = address.trim_end_matches('/').trim_end_matches(".git").to_lowercase();
+    address.strip_suffix(path.to_lowercase().as_str()).is_some_and(|start| start.ends_with(['/', ':']))
+}
+
 impl Source {
     /// The brain's own copy of a remote repository. It is the caller's alone while the file is open.
     pub fn mirror(path: &Path) -> Result<(Self, File)> {
@@ -86,9 +92,28 @@ impl Source {
     }
 
     /// Gives the address that git pushes `origin` to, if that is on a forge, and otherwise [`Self::origin`].
-    pub fn origin_for_pushing(&self, forges: &Forges) -> Option<String> {
-        let addresses = self.config().ok()?.push_addresses("origin");
-        on_known_forge(forges, &addresses).cloned().or_else(|| self.origin(forges))
+    /// It refuses if git would push to another repository than that, or nowhere.
+    pub fn origin_for_pushing(&self, forges: &Forges) -> Result<Option<String>> {
+        let addresses = self.config()?.push_addresses("origin");
+        if let Some(address) = on_known_forge(forges, &addresses) {
+            return Ok(Some(address.clone()));
+        }
+        let origin = self.origin(forges);
+        let fetched = origin.as_ref().and_then(|address| forges.locate(address).ok());
+        if let Some(fetched) = fetched
+            && let Some(pushed) = addresses.first()
+            && !ends_in_path(pushed, &fetched.path)
+        {
+            // The address is not shown, because it may hold a password.
+            let message = format!(
+                "your git does not push origin to {}, and its push address is on no forge that Skep knows",
+                fetched.url
+            );
+            return Err(
+                Error::usage(message).hint("give origin a push address on a forge, or leave --pr out")
+            );
+        }
+        Ok(origin)
     }
 
     /// Every remote's addresses, as they are written and as `insteadOf` rewrites them.

@@ -122,6 +122,7 @@ fn a_pull_request_goes_where_the_users_git_would_push() {
         ),
         format!("git remote add origin ../mirror; git remote set-url --push origin {url}"),
         format!("git remote add origin {url}; git remote set-url --add origin ../backup"),
+        format!("git remote add origin {url}; git remote set-url --push origin git@alias:{}.git", repo.path),
         // A rule that adds a token changes nothing about where the repository is.
         format!(
             "git remote add origin {url}; git config url.http://me:made-up@127.0.0.1.insteadOf http://127.0.0.1"
@@ -133,4 +134,11 @@ fn a_pull_request_goes_where_the_users_git_would_push() {
         world.run(&["--pr"], "touch new").exits(0);
         assert_eq!(repo.pulls().len(), number + 1, "{setup}");
     }
+
+    for elsewhere in ["no_push", "git@alias:me/fork.git"] {
+        world.sh(&format!("git remote set-url --push origin {elsewhere}"));
+        world.run(&["--pr"], "touch new").exits(2).says("does not push origin to").says("leave --pr out");
+    }
+    world.run(&[], "touch new").exits(0);
+    assert_eq!(repo.pulls().len(), setups.len());
 }
