@@ -9,6 +9,9 @@ use super::model::{Model, Wire};
 pub static WIRE: Wire =
     Wire { path: "/openai/v1/chat/completions", headers: &[], request, reply, drop_thinking };
 
+/// The fields of a message that always go back.
+const OWN_FIELDS: [&str; 2] = ["content", "tool_calls"];
+
 /// It states no limit on output: servers differ on that field's name, and on what they allow.
 fn request(model: &Model, conversation: &Conversation) -> Json {
     let mut messages = vec![
@@ -33,6 +36,8 @@ fn assistant(round: &Round) -> Json {
     let mut message = round.said.first().cloned().unwrap_or_default().with("role", "assistant");
     // An empty list of calls is given, but not taken.
     message.retain(|key, value| key == "content" || !value.is_unset());
+    // A router may add notes of its own, such as `provider_metadata`.
+    message.retain(|key, value| OWN_FIELDS.contains(&key) || (is_plain_key(key) && has_plain_keys(value)));
     if round.is_blank() {
         return message.with("content", NOTHING);
     }
@@ -46,6 +51,18 @@ fn assistant(round: &Round) -> Json {
     });
     let calls: Json = calls.collect();
     message.with("tool_calls", calls)
+}
+
+/// The gateway refuses a request that has any other key.
+fn is_plain_key(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase())
+}
+
+fn has_plain_keys(value: &Json) -> bool {
+    match value {
+        Json::Object(fields) => fields.iter().all(|(key, value)| is_plain_key(key) && has_plain_keys(value)),
+        other => other.items().all(has_plain_keys),
+    }
 }
 
 fn reply(body: &Json) -> Option<Round> {

@@ -131,6 +131,20 @@ fn an_assistants_message_goes_back_as_it_came() {
 }
 
 #[test]
+fn a_routers_notes_that_the_gateway_would_refuse_stay_out_of_the_history() {
+    let function = json!({ "name": "shell", "arguments": "{\"command\":\"true\"}" });
+    let message = json!({
+        "role": "assistant", "content": null, "reasoning": "Hm.",
+        "tool_calls": [{ "id": "a", "type": "function", "function": function }],
+    });
+    let mut with_notes = message.clone();
+    with_notes["provider_metadata"] = json!({ "gateway": { "generationId": "one" } });
+    let (ran, requests) = in_turn(CHAT, vec![chat(with_notes, "tool_calls"), done()]);
+    ran.exits(0);
+    assert_eq!(requests[1]["messages"][2], message);
+}
+
+#[test]
 fn thinking_that_the_provider_no_longer_takes_is_dropped_and_the_work_goes_on() {
     let (ran, requests) = against(MESSAGES, &[], |turn, request| {
         let thought = json!({ "type": "thinking", "thinking": "Hm.", "signature": "b25l" });
