@@ -35,12 +35,15 @@ const MAX_WORD_LETTERS: usize = 14;
 /// From this length on, a run of letters and digits with enough variety is taken for random.
 const MIN_RANDOM_CHARS: usize = 16;
 
-/// A password in a URL, or after a word that says what it is.
+/// A password in a URL, after a user's name, or after a word that says what it is.
 static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
     let in_url = r"://[^/\s:@]*:(\S+)@";
-    let labelled =
-        r#"(?i-u:password|passwd|pwd|secret|token|key|sig|signature)(?:=|"?: *| +)"?([^\s;&,":]+)"#;
-    compiled(&format!("{in_url}|{labelled}"))
+    let without_scheme = r"^[\w.%-]+:([^/\s]+)@";
+    let oracle = r"jdbc:oracle:\w+:\w+/(\S+)@";
+    let user_flag = r"(?:^|\s)(?:-u|--user)[ =][A-Za-z][^\s:]*:(\S+)";
+    let label = r"(?i-u:password|passwd|passphrase|[_.?&;-]pass|pwd|secret|token|bearer|key|sig|signature)";
+    let labelled = r#"(?:=|["']?: *| +)["']?([^\s;&,"':]+)"#;
+    compiled(&format!("{in_url}|{without_scheme}|{oracle}|{user_flag}|{label}{labelled}"))
 });
 static UUID: LazyLock<Regex> =
     LazyLock::new(|| compiled("[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"));
@@ -69,13 +72,16 @@ pub fn classify(name: &str, value: &Secret) -> Class {
     if holds_credential(value) || listed(SECRET_PARTS).any(|part| name.contains(part)) {
         return Class::Secret;
     }
+    let names_a_key = name.split('_').any(|word| listed(SECRET_ENDINGS).any(|ending| word.ends_with(ending)));
+    let is_place = ["/", "./", "~/", "http://", "https://"].iter().any(|start| value.starts_with(start));
     if listed(SETTING_ENDINGS).any(|ending| name.ends_with(ending)) {
-        return Class::Setting;
+        // `AUTH_MODE` is a setting, but `API_KEY_STAGE` is a key. Only the value can tell.
+        let could_be_key = value.len() >= MIN_SECRET_BYTES && !is_place && has_letters_and_digits(value);
+        return if names_a_key && could_be_key { Class::Doubtful } else { Class::Setting };
     }
-    if name.split('_').any(|word| listed(SECRET_ENDINGS).any(|ending| word.ends_with(ending))) {
+    if names_a_key {
         return Class::Secret;
     }
-    let is_place = ["/", "./", "~/", "http://", "https://"].iter().any(|start| value.starts_with(start));
     if value.len() < MIN_SECRET_BYTES || is_place || is_word(value) {
         Class::Setting
     } else {
@@ -90,7 +96,8 @@ pub fn is_placeholder_key(key: &Secret) -> bool {
 
 /// The passwords inside a URL, a connection string or a list of flags. A program may print one by itself.
 pub fn passwords_in(text: &str) -> impl Iterator<Item = Secret> {
-    let found = PASSWORD.captures_iter(text).filter_map(|groups| groups.get(1).or(groups.get(2)));
+    let found =
+        PASSWORD.captures_iter(text).filter_map(|groups| (1..groups.len()).find_map(|at| groups.get(at)));
     found.map(|it| it.as_str()).map(Secret::new).filter(|password| !is_well_known(password))
 }
 
@@ -100,8 +107,18 @@ fn listed(words: &str) -> impl Iterator<Item = &str> {
 
 /// Whether it is a value that manuals print, such as `postgres` or `not-needed`. That guards nothing.
 pub fn is_well_known(value: &Secret) -> bool {
-    let mut words = value.expose().split(['-', '_', ' ']);
+    let value = value.expose();
+    // Capitals, small letters and digits together are how people meet a rule for passwords.
+    let has_both_cases = value != value.to_ascii_lowercase() && value != value.to_ascii_uppercase();
+    if has_both_cases && has_letters_and_digits(value) {
+        return false;
+    }
+    let mut words = value.split(['-', '_', ' ']);
     words.all(|word| word.is_empty() || listed(KNOWN_WORDS).any(|known| known.eq_ignore_ascii_case(word)))
+}
+
+fn has_letters_and_digits(value: &str) -> bool {
+    value.contains(|c: char| c.is_ascii_alphabetic()) && value.contains(|c: char| c.is_ascii_digit())
 }
 
 /// Whether it is one word: in small letters, in capitals, or with a capital first.
@@ -157,6 +174,12 @@ mod tests {
             "API_BASE=https://api.example.com/v2",
             "FIXTURES=/workspace/tests/fixtures",
             "AUTH_MODE=anonymous",
+            "JWT_ALGORITHM=HS256",
+            "SESSION_TIMEOUT=86400000",
+            "TOKEN_URL=https://example.com/oauth2/token",
+            "API_URL=http://compass:8080",
+            "DOCKER_ARGS=-u 1000:1000",
+            "DATABASE_URL=root:root@tcp(localhost:3306)/shop",
             "POSTGRES_PASSWORD=postgres",
             "DATABASE_URL=postgres://postgres:postgres@localhost:5432/shop",
         ] {
@@ -183,6 +206,15 @@ mod tests {
             "JAVA_OPTS=-Ddb.password=sunshine",
             "TOOL_ARGS=--password sunshine",
             r#"APP_CONFIG={"token": "sunshine"}"#,
+            "APP_CONFIG={'password': 'sunshine'}",
+            "DATABASE_URL=shop:sunshine1@tcp(db:3306)/shop",
+            "DATABASE_URL=jdbc:oracle:thin:shop/sunshine1@db:1521/shop",
+            "JAVA_OPTS=-Ddb.pass=sunshine",
+            "CURL_ARGS=-u alice:sunshine1",
+            "CURL_ARGS=-H 'Authorization: Bearer sunshine1'",
+            "API_KEY_STAGE=8f3a9c0d5e1b",
+            "API_KEY_SEARCH=8f3a-9c0d-5e1b-44a2",
+            "DB_PASSWORD=Admin_1234",
             "BUILD_ENV=q7Zk2LpX9vB4mN1c",
             "ANYTHING=correct-horse-battery",
             "ANYTHING=sunshine1",
