@@ -4,6 +4,7 @@
 
 mod aside;
 mod fit;
+mod renormalized;
 mod round;
 mod sending;
 

@@ -8,8 +8,8 @@ use git2::Oid;
 use skep_proto::v1::{AsideSource, AsideStart, Collecting, Omission, OmissionCause};
 use skep_proto::{HOME, WORKSPACE};
 
-use super::aside;
 use super::fit::Room;
+use super::{aside, renormalized};
 use crate::snapshot::{Present, Snapshot, Stamp, file_time, general_patterns, inside};
 
 /// What has become of one path.
@@ -81,6 +81,12 @@ impl Round {
                 .map(|(folder, files)| omission(folder, OmissionCause::Setup, files.len() as u64))
                 .collect(),
         }];
+        let items = &mut sections[0].items;
+        let has_new_attributes = items.keys().any(|path| inside(workspace, path).ends_with(".gitattributes"));
+        if let Some(repo) = has_new_attributes.then(|| aside::open(workspace, origin)).flatten() {
+            // A runner may have broken its `.git`, and its files count all the same.
+            let _ = renormalized::add(&repo, workspace, origin, items);
+        }
         let mut checkouts = Vec::from_iter(changes.checkouts.iter().map(|path| inside(workspace, path)));
         if is_last {
             let ignored = changes.passed_over.iter().map(|path| inside(workspace, path));

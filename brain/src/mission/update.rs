@@ -7,7 +7,7 @@ use super::event::{Continuation, Event};
 use super::machine::Stamp;
 use super::reach::Reach;
 use super::task::{Conflict, Update};
-use crate::repo::{Merged, Source, Store};
+use crate::repo::{Guard, Merged, Source, Store};
 use crate::terminal::{inert, inert_line};
 use crate::untrusted::Untrusted;
 use crate::{Error, Result, scan};
@@ -100,7 +100,10 @@ impl Drive {
         // A file that the base has renamed takes the branch's edits with it, perhaps to a protected path.
         let guard = self.guard()?;
         let earlier = guard.refusals(store, &fork, store.tree_of(&tip)?)?;
-        if let Some(refusal) = guard.refusals(store, &base, tree)?.iter().find(|it| !earlier.contains(it)) {
+        let now = guard.refusals(store, &base, tree)?;
+        // A list that is cut short may hide a new refusal behind the old ones.
+        let beyond_the_list = now.get(Guard::MAX_REFUSALS - 1);
+        if let Some(refusal) = now.iter().find(|it| !earlier.contains(it)).or(beyond_the_list) {
             return Err(Error::failed(format!("the merge is refused: {refusal}")).hint(by_hand));
         }
         let shown = Untrusted::new(scan::mask(&guard.redactor, &inert(shown)));

@@ -33,6 +33,9 @@ fn blob(file: &DiffFile<'_>) -> Option<Oid> {
 }
 
 impl Guard {
+    /// No list of refusals is longer.
+    pub const MAX_REFUSALS: usize = MAX_REFUSALS;
+
     /// Why the step from the commit `base` to `tree` is refused. It never quotes a secret.
     pub fn refusals(&self, store: &Store, base: &str, tree: Oid) -> Result<Vec<String>> {
         let root = store.tree_of(base)?;

@@ -123,3 +123,15 @@ fn a_runner_that_commits_as_it_goes_leaves_nothing_aside() {
     let mission = World::new().run(&[], script).exits(0).json();
     assert_eq!(mission["notes"], json!([]));
 }
+
+#[test]
+fn what_git_has_renormalized_in_the_index_alone_is_committed() {
+    for world in worlds() {
+        world.commit(r"printf 'a\r\nb\r\n' > dos.txt");
+        let script = "echo '* text=auto' > .gitattributes; git add --renormalize .
+            echo staged > README.md; git add README.md; echo hello > README.md";
+        let mission = world.run(&[], script).exits(0).json();
+        assert_eq!(changed(&world, &mission), "A .gitattributes\nM dos.txt");
+        assert_eq!(world.sh(&format!("git cat-file -s {}:dos.txt", text(&mission, "branch"))), "4");
+    }
+}
