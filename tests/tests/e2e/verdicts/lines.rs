@@ -26,6 +26,7 @@ fn a_failure_anywhere_in_a_check_fails_it() {
     ];
     world.commit("echo 'exit 7' > test.sh");
     assert_eq!(statuses(&world, &checks), [7; 8]);
+    assert_eq!(statuses(&world, &["sh test.sh && echo passed || exit; echo done"]), [7]);
     assert_eq!(statuses(&world, &["! grep hello README.md\necho done"]), [1]);
     world.run(&["--check", checks[0]], "touch new").exits(1).says("failed with status 7");
     world.run(&["--setup", checks[3]], "touch new").exits(1).says("with status 7, before any work");
@@ -43,6 +44,20 @@ fn a_failure_that_a_check_handles_itself_does_not_fail_it() {
         "word='a\nb'\ntest \\\n  \"$word\" = \"$(printf 'a\\nb')\"",
     ];
     assert_eq!(statuses(&World::new(), &checks), [0; 5]);
+}
+
+#[test]
+fn each_line_of_a_check_sees_the_status_of_the_line_before_it() {
+    let checks = [
+        "true\ntest $? = 0",
+        "true && true\ntest $? = 0",
+        "true\ntest $? = 1",
+        "set +e\nsh -c 'exit 7'\nstatus=$?\necho done\nexit $status",
+        "set +e\nsh -c 'exit 7' && true\nexit $?",
+        "set +o pipefail\ncd . && sh -c 'exit 7' | cat\nexit ${PIPESTATUS[0]}",
+        "shopt -s extglob\necho !(none)\nsh -c 'exit 7' && true\necho done",
+    ];
+    assert_eq!(statuses(&World::new(), &checks), [0, 0, 1, 7, 7, 7, 7]);
 }
 
 #[test]
