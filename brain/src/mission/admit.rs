@@ -194,8 +194,10 @@ pub(super) fn start(order: &Order, found: &Found, around: &Surroundings) -> Star
         (None, Some(_)) => Some(order.base.clone().unwrap_or_else(|| "HEAD".to_owned())),
         (None, None) => source.branch_of(order.base.as_deref()),
     };
+    let is_id = |name: &str| found.base.starts_with(&name.to_ascii_lowercase());
     Start {
         branch: branch.filter(|name| name.len() <= MAX_BRANCH_BYTES),
+        is_by_id: url.is_some() && !order.uploaded && order.base.as_deref().is_some_and(is_id),
         dirty: order.dirty,
         repository: if url.is_none() { source.fingerprint() } else { None },
         uploader: order.uploaded.then(|| person(&around.principal)),

@@ -43,6 +43,9 @@ pub fn of(plan: &Plan, grant: &Grant, outfit: &Outfit, user: User, is_on_base: b
 
 /// A bee's work is vetted only once someone has put it on a branch of their own.
 pub fn is_vetted(plan: &Plan, is_made_by_skep: bool) -> bool {
+    if plan.start.is_by_id {
+        return !is_made_by_skep;
+    }
     let branch = plan.start.branch.as_ref().filter(|name| !plan.base.starts_with(*name));
     branch.map_or(!is_made_by_skep, |name| !name.split('/').any(|part| part == "skep"))
 }

@@ -100,6 +100,9 @@ pub struct Plan {
 #[serde(default)]
 pub struct Start {
     pub branch: Option<String>,
+    /// Whether the base was fetched by its id. `branch` is then only where the work goes, and may not hold it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_id: bool,
     pub dirty: bool,
     /// The person whose depot `repo` is, and their name for the repository.
     pub uploader: Option<String>,

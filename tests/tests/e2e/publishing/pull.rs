@@ -128,6 +128,21 @@ fn a_base_names_the_branch_to_merge_into_and_other_branches_stay_out_of_the_jail
 }
 
 #[test]
+fn a_bees_commit_that_is_fetched_by_its_id_fills_no_cache() {
+    let mut office = Office::new();
+    office.world.set("SKEP_WORKSPACE", "overlay");
+    let first = office.run(&[], "touch first").exits(0).json();
+    let is_warm = |base: &str| {
+        let mission = office.run(&["--base", base, "--setup", "touch ~/ready"], "true").exits(0).json();
+        office.world.logs(&mission).contains("cached from")
+    };
+    let of_bee = text(&first["commit"]);
+    assert_eq!([is_warm(of_bee), is_warm(of_bee)], [false, false]);
+    let of_owner = text(&first["base"]);
+    assert_eq!([is_warm(of_owner), is_warm(of_owner)], [false, true]);
+}
+
+#[test]
 fn pr_publishes_a_checkout_to_its_origin_but_never_its_unpushed_commits() {
     let office = Office::new();
     office.repo.commit(&office.owner, "main", "earlier", "1");
