@@ -27,6 +27,7 @@ use crate::{Brain, Error, Result, blocking};
 const INTERVAL: Duration = Duration::from_secs(15);
 /// Checkpoints after a model's turns get at most one part in this many of the time.
 const TIME_SHARE: u32 = 50;
+const EXIT_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Why a checkpoint is wanted before its time.
 pub enum Occasion {
@@ -42,6 +43,25 @@ pub struct Checkpointing {
     pub occasions: mpsc::Sender<Occasion>,
     /// It knows the secrets that the runner was given.
     pub redactor: Redactor,
+}
+
+/// Returns once each of the attempts has a checkpoint of its present work, or after `patience`.
+pub async fn take_now(attempts: &[Checkpointing], patience: Duration) {
+    let looks = attempts.iter().map(async |attempt| {
+        let (looker, seen) = oneshot::channel();
+        let _ = attempt.occasions.send(Occasion::Look(looker)).await;
+        let _ = seen.await;
+    });
+    let _ = tokio::time::timeout(patience, futures_util::future::join_all(looks)).await;
+}
+
+impl Brain {
+    /// For a brain that has been told to exit. A pod and a jail's temporary folders end with it.
+    pub(crate) async fn take_last_checkpoints(&self) {
+        let doing = Vec::from_iter(self.live.changes().borrow().values().flat_map(|live| live.doing.clone()));
+        let attempts = Vec::from_iter(doing.into_iter().filter_map(|(_, doing)| doing.checkpointing));
+        take_now(&attempts, EXIT_PATIENCE).await;
+    }
 }
 
 /// The brain's end of one bee's changes.

@@ -77,7 +77,10 @@ impl Drive {
             let (mission, task) = (&drive.mission, &drive.mission.tasks[number]);
             let notes = round.notes.iter().map(|note| scan::mask(&guard.redactor, note)).collect();
             let mut work = Work { notes, ..Work::default() };
-            let left_out = Vec::from_iter(round.left_out.iter().map(|line| scan::mask(&guard.redactor, line)));
+            let mut left_out = Vec::from_iter(round.left_out.iter().map(|line| scan::mask(&guard.redactor, line)));
+            if let Some(last) = left_out.last_mut() {
+                *last += "; the rest is kept, so delete or ignore what is named";
+            }
             let Some(commit) = drive.commit(store, task, &task.from, round.tree)? else {
                 return Ok((work, left_out));
             };

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use skep_proto::CHUNK_BYTES;
-use tokio::sync::oneshot;
 
-use super::checkpoint::Occasion;
+use super::checkpoint;
 use super::expiry::Holding;
 use super::outfit::Surroundings;
 use super::state::Mission;
@@ -93,12 +92,7 @@ impl Brain {
         mut emit: impl FnMut(Vec<u8>) -> bool + Send + 'static,
     ) -> Result<()> {
         let running = Vec::from_iter(self.live.get(id).doing.into_values().filter_map(|it| it.checkpointing));
-        let looks = running.iter().map(async |attempt| {
-            let (looker, seen) = oneshot::channel();
-            let _ = attempt.occasions.send(Occasion::Look(looker)).await;
-            let _ = seen.await;
-        });
-        let _ = tokio::time::timeout(PATIENCE, futures_util::future::join_all(looks)).await;
+        checkpoint::take_now(&running, PATIENCE).await;
 
         let mission = self.mission(id).await?;
         mission.require(Holding::Workspace)?;

@@ -62,14 +62,17 @@ fn words(reply: &TakeReply) -> String {
 pub async fn remove(home: &Home, ids: Vec<String>, output: Output) -> Result<u8> {
     let mut brain = connect(home).await?;
     // A slip in one id must not cost the work of those before it.
-    let mut whole_ids = Vec::new();
+    let mut known = Vec::new();
     for id in &ids {
-        whole_ids.push(look_up(&mut brain, id).await?.id);
+        known.push(look_up(&mut brain, id).await?);
     }
     let mut missions = Vec::new();
-    for id in &whole_ids {
-        missions.push(brain.remove(named(id)).await.remote()?.into_inner());
+    for mission in &known {
+        missions.push(brain.remove(named(&mission.id)).await.remote()?.into_inner());
     }
-    let line = |mission: &Mission| format!("dropped the work of mission {}\n", inert_line(&mission.id, 100));
-    output.result(&missions, || missions.iter().map(line).collect::<String>())
+    let line = |mission: &Mission| {
+        let loss = if mission.unpublished { ", with some that was never published" } else { "" };
+        format!("dropped the work of mission {}{loss}\n", inert_line(&mission.id, 100))
+    };
+    output.result(&missions, || known.iter().map(line).collect::<String>())
 }

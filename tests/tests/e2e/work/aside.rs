@@ -135,3 +135,13 @@ fn what_git_has_renormalized_in_the_index_alone_is_committed() {
         assert_eq!(world.sh(&format!("git cat-file -s {}:dos.txt", text(&mission, "branch"))), "4");
     }
 }
+
+#[test]
+fn sigterm_takes_a_checkpoint_of_what_ends_with_the_jail() {
+    let world = World::new();
+    let mission = start(&world, &[], "git worktree add /tmp/w; touch /tmp/w/$RANDOM; echo ready; sleep 600");
+    rustix::process::kill_process(world.brain().unwrap(), rustix::process::Signal::TERM).unwrap();
+    world.wait_until_brain_exits();
+    ask(&world, "cancel", &mission).exits(0);
+    assert_eq!(take(&world, &mission)[0], "-w");
+}
