@@ -29,8 +29,15 @@ HEADING = """\
 
 def rates(entry: dict[str, Any], suffix: str = "") -> list[str]:
     """The rates of one context band. A rate that the band doesn't state stays as it is below it."""
-    stated = {ours: entry.get(theirs + suffix, entry.get(theirs)) for ours, theirs in RATES.items()}
-    return [f"{name} = {float(rate * 1_000_000)}" for name, rate in stated.items() if rate is not None]
+    stated = {
+        ours: entry.get(theirs + suffix, entry.get(theirs))
+        for ours, theirs in RATES.items()
+    }
+    return [
+        f"{name} = {float(rate * 1_000_000)}"
+        for name, rate in stated.items()
+        if rate is not None
+    ]
 
 
 def price(name: str, entry: dict[str, Any]) -> str:
@@ -38,9 +45,14 @@ def price(name: str, entry: dict[str, Any]) -> str:
     fields = rates(entry)
     bands = [found[1] for key in entry if (found := BAND.fullmatch(key))]
     if len(bands) > 1:
-        sys.exit(f"{name} has {len(bands) + 1} context bands, and Skep's prices have two")
+        sys.exit(
+            f"{name} has {len(bands) + 1} context bands, and Skep's prices have two"
+        )
     for thousands in bands:
-        band = [f"above = {thousands}_000", *rates(entry, f"_above_{thousands}k_tokens")]
+        band = [
+            f"above = {thousands}_000",
+            *rates(entry, f"_above_{thousands}k_tokens"),
+        ]
         fields.append(f"long_context = {{ {', '.join(band)} }}")
     return f"{{ {', '.join(fields)} }}"
 
@@ -50,12 +62,18 @@ def prices(listed: dict[str, dict[str, Any]], maker: str) -> dict[str, str]:
     found = {}
     for key, entry in listed.items():
         name = key.removeprefix(f"{maker}/")
-        writes = entry.get("mode") in ("chat", "responses") and not NOT_BY_TEXT.search(name)
+        writes = entry.get("mode") in ("chat", "responses") and not NOT_BY_TEXT.search(
+            name
+        )
         has_price = entry.get(RATES["input"]) and entry.get(RATES["output"])
         if entry.get("litellm_provider") == maker and writes and has_price:
             found[name] = price(name, entry)
     # Skep gives a dated snapshot its family's price.
-    return {name: it for name, it in found.items() if not DATE.search(name) or found.get(DATE.sub("", name)) != it}
+    return {
+        name: it
+        for name, it in found.items()
+        if not DATE.search(name) or found.get(DATE.sub("", name)) != it
+    }
 
 
 def main() -> None:
