@@ -20,7 +20,7 @@ use crate::authority::Authority;
 use crate::config::Config;
 use crate::error::Kind;
 use crate::model::Budget;
-use crate::repo::{Protection, Source, Store};
+use crate::repo::{Protection, Store};
 use crate::terminal::{inert, inert_line};
 use crate::witness::Witness;
 use crate::{Brain, Error, Result, blocking, jail, runner};
@@ -56,8 +56,8 @@ impl Drive {
         stop: CancellationToken,
     ) -> Result<Self> {
         // Only adding a local branch needs the checkout to be there still.
-        let repo = Source::open(&mission.plan.repo)
-            .map_or_else(|_| vec![mission.plan.repo.clone()], |source| source.folders());
+        let source = mission.plan.source(&brain.home, Some(&around.directory));
+        let repo = source.map_or_else(|_| vec![mission.plan.repo.clone()], |source| source.folders());
         let config = Config::load(&brain.home)?;
         let mut outfit = Outfit::new(&brain, config, &around, &repo, mission.authority().grant())?;
         outfit.variables.add_plain(&mission.plan.vars);
