@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use git2::Oid;
-use skep_proto::MAX_LISTED_CHANGES;
 
 use super::drive::Drive;
 use super::event::{Event, Outcome, Work};
@@ -52,11 +51,7 @@ impl Drive {
             added,
             removed,
         };
-        Ok(store
-            .changes(&self.mission.plan.base, commit, MAX_LISTED_CHANGES)?
-            .into_iter()
-            .map(listing)
-            .collect())
+        Ok(store.changes(&self.mission.plan.base, commit)?.into_iter().map(listing).collect())
     }
 
     pub(super) async fn list(self: &Arc<Self>, commit: String) -> Result<Event> {

@@ -75,7 +75,7 @@ impl Store {
     }
 
     /// Every changed path, with its added and removed lines.
-    pub fn changes(&self, from: &str, to: &str, _most: usize) -> Result<Vec<(String, u64, u64)>> {
+    pub fn changes(&self, from: &str, to: &str) -> Result<Vec<(String, u64, u64)>> {
         let diff = self.diff(from, to, |options| options.max_size(MAX_COMPARED_BYTES))?;
         let change = |(number, delta): (usize, git2::DiffDelta<'_>)| {
             let patch = Patch::from_diff(&diff, number)?;
