@@ -33,6 +33,13 @@ pub fn cut_start(text: &str, max_bytes: usize) -> Cow<'_, str> {
     format!("{MARK}{}", &text[text.ceil_char_boundary(text.len() - max_bytes + MARK.len_utf8())..]).into()
 }
 
+/// What a report says of the paths that `[[repos]]` lists under `cache`, if there are any.
+pub fn cache_notice(paths: &[String]) -> Option<String> {
+    let paths = crate::terminal::inert_line(paths.join(", "), 300);
+    (!paths.is_empty())
+        .then(|| format!("the checks start not from a clean clone, but with these from the cache: {paths}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -52,11 +59,4 @@ mod tests {
             ["ééé", "é…", "ééé", "…é"]
         );
     }
-}
-
-/// What a report says of the paths that `[[repos]]` lists under `cache`, if there are any.
-pub fn cache_notice(paths: &[String]) -> Option<String> {
-    let paths = crate::terminal::inert_line(paths.join(", "), 300);
-    (!paths.is_empty())
-        .then(|| format!("the checks start not from a clean clone, but with these from the cache: {paths}"))
 }

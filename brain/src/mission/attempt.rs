@@ -40,8 +40,8 @@ use crate::{Error, Result, jail};
 
 /// Where a runner works. Only a writer's workspace outlasts the attempt.
 enum Place {
-    Writer(Workspace),
-    Reader(Scratch),
+    Writer(Box<Workspace>),
+    Reader(Box<Scratch>),
 }
 
 impl Place {
@@ -127,10 +127,10 @@ impl Drive {
         let (place, failed) = if task.writes() {
             let (workspace, failed) = self.workspace(number).await?;
             origin.clone_from(&workspace.note.origin);
-            (Place::Writer(workspace), failed)
+            (Place::Writer(Box::new(workspace)), failed)
         } else {
             let (bench, failed) = self.bench(&origin, User::Runner).await?;
-            (Place::Reader(bench.scratch), failed)
+            (Place::Reader(Box::new(bench.scratch)), failed)
         };
         // If earlier work broke `setup`, the runner goes on, because only it can mend that.
         let Some(failed) = failed.filter(|_| origin == self.mission.plan.base) else { return Ok(place) };

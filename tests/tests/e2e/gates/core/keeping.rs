@@ -73,7 +73,9 @@ fn a_gates_token_is_redacted_scanned_for_and_kept_out_of_jails() {
     let (start, end) = token.split_at(9);
     let thread = rig.chat.call(OWNER, &format!("Leak\n$ printf %s '{start}' '{end}' | tee leaked"));
     assert_holds(&rig.told(&thread, "failed"), "TELEGRAM_TOKEN");
-    assert_eq!(holders(&rig, "skep", token), "");
+    // Refusing to publish is not deleting, so the bee's own file stays in its workspace.
+    let holders = holders(&rig, "skep", token);
+    assert!(holders.lines().count() == 1 && holders.ends_with("/workspace/leaked"), "{holders}");
 
     fs::write(rig.path("kit/token"), token).unwrap();
     let table = "[[gates]]\nkind = 'telegram'\nrepo = '../repo'\ntoken_file = '../kit/token'";
