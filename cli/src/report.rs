@@ -216,7 +216,7 @@ fn next(mission: &Mission) -> Vec<String> {
                 blocking.map(|it| format!("skep findings {id} --close {} --reason \"WHY\"", it.number));
             vec![Some(format!("skep findings {id}")), close, Some(format!("skep resume {id}"))]
         }
-        "paused" => vec![diff, Some(format!("skep resume {id}"))],
+        "paused" => vec![Some(format!("skep resume {id}")), diff],
         "failed" | "cancelled" => {
             [logs, diff, take].into_iter().chain(mission.retries.iter().cloned().map(Some)).collect()
         }

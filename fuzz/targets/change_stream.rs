@@ -133,7 +133,11 @@ impl Bench {
     }
 
     fn take_in(&self, limits: Limits, parts: Vec<Part>, mut known: BTreeSet<Vec<u8>>) {
-        match self.store.take_in(&mut Rounds::new(self.base.clone(), limits), parts).expect("a refusal, and not an error") {
+        match self
+            .store
+            .take_in(&mut Rounds::new(self.base.clone(), limits), parts)
+            .expect("a refusal, and not an error")
+        {
             Intake::Whole(edited) => {
                 known.extend(self.paths(self.store.tree_of(&self.base).unwrap(), b""));
                 assert!(self.paths(edited.tree, b"").is_subset(&known));

@@ -8,7 +8,9 @@ use super::fixture::*;
 fn a_command_that_conflicts_starts_over_from_the_new_head_while_other_merges_wait() {
     let operator = Operator::new();
     let first = task("first", "", "hold; echo first-line >> README.md");
-    let second = task("second", "", "hold second-$SKEP_ATTEMPT; echo second-line >> README.md; cat > prompt");
+    // A copy of the prompt's conflict markers would be refused.
+    let script = r#"hold second-$SKEP_ATTEMPT; echo second-line >> README.md; tr -s "<|>" > prompt"#;
+    let second = task("second", "", script);
     let third = task("third", "", "hold; touch third");
     let mission = operator.start(&[&first, &second, &third], &["--attempts", "1"]);
     operator.until_held(&["first", "second-1", "third"]);

@@ -81,7 +81,9 @@ fn an_old_workspace_goes_and_the_branch_the_logs_and_the_receipt_stay() {
         let before = receipt();
         world.configure("[retention]\nworkspaces = '1s'");
         age();
-        assert_eq!(pick(&gc(&world, &[]), COUNTS), json!([0, 0, 2]));
+        assert_eq!(pick(&gc(&world, &[]), COUNTS), json!([0, 0, 1]));
+        // The failed mission's work was never published, so it takes a person's word.
+        assert_eq!(pick(&gc(&world, &["--force"]), COUNTS), json!([0, 0, 1]));
         assert_eq!(
             (files_of(&world, &done), file(&world, &done, "new"), receipt()),
             ("log".into(), "made".into(), before)
@@ -112,7 +114,7 @@ fn a_mission_that_runs_or_waits_loses_nothing_however_old() {
     let backdate = "-exec touch -c -d '9 days ago' {} +";
     world.sh(&format!("cd \"$SKEP_HOME\"; find missions {backdate}"));
     assert_ne!(
-        world.sh(&format!("find \"$SKEP_HOME/scratch\" -mindepth 1 -maxdepth 1 -print {backdate}")),
+        world.sh(&format!("find \"$SKEP_HOME/workspaces\" -mindepth 1 -maxdepth 1 -print {backdate}")),
         ""
     );
     age();

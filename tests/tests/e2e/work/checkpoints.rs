@@ -1,5 +1,7 @@
 //! Checkpoints, and the diff of a running mission.
 
+use std::sync::OnceLock;
+
 use skep_tests::{World, until};
 
 use super::{diff, start, worlds};
@@ -34,10 +36,17 @@ fn diff_shows_a_running_missions_work_as_it_is_now_and_none_of_it_is_published()
 
 #[test]
 fn a_checkpoint_follows_a_models_turn_and_is_no_part_of_the_branch() {
+    static WAIT: OnceLock<String> = OnceLock::new();
     let (world, _model) =
-        scripted(|_| ["echo draft > new", "sleep 1", "echo final > new"].map(String::from).into());
-    let mission = world.skep(&["run", "Work", "--runner", "builtin", "--json"]).exits(0).json();
-    let checkpoint = events(&world, "checkpoint.taken")[0]["commit"].as_str().unwrap().to_owned();
+        scripted(|_| ["echo draft > new", WAIT.get().unwrap(), "echo final > new"].map(String::from).into());
+    let latch = Latch::new(&world);
+    WAIT.set(latch.line()).unwrap();
+    let run = ["run", "Work", "--runner", "builtin", "--mount", &latch.folder, "--detach", "--json"];
+    let mission = world.skep(&run).exits(0).json();
+    let taken = until("there is a checkpoint", || events(&world, "checkpoint.taken").pop());
+    latch.open();
+    let mission = ask(&world, "watch", &mission).exits(0).json();
+    let checkpoint = text(&taken, "commit");
     let store = format!("git --git-dir \"$SKEP_HOME/missions/{}/git\"", text(&mission, "id"));
     assert_eq!(world.sh(&format!("{store} show {checkpoint}:new")), "draft");
     assert!(!world.sh(&format!("{store} cat-file commit {checkpoint}")).contains("gpgsig"));

@@ -75,7 +75,7 @@ fn a_gates_token_is_redacted_scanned_for_and_kept_out_of_jails() {
     assert_holds(&rig.told(&thread, "failed"), "TELEGRAM_TOKEN");
     // Refusing to publish is not deleting, so the bee's own file stays in its workspace.
     let holders = holders(&rig, "skep", token);
-    assert!(holders.lines().count() == 1 && holders.ends_with("/workspace/leaked"), "{holders}");
+    assert!(holders.split(' ').count() == 1 && holders.ends_with("/workspace/leaked"), "{holders}");
 
     fs::write(rig.path("kit/token"), token).unwrap();
     let table = "[[gates]]\nkind = 'telegram'\nrepo = '../repo'\ntoken_file = '../kit/token'";

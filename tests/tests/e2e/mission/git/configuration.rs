@@ -3,6 +3,7 @@
 use skep_tests::World;
 use skep_tests::forges::Gitea;
 
+use crate::manual::hints::Printed;
 use crate::mission::fixture::{changed, text};
 
 const WRITES: &str = "echo a > private; echo b > open; test \"$(git status --short)\" = '?? open'";
@@ -137,7 +138,8 @@ fn a_pull_request_goes_where_the_users_git_would_push() {
 
     for elsewhere in ["no_push", "git@alias:me/fork.git"] {
         world.sh(&format!("git remote set-url --push origin {elsewhere}"));
-        world.run(&["--pr"], "touch new").exits(2).says("does not push origin to").says("leave --pr out");
+        let refused = world.run(&["--pr"], "touch new").exits(2).says("does not push origin to");
+        assert_eq!(refused.hint("give origin a push address on a forge, or leave --pr out").flag(0), "--pr");
     }
     world.run(&[], "touch new").exits(0);
     assert_eq!(repo.pulls().len(), setups.len());
