@@ -31,7 +31,7 @@ fn a_session_that_is_cut_off_is_followed_as_the_message_says() {
     let with_shell = plain.hint("as in: skep session -- bash");
     let begin = || {
         let mut terminal = open(&world, &with_shell.arguments());
-        terminal.press("echo $((6 * 7)) | tee new\r").expect("42");
+        terminal.expect("the session begins").press("echo $((6 * 7)) | tee new\r").expect("42");
         terminal
     };
 
@@ -45,6 +45,7 @@ fn a_session_that_is_cut_off_is_followed_as_the_message_says() {
     let lost = terminal.finish().hint("`skep watch {}` tells what became of the work");
     let resume = lost.run(&world).exits(3).hint("run `skep resume {}` on one");
     open(&world, &resume.arguments())
+        .expect("the session begins")
         .press("echo $((7 * 7)) | tee new; exit\r")
         .expect("49")
         .finish()
