@@ -88,7 +88,8 @@ impl Drive {
     /// Whoever steers, the work has at most their authority, and at most what its requester may have today.
     async fn hold_to_ceilings(&self, feedback: &[Feedback]) -> Result<()> {
         let authors: Vec<Option<i64>> = feedback.iter().map(|item| item.author_id).collect();
-        let (brain, mission) = (Arc::clone(&self.brain), Arc::clone(&self.mission));
+        let brain = Arc::clone(&self.brain);
+        let mission = Arc::clone(&self.mission);
         let ceilings = blocking(move || {
             let config = Config::load(&brain.home)?;
             let keys = mission.plan.keys();

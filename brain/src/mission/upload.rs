@@ -152,7 +152,8 @@ impl Brain {
             .hint(format!("`skep show {id}` says what it needs, and `skep diff {id}` has its work so far")));
         };
         let in_store = self.home.mission(&id).join("git");
-        let (brain, published) = (Arc::clone(&self), commit.clone());
+        let brain = Arc::clone(&self);
+        let published = commit.clone();
         let find = move || {
             let plan = &mission.plan;
             let Err(gone) = mission.require(Holding::Workspace) else {

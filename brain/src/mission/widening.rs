@@ -92,7 +92,8 @@ impl Brain {
             let widened = mission.apply(&Event::Widened(widening.clone()), Stamp::default())?;
             order::validate_list("--unprotect", &widened.plan.unprotect)?;
             order::validate_list("--allow-secret", &widened.plan.allow_secret)?;
-            let (brain, seen) = (Arc::clone(&self), around.clone());
+            let brain = Arc::clone(&self);
+            let seen = around.clone();
             widening.cleared = blocking(move || cleared(brain, widened, seen)).await?;
             admitted.clone_from(&widening.cleared);
             events.push(Event::Widened(widening));

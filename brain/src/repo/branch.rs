@@ -39,7 +39,8 @@ impl Source {
         branch: &str,
     ) -> Result<()> {
         let known = from.unwrap_or(base);
-        let (from, base) = (from.map(oid).transpose()?, oid(known)?);
+        let from = from.map(oid).transpose()?;
+        let base = oid(known)?;
         let (name, commit) = (format!("refs/heads/{branch}"), oid(commit)?);
         let step = format!("add the branch {branch} to {}", self.root().display());
         self.release_own_lock(store, &name, commit).context(&step)?;

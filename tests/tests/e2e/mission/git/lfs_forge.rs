@@ -47,7 +47,8 @@ impl Office {
 
     /// Gives the last line of each LFS file in a fresh clone of the mission's branch.
     fn cloned(&self, mission: &Value) -> String {
-        let (url, branch) = (self.own_url(), text(mission, "branch"));
+        let url = self.own_url();
+        let branch = text(mission, "branch");
         self.world.sh(&format!(
             "cd \"$(mktemp -dp ..)\"; git clone -q -c lfs.url={url}/info/lfs -b {branch} {url} .; tail -qn1 *.bin"
         ))
