@@ -9,6 +9,7 @@ use skep_brain::config::Config;
 use skep_brain::error::Context;
 use skep_brain::forge::{self, Forges};
 use skep_brain::home::Home;
+use skep_brain::mission::variables::Variables;
 use skep_brain::redact::Redactor;
 use skep_brain::repo::{Author, Globs, Guard, MAX_OFFERED, Protection, Source};
 use skep_brain::terminal::inert_line;
@@ -27,6 +28,7 @@ use crate::server::is_remote;
 /// a checkout that the brain can't know of is not sent.
 pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) -> Result<()> {
     let author = Author::or_skep(request.author_name.clone(), request.author_email.clone());
+    let passed: Caller = request.environment.iter().flat_map(|it| it.passed.clone()).collect();
     let order = request.order.get_or_insert_default();
     let is_path = |text: &&str| match is_remote() {
         true => text.starts_with(['.', '/']),
@@ -49,12 +51,12 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     order.branch = source.branch_of(order.base.as_deref());
     let is_asked = order.dirty;
     if is_asked {
-        include_uncommitted(home, &source, order, &author)?;
+        include_uncommitted(home, &source, order, &author, &passed)?;
     }
     if !is_remote() {
         return Ok(());
     }
-    let (repo, is_guess) = if is_named { (order.repo.clone(), false) } else { name_of(&source)? };
+    let (repo, is_guess) = if is_named { (order.repo.clone(), false) } else { name_of(&source, order.pr)? };
     // A whole path may be meant as the brain's, and is refused there.
     if repo.is_none() && !is_asked && (!needs_repo || folder.is_absolute()) {
         return Ok(());
@@ -73,7 +75,13 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     Ok(())
 }
 
-fn include_uncommitted(home: &Home, source: &Source, order: &mut Order, author: &Author) -> Result<()> {
+fn include_uncommitted(
+    home: &Home,
+    source: &Source,
+    order: &mut Order,
+    author: &Author,
+    passed: &Caller,
+) -> Result<()> {
     if order.base.as_ref().is_some_and(|base| base != "HEAD") {
         return Err(
             Error::usage("--dirty starts from your files, so it can't have --base").hint("leave one out")
@@ -85,10 +93,12 @@ fn include_uncommitted(home: &Home, source: &Source, order: &mut Order, author: 
     }
     let config = Config::load(home)?;
     let caller: Caller = crate::order::variables(&config).into_iter().collect();
+    let mut secrets = config.secrets(&[&caller]);
+    secrets.extend(Variables::new(&order.env, passed).secrets());
     let guard = Guard {
         protection: Protection::new(&[], &[])?,
         fixtures: Globs::new(&order.allow_secret)?,
-        redactor: Redactor::new(config.secrets(&[&caller]))?,
+        redactor: Redactor::new(secrets)?,
     };
     let snapshot = source.snapshot(author, &home.state, &guard)?;
     snapshot.notes.iter().for_each(|words| note(words));
@@ -97,13 +107,14 @@ fn include_uncommitted(home: &Home, source: &Source, order: &mut Order, author: 
 }
 
 /// What a remote brain may know this repository as, and whether that is only a guess.
-fn name_of(source: &Source) -> Result<(Option<String>, bool)> {
+fn name_of(source: &Source, is_for_pushing: bool) -> Result<(Option<String>, bool)> {
     if let Some(name) = source.brains_name() {
         return Ok((Some(name), false));
     }
     // Any other address may hold a password, which must not leave this machine.
     let forges = Forges::new(&Default::default(), &[])?;
-    Ok((source.origin(&forges).filter(|url| forge::is_url(url) && forges.locate(url).is_ok()), true))
+    let origin = if is_for_pushing { source.origin_for_pushing(&forges)? } else { source.origin(&forges) };
+    Ok((origin.filter(|url| forge::is_url(url) && forges.locate(url).is_ok()), true))
 }
 
 /// A pull request's base is on the forge already, so there is nothing to upload.

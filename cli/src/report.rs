@@ -184,7 +184,7 @@ fn next(mission: &Mission) -> Vec<String> {
     let id = &mission.id;
     let has = |holding: &str| !mission.removed.iter().any(|removed| removed == holding);
     let is_left = mission.unpublished && !["succeeded", "no_changes"].contains(&mission.status.as_str());
-    let take = mission.unpublished.then(|| format!("skep take {id}"));
+    let take = (mission.unpublished && !mission.change_refused).then(|| format!("skep take {id}"));
     let diff =
         ((is_left || !mission.changes.is_empty()) && has("workspace")).then(|| format!("skep diff {id}"));
     let logs = has("transcripts").then(|| format!("skep logs {id}"));

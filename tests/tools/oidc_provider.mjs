@@ -60,7 +60,7 @@ function restart() {
     ),
     features: {
       clientCredentials: { enabled: true },
-      deviceFlow: { enabled: true },
+      deviceFlow: { enabled: !settings.withoutDeviceFlow },
       resourceIndicators: {
         enabled: true,
         useGrantedResource: () => true,

@@ -138,7 +138,7 @@ impl Outfit {
         let indexes = Arc::new(Indexes::new(&config.indexes, &hosts, &[&around.caller, &brain.own])?);
         view.trust(&[&network.extra_roots()?, indexes.authority.as_bytes()].concat());
 
-        let variables = Variables::new(grant, &around.passed);
+        let variables = Variables::new(&grant.variables, &around.passed);
         let providers = around.providers(brain, &config);
         // The redactor must know what their commands print. A failure matters only once they are used.
         grant.models.iter().for_each(|model| drop(providers.keyed(model)));

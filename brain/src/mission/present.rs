@@ -121,6 +121,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let continued_by = mission.continuations().filter_map(|task| task.continued_by.clone()).collect();
     let changed = Some(mission.change_totals());
     let unpublished = !mission.status.is_active() && mission.has_unpublished_work();
+    let change_refused = mission.tasks.iter().any(|task| task.refusal().is_some());
     let mut remainders =
         Vec::from_iter(mission.tasks.iter().flat_map(|task| task.remainder.notes(&mission.id)));
     // The reason for a failure may name what was left out already.
@@ -143,6 +144,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         requester: mission.requester,
         continued_by,
         unpublished,
+        change_refused,
         widened_by: mission.widened_by.into_iter().collect(),
         retries,
         review_commit: review_id.is_some().then_some(mission.head),

@@ -162,8 +162,7 @@ impl Brain {
         let mut seat = None;
         self.live.update(id, |live| seat = live.seat.take());
         seat.and_then(|seat| seat.try_send(client).ok()).ok_or_else(|| {
-            Error::failed(format!("mission {id} is not waiting for a terminal"))
-                .hint(format!("`skep show {id}` tells what it is doing"))
+            Error::failed(format!("mission {id} is not waiting for a terminal: it has one, or has gone on"))
         })?;
         Ok(async move {
             let carry = async {

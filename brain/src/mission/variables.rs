@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use skep_proto::v1::Order;
 
-use crate::authority::Grant;
 use crate::caller::Caller;
 use crate::redact::Redactor;
 use crate::secret::{Class, Secret, classify, passwords_in};
@@ -20,10 +19,10 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// `passed` holds the values for `--env`.
-    pub fn new(grant: &Grant, passed: &Caller) -> Self {
+    /// `names` are those of `--env`, and `passed` holds their values.
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a String>, passed: &Caller) -> Self {
         let mut variables = Self { plain: BTreeMap::new(), secret: Vec::new(), missing: Vec::new() };
-        for name in &grant.variables {
+        for name in names {
             match passed.variable(name).map(|value| (value, classify(name, value))) {
                 Some((value, Class::Setting)) => {
                     variables.plain.insert(name.clone(), value.expose().to_owned());

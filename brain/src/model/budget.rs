@@ -97,7 +97,7 @@ fn admit(accounts: &mut [Account; 2], worst: Usage) -> Result<bool> {
             .hint("add the model under [prices] in the brain's config.toml"));
         }
         return Err(Error::usage("--max-usd can't be enforced for a model with no known price")
-            .hint("add the model under [prices] in config.toml, or use --max-tokens"));
+            .hint("add the model under [prices] in config.toml"));
     }
     let room = accounts.iter().all(|account| account.left.is_none_or(|left| account.held < left.into()));
     if room {

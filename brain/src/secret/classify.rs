@@ -41,9 +41,11 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
     let without_scheme = r"^[\w.%-]+:([^/\s]+)@";
     let oracle = r"jdbc:oracle:\w+:\w+/(\S+)@";
     let user_flag = r"(?:^|\s)(?:-u|--user)[ =][A-Za-z][^\s:]*:(\S+)";
+    // MySQL's `-p` has no space after it. A digit tells its value from a flag such as `-pthread`.
+    let joined_flag = r"(?:^|\s)-p([A-Za-z][^\s=:]*\d[^\s=:]*)(?:\s|$)";
     let label = r"(?i-u:password|passwd|passphrase|[_.?&;-]pass|pwd|secret|token|bearer|key|sig|signature)";
     let labelled = r#"(?:=|["']?: *| +)["']?([^\s;&,"':]+)"#;
-    compiled(&format!("{in_url}|{without_scheme}|{oracle}|{user_flag}|{label}{labelled}"))
+    compiled(&format!("{in_url}|{without_scheme}|{oracle}|{user_flag}|{joined_flag}|{label}{labelled}"))
 });
 static UUID: LazyLock<Regex> =
     LazyLock::new(|| compiled("[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"));
@@ -166,7 +168,8 @@ mod tests {
             "LC_ALL=en_US.UTF-8",
             "AWS_REGION=eu-central-1",
             "RUST_LOG=my_crate::token=debug",
-            "CFLAGS=-O2 -Wall -Werror",
+            "CFLAGS=-O2 -Wall -Werror -pthread -pedantic",
+            "SSH_OPTS=-p2222",
             "JAVA_OPTS=-Xmx2g -XX:+HeapDumpOnOutOfMemoryError",
             "NODE_OPTIONS=--max-old-space-size=4096",
             "DJANGO_SETTINGS_MODULE=shop.settings.test",
@@ -211,6 +214,7 @@ mod tests {
             "DATABASE_URL=jdbc:oracle:thin:shop/sunshine1@db:1521/shop",
             "JAVA_OPTS=-Ddb.pass=sunshine",
             "CURL_ARGS=-u alice:sunshine1",
+            "MYSQL_OPTS=-uroot -psunshine1",
             "CURL_ARGS=-H 'Authorization: Bearer sunshine1'",
             "API_KEY_STAGE=8f3a9c0d5e1b",
             "API_KEY_SEARCH=8f3a-9c0d-5e1b-44a2",

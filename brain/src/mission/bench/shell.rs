@@ -4,7 +4,7 @@ use crate::jail;
 use crate::runner::Launch;
 use crate::untrusted::Untrusted;
 
-const SEVERAL_LINES: &str = include_str!("lines.bash");
+const GUARDED: &str = include_str!("lines.bash");
 /// An older `sh` has no `pipefail`.
 const FOR_PLAIN_SH: &str = "(set -o pipefail) 2>/dev/null && set -o pipefail; ";
 /// The shell's status for a program that wrote to a pipe which nobody reads any more.
@@ -21,12 +21,17 @@ pub fn launch(line: &str) -> Launch {
     let line = line.replace("\r\n", "\n");
     let argv = if !shell.ends_with("bash") {
         [shell, "-ec", &format!("{FOR_PLAIN_SH}{line}")].map(String::from).into()
-    } else if line.trim().contains('\n') {
-        [shell, "-c", SEVERAL_LINES, shell, &line].map(String::from).into()
+    } else if may_hide_a_failure(&line) {
+        [shell, "-c", GUARDED, shell, &line].map(String::from).into()
     } else {
         [shell, "-e", "-o", "pipefail", "-c", &line].map(String::from).into()
     };
     Launch { argv, one_output: true, ..Launch::default() }
+}
+
+/// `set -e` goes on to the next command after a failure behind `!` or before `&&`.
+fn may_hide_a_failure(line: &str) -> bool {
+    line.trim().contains([';', '\n']) && (line.contains("&&") || line.contains('!'))
 }
 
 /// Whether the line failed because one of its programs wrote to another that had stopped reading.

@@ -134,6 +134,11 @@ fn the_requester_is_the_commits_author_and_the_pull_requests_assignee() {
     own.sh("git config user.email nobody@example.com");
     own.run(&["--pr", "--no-follow"], "touch new").exits(0).says("could not assign the pull request");
 
+    // The brain opens no pull request where the user's own git would not push.
+    own.sh("git config remote.origin.pushurl no_push");
+    own.run(&["--pr"], "touch new").exits(2).says("your git does not push origin to");
+    own.sh("git config --unset remote.origin.pushurl");
+
     // What is not pushed stays off the forge, and what is pushed is not uploaded.
     own.commit("echo mine > mine");
     own.run(&["--pr"], "touch new").exits(2).says("push them first");

@@ -34,6 +34,7 @@ fn step(world: &World, name: &str) -> Ran {
 fn a_first_run_says_that_the_disk_is_full_however_little_is_left() {
     let world = World::of_ordinary_user();
     let sizes = ["0", "4", "8", "12", "24", "48", "80", "112", "144", "200"];
+    let may_fit = &sizes[7..];
     let script = format!(
         "for left in {}; do
             rm -rf ../skep/*; fill; truncate -s -${{left}}K ../skep/filler
@@ -44,8 +45,15 @@ fn a_first_run_says_that_the_disk_is_full_however_little_is_left() {
     );
     on_small_disk(&world, "../skep", &script);
     for left in sizes {
-        let full = step(&world, &format!("full{left}")).says(FULL);
-        assert!([1, 3].contains(&full.code), "{full:#?}");
+        let full = step(&world, &format!("full{left}"));
+        // With the most room, whether a mission fits depends on what the brain has tidied by then.
+        if full.code == 0 && may_fit.contains(&left) {
+            let branch = full.stdout.lines().find_map(|line| line.strip_prefix("branch: ")).unwrap();
+            world.sh(&format!("git cat-file -e {branch}:new"));
+        } else {
+            assert!([1, 3].contains(&full.code), "{full:#?}");
+            full.says(FULL);
+        }
         step(&world, &format!("freed{left}")).exits(0);
         step(&world, &format!("audit{left}")).exits(0);
     }

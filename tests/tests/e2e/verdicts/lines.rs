@@ -23,15 +23,21 @@ fn a_failure_anywhere_in_a_check_fails_it() {
         "sh test.sh && echo passed\necho done",
         "for turn in 1 2; do\n  sh test.sh\n  echo done\ndone",
         "(sh test.sh; echo done)",
+        "sh test.sh && echo passed; echo done",
+        "sh test.sh && echo passed # Why; not\necho done",
+        "sh test.sh && { echo one; echo two; }; echo done",
+        "for turn in 1 2; do sh test.sh && echo passed; echo on; done",
+        "if true; then sh test.sh && echo passed; fi; echo done",
+        "run() { sh test.sh && echo passed; echo done; }; run",
     ];
     world.commit("echo 'exit 7' > test.sh");
-    assert_eq!(statuses(&world, &checks), [7; 8]);
+    assert_eq!(statuses(&world, &checks), [7; 14]);
     assert_eq!(statuses(&world, &["sh test.sh && echo passed || exit; echo done"]), [7]);
     assert_eq!(statuses(&world, &["! grep hello README.md\necho done"]), [1]);
     world.run(&["--check", checks[0]], "touch new").exits(1).says("failed with status 7");
     world.run(&["--setup", checks[3]], "touch new").exits(1).says("with status 7, before any work");
     world.commit("echo 'exit 0' > test.sh");
-    assert_eq!(statuses(&world, &checks), [0; 8]);
+    assert_eq!(statuses(&world, &checks), [0; 14]);
 }
 
 #[test]
@@ -42,8 +48,13 @@ fn a_failure_that_a_check_handles_itself_does_not_fail_it() {
         "set +e\nfalse\necho done",
         "cat <<END\nfalse\nEND\ntest $# = 0",
         "word='a\nb'\ntest \\\n  \"$word\" = \"$(printf 'a\\nb')\"",
+        "[ -f .env ] && . ./.env\necho done",
+        "for file in a b; do [[ -f $file ]] && cat $file; done; echo done",
+        "has() { false && true; }; if has; then exit 1; fi",
+        "true && test \"$(echo 'a; b #c')\" = 'a; b #c'; find README.md -exec true {} \\; ; echo done",
+        "true && cat <<END | grep -x 'a; b'\na; b\nEND\nfor ((n = 0; n < 2; n++)); do :; done; test $n = 2",
     ];
-    assert_eq!(statuses(&World::new(), &checks), [0; 5]);
+    assert_eq!(statuses(&World::new(), &checks), [0; 10]);
 }
 
 #[test]

@@ -13,6 +13,10 @@ use skep_tests::{World, until};
 
 use crate::mission::fixture::text;
 
+/// A script that leaves the state folder as a brain finds it after the machine has restarted.
+pub const AS_AFTER_A_RESTART: &str = r#"cd "$SKEP_HOME"; chmod -R u+rwX .; rm -rf layers
+    sed -i 's/"boot":"[^"]*"/"boot":"earlier"/' workspaces/*/layout.json"#;
+
 /// An operator for each kind of workspace.
 fn worlds() -> [World; 2] {
     [("copy", World::new()), ("overlay", World::of_ordinary_user())].map(|(kind, mut world)| {

@@ -4,7 +4,7 @@ use rustix::process::{Signal, kill_process};
 use skep_tests::terminal::Terminal;
 use skep_tests::{World, until};
 
-use super::{changed_on, diff, shelved, start, take, unchecked, worlds};
+use super::{AS_AFTER_A_RESTART, changed_on, diff, shelved, start, take, unchecked, worlds};
 use crate::agents::scripted;
 use crate::mission::fixture::{Latch, ask, assert_holds, changed, file, text};
 
@@ -102,9 +102,6 @@ fn paused_after(
     ask(world, "watch", &mission).exits(3);
     mission
 }
-
-const AS_AFTER_A_RESTART: &str = r#"cd "$SKEP_HOME"; chmod -R u+rwX .; rm -rf layers
-    sed -i 's/"boot":"[^"]*"/"boot":"earlier"/' workspaces/*/layout.json"#;
 
 #[test]
 fn work_is_collected_without_its_layers_after_the_machine_has_restarted() {

@@ -44,23 +44,6 @@ const OUT_OF_REACH: &[&str] = &[
     // They are for the program that starts the container.
     "start it with --security-opt systempaths=unconfined",
     "a container needs --security-opt seccomp=unconfined",
-    // It needs a cluster.
-    "in kubernetes.image, or with --setup",
-    // No command leads there: admission refuses such a budget, `skep` sends only sound objects, and only a
-    // session that waits asks for a terminal.
-    "add the model under [prices] in config.toml, or use --max-tokens",
-    "nothing was kept; `git fsck` checks your repository",
-    "`skep show {}` tells what it is doing",
-    // It takes a document that crashes its reader.
-    "if `skep doctor` finds no fault",
-    // It takes a brain that hangs for as long as a client waits.
-    "and stop that `skep serve` process",
-    // The tests' OIDC provider always has the device flow.
-    "use a token from `skep token create`",
-    // It takes a package manager that starts in the jail, and asks for no host.
-    "did not name its registry{}; `skep check` will",
-    // It takes a workspace that a brain of another launcher or version left.
-    "which stay in {} until `skep rm {}`",
     // It compiles DuckDB, for up to an hour.
     "`cargo install --locked --path oracle`",
 ];

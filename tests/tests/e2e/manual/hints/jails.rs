@@ -116,3 +116,50 @@ fn hosts_that_init_cannot_list_are_named_by_check() {
     let many = world.skep(&["init"]).hint("`skep check` offers those in use");
     many.run(&world).exits(1).says("r7.example.test");
 }
+
+#[test]
+fn a_registry_that_init_does_not_learn_is_named_by_check() {
+    let mut world = World::new();
+    let go = r#"[ "$1" = list ] || curl -sf https://modules.example.test/"#;
+    world.sh(&format!(
+        "mkdir -p ../go/{{bin,pkg/tool,src}}; touch ../go/VERSION; echo '{go}' > ../go/bin/go; chmod -R 755 ../go"
+    ));
+    world.put_first_on_path(&world.path("go/bin"));
+    world.commit("printf 'module example.test/app\\nrequire example.test/part v1.0.0\\n' > go.mod");
+    let unknown = world.skep(&["init"]).hint("did not name its registry{}; `skep check` will");
+    unknown.run(&world).exits(1).says("modules.example.test");
+}
+
+#[test]
+fn a_reader_that_dies_is_told_from_a_damaged_document_by_the_doctor() {
+    let world = World::new();
+    world.sh("printf '#!/bin/sh\n[ \"$1\" = --version ] && exec bwrap --version\nexit 139\n' > ../bwrap
+        chmod 755 ../bwrap; echo '<p>Words</p>' > page.html");
+    world.configure("jail.bwrap = '../bwrap'");
+    let died = world.skep(&["knowledge", "add", "page.html"]).hint("if `skep doctor` finds no fault");
+    died.run(&world).exits(1);
+    world.configure("");
+    died.run(&world).exits(0);
+    world.skep(&["knowledge", "add", "page.html"]).exits(0);
+}
+
+#[test]
+fn a_brain_that_hangs_is_stopped_as_the_hint_says() {
+    let world = World::new();
+    let mut serve = crate::mission::fixture::spawn(&world, &["serve"]);
+    skep_tests::until("the brain listens", || world.skep_home.join("brain.sock").exists().then_some(()));
+    rustix::process::kill_process(world.brain().unwrap(), rustix::process::Signal::STOP).unwrap();
+    world.skep(&["ls"]).exits(1).hint("and stop that `skep serve` process");
+    serve.kill().and_then(|()| serve.wait()).unwrap();
+    world.skep(&["ls"]).exits(0);
+}
+
+#[test]
+fn what_a_pod_cannot_mount_is_left_to_setup() {
+    let world = World::new();
+    world.configure("jail.launcher = 'kubernetes'\nkubernetes.image = 'example.test/bee'");
+    let refused = world.run(&["--mount", "/usr/share"], "true").exits(2);
+    let flag = refused.hint("in kubernetes.image, or with --setup").flag(0).to_owned();
+    // The order is then admitted as far as the cluster, which this machine lacks.
+    assert!(!world.run(&[&flag, "true"], "true").all().contains("can't be mounted"));
+}

@@ -18,7 +18,8 @@ fn unpublished_work_is_taken_or_read_as_the_hints_say() {
     world.run(&[], aside).hint("`skep take {}` makes a branch of that").run(&world).exits(0);
     assert_holds(&world.sh("git log --branches --name-only"), "aside");
 
-    world.run(&["--protect", "README.md"], "echo edited > README.md").exits(1);
+    let refused = shell(&world, "skep run --protect README.md -- sh -c 'echo edited > README.md'").exits(1);
+    assert!(!refused.stdout.contains("skep take"), "{refused:#?}");
     world.skep(&["take"]).exits(1).hint("`skep diff {}` shows the work").run(&world).says("+edited");
 
     world.run(&["--review"], "echo held > new").exits(3);
@@ -52,4 +53,18 @@ fn running_work_is_stopped_and_read_as_the_hints_say() {
     world.skep(&["take", &id]).exits(0);
     cancel.run(&world).says("cancelled");
     world.skep(&["rm", &id]).exits(0);
+}
+
+#[test]
+fn files_that_only_a_replaced_workspace_has_stay_where_the_report_says() {
+    let world = World::new();
+    let script = "if [ $SKEP_ATTEMPT = 1 ]; then echo real > a; truncate -s 101M core; else false; fi";
+    world.run(&[], script).exits(1);
+    world.wait_until_brain_exits();
+    world.sh(crate::work::AS_AFTER_A_RESTART);
+    let hint = world.skep(&["retry", &newest(&world)]).exits(1).hint("which stay in {} until `skep rm {}`");
+    let folder = hint.words.split(' ').nth(3).unwrap();
+    assert_eq!(world.sh(&format!("find {folder} -name core -printf %s")), (101 << 20).to_string());
+    hint.run(&world).exits(0);
+    assert!(!std::path::Path::new(folder).exists());
 }

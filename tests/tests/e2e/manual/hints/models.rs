@@ -160,3 +160,18 @@ fn tools_are_listed_accepted_and_approved_as_the_hints_say() {
     world.skep(&["watch", &id]).exits(0);
     assert_eq!(mock.calls().as_array().unwrap().len(), 4);
 }
+
+#[test]
+fn a_budget_whose_price_has_gone_holds_again_as_the_hint_says() {
+    let (world, _model) = scripted(|_| Vec::new());
+    let price = "[prices.'openai/small']\ninput = 1\noutput = 1";
+    world.configure(price);
+    let script = format!("[ $SKEP_ATTEMPT != 1 ]; {ASK} > new");
+    world.run(&["--model", "openai/small", "--max-usd", "1"], &script).exits(1);
+    world.configure("");
+    let id = newest(&world);
+    let unpriced = world.skep(&["retry", &id]).exits(1).all() + &world.skep(&["logs", &id]).stdout;
+    assert_holds(&unpriced, "add the model under [prices] in config.toml");
+    world.configure(price);
+    world.skep(&["retry", &id]).exits(0);
+}

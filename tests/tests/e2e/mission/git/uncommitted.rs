@@ -29,6 +29,9 @@ fn dirty_names_its_untracked_files_and_gives_no_secret_to_the_agent() {
         assert!(!ran.stdout.contains(&token) && !ran.stderr.contains(&token));
         world.skep(&["jail", "--dirty", "--", "true"]).exits(2).says(named);
     }
+    world.sh("echo sunshine1 > notes");
+    let passed = ["--dirty", "--env", "DB_PASSWORD=sunshine1"];
+    world.run(&passed, "touch new").exits(2).says("the value of DB_PASSWORD");
     assert!(branches(&world).is_empty());
 
     world
