@@ -119,7 +119,8 @@ pub fn probe() -> Result<u8, Error> {
 /// Reads a document from the brain, and answers with its text or with what is wrong with it.
 pub fn extract() -> Result<u8, Error> {
     enter()?;
-    let (mut brain, mut request) = (socket()?, Vec::new());
+    let mut brain = socket()?;
+    let mut request = Vec::new();
     brain.read_to_end(&mut request)?;
     // The first line names the format.
     let mut parts = request.splitn(2, |byte| *byte == b'\n');

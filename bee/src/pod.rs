@@ -22,14 +22,16 @@ use crate::Error;
 
 /// Serves the brain on standard input and output, until it hangs up.
 pub fn serve() -> Result<u8, Error> {
-    let (_lease, runtime) = (lease::take()?, crate::runtime()?);
+    let _lease = lease::take()?;
+    let runtime = crate::runtime()?;
     let served = runtime.block_on(async {
         let (near, far) = UnixStream::pair()?;
         let only = tokio_stream::once(Ok::<_, io::Error>(far)).chain(tokio_stream::pending());
         let server = tonic::transport::Server::builder().add_service(PodServer::new(Host::default()));
         tokio::spawn(server.serve_with_incoming(only));
-        let ((mut from, mut to), mut input, mut output) =
-            (near.into_split(), tokio::io::stdin(), tokio::io::stdout());
+        let (mut from, mut to) = near.into_split();
+        let mut input = tokio::io::stdin();
+        let mut output = tokio::io::stdout();
         tokio::select! {
             ended = tokio::io::copy(&mut input, &mut to) => ended,
             ended = tokio::io::copy(&mut from, &mut output) => ended,

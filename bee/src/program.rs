@@ -112,7 +112,9 @@ pub fn kill_all() {
 }
 
 fn reap(program: Pid, mut services: Option<Running>) -> Finished {
-    let (mut status, mut leftovers, mut stopping) = (None, 0, None::<Instant>);
+    let mut status = None;
+    let mut leftovers = 0;
+    let mut stopping = None::<Instant>;
     // A stop is reported too, if a process asked its parent to trace it.
     let code = |how: WaitStatus| how.exit_status().or(how.terminating_signal().map(|signal| 128 + signal));
     loop {

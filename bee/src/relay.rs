@@ -36,7 +36,8 @@ impl Relays {
 }
 
 pub async fn listen(link: &Link) -> io::Result<Relays> {
-    let (mut listeners, (held, open)) = (JoinSet::new(), mpsc::channel(1));
+    let mut listeners = JoinSet::new();
+    let (held, open) = mpsc::channel(1);
     listeners.spawn(accept(TcpListener::bind(MODEL_ADDRESS).await?, Service::Model, link.clone(), None));
     listeners.spawn(accept(TcpListener::bind(TOOLS_ADDRESS).await?, Service::Tools, link.clone(), None));
     listeners.spawn(accept(
@@ -52,7 +53,8 @@ async fn accept(listener: TcpListener, service: Service, link: Link, held: Optio
     loop {
         match listener.accept().await {
             Ok((connection, _)) => {
-                let (carried, held) = (carry(connection, service, link.clone()), held.clone());
+                let carried = carry(connection, service, link.clone());
+                let held = held.clone();
                 tokio::spawn(async move {
                     let _held = held;
                     carried.await

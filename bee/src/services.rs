@@ -68,7 +68,8 @@ pub async fn start(assignment: &Assignment, link: Link) -> Result<(Option<Runnin
             let chunks = pipe::chunks(Receiver::from_owned_fd(reader.into())?);
             Ok((chunks.map(move |chunk| ServiceNews { service, part: Some(part(chunk)) }), writer))
         };
-        let (own, asked) = (open(Part::Output)?, open(Part::ReadyOutput)?);
+        let own = open(Part::Output)?;
+        let asked = open(Part::ReadyOutput)?;
         all = Box::pin(all.merge(own.0.merge(asked.0)));
         outputs.push((own.1, asked.1));
     }

@@ -60,7 +60,8 @@ pub fn walk(root: &Path, visitor: &mut impl Visitor) -> io::Result<bool> {
     let root = CString::new(root.as_os_str().as_bytes())?;
     let stat = statat(CWD, &root, AtFlags::SYMLINK_NOFOLLOW)?;
     let (mut folder, level) = descend(CWD, root, stat, 0)?;
-    let (mut levels, mut path) = (vec![level], Vec::new());
+    let mut levels = vec![level];
+    let mut path = Vec::new();
     visitor.enter(folder.as_fd(), &path)?;
 
     while let Some(mut level) = levels.pop() {

@@ -67,7 +67,8 @@ fn lower(resource: Resource, to: u64) -> io::Result<()> {
 }
 
 fn watch(limits: &Watch) -> Result<(), Error> {
-    let (mut storage_due, mut in_memory) = (Instant::now(), 0);
+    let mut storage_due = Instant::now();
+    let mut in_memory = 0;
     let polls_load = limits.memory_bytes > 0 || limits.processes > 0;
     loop {
         std::thread::sleep(if polls_load { TICK } else { SLOW_TICK });

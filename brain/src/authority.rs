@@ -86,7 +86,8 @@ impl Authority {
     #[must_use]
     pub fn within(&self, ceiling: &Grant) -> Self {
         let least = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
-        let (mine, theirs) = (self.0.allowance, ceiling.allowance);
+        let mine = self.0.allowance;
+        let theirs = ceiling.allowance;
         Self(Grant {
             hosts: &self.0.hosts & &ceiling.hosts,
             setup_hosts: &self.0.setup_hosts & &ceiling.setup_hosts,

@@ -31,13 +31,15 @@ impl Brain {
     pub async fn back_up(self: Arc<Self>, principal: String, folder: PathBuf) -> Result<BackupReport> {
         let busy = self.activity.begin();
         surely(async move {
-            let (_busy, _turn) = (busy, self.upkeep.lock().await);
-            let (config, state) = (Config::load(&self.home)?, self.home.state.clone());
+            let _busy = busy;
+            let _turn = self.upkeep.lock().await;
+            let config = Config::load(&self.home)?;
+            let state = self.home.state.clone();
             let (folder, is_new) = blocking(move || claim(&state, &folder)).await?;
             let record = Record::new(&principal, "backup.started", json!({}))
                 .with_text("folder", &folder.to_string_lossy());
-            let (recorded, brain) =
-                (self.ledger.transact(|entry| entry.append(record)).await, Arc::clone(&self));
+            let recorded = self.ledger.transact(|entry| entry.append(record)).await;
+            let brain = Arc::clone(&self);
             blocking(move || {
                 recorded.and_then(|()| brain.fill(&config, &folder)).inspect_err(|_| clear(&folder, is_new))
             })
@@ -47,7 +49,8 @@ impl Brain {
     }
 
     fn fill(&self, config: &Config, folder: &Path) -> Result<BackupReport> {
-        let (step, state) = (format!("write {}", folder.display()), &self.home.state);
+        let step = format!("write {}", folder.display());
+        let state = &self.home.state;
         let copy = Home { config: folder.join("config.toml"), state: folder.join(UNFINISHED) };
         let mut copier = Copier::default();
         copier.folder(&copy.state)?;
@@ -79,7 +82,8 @@ impl Brain {
             bytes: copier.bytes + copy.state.join("ledger.db").metadata().context(&step)?.len(),
             left_out,
         };
-        let (time, skep) = (format!("{:.3}", jiff::Timestamp::now()), env!("CARGO_PKG_VERSION"));
+        let time = format!("{:.3}", jiff::Timestamp::now());
+        let skep = env!("CARGO_PKG_VERSION");
         let label =
             json!({ "v": FORMAT, "skep": skep, "time": time, "events": report.events, "head": report.head });
         let finish = || {
@@ -101,7 +105,8 @@ impl Brain {
         if self.home.config.exists() {
             copier.private_file(&self.home.config, to)?;
         }
-        let (here, mut left_out) = (self.home.config.with_file_name(""), config.secret_files());
+        let here = self.home.config.with_file_name("");
+        let mut left_out = config.secret_files();
         let others = config.fleet.access_key_file.iter().chain(&config.server.cert_file);
         left_out.extend(others.chain(&config.egress.ca_files).cloned());
         let prompts = config.roles.0.values().filter_map(|role| role.prompt.clone());

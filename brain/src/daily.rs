@@ -159,7 +159,8 @@ impl Brain {
     pub(crate) async fn daily_budgets(&self, accounts: &[Account]) -> Result<Vec<Budget>> {
         let mut budgets = Vec::new();
         for account in accounts.iter().filter(|it| it.daily.tokens.or(it.daily.micro_usd).is_some()) {
-            let (day, of) = (today(), account.clone());
+            let day = today();
+            let of = account.clone();
             let (_, spent) = self.ledger.transact(move |entry| of.spent(entry)).await?;
             let mut purses = lock(&self.purses.0);
             if purses.0 != day {

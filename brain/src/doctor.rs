@@ -110,7 +110,8 @@ async fn jail_and_tools(
         return Err(trouble);
     }
 
-    let (config, jailer) = (&trial.outfit.config, &trial.outfit.jailer);
+    let config = &trial.outfit.config;
+    let jailer = &trial.outfit.jailer;
     let how = match config.jail.is_in_pods() {
         true => format!("started in a pod of {}", config.kubernetes.image),
         false => format!("started with {}", jailer.bwrap().display()),

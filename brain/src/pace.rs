@@ -42,7 +42,8 @@ mod tests {
 
     #[test]
     fn a_flood_of_callers_neither_grows_the_table_nor_frees_one_who_keeps_calling() {
-        let (pace, hour) = (Pace::default(), Duration::from_hours(1));
+        let pace = Pace::default();
+        let hour = Duration::from_hours(1);
         assert_eq!(pace.check(0, NonZeroU32::MIN, hour), Ok(()));
         for other in 1..3 * REMEMBERED {
             assert_eq!(pace.check(other, NonZeroU32::MIN, hour), Ok(()));

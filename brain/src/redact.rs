@@ -39,7 +39,8 @@ impl Redactor {
     /// `secrets` pairs each value with the name that a person knows it by.
     pub fn new(secrets: impl IntoIterator<Item = (String, Secret)>) -> Result<Self> {
         let secrets = Vec::from_iter(secrets);
-        let (mut forms, mut pieces) = (Vec::new(), Vec::new());
+        let mut forms = Vec::new();
+        let mut pieces = Vec::new();
         for (name, secret) in &secrets {
             if secret.expose().len() >= MIN_SECRET_BYTES {
                 forms.extend(forms_of(secret.expose()).into_iter().map(|form| (name.clone(), form)));
@@ -109,7 +110,8 @@ impl Redactor {
     /// returns how far it got.
     fn cover(&self, bytes: &[u8], undecided: &[usize]) -> (Vec<u8>, usize) {
         let stop = |done: usize| undecided.iter().copied().find(|at| *at >= done).unwrap_or(bytes.len());
-        let (mut out, mut done) = (Vec::with_capacity(bytes.len()), 0);
+        let mut out = Vec::with_capacity(bytes.len());
+        let mut done = 0;
         for hit in self.known.iter().flat_map(|known| known.matcher.find_iter(bytes)) {
             if hit.start() >= stop(done) {
                 break;
@@ -231,7 +233,8 @@ mod tests {
     #[test]
     fn by_words_a_right_guess_at_a_secrets_start_passes_as_a_wrong_one_does() {
         let secrets = [KEY, "made-up-heading\nmade-up-body"].map(|it| ("KEY".to_owned(), Secret::new(it)));
-        let (redactor, long) = (Redactor::new(secrets).unwrap(), "x".repeat(500));
+        let redactor = Redactor::new(secrets).unwrap();
+        let long = "x".repeat(500);
         for before in ["say sk-", &format!("{long}sk-"), "made-up-heading\n"] {
             let tells = |by_words| {
                 let redactor = redactor.clone().by_words(by_words);

@@ -76,8 +76,8 @@ pub fn revealed(text: &str) -> String {
     use GeneralCategory::{
         Control, Format, LineSeparator, ParagraphSeparator, PrivateUse, SpaceSeparator, Unassigned,
     };
-    let (categories, ignorable) =
-        (CodePointMapData::<GeneralCategory>::new(), CodePointSetData::new::<DefaultIgnorableCodePoint>());
+    let categories = CodePointMapData::<GeneralCategory>::new();
+    let ignorable = CodePointSetData::new::<DefaultIgnorableCodePoint>();
     let is_hidden = |c: char| match c {
         ' '..='~' | '\n' | '\t' => false,
         // Symbols that are drawn blank.
@@ -133,7 +133,8 @@ mod tests {
                 self.0 = parts.concat().len();
             }
         }
-        let (mut inert, mut kept) = (Inert::default(), Kept(0));
+        let mut inert = Inert::default();
+        let mut kept = Kept(0);
         assert_eq!(inert.push(&[&b"\x1b]0;"[..], &[b'a'; 100_000]].concat()), "");
         inert.parser.advance(&mut kept, b"\x07");
         assert!((1..=1024).contains(&kept.0), "{} bytes were kept", kept.0);

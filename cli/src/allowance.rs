@@ -68,7 +68,8 @@ impl Entry {
 
     /// Appends the entry, unless the file would not load afterwards.
     pub fn save(&self, home: &Home) -> Result<()> {
-        let (name, mut old) = (home.config.display().to_string(), String::new());
+        let name = home.config.display().to_string();
+        let mut old = String::new();
         let step = format!("add to {name}");
         home.config.parent().map(fs::create_dir_all).transpose().context(&step)?;
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(&home.config);

@@ -38,7 +38,8 @@ pub async fn dispatch(command: Audit, output: Output) -> Result<u8> {
     };
     let mut brain = brain().await?;
     let mut lines = brain.audit_export(AuditExportRequest { mission }).await.remote()?.into_inner();
-    let (mut all, mut filter) = (Vec::new(), Filter::to(&std::io::stdout()));
+    let mut all = Vec::new();
+    let mut filter = Filter::to(&std::io::stdout());
     while let Some(line) = lines.message().await.remote()? {
         let value: Value = serde_json::from_slice(&line.data).context("read an event")?;
         match (is_listing, output.json) {
@@ -59,7 +60,8 @@ pub fn describe(event: &Value) -> String {
     let data = event["data"].as_object().into_iter().flatten().filter(is_brief);
     let data: Vec<String> =
         data.map(|(name, value)| format!("{name}={}", value.to_string().trim_matches('"'))).collect();
-    let (seq, data) = (event["seq"].to_string(), inert_line(data.join(" "), 300));
+    let seq = event["seq"].to_string();
+    let data = inert_line(data.join(" "), 300);
     format!(
         "{seq:>5}  {}  {:12}  {:17}  {}  {data}\n",
         field("time"),

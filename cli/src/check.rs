@@ -62,7 +62,8 @@ pub async fn run(home: &Home, check: Check, output: Output) -> Result<u8> {
     let mut run = order::request(home, order, access)?;
     crate::checkout::prepare(home, &mut run, true).await?;
     let mut request = CheckRequest { run: Some(run), repo_file: None };
-    let (mut brain, mut asked) = (connect(home).await?, BTreeSet::new());
+    let mut brain = connect(home).await?;
+    let mut asked = BTreeSet::new();
     loop {
         let report = once(&mut brain, request.clone(), output).await?;
         let mut entry = Entry::default();
@@ -121,7 +122,9 @@ fn name_in_config(home: &Home, typed: &str, checkout: Option<&Source>) -> Result
 
 async fn once(brain: &mut Brain, request: CheckRequest, output: Output) -> Result<Report> {
     let mut parts = brain.check(request).await.remote()?.into_inner();
-    let (mut report, mut kept, mut during_setup) = (Report::default(), Vec::new(), false);
+    let mut report = Report::default();
+    let mut kept = Vec::new();
+    let mut during_setup = false;
     let filters = || [Filter::to(&io::stdout()), Filter::to(&io::stderr())];
     let mut shown = filters();
     while let Some(message) = parts.message().await.remote()? {
@@ -139,7 +142,8 @@ async fn once(brain: &mut Brain, request: CheckRequest, output: Output) -> Resul
             Some(jail_output::Part::Step(step)) => {
                 announce(&step);
                 // An escape sequence that one line leaves open must not swallow the next one's output.
-                (during_setup, shown) = (step.purpose == "setup", filters());
+                during_setup = step.purpose == "setup";
+                shown = filters();
                 if let JailStep { purpose, command, exit_code: Some(exit_code), duration_ms } = step {
                     let output = String::from_utf8_lossy(&std::mem::take(&mut kept)).into_owned();
                     report.steps.push(Step { purpose, command, exit_code, duration_ms, output });
@@ -165,13 +169,13 @@ impl Report {
         for Step { purpose, command, exit_code, duration_ms, .. } in &self.steps {
             let verdict =
                 if *exit_code == 0 { "passed".to_owned() } else { format!("failed with status {exit_code}") };
-            let (line, seconds) =
-                (inert_line(format!("{purpose} {verdict}: {command}"), 200), *duration_ms as f64 / 1e3);
+            let line = inert_line(format!("{purpose} {verdict}: {command}"), 200);
+            let seconds = *duration_ms as f64 / 1e3;
             text += &format!("{line} ({seconds:.1} s)\n");
         }
         for Refused { host, during_setup } in self.refused.iter().filter(|_| self.exit_code != 0) {
-            let (host, flag) =
-                (inert_line(host, 300), if *during_setup { "--allow-setup" } else { "--allow" });
+            let host = inert_line(host, 300);
+            let flag = if *during_setup { "--allow-setup" } else { "--allow" };
             text += &format!("refused: {host} (to open it, pass {flag} {host})\n");
         }
         text

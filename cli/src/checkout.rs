@@ -71,7 +71,8 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     }
     let offer = OfferRequest { repo, is_guess, ..OfferRequest::default() };
     order.repo = upload(home, source, offer, order.branch.as_deref(), &base).await?;
-    (order.base, order.uploaded) = (Some(base), true);
+    order.base = Some(base);
+    order.uploaded = true;
     Ok(())
 }
 
@@ -102,7 +103,8 @@ fn include_uncommitted(
     };
     let snapshot = source.snapshot(author, &home.state, &guard)?;
     snapshot.notes.iter().for_each(|words| note(words));
-    (order.dirty, order.base) = (snapshot.commit.is_some(), snapshot.commit);
+    order.dirty = snapshot.commit.is_some();
+    order.base = snapshot.commit;
     Ok(())
 }
 
@@ -133,7 +135,9 @@ fn start_from_origin(source: &Source, order: &mut Order, repo: Option<String>, b
         .hint(format!("push them first, or start from there with --base origin/{target}")));
     }
     note(&format!("the brain starts from the newest commit of {target} in {repo}"));
-    (order.repo, order.base, order.branch) = (Some(repo), Some(target), None);
+    order.repo = Some(repo);
+    order.base = Some(target);
+    order.branch = None;
     Ok(())
 }
 
@@ -146,7 +150,8 @@ async fn upload(
     commit: &str,
 ) -> Result<Option<String>> {
     let mut brain = CheckoutsClient::new(reach(home).await?);
-    let (branch, asked) = (source.upstream(branch, commit).map(|(name, _)| name), offer.repo.clone());
+    let branch = source.upstream(branch, commit).map(|(name, _)| name);
+    let asked = offer.repo.clone();
     let offer = OfferRequest { branch, commits: source.recent(Some(commit))?, ..offer };
     let reply = brain.offer(offer).await.remote()?.into_inner();
     if let Some(origin) = asked.filter(|_| reply.repo.is_none()) {
@@ -227,7 +232,8 @@ pub async fn fetch_branch(home: &Home, mission: &Mission, taken: Option<String>)
         return Err(Error::failed("the brain named a branch that is not the mission's"));
     }
     let mut replies = brain.fetch(FetchRequest { id, known, branch: taken }).await.remote()?.into_inner();
-    let (step, mut commit) = ("keep the commits", String::new());
+    let step = "keep the commits";
+    let mut commit = String::new();
     let mut pack = tempfile::tempfile_in(&home.state).context(step)?;
     let mut object = Vec::new();
     while let Some(reply) = replies.message().await.remote()? {

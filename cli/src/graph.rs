@@ -35,8 +35,12 @@ pub fn census(tasks: &[Task]) -> String {
 
 pub fn whole(tasks: &[Task]) -> Vec<String> {
     let row = |task: &Task| {
-        let (attempts, remarks) = (task.attempts.to_string(), remarks(task));
-        let (id, status, role, runner) = (&task.id, &task.status, &task.role, &task.runner);
+        let attempts = task.attempts.to_string();
+        let remarks = remarks(task);
+        let id = &task.id;
+        let status = &task.status;
+        let role = &task.role;
+        let runner = &task.runner;
         [id, status, role, runner, &attempts, &needs(task, 40), &spend(task.usage), &remarks]
             .map(String::clone)
     };
@@ -54,7 +58,8 @@ pub fn fitted(tasks: &[Task], height: usize, width: usize) -> Vec<String> {
     places.sort_by_key(|(place, _)| *place);
 
     let row = |(_, task): &(usize, &Task)| {
-        let (id, role) = (inert_line(&task.id, width / 5), inert_line(&task.role, width / 6));
+        let id = inert_line(&task.id, width / 5);
+        let role = inert_line(&task.role, width / 6);
         [id, task.status.clone(), role, needs(task, width / 6), spend(task.usage), doing(task)]
     };
     let headings = ["TASK", "STATUS", "ROLE", "NEEDS", "SPEND", "DOING"];

@@ -85,9 +85,11 @@ pub fn run(runtime: &Runtime, home: &Home, init: Init, output: Output) -> Result
         true => format!("Wrote {file} for {}:\n\n{text}\n", projects.join(", ")),
         false => format!("{file} exists, and stays as it is.\n\n"),
     })?;
-    let (mut added, mut entries) = (false, String::new());
+    let mut added = false;
+    let mut entries = String::new();
     for is_second_look in [false, true] {
-        let (config, told) = (Config::load(home)?, recipe.hosts.clone());
+        let config = Config::load(home)?;
+        let told = recipe.hosts.clone();
         if is_second_look {
             recipe.follow_downloads(&allowance::standing(home, &config, &source)?);
         }
@@ -127,7 +129,8 @@ pub fn run(runtime: &Runtime, home: &Home, init: Init, output: Output) -> Result
 
 /// A project covers those of its family beneath it that have no lockfile, as a workspace does its members.
 fn survey(top: &Folder, recipe: &mut Recipe) -> Result<Vec<String>> {
-    let (mut found, mut projects) = (Vec::<(usize, PathBuf)>::new(), Vec::new());
+    let mut found = Vec::<(usize, PathBuf)>::new();
+    let mut projects = Vec::new();
     for folder in top.and_beneath()? {
         for (family, (read, locks)) in FAMILIES.into_iter().enumerate() {
             let is_beneath =
@@ -175,7 +178,8 @@ fn lacking(home: &Home, config: &Config, source: &Source, recipe: &mut Recipe) -
             "the repository names over {MAX_HOSTS} hosts, so none is listed; `skep check` offers those in use"
         ));
     }
-    let (standing, mut lacking) = (allowance::standing(home, config, source)?, BTreeSet::new());
+    let standing = allowance::standing(home, config, source)?;
+    let mut lacking = BTreeSet::new();
     for host in recipe.hosts.clone() {
         match egress::expand(&config.egress, std::slice::from_ref(&host)) {
             Ok(rules) => lacking.extend(egress::first_beyond(&rules, &standing).map(|_| host)),

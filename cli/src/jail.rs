@@ -32,7 +32,8 @@ pub async fn run(home: &Home, trial: Trial, output: Output) -> Result<u8> {
             let mut brain = connect(home).await?;
             let known = look_up(&mut brain, &id).await?;
             // With an empty `repo`, none is taken from this folder.
-            (order.env, order.repo) = (known.env, Some(String::new()));
+            order.env = known.env;
+            order.repo = Some(String::new());
             let run = Some(order::of_trial(home, order, trial.access)?);
             let reopen = JailReopen { id: known.id, task: trial.task, no_setup: trial.no_setup, run };
             (brain, jail_input::Part::Reopen(Box::new(reopen)))
@@ -43,13 +44,15 @@ pub async fn run(home: &Home, trial: Trial, output: Output) -> Result<u8> {
     let mut parts = brain.jail(ReceiverStream::new(input)).await.remote()?.into_inner();
 
     let mut filters = [Filter::to(&io::stdout()), Filter::to(&io::stderr())];
-    let (mut kept, mut cut) = ([Vec::new(), Vec::new()], false);
+    let mut kept = [Vec::new(), Vec::new()];
+    let mut cut = false;
     let mut in_setup = false;
     while let Some(message) = parts.message().await.remote()? {
         match message.part {
             Some(jail_output::Part::Step(step)) => {
                 check::announce(&step);
-                (in_setup, filters[1]) = (step.exit_code.is_none(), Filter::to(&io::stderr()));
+                in_setup = step.exit_code.is_none();
+                filters[1] = Filter::to(&io::stderr());
             }
             Some(jail_output::Part::Output(piece)) if in_setup => {
                 output::write_stderr(&filters[1].pass(&piece.data))?;
@@ -77,7 +80,8 @@ pub async fn run(home: &Home, trial: Trial, output: Output) -> Result<u8> {
 }
 
 fn feed(start: jail_input::Part, sender: &mpsc::Sender<JailInput>) {
-    let (mut next, mut buffer) = (start, vec![0; CHUNK_BYTES]);
+    let mut next = start;
+    let mut buffer = vec![0; CHUNK_BYTES];
     while sender.blocking_send(JailInput { part: Some(next) }).is_ok() {
         match io::stdin().read(&mut buffer) {
             Ok(count @ 1..) => next = jail_input::Part::Stdin(buffer[..count].to_vec().into()),

@@ -79,8 +79,8 @@ fn listing(entries: &[KnowledgeEntry]) -> String {
         return "No entries. Add one with: skep knowledge add FILE\n".to_owned();
     }
     let row = |entry: &KnowledgeEntry| {
-        let (scope, title) =
-            (entry.scope.rsplit('/').next().unwrap_or_default(), inert_line(&entry.title, 50));
+        let scope = entry.scope.rsplit('/').next().unwrap_or_default();
+        let title = inert_line(&entry.title, 50);
         [&entry.id, &entry.tier, &entry.kind, scope, &entry.author, &title, &entry.source]
             .map(Cell::text)
             .into()

@@ -162,7 +162,8 @@ impl Live {
             self.bar.set_style(style(WITH_GRAPH));
         }
         let (rows, columns) = Term::stderr().size();
-        let (rows, columns) = (usize::from(rows), usize::from(columns));
+        let rows = usize::from(rows);
+        let columns = usize::from(columns);
         let heading = format!("{}{}", graph::census(&now.tasks), spend(now));
         self.bar.set_prefix(truncate_str(&heading, columns.saturating_sub(LEAD_COLUMNS), "…").into_owned());
         self.bar.set_message(graph::fitted(&now.tasks, rows.saturating_sub(OTHER_ROWS), columns).join("\n"));

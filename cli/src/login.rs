@@ -121,7 +121,8 @@ pub async fn login(home: &Home, output: Output) -> Result<u8> {
 
 pub fn logout(home: &Home, output: Output) -> Result<u8> {
     let login = Login::new(home)?;
-    let (_turn, was_signed_in) = (login.lock()?, login.file.exists());
+    let _turn = login.lock()?;
+    let was_signed_in = login.file.exists();
     if was_signed_in {
         fs::remove_file(&login.file).context("forget your sign-in")?;
     }

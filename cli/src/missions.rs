@@ -45,7 +45,8 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             request.order.get_or_insert_default().session = is_session;
             checkout::prepare(home, &mut request, true).await?;
             let brain = connect(home).await?;
-            let (mut interrupts, mut interrupted) = (interrupts()?, false);
+            let mut interrupts = interrupts()?;
+            let mut interrupted = false;
             let live = Live::new();
             let mut starting = std::pin::pin!(async { brain.clone().run(request).await });
             // The mission may exist by now, so the first Ctrl-C waits to learn its id and cancels it.
@@ -237,7 +238,8 @@ async fn unblock(
 ) -> Result<u8> {
     let mut brain = connect(home).await?;
     let before = look_up(&mut brain, &id.id).await?;
-    let (request, interrupts) = (request_for(home, &before)?, interrupts()?);
+    let request = request_for(home, &before)?;
+    let interrupts = interrupts()?;
     let after = call(&mut brain, request).await.remote()?.into_inner();
     if is_running(&before) || after.status == before.status {
         return output.result(&after, || report::whole(&after));

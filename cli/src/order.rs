@@ -63,7 +63,8 @@ pub fn of_trial(home: &Home, order: Order, access: Access) -> Result<RunRequest>
 }
 
 fn compose(home: &Home, mut order: Order, access: Access, commits: bool) -> Result<RunRequest> {
-    (order.repo, order.base) = (access.repo.or(order.repo), access.base.or(order.base));
+    order.repo = access.repo.or(order.repo);
+    order.base = access.base.or(order.base);
     order.repo_file = draft::read(&order)?;
     order.mount.extend(access.mount);
     order.dirty |= access.dirty;
@@ -96,7 +97,8 @@ pub fn or_stdin(name: &str, argument: String) -> Result<String> {
 pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
     let file = run.file.as_deref().map(mission::file::read).transpose()?.unwrap_or_default();
     let directive = run.directive.map(|text| or_stdin("the directive", text)).transpose()?.or(file.directive);
-    let (swarm, publishing) = (run.swarm, run.publishing);
+    let swarm = run.swarm;
+    let publishing = run.publishing;
     let repo = run.access.repo.clone().or(file.repo.clone());
     let from_here = |globs| globs::from_here(repo.as_deref(), globs);
     let order = Order {

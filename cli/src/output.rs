@@ -52,7 +52,8 @@ impl Output {
 
     /// Prints a stream as it is into a pipe, inert on a terminal, and as `{key: text}` in JSON.
     pub async fn stream(self, key: &str, mut chunks: Streaming<Chunk>) -> Result<u8> {
-        let (mut whole, mut filter) = (Vec::new(), Filter::to(&io::stdout()));
+        let mut whole = Vec::new();
+        let mut filter = Filter::to(&io::stdout());
         while let Some(Chunk { data }) = chunks.message().await.remote()? {
             if self.json { whole.extend_from_slice(&data) } else { write(&filter.pass(&data))? }
         }
@@ -162,7 +163,8 @@ pub fn warn(text: &str) {
 
 pub fn refuse_usage(error: &clap::Error) -> ! {
     let wants_json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
-    let (output, message) = (Output { json: wants_json }, error.to_string());
+    let output = Output { json: wants_json };
+    let message = error.to_string();
     if error.use_stderr() {
         let cause = message.strip_prefix("error: ").and_then(|rest| rest.split("\n\n").next());
         let cause = inert_line(cause.unwrap_or("a command is missing"), 400);

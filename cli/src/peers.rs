@@ -32,7 +32,8 @@ async fn own(home: &Home, ssh: bool, output: Output) -> Result<u8> {
     } else {
         (Config::load(home)?.name(), home.identity()?.public_key())
     };
-    let (key, ssh_key) = (key.to_string(), key.to_openssh().context("spell the key")?);
+    let ssh_key = key.to_openssh().context("spell the key")?;
+    let key = key.to_string();
     let result = serde_json::json!({ "name": name, "key": key, "ssh_key": ssh_key });
     output.result(&result, || format!("{}\n", if ssh { ssh_key } else { key }))
 }

@@ -43,7 +43,9 @@ fn visible(line: &str) -> String {
 
 /// Breaks after a space where there is one. The parts add up to the line.
 fn wrap(line: &str, room: usize) -> Vec<String> {
-    let (mut parts, mut part, mut used) = (Vec::new(), String::new(), 0);
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut used = 0;
     for word in line.split_inclusive(' ') {
         let mut ahead = measure_text_width(word);
         for c in word.chars() {
@@ -52,7 +54,8 @@ fn wrap(line: &str, room: usize) -> Vec<String> {
                 parts.push(std::mem::take(&mut part));
                 used = 0;
             }
-            (used, ahead) = (used + width, 0);
+            used = used + width;
+            ahead = 0;
             part.push(c);
         }
     }

@@ -73,7 +73,8 @@ impl Server {
             TlsConnector::from(Arc::new(config))
         });
         let dial = move |_| {
-            let (host, tls) = (host.clone(), tls.clone());
+            let host = host.clone();
+            let tls = tls.clone();
             async move {
                 let stream = TcpStream::connect((host.as_str(), port)).await?;
                 stream.set_nodelay(true)?;

@@ -96,15 +96,16 @@ impl Attendant {
 /// Gives a status if this program is to exit. Returning ends the call, which is a hang-up.
 async fn carry(brain: &mut Brain, id: &str, tty: &mut Tty) -> Result<Option<i32>> {
     let listen = |kind| signal(kind).context("listen for signals");
-    let (mut resized, mut interrupted) =
-        (listen(SignalKind::window_change())?, listen(SignalKind::interrupt())?);
+    let mut resized = listen(SignalKind::window_change())?;
+    let mut interrupted = listen(SignalKind::interrupt())?;
     // A paste that the program is slow to read must not keep its screen from being drawn.
     let (sender, input) = mpsc::unbounded_channel();
     let send = |part| drop(sender.send(SessionInput { part: Some(part) }));
     let [term, colorterm] = ["TERM", "COLORTERM"].map(|name| std::env::var(name).unwrap_or_default());
     send(Part::Start(SessionStart { id: id.to_owned(), size: Some(tty.size()), term, colorterm }));
     let mut screen = brain.session(UnboundedReceiverStream::new(input)).await.remote()?.into_inner();
-    let (mut escape, lost) = (Escape::default(), Some(128 + SignalKind::hangup().as_raw_value()));
+    let mut escape = Escape::default();
+    let lost = Some(128 + SignalKind::hangup().as_raw_value());
     let cut =
         |error| Error { hint: Some(format!("`skep watch {id}` tells what became of the work")), ..error };
     loop {

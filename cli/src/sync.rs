@@ -60,7 +60,9 @@ fn describe(report: &SyncReport) -> String {
 
 /// Without `--json`, rows are printed as they come, and none is kept.
 async fn preview(mut parts: Streaming<Outgoing>, output: Output) -> Result<u8> {
-    let (mut all, mut rows, mut intents) = (Preview::default(), 0, 0);
+    let mut all = Preview::default();
+    let mut rows = 0;
+    let mut intents = 0;
     let show = |json: String, kept: &mut Vec<Box<RawValue>>, counted: &mut u64| {
         *counted += 1;
         if output.json {

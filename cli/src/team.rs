@@ -57,7 +57,8 @@ pub async fn token(home: &Home, command: Token, output: Output) -> Result<u8> {
             let environment = Some(order::environment(home, &[])?);
             let request = v1::CreateTokenRequest { role, name, repos: repo, ttl_ms: ttl, daily, environment };
             let made = team.create_token(request).await.remote()?.into_inner();
-            let (scope, until) = (repos(&made.repos), local_time(&made.expires));
+            let scope = repos(&made.repos);
+            let until = local_time(&made.expires);
             tell(&inert(format!(
                 "token {}: {} for {scope}, until {until}. It is shown only now.",
                 made.id, made.role
@@ -89,7 +90,8 @@ fn listing(tokens: &[v1::Token]) -> String {
 }
 
 pub async fn events(home: &Home, id: String, output: Output) -> Result<u8> {
-    let (mut team, mut all) = (team(home).await?, Vec::new());
+    let mut team = team(home).await?;
+    let mut all = Vec::new();
     let mut request = v1::ListEventsRequest { id, ..Default::default() };
     loop {
         let page = team.list_events(request.clone()).await.remote()?.into_inner().events;

@@ -45,7 +45,8 @@ pub async fn run(home: &Home, no_open: bool, output: Output) -> Result<u8> {
 
 /// Any user can read a program's arguments, so the browser gets a private file that leads to `url`.
 fn open(home: &Home, url: &Url) -> Result<()> {
-    let (path, step) = (home.state.join("dashboard.html"), "write the page that opens the dashboard");
+    let path = home.state.join("dashboard.html");
+    let step = "write the page that opens the dashboard";
     let mut file = tempfile::NamedTempFile::new_in(&home.state).context(step)?;
     let target = url.as_str().replace('&', "&amp;");
     write!(file, r#"<!DOCTYPE html><title>Skep</title><meta http-equiv="refresh" content="0;url={target}">"#)

@@ -73,7 +73,9 @@ fn collected(report: &CollectReport) -> String {
 }
 
 fn backed_up(report: &BackupReport) -> String {
-    let (missions, events) = (count(report.missions, "mission"), count(report.events, "event"));
-    let (folder, size) = (inert_line(&report.folder, 4096), ByteSize(report.bytes));
+    let missions = count(report.missions, "mission");
+    let events = count(report.events, "event");
+    let folder = inert_line(&report.folder, 4096);
+    let size = ByteSize(report.bytes);
     format!("Copied {missions} and {events} ({size}) to {folder}\nhead: {}\n", report.head)
 }

@@ -11,7 +11,9 @@ const SMALLEST: u64 = 256;
 
 /// Events are numbered from 1.
 pub fn blocks(events: RangeInclusive<u64>) -> Vec<RangeInclusive<u64>> {
-    let (mut blocks, mut done, end) = (Vec::new(), events.start().saturating_sub(1), *events.end());
+    let mut blocks = Vec::new();
+    let mut done = events.start().saturating_sub(1);
+    let end = *events.end();
     while done < end {
         let fits = SIZES.into_iter().find(|size| done.is_multiple_of(*size) && done + size <= end);
         let last = fits.map_or_else(|| end.min((done + 1).next_multiple_of(SMALLEST)), |size| done + size);

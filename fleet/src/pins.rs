@@ -129,7 +129,8 @@ impl Pins {
     fn revoke_where(&mut self, now: Timestamp, is_meant: impl Fn(&Peer) -> bool) -> Vec<Peer> {
         let named = self.peers.iter_mut().filter(|peer| is_meant(peer));
         let revoke = |peer: &mut Peer| {
-            (peer.standing, peer.since) = (Standing::Revoked, now);
+            peer.standing = Standing::Revoked;
+            peer.since = now;
             peer.clone()
         };
         let revoked: Vec<Peer> = named.map(revoke).collect();

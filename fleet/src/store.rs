@@ -159,7 +159,8 @@ impl Store {
         if size > max_bytes {
             return Ok(Some(Err(Flaw::TooLarge)));
         }
-        let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
+        let mut chunks = found.into_stream();
+        let mut bytes = Vec::new();
         let read = async {
             while let Some(chunk) = chunks.try_next().await? {
                 bytes.extend_from_slice(&chunk);

@@ -55,7 +55,8 @@ proptest! {
 
     #[test]
     fn a_name_never_has_two_keys_and_a_revoked_key_needs_trust(steps in prop::collection::vec((0..3u8, 0..4usize, 0..3usize), 0..40)) {
-        let (keys, mut pins) = ([(); 3].map(|()| identity().public_key()), Pins::default());
+        let keys = [(); 3].map(|()| identity().public_key());
+        let mut pins = Pins::default();
         for (step, name, key) in steps {
             let peer = Peer { name: ["a", "A", "b", "own"][name].into(), key: keys[key], standing: Standing::Refused, since: Timestamp::UNIX_EPOCH };
             let before = pins.clone();

@@ -81,7 +81,8 @@ impl Move<'_> {
         let data = |bytes: &[u8]| Part::Data(bytes.to_vec().into());
         match self {
             Self::File { path, mode, content } => {
-                let (mode, content) = (MODES[usize::from(*mode) % MODES.len()], content.bytes(&CONTENTS));
+                let mode = MODES[usize::from(*mode) % MODES.len()];
+                let content = content.bytes(&CONTENTS);
                 let start = put(join(path), mode, content.len() as u64);
                 [start].into_iter().chain(content.chunks(7).map(data)).collect()
             }
@@ -106,12 +107,14 @@ impl Bench {
         let folder = tempfile::tempdir()?;
         let [source, path, cache] = ["source", "store", "cache"].map(|name| folder.path().join(name));
         let repo = Repository::init(&source)?;
-        let (mut tree, blob) = (repo.treebuilder(None)?, repo.blob(b"file")?);
+        let mut tree = repo.treebuilder(None)?;
+        let blob = repo.blob(b"file")?;
         tree.insert("file", blob, 0o100_644)?;
         tree.insert("folder", tree.write()?, FOLDER)?;
         tree.insert("link", blob, 0o120_000)?;
         tree.insert("module", "1".repeat(40).parse()?, 0o160_000)?;
-        let (who, tree) = (Signature::now("Fuzz", "fuzz@example.com")?, repo.find_tree(tree.write()?)?);
+        let who = Signature::now("Fuzz", "fuzz@example.com")?;
+        let tree = repo.find_tree(tree.write()?)?;
         let base = repo.commit(Some("HEAD"), &who, &who, "Start", &tree, &[])?.to_string();
         Store::create(&path, &Source::open(&source)?, &base, &cache)?;
         // Waiting for the disk would take most of the time.
@@ -120,7 +123,8 @@ impl Bench {
     }
 
     fn paths(&self, tree: Oid, prefix: &[u8]) -> BTreeSet<Vec<u8>> {
-        let (mut paths, mut names) = (BTreeSet::new(), BTreeSet::new());
+        let mut paths = BTreeSet::new();
+        let mut names = BTreeSet::new();
         for entry in &self.objects.find_tree(tree).unwrap() {
             let path = [prefix, entry.name_bytes()].concat();
             assert!(names.insert(path.clone()), "a name occurs twice");
@@ -156,7 +160,9 @@ thread_local! {
 
 /// The paths that the stream writes, if the parser accepts all of it.
 fn parse(limits: Limits, parts: &[Part]) -> Option<BTreeSet<Vec<u8>>> {
-    let (mut parser, mut written, mut bytes) = (Parser::new(limits), BTreeSet::new(), 0);
+    let mut parser = Parser::new(limits);
+    let mut written = BTreeSet::new();
+    let mut bytes = 0;
     for part in parts {
         let Some(Step::Put { path, mode, content }) = parser.push(part.clone()).ok()? else { continue };
         let unsafe_name = |name: &[u8]| {
@@ -175,7 +181,9 @@ fn parse(limits: Limits, parts: &[Part]) -> Option<BTreeSet<Vec<u8>>> {
 
 fuzz_target!(|moves: Vec<Move>| {
     let mut limits = LIMITS.with(|limits| *limits);
-    (limits.changed_files, limits.changed_file.0, limits.changed_total.0) = (12, 200, 500);
+    limits.changed_files = 12;
+    limits.changed_file.0 = 200;
+    limits.changed_total.0 = 500;
     let parts: Vec<Part> = moves.iter().flat_map(Move::parts).chain([Part::End(Acknowledged {})]).collect();
     if let Some(written) = parse(limits, &parts) {
         BENCH.with(|bench| bench.take_in(limits, parts, written));

@@ -22,7 +22,8 @@ fn read<'a>(format: Format, streamed: bool, chunks: impl Iterator<Item = &'a [u8
 
 fuzz_target!(|input: &[u8]| {
     let [mode, reply @ ..] = input else { return };
-    let (format, streamed) = (FORMATS[usize::from(mode & 3)], mode & 4 == 0);
+    let format = FORMATS[usize::from(mode & 3)];
+    let streamed = mode & 4 == 0;
     let whole = read(format, streamed, [reply].into_iter());
     for size in [1, 2 + usize::from(mode >> 3)] {
         assert_eq!(read(format, streamed, reply.chunks(size)), whole, "in chunks of {size}");

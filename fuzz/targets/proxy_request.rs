@@ -43,8 +43,10 @@ fn proxy_without_rules() -> Proxy {
 }
 
 async fn answer(request: &[u8]) -> Vec<u8> {
-    let (proxy, (bee, link)) = (proxy_without_rules(), io::duplex(256));
-    let ((mut from, mut to), mut answer) = (io::split(bee), Vec::new());
+    let proxy = proxy_without_rules();
+    let (bee, link) = io::duplex(256);
+    let (mut from, mut to) = io::split(bee);
+    let mut answer = Vec::new();
     let send = async {
         // The proxy may hang up halfway.
         let _ = to.write_all(request).await;

@@ -52,7 +52,8 @@ impl Cells {
             DataType::Map(..) => {
                 self.count(OBJECT_VALUES, 0)?;
                 let entries = array.as_map().value(at);
-                let (fields, columns) = (entries.fields(), entries.columns());
+                let fields = entries.fields();
+                let columns = entries.columns();
                 let entry = |at| {
                     let key = self.value(&fields[0], &columns[0], at)?;
                     let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);

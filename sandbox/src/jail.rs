@@ -114,7 +114,8 @@ fn spawn(
         root::stage(&mut spec.mounts, overlay.as_mut(), starter.as_mut())?;
     }
     let Arguments { words, descriptors: kept } = Arguments::of(&spec, info_end)?;
-    let (joiners, address_space) = (joiners.unwrap_or_default(), spec.address_space);
+    let joiners = joiners.unwrap_or_default();
+    let address_space = spec.address_space;
     let start = Start { program: bwrap.path().into(), words, kept, joiners, address_space };
     let start = match overlay {
         Some(overlay) => overlay.before(start),

@@ -45,7 +45,8 @@ impl Overlay {
 }
 
 fn enter_namespaces() -> io::Result<()> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
     // Mounts made in a less privileged namespace never show in the one that it came from.
     #[expect(unsafe_code)]
     // SAFETY: only unsharing the descriptor table can break other threads, and that is not asked for.
@@ -62,12 +63,14 @@ fn mount_both(folder: &Path, lower: &[OsString]) -> io::Result<()> {
     fs::create_dir(&work)?;
     // Named by their descriptors, the folders need no quoting among the options.
     let name = |opened: &File| format!("/proc/self/fd/{}", opened.as_raw_fd());
-    let (upper, work) = (File::open(folder.join(Overlay::UPPER))?, File::open(work)?);
+    let upper = File::open(folder.join(Overlay::UPPER))?;
+    let work = File::open(work)?;
     let lower = lower.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     let beneath = format!("{OPTIONS},lowerdir={}", Vec::from_iter(lower.iter().map(name)).join(":"));
     let merged = format!("{beneath},volatile,upperdir={},workdir={}", name(&upper), name(&work));
     for (at, options) in [(Overlay::MERGED, merged), (Overlay::BENEATH, beneath)] {
-        let (at, flags) = (folder.join(at), MountFlags::NOSUID | MountFlags::NODEV);
+        let at = folder.join(at);
+        let flags = MountFlags::NOSUID | MountFlags::NODEV;
         fs::create_dir_all(&at)?;
         mount("skep", at, "overlay", flags, CString::new(options)?.as_c_str())?;
     }

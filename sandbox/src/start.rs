@@ -169,7 +169,8 @@ mod tests {
         for errno in [libc::EINVAL, libc::ENOSYS] {
             let on_an_old_kernel = move || {
                 let rules = [(libc::SYS_close_range, Vec::new())];
-                let (refuse, arch) = (SeccompAction::Errno(errno as u32), std::env::consts::ARCH.try_into());
+                let refuse = SeccompAction::Errno(errno as u32);
+                let arch = std::env::consts::ARCH.try_into();
                 let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, refuse, arch.unwrap());
                 seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
                 check_kernel().unwrap_err().to_string()

@@ -59,7 +59,8 @@ impl Browser {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let (commands, replies) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+        let commands = child.stdin.take().unwrap();
+        let replies = child.stdout.take().unwrap();
         let (sender, messages) = channel();
         std::thread::spawn(move || {
             let texts = BufReader::new(replies).split(0).map_while(Result::ok);

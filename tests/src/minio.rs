@@ -21,7 +21,8 @@ pub struct Minio {
 impl Minio {
     pub fn start() -> Self {
         let folder = tempfile::Builder::new().prefix("skep-minio").tempdir().unwrap().keep();
-        let (data, address) = (folder.join("data"), format!("127.0.0.1:{}", free_port()));
+        let data = folder.join("data");
+        let address = format!("127.0.0.1:{}", free_port());
         std::fs::create_dir_all(data.join(BUCKET)).unwrap();
         let mut shell = Command::new("/bin/sh");
         shell.env_clear().env("HOME", &folder).env("PATH", "/usr/bin:/bin").envs([
@@ -30,7 +31,8 @@ impl Minio {
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
         ]);
-        let (program, url) = (tool("minio/bin/minio"), format!("http://{address}"));
+        let program = tool("minio/bin/minio");
+        let url = format!("http://{address}");
         let words = [program.to_str().unwrap(), "server", "--address", &address, data.to_str().unwrap()];
         let _daemon = Daemon::start(shell, &folder, &words, &url);
         let ready = || Request { target: "/minio/health/cluster".into(), ..Request::default() };

@@ -20,7 +20,9 @@ impl Stub {
         let listener = TcpListener::bind((OUTSIDE, 0)).expect("a free port on loopback");
         let (connections, stopped) = Default::default();
         let stub = Self { address: listener.local_addr().unwrap(), connections, stopped };
-        let (count, stopped, serve) = (stub.connections.clone(), stub.stopped.clone(), Arc::new(serve));
+        let count = stub.connections.clone();
+        let stopped = stub.stopped.clone();
+        let serve = Arc::new(serve);
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::SeqCst)) {
                 count.fetch_add(1, Ordering::SeqCst);
@@ -53,7 +55,8 @@ pub struct Request {
 impl Request {
     /// Reads no further than the request's end.
     pub fn read(from: &mut impl Read) -> io::Result<Self> {
-        let (mut request, mut byte) = (Self { head: String::new(), body: Vec::new() }, [0]);
+        let mut request = Self { head: String::new(), body: Vec::new() };
+        let mut byte = [0];
         while !request.head.ends_with("\r\n\r\n") {
             from.read_exact(&mut byte)?;
             request.head.push(byte[0].into());

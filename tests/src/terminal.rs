@@ -41,7 +41,8 @@ impl Terminal {
         pty::unlockpt(&master).unwrap();
         let slave = pty::ioctl_tiocgptpeer(&master, flags).unwrap();
         termios::tcsetwinsize(&master, size(24, 80)).unwrap();
-        let (usual_modes, end) = (modes(&slave), || Stdio::from(slave.try_clone().unwrap()));
+        let usual_modes = modes(&slave);
+        let end = || Stdio::from(slave.try_clone().unwrap());
         let mut command = world.command("setsid");
         command.arg("--ctty").arg(skep).args(arguments).env("TERM", "xterm-256color");
         command.stdin(end()).stdout(if arguments.contains(&"--json") { Stdio::piped() } else { end() });
@@ -108,7 +109,8 @@ impl Terminal {
 
     /// Waits until nothing has been drawn for a while. An interface takes keys in a burst for a paste.
     pub fn settle(&mut self) -> &mut Self {
-        let (began, mut drawn) = (Instant::now(), Instant::now());
+        let began = Instant::now();
+        let mut drawn = Instant::now();
         while drawn.elapsed() < Duration::from_millis(400) && began.elapsed() < Duration::from_secs(5) {
             drawn = if self.glance() { Instant::now() } else { drawn };
         }

@@ -11,9 +11,12 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_LINE_BYTES: usize = 2000;
 
 pub fn read(arguments: &Arguments) -> Result<String, String> {
-    let (path, first) = (arguments.text("path")?, arguments.count("first_line")?.unwrap_or(1));
-    let (most, text) = (arguments.count("lines")?.unwrap_or(usize::MAX), load(path)?);
-    let (total, mut shown) = (text.lines().count(), String::new());
+    let path = arguments.text("path")?;
+    let first = arguments.count("first_line")?.unwrap_or(1);
+    let most = arguments.count("lines")?.unwrap_or(usize::MAX);
+    let text = load(path)?;
+    let total = text.lines().count();
+    let mut shown = String::new();
     if first > total.max(1) {
         return Err(format!("{path} has only {total} lines"));
     }
@@ -29,13 +32,16 @@ pub fn read(arguments: &Arguments) -> Result<String, String> {
 }
 
 pub fn write(arguments: &Arguments) -> Result<String, String> {
-    let (path, content) = (arguments.text("path")?, arguments.text("content")?);
+    let path = arguments.text("path")?;
+    let content = arguments.text("content")?;
     store(path, content)?;
     Ok(format!("Wrote {} bytes.", content.len()))
 }
 
 pub fn edit(arguments: &Arguments) -> Result<String, String> {
-    let (path, old, new) = (arguments.text("path")?, arguments.text("old")?, arguments.text("new")?);
+    let path = arguments.text("path")?;
+    let old = arguments.text("old")?;
+    let new = arguments.text("new")?;
     if old.is_empty() {
         return Err("`old` is empty: use `write` for a whole file".to_owned());
     }
@@ -44,7 +50,8 @@ pub fn edit(arguments: &Arguments) -> Result<String, String> {
     let has_crlf = !text.contains(old) && text.contains("\r\n");
     let spelt =
         |part: &str| if has_crlf { part.replace("\r\n", "\n").replace('\n', "\r\n") } else { part.into() };
-    let (old, new) = (spelt(old), spelt(new));
+    let old = spelt(old);
+    let new = spelt(new);
     match text.matches(&old).count() {
         0 => Err(format!("`old` is not in {path}: read the file, and copy the text exactly")),
         count @ 2.. if !arguments.flag("all") => {

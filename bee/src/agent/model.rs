@@ -99,7 +99,8 @@ async fn once(wire: &Wire, request: &Json) -> Result<Round, Fault> {
 }
 
 fn fault(wire: &Wire, reply: &Response<Bytes>, body: &Json) -> Fault {
-    let (status, text) = (reply.status(), String::from_utf8_lossy(reply.body()));
+    let status = reply.status();
+    let text = String::from_utf8_lossy(reply.body());
     let words = body["error"]["message"].as_str().unwrap_or(&text);
     let what = if status.is_success() { "the model's reply is not understood" } else { "the request failed" };
     let mut why = format!("{what} (HTTP {}): {words}", status.as_u16());
@@ -107,7 +108,8 @@ fn fault(wire: &Wire, reply: &Response<Bytes>, body: &Json) -> Fault {
 
     let header = |name| reply.headers().get(name)?.to_str().ok();
     let pause = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
-    let (plain, is_busy) = (text.to_lowercase().replace('_', " "), status == StatusCode::TOO_MANY_REQUESTS);
+    let plain = text.to_lowercase().replace('_', " ");
+    let is_busy = status == StatusCode::TOO_MANY_REQUESTS;
     let may_pass = is_busy || status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT;
     if status == StatusCode::PAYLOAD_TOO_LARGE || !is_busy && TOO_LONG.iter().any(|sign| plain.contains(sign))
     {

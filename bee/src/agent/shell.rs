@@ -40,7 +40,9 @@ pub async fn run(command: &str, time: Duration) -> Result<String, String> {
 /// Returns when the shell has exited, whatever it left running. There is no status if time ran out.
 async fn watch(command: &str, time: Duration) -> io::Result<(Printed, Option<ExitStatus>)> {
     let (mut child, mut output) = start(command)?;
-    let (mut printed, mut buffer, mut is_open) = (Printed::default(), vec![0; PIPE_BYTES], true);
+    let mut printed = Printed::default();
+    let mut buffer = vec![0; PIPE_BYTES];
+    let mut is_open = true;
     let mut deadline = std::pin::pin!(tokio::time::sleep(time));
     let status = loop {
         tokio::select! {

@@ -49,7 +49,8 @@ fn move_piecewise(from: &Path, to: &Path) -> io::Result<()> {
     };
     let entries = fs::read_dir(from)?.map(entry).collect::<io::Result<Vec<_>>>()?;
     for (name, is_folder) in entries {
-        let (from, to) = (from.join(&name), to.join(&name));
+        let from = from.join(&name);
+        let to = to.join(&name);
         match fs::rename(&from, &to) {
             Err(_) if is_folder => move_piecewise(&from, &to)?,
             moved => moved?,

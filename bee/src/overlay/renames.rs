@@ -86,7 +86,8 @@ fn serve(listener: &OwnedFd) {
 
 /// What the call would move, as this process can name it.
 fn sources(held: &seccomp_notif) -> impl Iterator<Item = PathBuf> {
-    let ([first, second, third, fourth, flags, _], caller) = (held.data.args, held.pid);
+    let [first, second, third, fourth, flags, _] = held.data.args;
+    let caller = held.pid;
     let named = match c_long::from(held.data.nr) {
         #[cfg(target_arch = "x86_64")]
         libc::SYS_rename => vec![(libc::AT_FDCWD as u64, first)],

@@ -28,7 +28,8 @@ pub async fn start(
     let spec = spec(input.message().await?.unwrap_or_default().mounts)?;
     let (mut jail, link) = Jail::start(&Bwrap::find(None).map_err(failed)?, spec).await.map_err(failed)?;
     link.set_nonblocking(true)?;
-    let ((reader, mut writer), (output, sent)) = (UnixStream::from_std(link)?.into_split(), mpsc::channel(4));
+    let (reader, mut writer) = UnixStream::from_std(link)?.into_split();
+    let (output, sent) = mpsc::channel(4);
     tokio::spawn(async move {
         while let Ok(Some(PodInput { link, .. })) = input.message().await {
             writer.write_all(&link).await?;

@@ -24,7 +24,8 @@ pub fn of(file: &Path) -> Option<Content> {
     if meta.is_symlink() {
         hasher.update(&fs::read_link(file).ok()?.into_os_string().into_vec());
     } else {
-        let (mut file, mut chunk) = (File::open(file).ok()?, [0; 32 * 1024]);
+        let mut file = File::open(file).ok()?;
+        let mut chunk = [0; 32 * 1024];
         while let count @ 1.. = file.read(&mut chunk).ok()? {
             hasher.update(&chunk[..count]);
             has_returns |= chunk[..count].contains(&b'\r');

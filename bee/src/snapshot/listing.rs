@@ -156,7 +156,8 @@ pub fn general_patterns(workspace: &Path, home: &Path) -> io::Result<Vec<Vec<u8>
 
 fn read_patterns(parent: BorrowedFd<'_>, file: &Path) -> io::Result<Vec<u8>> {
     // Like git, go on without a file that is absent, a link or unreadable.
-    let (flags, mut patterns) = (OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Vec::new());
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut patterns = Vec::new();
     if let Ok(file) = openat(parent, file, flags, Mode::empty()).map(File::from)
         && file.metadata()?.is_file()
     {

@@ -57,7 +57,8 @@ fn within_ceiling(config: &Config, hosts: &[String], tools: &[String]) -> Result
     if let Some(host) = egress::first_beyond(&hosts?, &most?) {
         return beyond(host, "hosts");
     }
-    let (tools, most) = (config.mcp.allow(tools)?, config.mcp.allow(&ceiling.tools)?);
+    let tools = config.mcp.allow(tools)?;
+    let most = config.mcp.allow(&ceiling.tools)?;
     tools.difference(&most).next().map_or(Ok(()), |tool| beyond(tool, "tools"))
 }
 
@@ -113,7 +114,9 @@ impl Access {
 
     /// The URL or path that the caller's word stands for, and those of its keys that they may use.
     pub async fn repo(&self, text: String) -> Result<(String, Vec<String>), Status> {
-        let (home, is_local, typed) = (self.brain.home.clone(), self.is_local(), text.clone());
+        let home = self.brain.home.clone();
+        let is_local = self.is_local();
+        let typed = text.clone();
         let (repo, mut keys) = blocking(move || {
             let config = Config::load(&home)?;
             let repos = Repos::new(&home, &config)?;
@@ -152,7 +155,8 @@ impl Access {
             }
             return Ok(around);
         }
-        let (config, order) = (Config::load(&self.brain.home)?, request.order.get_or_insert_default());
+        let config = Config::load(&self.brain.home)?;
+        let order = request.order.get_or_insert_default();
         let Order { env, mount, submodules, allow, allow_setup, tools, .. } = &*order;
         if !env.is_empty() {
             return Err(no_variables());
@@ -193,7 +197,8 @@ impl Access {
         if self.is_local() {
             return Ok(around);
         }
-        let (home, (grant, keys)) = (self.brain.home.clone(), self.brain.grant_of(&request.id).await?);
+        let home = self.brain.home.clone();
+        let (grant, keys) = self.brain.grant_of(&request.id).await?;
         if !grant.mounts.is_empty() || !grant.variables.is_empty() {
             let what =
                 format!("mission {} has mounts or variables, which a remote caller can't have", request.id);

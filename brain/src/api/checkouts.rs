@@ -42,14 +42,16 @@ impl checkouts_server::Checkouts for Service {
             return Err(Status::invalid_argument("the first message must have `start`"));
         };
         start.repo = access.upload_repo(start.repo).await?;
-        let (around, runtime) = (access.around(None)?, tokio::runtime::Handle::current());
+        let around = access.around(None)?;
+        let runtime = tokio::runtime::Handle::current();
         access.brain.upload(around, start, move || runtime.block_on(next(&mut input))).await?;
         Ok(Response::new(UploadReply {}))
     }
 
     async fn fetch(&self, request: Request<v1::FetchRequest>) -> Reply<Many<FetchReply>> {
         let (access, v1::FetchRequest { id, known, branch }) = open(request)?;
-        let (id, name) = (access.mission(&id).await?, access.name());
+        let id = access.mission(&id).await?;
+        let name = access.name();
         access.require_uploader(&id).await?;
         Ok(produce(|sender| access.brain.send_branch(name, id, branch, known, sender)))
     }

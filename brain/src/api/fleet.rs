@@ -38,7 +38,8 @@ impl fleet_server::Fleet for Service {
 
     async fn preview(&self, request: Request<SyncRequest>) -> Reply<Self::PreviewStream> {
         let (access, request) = open(request)?;
-        let (brain, caller) = (Arc::clone(&self.brain), access.around(request.environment)?.caller);
+        let brain = Arc::clone(&self.brain);
+        let caller = access.around(request.environment)?.caller;
         let parts = produce(|parts| brain.preview(caller, parts));
         Ok(parts.map(|parts| parts.map(|part| Ok(v1::Outgoing { part: Some(part?) })).boxed()))
     }

@@ -126,7 +126,8 @@ impl Server {
             .context("close the socket to others")?;
 
         let (activity, live, memory, places, fleet) = Default::default();
-        let (persistent, own) = (own.is_some(), own.unwrap_or_default());
+        let persistent = own.is_some();
+        let own = own.unwrap_or_default();
         let brain = Arc::new(Brain {
             home,
             identity,
@@ -181,7 +182,8 @@ impl Server {
 
     /// Serves until `quit`, or, on demand, until there is no client and no work.
     pub async fn serve(self, quit: impl Future<Output = ()>) -> Result<()> {
-        let (activity, called) = (self.brain.activity.clone(), tokio::sync::Notify::new());
+        let activity = self.brain.activity.clone();
+        let called = tokio::sync::Notify::new();
         let clients = UnixListenerStream::new(self.listener).filter_map(|stream| {
             let client = stream.map(|stream| Client::admit(stream, activity.begin()));
             called.notify_one();

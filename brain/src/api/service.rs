@@ -28,13 +28,15 @@ pub struct Service {
 
 async fn go_on(request: Request<MissionRequest>) -> Result<(Arc<Brain>, String, Surroundings), Status> {
     let (access, request) = open(request)?;
-    let (id, around) = (access.mission(&request.id).await?, access.around(request.environment)?);
+    let id = access.mission(&request.id).await?;
+    let around = access.around(request.environment)?;
     Ok((access.brain, id, around))
 }
 
 async fn steer(request: Request<MissionRequest>) -> Result<(Arc<Brain>, String, Surroundings), Status> {
     let (access, request) = open(request)?;
-    let (id, around) = (access.mission_to_steer(&request.id).await?, access.around(request.environment)?);
+    let id = access.mission_to_steer(&request.id).await?;
+    let around = access.around(request.environment)?;
     Ok((access.brain, id, around))
 }
 
@@ -117,7 +119,8 @@ impl brain_server::Brain for Service {
     async fn logs(&self, request: Request<v1::LogsRequest>) -> Reply<Many<Chunk>> {
         let (access, v1::LogsRequest { id, transcript, task, services }) = open(request)?;
         let kind = if transcript { "transcript" } else { "log" };
-        let (id, kind) = (access.mission(&id).await?, if services { "services" } else { kind });
+        let id = access.mission(&id).await?;
+        let kind = if services { "services" } else { kind };
         let files = self.brain.logs(&id, kind, task.as_deref()).await?;
         Ok(produce(|sender| async move {
             for file in files {
@@ -174,7 +177,8 @@ impl brain_server::Brain for Service {
 
     async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<Mission> {
         let (access, v1::AnswerRequest { id, answer, task, question, environment }) = open(request)?;
-        let (id, around) = (access.mission_to_steer(&id).await?, access.around(environment)?);
+        let id = access.mission_to_steer(&id).await?;
+        let around = access.around(environment)?;
         Ok(Response::new(
             Arc::clone(&self.brain).answer(id, Addressee { task, question }, &answer, around).await?,
         ))
@@ -182,7 +186,8 @@ impl brain_server::Brain for Service {
 
     async fn close_finding(&self, request: Request<v1::CloseFindingRequest>) -> Reply<Mission> {
         let (access, v1::CloseFindingRequest { id, number, reason, environment }) = open(request)?;
-        let (id, around) = (access.mission_to_approve(&id).await?, access.around(environment)?);
+        let id = access.mission_to_approve(&id).await?;
+        let around = access.around(environment)?;
         Ok(Response::new(Arc::clone(&self.brain).close_finding(id, number, reason, around).await?))
     }
 
@@ -207,7 +212,8 @@ impl brain_server::Brain for Service {
 
     async fn approve(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let (access, MissionRequest { id, environment, commit, review_id, .. }) = open(request)?;
-        let (id, around) = (access.mission_to_approve(&id).await?, access.around(environment)?);
+        let id = access.mission_to_approve(&id).await?;
+        let around = access.around(environment)?;
         Ok(Response::new(access.brain.approve(id, Seen::new(commit, review_id)?, around).await?))
     }
 
@@ -231,8 +237,10 @@ impl brain_server::Brain for Service {
             }
             _ => return Err(Status::invalid_argument("the first message must be `start`")),
         };
-        let (principal, around) = (access.name(), access.order(&mut start).await?);
-        let (brain, order) = (Arc::clone(&self.brain), start.order.unwrap_or_default());
+        let principal = access.name();
+        let around = access.order(&mut start).await?;
+        let brain = Arc::clone(&self.brain);
+        let order = start.order.unwrap_or_default();
         let argv = order.command.clone();
         let trial = match reopen {
             None => Trial::prepare(brain, order, around).await?,
@@ -261,8 +269,10 @@ impl brain_server::Brain for Service {
     async fn check(&self, request: Request<v1::CheckRequest>) -> Reply<Many<JailOutput>> {
         let (access, request) = open(request)?;
         let mut run = request.run.unwrap_or_default();
-        let (principal, around) = (access.name(), access.order(&mut run).await?);
-        let (brain, order) = (Arc::clone(&self.brain), run.order.unwrap_or_default());
+        let principal = access.name();
+        let around = access.order(&mut run).await?;
+        let brain = Arc::clone(&self.brain);
+        let order = run.order.unwrap_or_default();
         let trial = Trial::of_checks(brain, order, around, request.repo_file).await?;
         let busy = self.brain.activity.begin();
         let parts = produce(|tell| async move {
@@ -280,7 +290,8 @@ impl brain_server::Brain for Service {
         let Some(v1::session_input::Part::Start(start)) = input.next().await else {
             return Err(Status::invalid_argument("the first message must be `start`"));
         };
-        let (id, (screen, drawn)) = (access.own_mission(&start.id).await?, mpsc::channel(16));
+        let id = access.own_mission(&start.id).await?;
+        let (screen, drawn) = mpsc::channel(16);
         tokio::spawn(self.brain.attend(&id, access.name(), &start, input, screen)?);
         Ok(Response::new(
             tokio_stream::wrappers::ReceiverStream::new(drawn).map(|data| Ok(Chunk { data })).boxed(),
@@ -314,7 +325,8 @@ impl brain_server::Brain for Service {
     }
 
     async fn audit_verify(&self, request: Request<v1::AuditVerifyRequest>) -> Reply<v1::AuditVerdict> {
-        let (home, key) = (self.brain.home.clone(), self.brain.identity.public_key());
+        let home = self.brain.home.clone();
+        let key = self.brain.identity.public_key();
         Ok(Response::new(
             blocking(move || Ok(audit::verify_ledger(&home, &key, request.into_inner().head))).await?,
         ))

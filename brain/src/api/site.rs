@@ -98,9 +98,11 @@ async fn accept(listener: TcpListener, mut tls: Option<Tls>, front: Arc<Front>) 
         }
         let counted = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&counted);
-        let (acceptor, front) = (tls.as_mut().map(Tls::acceptor), Arc::clone(&front));
+        let acceptor = tls.as_mut().map(Tls::acceptor);
+        let front = Arc::clone(&front);
         tokio::spawn(async move {
-            let (_held, _) = ((place, counted), stream.set_nodelay(true));
+            let _held = (place, counted);
+            let _ = stream.set_nodelay(true);
             let Some(acceptor) = acceptor else { return converse(stream, peer.ip(), front).await };
             if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await {
                 converse(stream, peer.ip(), front).await;

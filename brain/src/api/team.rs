@@ -28,7 +28,8 @@ impl team_server::Team for Service {
     type WatchMissionsStream = Many<ChangedMissions>;
 
     async fn who_am_i(&self, request: Request<v1::WhoAmIRequest>) -> Reply<v1::Whom> {
-        let (principal, home) = (open(request)?.0.principal, self.brain.home.clone());
+        let principal = open(request)?.0.principal;
+        let home = self.brain.home.clone();
         let may_run = decide(&principal, Need::Within(Role::Operator)).unwrap_or(Scopes::Only(Vec::new()));
         let (brain, repos) = blocking(move || {
             let config = Config::load(&home)?;
@@ -134,6 +135,7 @@ async fn changes(brain: Arc<Brain>, scopes: Scopes, sender: mpsc::Sender<Changed
             Ok((entry.head()?.0, entry.column(&sql, params![scopes, seen.cast_signed()])?))
         });
         let (last, ids) = changed.await?;
-        (seen, news) = (last, Some(ids).filter(|ids| !ids.is_empty()));
+        seen = last;
+        news = Some(ids).filter(|ids| !ids.is_empty());
     }
 }

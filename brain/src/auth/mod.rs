@@ -84,7 +84,8 @@ impl Brain {
 
     /// The call counts as open for as long as the result is kept.
     pub(crate) fn open_call(&self, principal: &Principal, rpc: &'static str) -> Result<Arc<()>, Status> {
-        let (person, most) = (person(&principal.name), rule::most_open(rpc));
+        let person = person(&principal.name);
+        let most = rule::most_open(rpc);
         let mut calls = lock(&self.door.calls);
         calls.retain(|_, open| open.strong_count() > 0);
         let open = calls.entry((person.clone(), rpc)).or_default();

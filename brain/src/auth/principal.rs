@@ -75,7 +75,8 @@ impl AccessConfig {
 
 /// A repository that can't be found grants nothing.
 fn allowed(home: &Home, config: &Config, claims: &Claims) -> Result<(Vec<Held>, Daily)> {
-    let (repos, lines) = (Repos::new(home, config)?, config.access.iter().filter(|line| line.admits(claims)));
+    let repos = Repos::new(home, config)?;
+    let lines = config.access.iter().filter(|line| line.admits(claims));
     let keys = |written: &String| {
         let keys = repos.keys_of_written(written);
         keys.inspect_err(|error| tracing::warn!("in [[access]]: {}", error.message)).unwrap_or_default()
@@ -117,7 +118,8 @@ impl Brain {
                 terms.daily.or(self.team_config()?.server.daily)
             }
             Proof::Oidc(claims) => {
-                let (home, config) = (self.home.clone(), self.team_config()?);
+                let home = self.home.clone();
+                let config = self.team_config()?;
                 if config.oidc.as_ref().is_none_or(|oidc| oidc.issuer != claims.issuer) {
                     return Err(refused("the brain no longer signs people in with that provider"));
                 }
@@ -125,7 +127,8 @@ impl Brain {
                 let parts: String =
                     parts.map(|part| format!(":{}", utf8_percent_encode(part, ESCAPED))).collect();
                 principal.name = format!("oidc{parts}");
-                (principal.email, principal.expires) = (claims.email.clone(), Some(claims.expires));
+                principal.email = claims.email.clone();
+                principal.expires = Some(claims.expires);
                 let listed = blocking(move || allowed(&home, &config, &claims)).await;
                 let (roles, daily) = listed.map_err(|error| broken_configuration(&error))?;
                 principal.roles = roles;

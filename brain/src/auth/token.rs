@@ -112,7 +112,8 @@ impl Brain {
         if repos.len() > MAX_REPOS {
             return Err(Error::usage(format!("a token is for all repositories, or at most {MAX_REPOS}")));
         }
-        let (daily, home) = (daily.unwrap_or_default().try_into().map_err(Error::usage)?, self.home.clone());
+        let daily = daily.unwrap_or_default().try_into().map_err(Error::usage)?;
+        let home = self.home.clone();
         let keys = blocking(move || {
             let config = Config::load(&home)?;
             let known = Repos::new(&home, &config)?;
@@ -123,7 +124,9 @@ impl Brain {
             let keys = repos.iter().map(keys).collect::<Result<Vec<_>>>()?;
             Ok((!repos.is_empty()).then(|| keys.concat()))
         });
-        let (keys, created, id) = (keys.await?, Timestamp::now(), random_hex(ID_BYTES)?);
+        let keys = keys.await?;
+        let created = Timestamp::now();
+        let id = random_hex(ID_BYTES)?;
         let terms = Terms {
             name,
             role,
@@ -162,7 +165,8 @@ impl Brain {
 
     /// `typed` is an id, or a whole token that has been found somewhere.
     pub async fn revoke_token(&self, principal: String, typed: &str) -> Result<Token> {
-        let (id, revocations) = (id_in(typed), self.door.revocations.clone());
+        let id = id_in(typed);
+        let revocations = self.door.revocations.clone();
         let revoked = self.ledger.transact(move |entry| {
             let unknown = || Error::usage(UNKNOWN).hint("`skep token ls` lists their ids");
             let mut terms = read(entry, &id)?.ok_or_else(unknown)?;

@@ -55,7 +55,8 @@ impl Copier {
 
     fn entry(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let meta = from.symlink_metadata()?;
-        let (mode, identity) = (meta.mode() & 0o777, (meta.dev(), meta.ino()));
+        let mode = meta.mode() & 0o777;
+        let identity = (meta.dev(), meta.ino());
         if meta.is_dir() {
             return DirBuilder::new().mode(mode).create(to);
         }

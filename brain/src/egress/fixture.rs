@@ -61,8 +61,8 @@ pub fn client_hello(name: &str, fragment: usize) -> Vec<u8> {
     config.max_fragment_size = Some(fragment);
     config.alpn_protocols = vec![vec![b'p'; 200]; 40];
     let name = name.to_owned().try_into().unwrap();
-    let (mut client, mut hello) =
-        (rustls::ClientConnection::new(Arc::new(config), name).unwrap(), Vec::new());
+    let mut client = rustls::ClientConnection::new(Arc::new(config), name).unwrap();
+    let mut hello = Vec::new();
     while client.wants_write() {
         client.write_tls(&mut hello).unwrap();
     }

@@ -133,7 +133,8 @@ impl Indexes {
         rules: &BTreeSet<String>,
         callers: &[&Caller],
     ) -> Result<Self> {
-        let (mut all, mut authority) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut authority = None;
         for (name, config) in configured {
             let is_allowed =
                 |target: &Target| rules.iter().filter_map(|it| Rule::parse(it)).any(|it| it.covers(target));
@@ -143,8 +144,8 @@ impl Indexes {
                 (_, Some(authority)) => Some(certify(authority, &target.host)?),
                 (_, none) => Some(certify(none.insert(new_authority()?), &target.host)?),
             };
-            let (credential, path) =
-                (config.credential(name, callers), config.url.path().trim_end_matches('/'));
+            let credential = config.credential(name, callers);
+            let path = config.url.path().trim_end_matches('/');
             all.push(Index { name: name.clone(), credential, target, path: path.to_owned(), acceptor });
         }
         all.sort_by_key(|index| std::cmp::Reverse(index.path.len()));
@@ -196,8 +197,8 @@ fn certify(authority: &Authority, host: &Host) -> Result<TlsAcceptor> {
         // Through a proxy, npm checks an address's certificate against the name `localhost`.
         Host::Address(address) => vec![address.to_string(), "localhost".to_owned()],
     };
-    let (mut own, key) =
-        (CertificateParams::new(names).context(CERTIFY)?, KeyPair::generate().context(CERTIFY)?);
+    let mut own = CertificateParams::new(names).context(CERTIFY)?;
+    let key = KeyPair::generate().context(CERTIFY)?;
     own.use_authority_key_identifier_extension = true;
     let chain = vec![own.signed_by(&key, authority).context(CERTIFY)?.der().clone()];
     let builder = rustls::ServerConfig::builder_with_provider(super::provider());

@@ -10,7 +10,8 @@ const DIRECT_FOR_JAVA: &str = "localhost|127.0.0.1|[::1]";
 
 pub fn jail_variables() -> Vec<(String, String)> {
     let url = format!("http://{PROXY_ADDRESS}");
-    let (host, port) = (PROXY_ADDRESS.ip(), PROXY_ADDRESS.port());
+    let host = PROXY_ADDRESS.ip();
+    let port = PROXY_ADDRESS.port();
     let java =
         ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost={host} -D{scheme}.proxyPort={port}"));
     let java = format!("{} -Dhttp.nonProxyHosts={DIRECT_FOR_JAVA}", java.join(" "));
@@ -55,7 +56,8 @@ pub fn java_trust_store(bundle: &[u8]) -> Vec<u8> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(bundle).flatten().collect();
     let mut store = [MAGIC, VERSION, certificates.len() as u32].map(u32::to_be_bytes).concat();
     for (alias, certificate) in certificates.iter().enumerate() {
-        let (created, length) = (0_u64, certificate.len() as u32);
+        let created = 0_u64;
+        let length = certificate.len() as u32;
         store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
         store.extend(text(&alias.to_string()));
         store.extend(created.to_be_bytes());

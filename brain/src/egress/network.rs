@@ -121,8 +121,9 @@ impl Network {
         let url = |route: &Option<Result<Upstream>>| {
             route.clone().transpose().map(|found| found.map(|to| to.url()))
         };
-        let (http, https, routes) =
-            (url(&self.routes.http)?, url(&self.routes.https)?, Arc::clone(&self.routes));
+        let http = url(&self.routes.http)?;
+        let https = url(&self.routes.https)?;
+        let routes = Arc::clone(&self.routes);
         let proxy = reqwest::Proxy::custom(move |url| {
             let direct = url
                 .host_str()

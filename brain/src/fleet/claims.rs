@@ -64,7 +64,8 @@ pub fn subject(redactor: &Redactor, typed: &str) -> Result<String> {
 }
 
 fn live_claims(entry: &Entry<'_>) -> Result<Claims> {
-    let (mut claims, now) = (entry.document::<Claims>(CLAIMS)?, Timestamp::now());
+    let mut claims = entry.document::<Claims>(CLAIMS)?;
+    let now = Timestamp::now();
     claims.held.retain(|held| held.intent.is_live(now));
     Ok(claims)
 }
@@ -77,7 +78,8 @@ fn record(principal: &str, kind: &'static str, intent: &Intent) -> Record {
 
 fn present(brain: &str, intent: Intent, own: bool) -> v1::Intent {
     let Intent { subject, sequence, issued, expires, mission } = intent;
-    let (issued, expires) = (format!("{issued:.3}"), format!("{expires:.3}"));
+    let issued = format!("{issued:.3}");
+    let expires = format!("{expires:.3}");
     v1::Intent { brain: brain.to_owned(), subject, sequence, issued, expires, mission, own }
 }
 
@@ -149,7 +151,8 @@ impl Brain {
                     .hint("release some"));
             }
             claims.sequence += 1;
-            let (sequence, issued) = (claims.sequence, Timestamp::now());
+            let sequence = claims.sequence;
+            let issued = Timestamp::now();
             let expires = issued.checked_add(lifetime).context("date a claim")?;
             let intent = Intent { subject, sequence, issued, expires, mission };
             entry.append(record(
@@ -191,7 +194,8 @@ impl Brain {
 
     /// The live intents, on one subject or all. With the store down, they are those last heard.
     pub async fn intents(self: &Arc<Self>, caller: &Caller, subject: Option<&str>) -> Result<v1::IntentList> {
-        let (config, mut problems) = (Config::load(&self.home)?, Vec::new());
+        let config = Config::load(&self.home)?;
+        let mut problems = Vec::new();
         if let Err(off) = require_intents(&config) {
             return Ok(v1::IntentList { intents: Vec::new(), problems: vec![off.to_string()] });
         }
@@ -202,7 +206,8 @@ impl Brain {
         let more = listen.await.unwrap_or_else(|error| vec![error.message]);
         problems.extend(more);
         let read = |entry: &mut Entry<'_>| Ok((live_claims(entry)?, peers::bulletins::<Intents>(entry)?));
-        let ((own, heard), now) = (self.ledger.transact(read).await?, Timestamp::now());
+        let (own, heard) = self.ledger.transact(read).await?;
+        let now = Timestamp::now();
         let mut intents: Vec<_> =
             own.held.into_iter().map(|held| present(&config.name(), held.intent, true)).collect();
         for (peer, bulletin) in heard {

@@ -176,10 +176,8 @@ pub fn open(config: &Config, caller: &Caller, own: &Caller) -> Result<Option<Sto
         sendable(key.expose(), "key").map(drop).map(|()| key)
     };
     let [access_variable, secret_variable] = fleet.key_variables();
-    let (access, secret) = (
-        key(&fleet.access_key_file, &fleet.access_key_command, access_variable)?,
-        key(&fleet.secret_key_file, &fleet.secret_key_command, secret_variable)?,
-    );
+    let access = key(&fleet.access_key_file, &fleet.access_key_command, access_variable)?;
+    let secret = key(&fleet.secret_key_file, &fleet.secret_key_command, secret_variable)?;
     // A shell's endpoint and session belong with that shell's keys, and no others.
     let is_usual_key = fleet.secret_key_file.is_none()
         && fleet.secret_key_command.is_none()

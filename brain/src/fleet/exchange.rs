@@ -38,7 +38,8 @@ pub fn document<T: Content>(key: &PublicKey) -> String {
 impl Exchange {
     /// `None` if no store is configured.
     pub async fn open(brain: &Arc<Brain>, caller: &Caller) -> Result<Option<Self>> {
-        let (brain, caller) = (Arc::clone(brain), caller.clone());
+        let brain = Arc::clone(brain);
+        let caller = caller.clone();
         blocking(move || {
             let config = Config::load(&brain.home)?;
             let Some(store) = super::config::open(&config, &caller, &brain.own)? else { return Ok(None) };
@@ -98,7 +99,8 @@ impl Exchange {
         in_store: Option<&Bulletin<T>>,
         mut record: Record,
     ) -> Result<Option<Bulletin<T>>> {
-        let (name, own) = (self.config.name(), document::<T>(&self.key()));
+        let name = self.config.name();
+        let own = document::<T>(&self.key());
         let in_store = in_store.map_or(0, |bulletin| bulletin.number);
         let issue = move |entry: &mut Entry<'_>| {
             let last: Bulletin<T> = entry.document(&own)?;
@@ -158,7 +160,8 @@ impl Exchange {
             Err(flaw) => return Ok(Err(format!("{place} {flaw}"))),
         };
         let seen = Peer { name: bulletin.name.clone(), key, standing: Standing::Refused, since: now };
-        let (own_name, strict) = (self.config.name(), self.config.fleet.strict);
+        let own_name = self.config.name();
+        let strict = self.config.fleet.strict;
         let judge = move |entry: &mut Entry<'_>| {
             let peer = match sight(entry, seen, &own_name, strict)? {
                 Ok(peer) => peer,

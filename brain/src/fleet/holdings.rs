@@ -69,7 +69,8 @@ impl Brain {
     /// heard. The caller has the turn for loading.
     pub(crate) async fn holdings(self: &Arc<Self>, config: &Config) -> Result<Holdings> {
         let heard = self.ledger.transact(|entry| peers::bulletins::<Manifest>(entry)).await?;
-        let (brain, config) = (Arc::clone(self), config.clone());
+        let brain = Arc::clone(self);
+        let config = config.clone();
         blocking(move || {
             let root = segments(&brain.home);
             let own = Shelf::update(

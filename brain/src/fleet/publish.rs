@@ -53,7 +53,8 @@ impl Exchange {
     }
 
     pub async fn outgoing(&self, listed: &Listed) -> Result<Vec<u8>> {
-        let (path, digest) = (self.outbox().join(&listed.digest), listed.digest.clone());
+        let path = self.outbox().join(&listed.digest);
+        let digest = listed.digest.clone();
         blocking(move || {
             let bytes = std::fs::read(&path)
                 .context("read a segment of the fleet")

@@ -51,7 +51,8 @@ impl Exchange {
         }));
 
         if !peer.name.eq_ignore_ascii_case(&manifest.name) {
-            let (old, new) = (&peer.name, &manifest.name);
+            let old = &peer.name;
+            let new = &manifest.name;
             report.problems.push(format!(
                 "{old} now calls itself {new}; to use that name: skep peer trust {new} {}",
                 peer.key
@@ -66,7 +67,8 @@ impl Exchange {
         }
         let _turn = self.brain.fleet.loading.lock().await;
         self.keep(peer.key, manifest.clone()).await?;
-        let (folder, horizon) = (holdings::folder_of(&self.brain.home, &peer.key), self.horizon());
+        let folder = holdings::folder_of(&self.brain.home, &peer.key);
+        let horizon = self.horizon();
         let live = move || {
             shelf::keep_only(&folder, manifest.content.segments.iter().filter(|it| it.until >= horizon))
         };
@@ -97,7 +99,8 @@ impl Exchange {
         manifest: &Manifest,
         report: &mut SyncReport,
     ) -> Result<Vec<(String, Lack)>> {
-        let (folder, horizon) = (holdings::folder_of(&self.brain.home, &peer.key), self.horizon());
+        let folder = holdings::folder_of(&self.brain.home, &peer.key);
+        let horizon = self.horizon();
         let mut lacks = Vec::new();
         for listed in manifest.segments.iter().filter(|it| it.until >= horizon && !shelf::holds(&folder, it))
         {
@@ -128,7 +131,8 @@ impl Exchange {
             Ok(None) => return Ok(Err(Lack::Absent)),
             Err(cause) => return Ok(Err(Lack::Unread(self.unread(&cause)))),
         };
-        let (listed, folder) = (listed.clone(), folder.to_owned());
+        let listed = listed.clone();
+        let folder = folder.to_owned();
         blocking(move || match verify(&bytes, &key, &listed) {
             Ok(()) => shelf::write(&folder, &listed.digest, &bytes).map(Ok),
             Err(flaw) => Ok(Err(Lack::Flawed(flaw))),

@@ -34,7 +34,8 @@ pub fn of(
     scope: &Scope,
     unread: &mut BTreeSet<String>,
 ) -> Result<(Vec<Row>, Timestamp)> {
-    let (mut rows, mut until) = (Vec::new(), Timestamp::UNIX_EPOCH);
+    let mut rows = Vec::new();
+    let mut until = Timestamp::UNIX_EPOCH;
     let mut missions: BTreeMap<String, Option<Profile>> = BTreeMap::new();
     ledger.events(events, |event| {
         let time = event.time.parse().ok();
@@ -73,7 +74,8 @@ pub fn of(
 }
 
 fn action(event: &Event, time: Option<Timestamp>, mission: Option<&Profile>) -> ActionRow {
-    let (text, number) = (|name: &str| event.data[name].as_str(), |name: &str| event.data[name].as_u64());
+    let text = |name: &str| event.data[name].as_str();
+    let number = |name: &str| event.data[name].as_u64();
     let bee = event.principal.strip_prefix("bee:").and_then(|rest| Some(rest.split_once('/')?.1));
     let (task, attempt) = bee.and_then(|bee| bee.split_once('/')).unzip();
     ActionRow {
@@ -116,7 +118,8 @@ fn allowing_rule(event: &Event, mission: &Profile) -> Option<Name> {
 }
 
 fn result(event: &Event) -> Option<&'static str> {
-    let (data, judge) = (&event.data, |is_good: bool| Some(if is_good { "ok" } else { "failed" }));
+    let data = &event.data;
+    let judge = |is_good: bool| Some(if is_good { "ok" } else { "failed" });
     match event.kind.as_str() {
         "jail.starting" | "model.requested" | "egress.opened" | "repo.fetching" => None,
         "knowledge.fetching" | "tool.connecting" | "tool.held" | "tool.calling" => None,

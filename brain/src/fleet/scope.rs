@@ -72,8 +72,9 @@ impl Brain {
     pub(super) async fn publishing_scope(&self, config: &Config) -> Result<(Scope, Vec<String>)> {
         let ceilings: Vec<_> =
             config.repos.iter().filter_map(|it| Some((it.repo.clone(), it.publish.clone()?))).collect();
-        let (forges, file, entries) =
-            (Forges::new(&config.forges, &[])?, self.home.config.clone(), ceilings.clone());
+        let forges = Forges::new(&config.forges, &[])?;
+        let file = self.home.config.clone();
+        let entries = ceilings.clone();
         let resolve = move || {
             Ok(entries.into_iter().map(|(text, _)| (names::of_entry(&forges, &file, &text), text)).collect())
         };
@@ -86,8 +87,8 @@ impl Brain {
         let warnings = warnings.collect();
         // A link that is removed or a checkout that is deleted must not lift a ceiling.
         let remember = self.ledger.transact(move |entry| {
-            let (before, mut now) =
-                (entry.document::<BTreeMap<String, BTreeSet<String>>>(RESOLVED)?, BTreeMap::new());
+            let before = entry.document::<BTreeMap<String, BTreeSet<String>>>(RESOLVED)?;
+            let mut now = BTreeMap::new();
             for ((names, _), text) in found {
                 let text = digest(text);
                 let all: BTreeSet<String> =

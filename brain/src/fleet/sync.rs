@@ -44,7 +44,8 @@ impl Brain {
     pub async fn sync(self: Arc<Self>, principal: String, caller: Caller) -> Result<SyncReport> {
         surely(async move {
             let _turn = self.fleet.syncing.lock().await;
-            let (mut report, mut exchanged) = (SyncReport::default(), Ok(()));
+            let mut report = SyncReport::default();
+            let mut exchanged = Ok(());
             if let Some(exchange) = Exchange::open(&self, &caller).await? {
                 report.store.clone_from(&exchange.config.fleet.store);
                 exchanged = exchange.sync(&principal, &mut report).await;

@@ -92,7 +92,8 @@ impl Forge {
     }
 
     async fn writers_remarks(&self, number: u64, is_taken: impl Fn(&str) -> bool) -> Result<Vec<Feedback>> {
-        let (mut writes, mut feedback) = (BTreeMap::new(), Vec::new());
+        let mut writes = BTreeMap::new();
+        let mut feedback = Vec::new();
         for remark in self.api.remarks(number).await? {
             let says_nothing = remark.kind == FeedbackKind::Comment && remark.body.trim().is_empty();
             if says_nothing || remark.body.starts_with(MARK) || is_taken(&remark.body) {

@@ -17,7 +17,8 @@ impl Forge {
     /// Fails, with the cause, if Skep could not push `branch` and open a pull request from it.
     pub async fn inspect(&self, branch: &str) -> Result<Repository> {
         check_branch(branch)?;
-        let (path, scopes) = (&self.remote.path, self.site.kind.dialect().scopes);
+        let path = &self.remote.path;
+        let scopes = self.site.kind.dialect().scopes;
         let refuse = |what: &str, remedy: &str| Err(Error::failed(format!("{path} {what}")).hint(remedy));
         let Some(facts) = self.api.facts().await.unless(&[404])? else {
             return refuse(

@@ -65,7 +65,8 @@ impl Desk {
 
 impl Case<'_> {
     async fn act(&self) -> Result<()> {
-        let (scene, brain) = (self.scene().await?, &self.desk.brain);
+        let scene = self.scene().await?;
+        let brain = &self.desk.brain;
         let asker = Asker {
             wish: Wish::of(&self.trigger),
             tier: self.trust.tier,
@@ -96,19 +97,22 @@ impl Case<'_> {
     }
 
     async fn scene(&self) -> Result<Scene> {
-        let (desk, thread) = (self.desk, self.queued.thread.clone());
+        let desk = self.desk;
+        let thread = self.queued.thread.clone();
         let (mut id, peer) = desk.transact(move |entry, gate| queue::owner_of(entry, gate, &thread)).await?;
         let mut scene = Scene { is_peers: peer.is_some(), ..Scene::default() };
         if let Some(pull) = self.trigger.pull {
-            let (brain, config, table) =
-                (Arc::clone(&desk.brain), Arc::clone(&self.config), self.table.clone());
+            let brain = Arc::clone(&desk.brain);
+            let config = Arc::clone(&self.config);
+            let table = self.table.clone();
             let keys = blocking(move || {
                 let repo = table.order(&brain, &config)?.repo.unwrap_or_default();
                 Repos::new(&brain.home, &config)?.keys_of_written(&repo)
             });
             let keys = keys.await?;
             let opener = desk.transact(move |entry, _| queue::mission_of_pull(entry, &keys, pull)).await?;
-            (scene.is_on_pull, id) = (opener.is_some(), opener.or(id));
+            scene.is_on_pull = opener.is_some();
+            id = opener.or(id);
         }
         let Some(id) = id else { return Ok(scene) };
         let mission = desk.brain.glance(&id).await?;
@@ -129,8 +133,10 @@ impl Case<'_> {
     }
 
     async fn hold(&self, mission: &Glance) -> Result<()> {
-        let (Queued { number, thread, .. }, id) = (self.queued.clone(), mission.view.id.clone());
-        let (trigger, reply) = (self.trigger.id.clone(), words::held(mission));
+        let Queued { number, thread, .. } = self.queued.clone();
+        let id = mission.view.id.clone();
+        let trigger = self.trigger.id.clone();
+        let reply = words::held(mission);
         let hold = self.desk.transact(move |entry, gate| {
             queue::hold(entry, number, &id)?;
             outbox::say(entry, gate, &thread, &outbox::key(gate, &["held", &trigger]), &reply)
@@ -144,7 +150,8 @@ impl Case<'_> {
 
     /// A failure that may pass leaves the trigger waiting, to be decided anew.
     async fn try_to(&self, step: Step, scene: &Scene) -> Result<()> {
-        let (number, tries) = (self.queued.number, self.queued.tries + 1);
+        let number = self.queued.number;
+        let tries = self.queued.tries + 1;
         if tries > MAX_TRIES {
             let why = format!("set aside: the brain stopped at it {MAX_TRIES} times");
             return self.refuse(&why, &why).await;
@@ -188,7 +195,9 @@ impl Case<'_> {
         brief: &Brief,
         claim: &Claim<'_>,
     ) -> Result<String, Fault> {
-        let (brain, trigger, trust) = (&self.desk.brain, &self.trigger, self.trust);
+        let brain = &self.desk.brain;
+        let trigger = &self.trigger;
+        let trust = self.trust;
         let weigh = |error: Error| {
             if error.kind == Kind::Failed { Fault::Transient(error) } else { Fault::Permanent(error) }
         };
@@ -202,8 +211,8 @@ impl Case<'_> {
             return Ok(answered.map_err(weigh)?.id);
         }
 
-        let (own_words, standing) =
-            (errand::directive(trigger, trust, None), brief.order.directive.as_deref());
+        let own_words = errand::directive(trigger, trust, None);
+        let standing = brief.order.directive.as_deref();
         if self.table.has_senders() && own_words.is_empty() && (standing.is_none() || step == Step::Continue)
         {
             return Err(Fault::Permanent(Error::usage("the message does not say what to do")));
@@ -254,10 +263,8 @@ impl Case<'_> {
             max_usd: dollars.or(brief.order.max_usd),
             ..brief.order.clone()
         };
-        let (around, request) = (
-            around(&earlier.map(words::recap).unwrap_or_default()),
-            RunRequest { order: Some(order), ..Default::default() },
-        );
+        let around = around(&earlier.map(words::recap).unwrap_or_default());
+        let request = RunRequest { order: Some(order), ..Default::default() };
         Ok(Arc::clone(brain).start_in(around, request).await.map_err(weigh)?.id)
     }
 
@@ -274,8 +281,9 @@ impl Case<'_> {
     }
 
     async fn brief(&self) -> Result<Brief> {
-        let (brain, config, table) =
-            (Arc::clone(&self.desk.brain), Arc::clone(&self.config), self.table.clone());
+        let brain = Arc::clone(&self.desk.brain);
+        let config = Arc::clone(&self.config);
+        let table = self.table.clone();
         blocking(move || Brief::read(&brain, &config, &table)).await
     }
 

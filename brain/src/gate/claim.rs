@@ -67,7 +67,8 @@ impl<'a> Claim<'a> {
         if !self.is_on || self.table.claim_wait.is_zero() {
             return None;
         }
-        let (deadline, mut is_staked) = (Instant::now() + self.table.claim_wait, false);
+        let deadline = Instant::now() + self.table.claim_wait;
+        let mut is_staked = false;
         loop {
             let intents = self.look().await;
             if let Some(taken) = intents.iter().find(|it| !it.own && it.mission.is_some()) {
@@ -105,8 +106,9 @@ impl<'a> Claim<'a> {
     }
 
     async fn stake(&self, mission: Option<&str>, lifetime: Duration) -> Result<()> {
-        let (principal, subject, repo_names) =
-            (BRAIN.to_owned(), self.subject.clone(), self.repo_names.clone());
+        let principal = BRAIN.to_owned();
+        let subject = self.subject.clone();
+        let repo_names = self.repo_names.clone();
         let stake = Stake { principal, subject, lifetime, mission: mission.map(str::to_owned), repo_names };
         self.desk.brain.stake(stake).await.map(drop)
     }

@@ -57,7 +57,8 @@ impl GateConfig {
 
     /// What the ledger knows the gate by. With another kind or repository it is a new gate.
     pub(crate) fn key(&self) -> String {
-        let (kind, repo) = (self.kind.table().kind(), self.repo.as_deref().unwrap_or_default().trim());
+        let kind = self.kind.table().kind();
+        let repo = self.repo.as_deref().unwrap_or_default().trim();
         format!("{}/{:.12}", self.name(), digest(format!("{kind} {repo}")))
     }
 
@@ -98,7 +99,8 @@ impl Config {
         }
         let mut taken = BTreeSet::new();
         for (number, gate) in (1..).zip(&mut self.gates) {
-            (gate.file, gate.mission) = (file.to_owned(), gate.mission.as_ref().map(|it| resolve(file, it)));
+            gate.file = file.to_owned();
+            gate.mission = gate.mission.as_ref().map(|it| resolve(file, it));
             if gate.claim_wait > MAX_CLAIM_WAIT {
                 return Err(format!("[[gates]] number {number}: claim_wait must be at most 1h"));
             }

@@ -36,7 +36,8 @@ struct Tries {
 
 impl Desk {
     pub(super) async fn deliver(&self) {
-        let (mut tries, mut growth) = (HashMap::<i64, Tries>::new(), self.brain.ledger.growth());
+        let mut tries = HashMap::<i64, Tries>::new();
+        let mut growth = self.brain.ledger.growth();
         loop {
             let due = self
                 .transact(|entry, gate| outbox::due(entry, gate))
@@ -86,7 +87,8 @@ impl Desk {
                 self.station.health().mute = None;
             }
         }
-        (tries.faults, tries.failing) = (0, None);
+        tries.faults = 0;
+        tries.failing = None;
         if is_last {
             self.settle(post).await?;
         }
@@ -97,14 +99,15 @@ impl Desk {
     fn dress(&self, Message { headline, body, link }: Message) -> Message {
         let clean = |text: &str| scan::mask(&self.redactor, &inert(text));
         let body = cut(&clean(&body), MAX_BODY_BYTES).into_owned();
-        let (headline, link) =
-            (inert_line(clean(&headline), 200), link.map(|it| inert_line(clean(&it), 1000)));
+        let headline = inert_line(clean(&headline), 200);
+        let link = link.map(|it| inert_line(clean(&it), 1000));
         Message { headline, body, link }.cut(|message| self.gate.fits(message))
     }
 
     async fn send(&self, post: &Post, message: &Message, shown: String) -> Answer<()> {
         let Post { number, key, thread, .. } = post;
-        let (number, mut known) = (*number, post.id.clone());
+        let number = *number;
+        let mut known = post.id.clone();
         if known.is_none() && post.tried {
             known = self.gate.find(thread, key).await?;
             if let Some(id) = known.clone() {
@@ -122,7 +125,8 @@ impl Desk {
     }
 
     async fn settle(&self, post: &Post) -> Result<()> {
-        let (number, due) = (post.number, post.due);
+        let number = post.number;
+        let due = post.due;
         self.transact(move |entry, _| outbox::settle(entry, number, due)).await
     }
 
@@ -132,8 +136,8 @@ impl Desk {
             self.complain(&Error::failed(why));
         }
         tries.faults += 1;
-        let (since, wait) =
-            (tries.failing.map_or_else(Instant::now, |(since, _)| since), backoff(&fault, tries.faults));
+        let since = tries.failing.map_or_else(Instant::now, |(since, _)| since);
+        let wait = backoff(&fault, tries.faults);
         tries.failing = Some((since, Instant::now() + wait));
         // A token that has lapsed is no reason to drop a result. A message that was deleted is.
         let is_hopeless = matches!(fault, Fault::Permanent(_)) && self.gate.check().await.is_ok();
@@ -176,7 +180,8 @@ impl Desk {
     /// An edit notifies nobody, so a question gets a message of its own.
     async fn put_question(&self, thread: &str, mission: &Glance) -> Result<()> {
         let Some((question, Some(key))) = self.question(thread, mission).await? else { return Ok(()) };
-        let (thread, message) = (thread.to_owned(), words::question(&mission.view.id, &question));
+        let thread = thread.to_owned();
+        let message = words::question(&mission.view.id, &question);
         self.transact(move |entry, gate| outbox::say(entry, gate, &thread, &key, &message)).await?;
         self.station.posted.notify_one();
         Ok(())

@@ -70,7 +70,8 @@ pub fn decide(asker: Asker, mission: Option<&Glance>) -> Step {
             Wish::Status | Wish::Cancel => Step::Refuse(NO_MISSION),
         };
     };
-    let (is_stranger, may_steer) = (asker.tier == Tier::Untrusted, asker.tier >= *tier);
+    let is_stranger = asker.tier == Tier::Untrusted;
+    let may_steer = asker.tier >= *tier;
     if is_stranger && !(asker.is_requester && may_steer) {
         return Step::Refuse(NOT_THEIRS);
     }

@@ -26,8 +26,9 @@ pub async fn admitted<T>(work: impl Future<Output = T>) -> T {
 
 impl Desk {
     pub(super) async fn dispatch(&self) {
-        let (mut jobs, mut threads, mut growth) =
-            (JoinSet::new(), HashMap::new(), self.brain.ledger.growth());
+        let mut jobs = JoinSet::new();
+        let mut threads = HashMap::new();
+        let mut growth = self.brain.ledger.growth();
         loop {
             let busy: Vec<String> = threads.values().cloned().collect();
             let due = self
@@ -35,7 +36,8 @@ impl Desk {
             let due = due.await.inspect_err(|error| self.complain(error));
             let has_failed = due.is_err();
             for queued in due.unwrap_or_default() {
-                let (desk, thread) = (self.clone(), queued.thread.clone());
+                let desk = self.clone();
+                let thread = queued.thread.clone();
                 threads.insert(jobs.spawn(async move { desk.see_to(queued).await }).id(), thread);
             }
             tokio::select! {
@@ -80,8 +82,10 @@ impl Desk {
         ending: Ending,
         reply: Option<Message>,
     ) -> Result<()> {
-        let (desk, Queued { number, thread, .. }) = (self.clone(), queued.clone());
-        let (principal, id) = (principal.to_owned(), id.to_owned());
+        let desk = self.clone();
+        let Queued { number, thread, .. } = queued.clone();
+        let principal = principal.to_owned();
+        let id = id.to_owned();
         self.transact(move |entry, gate| {
             if !queue::end(entry, number, &ending)? {
                 return Ok(());

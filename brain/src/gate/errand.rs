@@ -47,7 +47,8 @@ impl Brief {
         crate::mission::variables::fill_in(&mut order.vars).map_err(in_file)?;
         let passed =
             order.env.iter_mut().map(|word| passed(brain, word)).collect::<Result<_>>().map_err(in_file)?;
-        let (caller, directory) = (brain.own.clone(), brain.home.config.with_file_name(""));
+        let caller = brain.own.clone();
+        let directory = brain.home.config.with_file_name("");
         let around = Surroundings { caller, passed, directory, ..Surroundings::default() };
         let directive = if table.has_senders() { Some(REPORTED.to_owned()) } else { order.directive.clone() };
         let casts = table.mission.is_some() || !table.has_senders();

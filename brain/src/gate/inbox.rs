@@ -158,7 +158,8 @@ impl Inbox for Desk {
     async fn accept(&self, triggers: Vec<Trigger>, cursor: Option<String>) -> Result<()> {
         // Whoever is taken off a list is refused from the next message on.
         let table = if triggers.is_empty() { None } else { Some(self.station.settings(&self.brain)?.1) };
-        let (desk, has_triggers) = (self.clone(), table.is_some());
+        let desk = self.clone();
+        let has_triggers = table.is_some();
         if has_triggers || cursor.is_some() {
             self.transact(move |entry, gate| {
                 if let Some(table) = table {
@@ -183,7 +184,9 @@ impl Inbox for Desk {
     }
 
     async fn set_aside(&self, id: &str, why: &str) -> Result<()> {
-        let (desk, id, why) = (self.clone(), id.to_owned(), why.to_owned());
+        let desk = self.clone();
+        let id = id.to_owned();
+        let why = why.to_owned();
         self.transact(move |entry, _| desk.put_aside(entry, &id, &why)).await
     }
 

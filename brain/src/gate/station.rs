@@ -71,11 +71,15 @@ impl Brain {
     /// A new gate starts from the next whole second, which this waits for. Services date in whole seconds,
     /// so only that parts what was written before the start from what was written after it.
     pub(crate) async fn enrol_gates(&self) -> Result<()> {
-        let (mut stations, mut is_any_new) = (Vec::new(), false);
+        let mut stations = Vec::new();
+        let mut is_any_new = false;
         let start = Timestamp::from_second(Timestamp::now().as_second() + 1).context("read the clock")?;
         for (number, table) in Config::load(&self.home)?.gates.into_iter().enumerate() {
-            let (key, name, kind) = (table.key(), table.name().to_owned(), table.kind.table().kind());
-            let (of, data) = (key.clone(), json!({ "gate": name, "kind": kind }));
+            let key = table.key();
+            let name = table.name().to_owned();
+            let kind = table.kind.table().kind();
+            let of = key.clone();
+            let data = json!({ "gate": name, "kind": kind });
             let began = self.ledger.transact(move |entry| {
                 let sql = "INSERT OR IGNORE INTO gates (key, began) VALUES (?, ?)";
                 if entry.execute(sql, [&of, &format!("{start:.3}")])? == 1 {
@@ -152,7 +156,8 @@ impl Station {
 
     async fn keep(self: Arc<Self>, brain: Arc<Brain>) {
         loop {
-            let (station, shared) = (Arc::clone(&self), Arc::clone(&brain));
+            let station = Arc::clone(&self);
+            let shared = Arc::clone(&brain);
             let broken = match blocking(move || station.open(shared)).await {
                 Ok(desk) => {
                     let ran = std::panic::AssertUnwindSafe(desk.run()).catch_unwind().await;
@@ -174,7 +179,8 @@ impl Station {
         table.validate(&config)?;
         let brief = Brief::read(&brain, &config, &table)?;
         let network = Network::new(&config.egress, &brain.own)?;
-        let (repo, client) = (brief.order.repo.as_deref().unwrap_or_default(), network.client()?);
+        let repo = brief.order.repo.as_deref().unwrap_or_default();
+        let client = network.client()?;
         let setup = Setup { config: &config, file: &brain.home.config, own: &brain.own, repo, client };
         let gate: Arc<dyn Gate> = table.kind.table().open(&setup)?.into();
         *lock(&self.gate) = Some(Arc::clone(&gate));

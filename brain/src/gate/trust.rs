@@ -122,7 +122,8 @@ impl GateConfig {
 
     /// The error says why the sender is refused.
     pub(super) fn trust(&self, trigger: &Trigger) -> Result<Trust, String> {
-        let (sender, tier) = (&trigger.sender, self.tier(&trigger.sender));
+        let sender = &trigger.sender;
+        let tier = self.tier(&trigger.sender);
         if tier == Tier::Untrusted && self.untrusted == Strangers::Refuse {
             let doubt = sender.doubt.as_ref().map(|why| format!(", and their permission is unknown: {why}"));
             return Err(format!(
@@ -176,7 +177,8 @@ impl GateConfig {
             let usual = Daily { missions: self.has_senders().then_some(usual), ..Daily::default() };
             Account { name, daily: daily.or(usual) }
         };
-        let (gate, limits) = (format!("gate:{}", self.name()), &self.limits);
+        let gate = format!("gate:{}", self.name());
+        let limits = &self.limits;
         let own =
             self.has_senders().then(|| account(self.principal(sender), limits.sender_daily, SENDER_MISSIONS));
         let strangers = (tier == Tier::Untrusted)

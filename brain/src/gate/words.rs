@@ -27,7 +27,9 @@ fn state(view: &v1::Mission) -> &'static str {
 
 /// Of a guarded mission it tells nothing that a bee could have chosen: a stranger would read it.
 pub fn progress(Glance { view, guarded, .. }: &Glance) -> Message {
-    let (id, status, mut body) = (&view.id, view.status.as_str(), Vec::new());
+    let id = &view.id;
+    let status = view.status.as_str();
+    let mut body = Vec::new();
     let open = |text: &Option<String>| text.clone().filter(|_| !guarded);
     match status {
         "running" => {
@@ -85,6 +87,7 @@ pub fn refusal(why: &str) -> Message {
 pub fn recap(earlier: &v1::Mission) -> String {
     let cut = |text: &str| crate::wording::cut(text, 8 * 1024).into_owned();
     let outcome = earlier.reason.iter().chain(&earlier.summary).map(|text| format!("\n{}", cut(text)));
-    let (state, asked) = (state(earlier), cut(&earlier.directive));
+    let state = state(earlier);
+    let asked = cut(&earlier.directive);
     format!("\n\nAn earlier mission here was asked:\n{asked}\n\nIt {state}.{}", outcome.collect::<String>())
 }

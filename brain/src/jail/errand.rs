@@ -49,12 +49,13 @@ impl Jailer {
             request,
             max_reply_bytes,
         } = errand;
-        let (mounts, argv) =
-            (view.mounts(mounts), [program].iter().chain(arguments).map(ToString::to_string).collect());
+        let mounts = view.mounts(mounts);
+        let argv = [program].iter().chain(arguments).map(ToString::to_string).collect();
         let spec = Spec { mounts, argv, limits, address_space: Some(address_space) };
         let (mut jail, socket) = Jail::start(&self.bwrap, spec).await.map_err(diagnose::of_sandbox)?;
         let socket = socket.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(socket));
-        let (mut socket, mut reply) = (socket.context("reach the jail")?, Vec::new());
+        let mut socket = socket.context("reach the jail")?;
+        let mut reply = Vec::new();
         let talk = async {
             // A program that goes away early is judged by how it ended.
             if socket.write_all(&request).await.and(socket.shutdown().await).is_ok() {

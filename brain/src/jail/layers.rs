@@ -252,7 +252,8 @@ impl Jailer {
     fn trim(&self) {
         let mut all = Vec::from_iter(self.layers.all());
         all.sort_by_cached_key(|name| std::cmp::Reverse(self.layers.last_used(name)));
-        let (mut kept, mut bytes) = (BTreeSet::new(), 0_u64);
+        let mut kept = BTreeSet::new();
+        let mut bytes = 0_u64;
         let labels: Vec<_> = all.iter().map(|name| Label::read(&self.layers.0.join(&name.0))).collect();
         let built_on: BTreeSet<&Name> = labels.iter().flatten().flat_map(|label| &label.beneath).collect();
         for (name, label) in all.iter().zip(&labels) {

@@ -192,7 +192,8 @@ impl Link for Shared {
 
     async fn stdio(&self, request: Request<Streaming<Output>>) -> Result<Response<Chunks>, Status> {
         let (input, sink) = self.claim(|offer| offer.stdio.take()).await?;
-        let (mut output, ended) = (request.into_inner(), CancellationToken::new());
+        let mut output = request.into_inner();
+        let ended = CancellationToken::new();
         let input = input.chain(stream::iter([Bytes::new()])).take_until(ended.clone().cancelled_owned());
         Ok(self.both_ways(input.map(|data| Chunk { data }), async move {
             let _ended = ended.drop_guard();
@@ -226,7 +227,8 @@ impl Link for Shared {
         &self,
         request: Request<Streaming<ServiceNews>>,
     ) -> Result<Response<Acknowledged>, Status> {
-        let (sink, mut news) = (self.claim(|offer| offer.services.take()).await?, request.into_inner());
+        let sink = self.claim(|offer| offer.services.take()).await?;
+        let mut news = request.into_inner();
         let forward = self.spawn(async move {
             while let Ok(Some(next)) = news.message().await {
                 let _ = sink.send(next).await;
@@ -251,7 +253,8 @@ impl Link for Shared {
     }
 
     async fn submit(&self, request: Request<Streaming<Change>>) -> Result<Response<Acknowledged>, Status> {
-        let (sink, mut changes) = (self.claim(|offer| offer.changes.take()).await?, request.into_inner());
+        let sink = self.claim(|offer| offer.changes.take()).await?;
+        let mut changes = request.into_inner();
         let forward = self.spawn(async move {
             while let Some(Change { part }) = changes.message().await? {
                 let part = part.ok_or_else(|| Status::invalid_argument("an empty change"))?;

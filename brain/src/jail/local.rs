@@ -17,7 +17,8 @@ use crate::{Error, Result};
 impl Launcher for Jailer {
     async fn start(&self, sight: Sight<'_>) -> Result<(Box<dyn Running>, UnixStream)> {
         let own = [sight.mounts(sight.objects, &self.limits)?, vec![self.bee_mount()]].concat();
-        let (mounts, limits) = (sight.view.mounts(own), self.limits.for_cgroup());
+        let mounts = sight.view.mounts(own);
+        let limits = self.limits.for_cgroup();
         let spec = Spec { mounts, argv: vec![BEE.to_owned()], limits, address_space: None };
         let (jail, link) =
             Jail::start_on(&self.bwrap, spec, sight.scratch.overlay()).await.map_err(diagnose::of_sandbox)?;

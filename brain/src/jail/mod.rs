@@ -107,7 +107,9 @@ impl Jailer {
             );
         }
         let scratches = home.state.join("scratch");
-        let (layers, cache, mode) = (Layers::of(home), config.cache, config.jail.workspace);
+        let layers = Layers::of(home);
+        let cache = config.cache;
+        let mode = config.jail.workspace;
         Ok(Self {
             bwrap: bwrap.started_by(&bee),
             bee,
@@ -148,9 +150,11 @@ impl Jailer {
             tokio::join!(job.recorded, launcher.start(Sight { view, scratch, objects, read_only }));
         let (mut jail, socket) = recorded.and(started)?;
         let held = jail.holds();
-        let (gateway, proxy) = (job.offer.gateway.clone(), job.offer.proxy.clone());
+        let gateway = job.offer.gateway.clone();
+        let proxy = job.offer.proxy.clone();
         let watch = self.watch(&held, job.scratch);
-        let (halt, collects) = (CancellationToken::new(), job.assignment.collect);
+        let halt = CancellationToken::new();
+        let collects = job.assignment.collect;
         let assignment = Assignment { watch: Some(watch), ..job.assignment };
         let link = Served::start(
             socket,
@@ -166,7 +170,8 @@ impl Jailer {
             let services = failure();
             move |jail: &dyn Running| services.or_else(|| jail.breach().and_then(breach))
         };
-        let (mut stopped, mut halted) = (false, None);
+        let mut stopped = false;
+        let mut halted = None;
         let exit = loop {
             tokio::select! {
                 biased;

@@ -159,7 +159,8 @@ impl Jailer {
             address_space: None,
         };
         let (mut jail, link) = Jail::start_on(&self.bwrap, spec, overlay).await.context("start a jail")?;
-        let (exit, mut answer) = (jail.wait().await.context("wait for a jail")?, String::new());
+        let exit = jail.wait().await.context("wait for a jail")?;
+        let mut answer = String::new();
         if exit.code != 0 {
             return Err(Error::failed(inert_line(&exit.complaint, 400)));
         }
@@ -297,7 +298,9 @@ fn writable(top: &Path) -> [Mount; 2] {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let (root, jailer, busy) = (std::mem::take(&mut self.root), self.jailer.clone(), self.busy.clone());
+        let root = std::mem::take(&mut self.root);
+        let jailer = self.jailer.clone();
+        let busy = self.busy.clone();
         let held = self.held.take();
         // Without a runtime the brain is exiting, and the next one sweeps.
         if let Ok(runtime) = tokio::runtime::Handle::try_current()

@@ -153,7 +153,8 @@ impl Jailer {
         }
         fs::create_dir(layers[1].join("workspace").join(PROBED)).context(PREPARE)?;
         scratch.hand_over(scratch.root())?;
-        let (overlay, mounts) = (scratch.overlay_of(layers[1..].into()), scratch.layer_mounts());
+        let overlay = scratch.overlay_of(layers[1..].into());
+        let mounts = scratch.layer_mounts();
         self.chore("probe", mounts, Some(overlay)).await.map_err(|error| {
             // Then no jail can start at all. The kernel reports too many namespaces as it does a full disk.
             if error.message.starts_with("bwrap:") || error.message.contains("namespaces: No space left") {
@@ -174,12 +175,14 @@ impl Jailer {
         outline: &str,
         dependencies: Option<&Name>,
     ) -> Result<Option<Scratch>> {
-        let (store, Checkout { commit, anchor, .. }) = (Store::open(&wanted.store)?, wanted);
+        let store = Store::open(&wanted.store)?;
+        let Checkout { commit, anchor, .. } = wanted;
         let family = layers::family(outline);
         let seeding = wanted.seeding.as_ref().filter(|seeding| seeding.has_setup);
         let seeds = seeding.map(|it| layers::family(&format!("{outline} {}", it.key)));
         let reach = |name: &Name| -> Option<(Delta, Vec<Layer>)> {
-            let (delta, layers) = (store.delta(name.commit(), commit).ok()??, self.layers.hold(name)?);
+            let delta = store.delta(name.commit(), commit).ok()??;
+            let layers = self.layers.hold(name)?;
             layers::size_of(&layers).is_within(&self.limits).then_some((delta, layers))
         };
         let seeded = || {
@@ -211,7 +214,9 @@ impl Jailer {
         let Some((delta, mut layers)) = found else { return Ok(None) };
         let has_drifted = delta.paths() > MAX_DRIFT;
         if commit == anchor && layers.len() == 1 && has_drifted {
-            let (jailer, wanted, busy) = (self.clone(), wanted.clone(), self.activity.begin());
+            let jailer = self.clone();
+            let wanted = wanted.clone();
+            let busy = self.activity.begin();
             tokio::task::spawn_blocking(move || {
                 let made =
                     Store::open(&wanted.store).and_then(|it| jailer.flatten(&it, &family, &wanted.anchor));

@@ -43,7 +43,8 @@ impl Brain {
                 let header = |name| {
                     response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned)
                 };
-                let (status, media_type) = (response.status(), header(CONTENT_TYPE));
+                let status = response.status();
+                let media_type = header(CONTENT_TYPE);
                 if let Some(location) = header(LOCATION).filter(|_| status.is_redirection()) {
                     url = redirects.follow(&url, &location)?;
                     continue;
@@ -51,7 +52,8 @@ impl Brain {
                 if !status.is_success() {
                     return Err(Error::failed(format!("the server answered {status}")));
                 }
-                let (mut body, declared) = (BytesMut::new(), response.content_length().unwrap_or_default());
+                let mut body = BytesMut::new();
+                let declared = response.content_length().unwrap_or_default();
                 while declared.max(body.len() as u64) <= MAX_DOCUMENT_BYTES as u64 {
                     match response.chunk().await.map_err(crate::error::causes).context("fetch all of it")? {
                         Some(chunk) => body.extend_from_slice(&chunk),

@@ -112,7 +112,8 @@ impl Brain {
     }
 
     async fn extract(&self, config: &Config, format: &str, bytes: &[u8]) -> Result<String> {
-        let (jailer, _turn) = (Jailer::new(&self.home, config, &self.activity)?, PARSERS.acquire().await);
+        let jailer = Jailer::new(&self.home, config, &self.activity)?;
+        let _turn = PARSERS.acquire().await;
         let errand = Errand {
             view: View::of_libraries(&self.home, config),
             mounts: vec![jailer.bee_mount()],

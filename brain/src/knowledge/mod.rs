@@ -60,7 +60,8 @@ impl KnowledgeConfig {
 impl Brain {
     async fn repo_keys(&self, repo: Option<String>, around: &Surroundings) -> Result<Option<Vec<String>>> {
         let Some(repo) = repo else { return Ok(None) };
-        let (forges, from) = (Forges::new(&Config::load(&self.home)?.forges, &[])?, around.directory.clone());
+        let forges = Forges::new(&Config::load(&self.home)?.forges, &[])?;
+        let from = around.directory.clone();
         blocking(move || key::of_text(&forges, &from, &repo).map(Some)).await
     }
 
@@ -105,7 +106,8 @@ impl Brain {
         request: v1::ListEntriesRequest,
         around: &Surroundings,
     ) -> Result<Vec<KnowledgeEntry>> {
-        let (scopes, home) = (self.narrowed(scopes, request.repo, around).await?, self.home.clone());
+        let scopes = self.narrowed(scopes, request.repo, around).await?;
+        let home = self.home.clone();
         let all =
             blocking(move || store::list(Snapshot::take(&home)?.db(), &scopes, request.unvetted)).await?;
         Ok(all.into_iter().map(Into::into).collect())
@@ -121,7 +123,8 @@ impl Brain {
             Some(request.limit.unwrap_or(USUAL_RESULTS)).filter(|limit| (1..=MAX_RESULTS).contains(limit));
         let limit =
             limit.ok_or_else(|| Error::usage(format!("--limit must be from 1 to {MAX_RESULTS}")))? as usize;
-        let (scopes, home) = (self.narrowed(scopes, request.repo, &around).await?, self.home.clone());
+        let scopes = self.narrowed(scopes, request.repo, &around).await?;
+        let home = self.home.clone();
         let query = Query::typed(&request.query);
         let hits =
             blocking(move || search::search(Snapshot::take(&home)?.db(), &query, &scopes, false, limit))

@@ -34,12 +34,14 @@ pub fn search(
              WHERE passages MATCH ?2 AND {IN_SCOPES} AND (NOT ?3 OR vetted_sha256 = sha256)
              ORDER BY passages.rowid DESC"
         ))?;
-        let (mut hits, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut hits = Vec::new();
+        let mut seen = BTreeSet::new();
         // No amount of unvetted text may keep a word from finding a vetted entry.
         let passes = if only_vetted { vec![(query.0.join(" OR "), usize::MAX)] } else { passes(db, query)? };
         for (expression, most) in passes.into_iter().filter(|(expression, _)| !expression.is_empty()) {
             let mut rows = rank.query(params![scopes.json(), expression, only_vetted])?;
-            let (mut ranked, mut entries) = (Vec::<(i64, f64)>::new(), seen.clone());
+            let mut ranked = Vec::<(i64, f64)>::new();
+            let mut entries = seen.clone();
             // A few long entries must not hide all the older ones.
             while (ranked.len() < most || entries.len() < limit)
                 && let Some(row) = rows.next()?
@@ -75,7 +77,9 @@ fn passes(db: &Connection, Query(terms): &Query) -> rusqlite::Result<Vec<(String
     let counted = terms.iter().map(|term| Ok((count.query_row([term], |row| row.get(0))?, term.as_str())));
     let mut counted: Vec<(u32, &str)> = counted.collect::<rusqlite::Result<_>>()?;
     counted.sort_by_key(|(count, _)| *count);
-    let (mut total, mut rare, mut common) = (0, Vec::new(), Vec::new());
+    let mut total = 0;
+    let mut rare = Vec::new();
+    let mut common = Vec::new();
     for (count, term) in counted.into_iter().filter(|(count, _)| *count > 0) {
         total += count as usize;
         if total <= MAX_RANKED { rare.push(term) } else { common.push(term) }

@@ -174,7 +174,8 @@ pub(super) fn list(db: &Connection, scopes: &Scopes, only_unvetted: bool) -> Res
 
 /// The entry whose id starts with `typed`.
 pub(super) fn resolve(db: &Connection, scopes: &Scopes, typed: &str) -> Result<Known> {
-    let (prefix, typed) = (typed.trim().to_lowercase(), inert_line(typed, 40));
+    let prefix = typed.trim().to_lowercase();
+    let typed = inert_line(typed, 40);
     let condition = format!("{IN_SCOPES} AND ?2 != '' AND id >= ?2 AND id < ?2 || 'g' LIMIT 2");
     match &select(db, &condition, params![scopes.json(), prefix]).context(READ)?[..] {
         [known] => Ok(known.clone()),
@@ -188,7 +189,8 @@ pub(super) fn resolve(db: &Connection, scopes: &Scopes, typed: &str) -> Result<K
 
 /// Also says whether it was `added`, `replaced` an earlier text from its source, or was `known`.
 pub fn add(entry: &mut Entry<'_>, draft: Draft) -> Result<(Known, &'static str)> {
-    let (Draft { kind, scope, source, text, author, mission }, db) = (draft, entry.db());
+    let Draft { kind, scope, source, text, author, mission } = draft;
+    let db = entry.db();
     let sha256 = digest(&text);
     let same_source = "scope = ?1 AND source = ?2 AND kind = 'document' AND kind = ?3";
     let earlier = select(db, same_source, [&scope, &source, kind]).context(READ)?.pop();

@@ -36,7 +36,8 @@ pub fn export(home: &Home, mission: Option<&str>, mut emit: impl FnMut(String) -
     each_event(&db, mission, |event| emit(serde_json::to_string(&event).context(READ)? + "\n"))?;
     if mission.is_none() {
         // If the database was rolled back, the newer head outside it makes the export show that.
-        let (outer, inner) = (outer.context(READ)?, store::checkpoint(&db).context(READ)?);
+        let outer = outer.context(READ)?;
+        let inner = store::checkpoint(&db).context(READ)?;
         emit(
             serde_json::to_string(if outer.events > inner.events { &outer } else { &inner }).context(READ)?
                 + "\n",

@@ -103,7 +103,8 @@ impl Follower {
             return Err(format!("event {due} does not follow the one before it, which was replaced"));
         }
         self.awaited.retain(|hash| *hash != event.hash);
-        (self.events, self.head) = (due, event.hash.clone());
+        self.events = due;
+        self.head = event.hash.clone();
         Ok(())
     }
 

@@ -16,7 +16,8 @@ impl Snapshot {
     pub(crate) fn copy(from: &Home, to: &Home) -> Result<()> {
         let private =
             |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path).context(COPY);
-        let ((db_path, head_path), Self(live)) = (store::files(to), Self::take(from)?);
+        let (db_path, head_path) = store::files(to);
+        let Self(live) = Self::take(from)?;
         private(&db_path)?;
         // It reads in a transaction of its own.
         live.execute_batch("COMMIT").context(COPY)?;

@@ -48,7 +48,9 @@ impl Snapshot {
 
     /// The first event up to `last` that is not older than `time`, or the one after `last`.
     pub fn first_since(&self, time: Timestamp, last: u64) -> Result<u64> {
-        let (time, mut low, mut high) = (format!("{time:.3}"), 1, last + 1);
+        let time = format!("{time:.3}");
+        let mut low = 1;
+        let mut high = last + 1;
         while low < high {
             let middle = low.midpoint(high);
             let at = self.one::<String>("SELECT time FROM events WHERE seq = ?", [middle.cast_signed()])?;

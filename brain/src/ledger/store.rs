@@ -219,7 +219,9 @@ fn last(db: &Connection) -> Result<(u64, String)> {
 
 /// Whether the chain ends where this brain last signed it. `audit verify` reads the rest.
 fn check_tail(db: &Connection, head_path: &Path, identity: &Identity) -> Result<(), String> {
-    let (outer, inner, key) = (read_head(head_path)?, checkpoint(db)?, identity.public_key());
+    let outer = read_head(head_path)?;
+    let inner = checkpoint(db)?;
+    let key = identity.public_key();
     super::chain::require_known("its head", outer.v.max(inner.v))?;
     if !outer.is_signed_by(&key) || !inner.is_signed_by(&key) {
         return Err("its head is not signed by this brain's identity".to_owned());

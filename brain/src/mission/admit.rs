@@ -37,7 +37,8 @@ pub struct Admitted {
 
 /// The hosts, mounts and variables that the operator grants, by flags and by configuration.
 pub fn grant(config: &Config, order: &Order, from: &Path, settings: &[&RepoConfig]) -> Result<Grant> {
-    let (mut allow, mut allow_setup) = (order.allow.clone(), order.allow_setup.clone());
+    let mut allow = order.allow.clone();
+    let mut allow_setup = order.allow_setup.clone();
     for settings in settings {
         allow.extend_from_slice(&settings.allow);
         allow_setup.extend_from_slice(&settings.allow_setup);
@@ -70,7 +71,8 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     let mut criteria = order::criteria(&order, &config.roles)?;
     let reach = Reach::new(brain, &config, &order, around)?;
     let named = reach.named()?;
-    let (folders, configured) = (named.folders(), reach.settings(&named));
+    let folders = named.folders();
+    let configured = reach.settings(&named);
 
     let mut grant = grant(&config, &order, &around.directory, &configured)?;
     let providers = around.providers(brain, &config);
@@ -85,7 +87,8 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
     grant.models.extend(everyone().flat_map(|crew| crew.helpers.clone()));
     let roles: BTreeSet<&str> = everyone().map(|crew| &crew.role[..]).collect();
     roles.into_iter().try_for_each(|role| config.roles.prompt(role, false).map(drop))?;
-    let (swarm, Crew { runner, model, .. }) = (swarm(&config, &order, &tasks)?, foremost(&tasks, &crews));
+    let swarm = swarm(&config, &order, &tasks)?;
+    let Crew { runner, model, .. } = foremost(&tasks, &crews);
     let vars = super::variables::ordered(&order)?;
     let outfit = Outfit::new(brain, config.clone(), around, &folders, &grant)?.with_vars(&vars)?;
     outfit.passed()?;
@@ -101,7 +104,8 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
 
     let id = crate::random_hex(6)?;
     let folder = NewFolder::make(&brain.home, &id)?;
-    let (mut repo_names, repo_keys) = (reach.names(&named), reach.keys(&named));
+    let mut repo_names = reach.names(&named);
+    let repo_keys = reach.keys(&named);
     let found = reach.find(named, Some(&format!("skep/{id}")))?;
     let (store, differences) = reach.store(folder.path(), &found, &configured)?;
     store.sync_settings()?;

@@ -18,7 +18,8 @@ impl Drive {
     pub(super) async fn announce(&self, plan: &PullPlan) -> Result<Event> {
         self.show_phase("writing to the pull request");
         let announce = async {
-            let (mission, (forge, _)) = (&self.mission, self.forge(plan)?);
+            let mission = &self.mission;
+            let (forge, _) = self.forge(plan)?;
             let (pull, is_open, mut warnings) = match &mission.pull {
                 Some(pull) => {
                     self.report_rework(&forge, pull).await.map(|()| (pull.clone(), true, Vec::new()))?
@@ -73,7 +74,8 @@ impl Drive {
 
     /// Also gives whether it is open, and what could not be set.
     async fn open_pull(&self, forge: &Forge, plan: &PullPlan) -> Result<(PullRequest, bool, Vec<String>)> {
-        let (kind, base) = (forge.kind(), self.mission.plan.base.clone());
+        let kind = forge.kind();
+        let base = self.mission.plan.base.clone();
         let template = self.in_store(move |store| {
             // A template that can't be read is no reason to withhold the work.
             let mut paths = TEMPLATE_PATHS.iter().filter(|(forge, _)| *forge == kind);
@@ -89,7 +91,8 @@ impl Drive {
             labels: plan.labels.clone(),
             reviewers: plan.reviewers.clone(),
         };
-        let (mut found, ordered) = (forge.ensure_pull(&new).await?, &self.mission.plan);
+        let mut found = forge.ensure_pull(&new).await?;
+        let ordered = &self.mission.plan;
         if ordered.start.assigns && found.state == State::Open {
             found
                 .warnings
@@ -100,7 +103,8 @@ impl Drive {
     }
 
     fn description(&self) -> Description {
-        let (mission, redactor) = (&self.mission, &self.outfit.redactor);
+        let mission = &self.mission;
+        let redactor = &self.outfit.redactor;
         let hosts = |refused: bool| {
             let hosts = mission.tally.hosts.iter();
             let these =

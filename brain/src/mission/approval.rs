@@ -34,7 +34,8 @@ impl Drop for Posted<'_> {
 
 impl Call {
     pub async fn await_approval(&self, arguments: &Value, patience: Duration) -> Result<()> {
-        let (drive, number) = (&self.drive, self.record(CallStage::Held).await?.tally.held);
+        let drive = &self.drive;
+        let number = self.record(CallStage::Held).await?.tally.held;
         let (decide, mut decided) = mpsc::channel(1);
         let shown = revealed(&drive.outfit.redactor.text(&format!("{arguments:#}")));
         let held = Held {
@@ -71,7 +72,8 @@ impl Brain {
                 Error::failed(format!("mission {id} has no call {call} that waits"))
                     .hint(format!("`skep show {id}` lists those that do"))
             })?;
-            let (tool, arguments_sha256) = (held.tool.clone(), held.arguments_sha256.clone());
+            let tool = held.tool.clone();
+            let arguments_sha256 = held.arguments_sha256.clone();
             let fact =
                 ToolFact::Call { tool, arguments_sha256, stage: CallStage::Decided { call, approved } };
             self.transition(&id, &principal, Event::Fact(Some(held.task), Fact::Tool(fact))).await?;

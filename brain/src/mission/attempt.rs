@@ -199,7 +199,8 @@ impl Drive {
 
     async fn prompt(&self, number: usize) -> Result<Vec<Bytes>> {
         let task = &self.mission.tasks[number];
-        let (names, base) = (task.plan.instructions.clone(), self.mission.plan.base.clone());
+        let names = task.plan.instructions.clone();
+        let base = self.mission.plan.base.clone();
         let files = self.in_store(move |store| {
             names.iter().filter_map(|name| store.text(&base, name).transpose()).collect()
         });

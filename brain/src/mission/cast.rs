@@ -49,8 +49,8 @@ impl<'a> Cast<'a> {
     }
 
     fn wish(&self, layers: &[RoleOrder]) -> (Wish, Vec<String>) {
-        let (who, which) =
-            (layers.iter().position(names_a_program), layers.iter().position(|it| it.model.is_some()));
+        let who = layers.iter().position(names_a_program);
+        let which = layers.iter().position(|it| it.model.is_some());
         let RoleOrder { mut runner, command, .. } = who.map(|at| layers[at].clone()).unwrap_or_default();
         let mut model = which.and_then(|at| layers[at].model.clone());
         let api =
@@ -61,7 +61,8 @@ impl<'a> Cast<'a> {
             .map(|runner| runner.apis());
         // A runner that can't call the model yields to it, or it to the runner, whichever is less specific.
         if api.zip(apis).is_some_and(|(provider, apis)| !apis.contains(&provider.api)) {
-            (runner, model) = (runner.filter(|_| who <= which), model.filter(|_| which <= who));
+            runner = runner.filter(|_| who <= which);
+            model = model.filter(|_| which <= who);
         }
         ((runner, model, !command.is_empty()), command)
     }
@@ -142,7 +143,8 @@ impl<'a> Cast<'a> {
                 let mut plan = self.task(task, racer)?;
                 if size > 1 {
                     plan.id = format!("{}#{}", task.id, number + 1);
-                    (plan.label, plan.race) = (plan.id.clone(), Some(task.id.clone()));
+                    plan.label = plan.id.clone();
+                    plan.race = Some(task.id.clone());
                 }
                 plans.push(plan);
             }
@@ -169,8 +171,8 @@ impl<'a> Cast<'a> {
         }
         let mut crew = self.crew(&role, own, task.max_usd.is_some())?;
         order::validate_duty(task, crew.duty)?;
-        (crew.attempts, crew.silence_ms) =
-            (task.attempts.unwrap_or(crew.attempts), task.silence_ms.or(crew.silence_ms));
+        crew.attempts = task.attempts.unwrap_or(crew.attempts);
+        crew.silence_ms = task.silence_ms.or(crew.silence_ms);
         Ok(TaskPlan {
             id: task.id.clone(),
             label: task.id.clone(),

@@ -21,8 +21,8 @@ const MAX_MARKED: usize = 10;
 
 impl Drive {
     pub(super) fn guard(&self) -> Result<Guard> {
-        let (fixtures, redactor) =
-            (Globs::new(&self.mission.plan.allow_secret)?, self.outfit.redactor.clone());
+        let fixtures = Globs::new(&self.mission.plan.allow_secret)?;
+        let redactor = self.outfit.redactor.clone();
         Ok(Guard { protection: self.protection()?, fixtures, redactor })
     }
 
@@ -30,7 +30,8 @@ impl Drive {
     fn commit(&self, store: &Store, task: &Task, parent: &str, tree: Oid) -> Result<Option<String>> {
         let floor = self.mission.floor();
         if let Some(update) = &task.update {
-            let (author, parents) = (&self.mission.plan.author, [parent, &update.base]);
+            let author = &self.mission.plan.author;
+            let parents = [parent, &update.base];
             store.commit_on(&parents, tree, author, &self.message(task), &self.brain.identity).map(Some)
         } else if tree == store.tree_of(parent)? {
             Ok(None)
@@ -67,9 +68,11 @@ impl Drive {
         round: Round,
         has_failed: bool,
     ) -> Result<(Work, Vec<String>)> {
-        let (drive, guard) = (Arc::clone(self), self.guard()?);
+        let drive = Arc::clone(self);
+        let guard = self.guard()?;
         self.in_store(move |store| {
-            let (mission, task) = (&drive.mission, &drive.mission.tasks[number]);
+            let mission = &drive.mission;
+            let task = &drive.mission.tasks[number];
             let notes = round.notes.iter().map(|note| scan::mask(&guard.redactor, note)).collect();
             let mut work = Work { notes, ..Work::default() };
             let mut left_out = Vec::from_iter(round.left_out.iter().map(|line| scan::mask(&guard.redactor, line)));
@@ -108,9 +111,11 @@ impl Drive {
     }
 
     pub(super) async fn merge(self: &Arc<Self>, number: usize) -> Result<Outcome> {
-        let (drive, guard) = (Arc::clone(self), self.guard()?);
+        let drive = Arc::clone(self);
+        let guard = self.guard()?;
         self.in_store(move |store| {
-            let (task, onto) = (&drive.mission.tasks[number], drive.mission.head.clone());
+            let task = &drive.mission.tasks[number];
+            let onto = drive.mission.head.clone();
             let Merged { tree, shown, marked } = store.merge(&task.from, &onto, task.tip())?;
             // Two changes that are each harmless can make one that is not.
             let refusals =
@@ -135,7 +140,8 @@ impl Drive {
 
     /// The operator's words and the brain's. None is a bee's.
     pub(super) fn message(&self, task: &Task) -> String {
-        let (plan, crew) = (&task.plan, &task.plan.crew);
+        let plan = &task.plan;
+        let crew = &task.plan.crew;
         let directive = Some(&self.mission.plan.directive).filter(|_| task.continued_by.is_none());
         let given = [plan.prompt.as_ref().filter(|_| !plan.is_a_bees()), directive];
         let line =

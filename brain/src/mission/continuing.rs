@@ -34,14 +34,17 @@ impl Brain {
             let hint = format!("say what to do next, as in: skep continue {id} \"Now add tests\"");
             return Err(Error::usage("there is nothing to do").hint(hint));
         }
-        let (busy, by) = (self.activity.begin(), around.principal.clone());
+        let busy = self.activity.begin();
+        let by = around.principal.clone();
         let update = update.then(Default::default);
         let mut next = Continuation { by, directive, command, review, update, ..Continuation::default() };
 
         // What would be refused is found before anything is fetched, and disturbs no follower.
         let mission = self.mission(&id).await?;
         mission.clone().apply(&Event::Continued(next.clone()), Stamp::default())?;
-        let (brain, seen, stop) = (Arc::clone(self), around.clone(), CancellationToken::new());
+        let brain = Arc::clone(self);
+        let seen = around.clone();
+        let stop = CancellationToken::new();
         let _waiting = stop.clone().drop_guard();
         let drive = blocking(move || Drive::new(brain, mission, seen, Vec::new(), stop)).await?;
         drive.outfit.passed()?;
@@ -58,9 +61,12 @@ impl Brain {
 
         let brain = Arc::clone(self);
         surely(async move {
-            let (memory, of, asked) = (brain.memory.clone(), id.clone(), around.clone());
+            let memory = brain.memory.clone();
+            let of = id.clone();
+            let asked = around.clone();
             let queue = brain.ledger.transact(move |entry| {
-                let (before, event) = (memory.load(entry, &of)?, Event::Continued(next));
+                let before = memory.load(entry, &of)?;
+                let event = Event::Continued(next);
                 let mut after = before.clone().apply(&event, stamp(entry)?)?;
                 daily::begin(entry, &asked.accounts)?;
                 after.draw_on(&asked.accounts);
@@ -90,13 +96,15 @@ impl Brain {
 impl Drive {
     /// Copies the branch as people have left it, and gives its newest commit.
     async fn take_up_branch(&self) -> Result<String> {
-        let (mission, branch) = (&self.mission, self.mission.branch_name());
+        let mission = &self.mission;
+        let branch = self.mission.branch_name();
         let known = mission.delivered.as_ref().map_or(&mission.plan.base, |sealed| &sealed.commit).clone();
         let Some((plan, pull)) = mission.plan.pull.as_ref().zip(mission.pull.as_ref()) else {
             let drive = self.clone();
             return self.in_store(move |store| drive.source()?.lend_branch(store, &branch, &known)).await;
         };
-        let ((forge, url), PullPlan { target, .. }) = (self.forge(plan)?, plan);
+        let (forge, url) = self.forge(plan)?;
+        let PullPlan { target, .. } = plan;
         let ended = |how: &str| Error::failed(format!("the pull request of mission {} {how}", mission.id));
         match forge.state(pull.number).await? {
             State::Open => {}

@@ -66,7 +66,8 @@ impl Brain {
     /// Gives the mission this caller's secrets. One that needs none is left as it is.
     pub async fn resume(self: Arc<Self>, id: String, around: Surroundings) -> Result<v1::Mission> {
         surely(async move {
-            let (mission, live) = (self.mission(&id).await?, self.live.get(&id));
+            let mission = self.mission(&id).await?;
+            let live = self.live.get(&id);
             let has_secrets = !mission.plan.authority.grant().models.is_empty()
                 || mission.plan.pull.is_some()
                 || !mission.plan.authority.grant().tools.is_empty()
@@ -142,7 +143,8 @@ impl Brain {
             events.iter().try_fold(mission, |mission, event| mission.apply(event, Stamp::default()))?;
             let claim = self.live.await_claim(&id, self.activity.begin()).await;
             let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
-            let (memory, principal) = (self.memory.clone(), around.principal.clone());
+            let memory = self.memory.clone();
+            let principal = around.principal.clone();
             // Whoever gives a mission a new start pays for it too.
             let is_retry = events.iter().any(|event| matches!(event, Event::Retried { .. }));
             let accounts = if is_retry { around.accounts.clone() } else { Vec::new() };
@@ -195,7 +197,8 @@ impl Brain {
         let mission = self.mission(&id).await?;
         let task = mission.task_named(task)?;
         if mission.tasks[task].status.is_over() {
-            let (id, status) = (&mission.tasks[task].plan.id, mission.tasks[task].status.name());
+            let id = &mission.tasks[task].plan.id;
+            let status = mission.tasks[task].status.name();
             return Err(Error::failed(format!("task {id} has already ended as {status}")));
         }
         self.intervene(id, Event::Task(task, Outcome::Cancelled), around).await
@@ -243,7 +246,9 @@ impl Brain {
         around: Surroundings,
     ) -> Result<v1::Mission> {
         surely(async move {
-            let (memory, of, asked) = (self.memory.clone(), id.clone(), around.clone());
+            let memory = self.memory.clone();
+            let of = id.clone();
+            let asked = around.clone();
             let unless_it_wakes = self.ledger.transact(move |entry| {
                 let before = memory.load(entry, &of)?;
                 let after = before.clone().apply(&event, stamp(entry)?)?;

@@ -64,7 +64,8 @@ impl Drive {
         if !mission.is_own_users() {
             outfit.providers.share();
         }
-        let (path, mut agents) = (jail::search_path(&around.caller, &repo), BTreeMap::new());
+        let path = jail::search_path(&around.caller, &repo);
+        let mut agents = BTreeMap::new();
         let crews = mission.tasks.iter().map(|task| &task.plan.crew).chain(mission.plan.crews.values());
         for crew in crews.filter(|crew| crew.command.is_empty()) {
             agents.entry(crew.runner.clone()).or_insert_with(|| {
@@ -215,8 +216,10 @@ impl Drive {
 
     /// Records facts in the name of one bee. The link that they came from is the proof.
     pub fn witness(&self, bee: String, heard: impl Fn() + Send + Sync + 'static) -> Witness<Fact> {
-        let (brain, id) = (Arc::clone(&self.brain), self.mission.id.clone());
-        let (task, redactor) = (self.task, self.outfit.redactor.clone());
+        let brain = Arc::clone(&self.brain);
+        let id = self.mission.id.clone();
+        let task = self.task;
+        let redactor = self.outfit.redactor.clone();
         Witness::new(move |fact: Fact| {
             heard();
             // The disk is looked at now, while the jail's files still lie on it.
@@ -243,9 +246,11 @@ impl Drive {
     pub fn show_phase(&self, phase: &str) {
         let [own, whole] = [phase, &self.headed(phase)].map(|text| Some(self.outfit.redactor.text(text)));
         self.brain.live.update(&self.mission.id, |live| {
-            (live.phase, live.action) = (whole, None);
+            live.phase = whole;
+            live.action = None;
             let doing = live.doing(self.task);
-            (doing.phase, doing.action) = (own, None);
+            doing.phase = own;
+            doing.action = None;
         });
     }
 

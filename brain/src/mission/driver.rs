@@ -96,7 +96,10 @@ async fn drive(
     let timeout = Duration::from_millis(mission.plan.timeout_ms);
     let mut authority = mission.plan.authority.clone();
     let mut drive = prepare(brain, mission, around, claim).await?;
-    let (mut alarm, mut lease, mut jobs, mut fault) = (None, Some(lease), Jobs::default(), None);
+    let mut alarm = None;
+    let mut lease = Some(lease);
+    let mut jobs = Jobs::default();
+    let mut fault = None;
     // A mission that has stopped for a person is launched anew, with that person's surroundings.
     let mut has_stopped = false;
     let tidied = |done: Result<()>| done.unwrap_or_else(|error| tracing::warn!("{error}"));
@@ -105,7 +108,9 @@ async fn drive(
         let due = if has_stopped { Vec::new() } else { drive.mission.effects() };
         // Waiting for a review is not work. Each rework has the whole time-out anew.
         if due == [Effect::Follow] {
-            (alarm, lease, drive.stop) = (None, None, claim.cancelled.clone());
+            alarm = None;
+            lease = None;
+            drive.stop = claim.cancelled.clone();
         } else if alarm.is_none() && !due.is_empty() {
             // A rework may have less than the work before it. Its mounts, variables and budget must follow.
             if authority != drive.mission.plan.authority {

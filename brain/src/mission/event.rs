@@ -243,7 +243,8 @@ fn record(kind: &'static str, data: serde_json::Value) -> Record {
 }
 
 pub fn created(mission: &Mission) -> Record {
-    let (plan, tasks) = (&mission.plan, || mission.tasks.iter().map(|task| &task.plan));
+    let plan = &mission.plan;
+    let tasks = || mission.tasks.iter().map(|task| &task.plan);
     let data = json!({
         "base": plan.base,
         "runner": plan.runner,
@@ -330,7 +331,8 @@ impl Event {
         | Self::Fact(Some(task), Fact::Checkpoint { .. }) = self
         {
             let task = &mission.tasks[*task];
-            (record.data["task"], record.data["attempt"]) = (json!(task.plan.label), json!(task.attempts));
+            record.data["task"] = json!(task.plan.label);
+            record.data["attempt"] = json!(task.attempts);
         }
         let added = after.tasks[mission.tasks.len()..].iter().map(|task| json!(task.plan.label));
         let is_open =
@@ -435,7 +437,8 @@ impl Fact {
                 EgressFact::Closed { host, cut: Some(why), .. }
                 | EgressFact::Refused { host, refusal: why, .. },
             ) => {
-                (*host, *why) = (redactor.text(host), redactor.text(why));
+                *host = redactor.text(host);
+                *why = redactor.text(why);
             }
             _ => {}
         }

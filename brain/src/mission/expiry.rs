@@ -120,7 +120,8 @@ impl Mission {
             }
         }
         for check in &mut self.checks {
-            (check.command, check.output) = (REMOVED.to_owned(), None);
+            check.command = REMOVED.to_owned();
+            check.output = None;
         }
         self.tally.hosts.values_mut().flat_map(|used| &mut used.refusal).for_each(blank);
         self.tasks.iter_mut().map(Arc::make_mut).for_each(forget_task);
@@ -181,7 +182,8 @@ impl Brain {
         let record = self.ledger.transact(move |entry| {
             let is_as_seen = entry.mission_revision(&id)? == Some(revision);
             if is_as_seen && !holdings.is_empty() {
-                let (before, event) = (memory.load(entry, &id)?, Event::Expired(holdings));
+                let before = memory.load(entry, &id)?;
+                let event = Event::Expired(holdings);
                 let after = before.clone().apply(&event, stamp(entry)?)?;
                 commit(entry, &memory, principal, &event, &before, after)?;
             }

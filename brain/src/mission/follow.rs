@@ -24,10 +24,12 @@ const MAX_FEEDBACK_BYTES: usize = 128 * 1024;
 
 impl Drive {
     pub(super) async fn follow(&self, plan: &PullPlan, pull: &PullRequest) -> Result<Event> {
-        let ((mut forge, url), began) = (self.forge(plan)?, Instant::now());
+        let (mut forge, url) = self.forge(plan)?;
+        let began = Instant::now();
         // A review that mentions a gate is that gate's to act on, and would otherwise be worked on twice.
-        let (brain, outfit, keys) =
-            (Arc::clone(&self.brain), Arc::clone(&self.outfit), self.mission.plan.keys());
+        let brain = Arc::clone(&self.brain);
+        let outfit = Arc::clone(&self.outfit);
+        let keys = self.mission.plan.keys();
         let addressed = blocking(move || Ok(addressed(&brain.home, &outfit.config, &keys))).await?;
         let is_taken = |text: &str| self.brain.persistent && addressed(text);
         let follow = async {
@@ -56,7 +58,8 @@ impl Drive {
         pull: &PullRequest,
         is_taken: impl Fn(&str) -> bool,
     ) -> Result<Option<Event>> {
-        let (mission, activity) = (&self.mission, forge.poll_except(pull.number, is_taken).await?);
+        let mission = &self.mission;
+        let activity = forge.poll_except(pull.number, is_taken).await?;
         let is_new = |item: &Feedback| !mission.tasks.iter().any(|task| task.answers.contains(&item.id));
         let fresh: Vec<Feedback> = activity.feedback.into_iter().filter(is_new).collect();
         let reason = match activity.state {
@@ -70,8 +73,9 @@ impl Drive {
                 "it has new feedback, but the budget is spent".to_owned()
             }
             State::Open => {
-                let (wire, branch, known) =
-                    (self.wire(forge, url.clone()).await?, mission.branch_name(), mission.head.clone());
+                let wire = self.wire(forge, url.clone()).await?;
+                let branch = mission.branch_name();
+                let known = mission.head.clone();
                 let tip = self.in_store(move |store| store.fetch_branch(&wire, &branch, &known)).await?;
                 // Just after a push, a forge may still describe the commit before, and its failed checks.
                 if tip != activity.head {
@@ -110,7 +114,8 @@ impl Drive {
     }
 
     fn rework(&self, tip: String, fresh: Vec<Feedback>, notes: Vec<String>) -> Event {
-        let (mut answers, mut text) = (Vec::new(), String::new());
+        let mut answers = Vec::new();
+        let mut text = String::new();
         for item in fresh {
             if text.len() > MAX_FEEDBACK_BYTES {
                 break;

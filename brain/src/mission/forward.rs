@@ -57,7 +57,8 @@ impl Forwards {
 
     /// For a jail that is about to start.
     pub fn open(&self, host: Host) -> Visitors {
-        let ((knock, visitors), room) = (mpsc::channel(1), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (knock, visitors) = mpsc::channel(1);
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         self.all().push(Arc::new(Entrance { host, knock, room, recorded: Default::default() }));
         Arc::new(tokio::sync::Mutex::new(visitors))
     }
@@ -102,7 +103,8 @@ impl Brain {
         let silent = |_| Error::failed(format!("port {port} in the jail does not answer"));
         tokio::time::timeout(PATIENCE, connect).await.map_err(silent)??;
 
-        let (mut recorded, key) = (entrance.recorded.lock().await, (principal.clone(), port));
+        let mut recorded = entrance.recorded.lock().await;
+        let key = (principal.clone(), port);
         if !recorded.contains(&key) {
             let fact = Fact::Forwarded { port };
             match &host {

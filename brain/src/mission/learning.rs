@@ -47,7 +47,8 @@ impl Drive {
 
     /// The vetted entries that bear on a task, within the budget.
     pub(super) async fn briefing(&self, task: usize) -> Result<Option<String>> {
-        let (home, scopes) = (self.brain.home.clone(), Scopes::of_repository(self.mission.plan.keys()));
+        let home = self.brain.home.clone();
+        let scopes = Scopes::of_repository(self.mission.plan.keys());
         let prompt = self.mission.tasks[task].plan.prompt.as_deref().unwrap_or_default();
         let query = Query::about(&format!("{prompt}\n{}", self.mission.plan.directive));
         let mut left = self.outfit.config.knowledge.budget.0 as usize;
@@ -55,7 +56,8 @@ impl Drive {
             return Ok(None);
         }
         let chosen = blocking(move || {
-            let (ledger, mut chosen) = (Snapshot::take(&home)?, Vec::new());
+            let ledger = Snapshot::take(&home)?;
+            let mut chosen = Vec::new();
             let mut hits = search(ledger.db(), &query, &scopes, true, MAX_PROMPTED)?.into_iter();
             while let Some(Hit { known, passage }) = hits.next() {
                 let Some(text) = known.vetted_text(ledger.db())? else { continue };
@@ -74,7 +76,8 @@ impl Drive {
     }
 
     pub(super) async fn look_up(&self, task: usize, query: &str) -> Result<String> {
-        let (home, scopes) = (self.brain.home.clone(), Scopes::of_repository(self.mission.plan.keys()));
+        let home = self.brain.home.clone();
+        let scopes = Scopes::of_repository(self.mission.plan.keys());
         let query = Query::typed(query);
         let found = blocking(move || {
             let ledger = Snapshot::take(&home)?;
@@ -95,9 +98,12 @@ impl Drive {
         if told.is_empty() {
             return Ok(String::new());
         }
-        let (id, bee, memory) = (self.mission.id.clone(), self.bee(task), self.brain.memory.clone());
+        let id = self.mission.id.clone();
+        let bee = self.bee(task);
+        let memory = self.brain.memory.clone();
         let read = self.brain.ledger.transact(move |entry| {
-            let (mut mission, mut all) = (memory.load(entry, &id)?, Vec::new());
+            let mut mission = memory.load(entry, &id)?;
+            let mut all = Vec::new();
             for (known, words) in told {
                 if store::note_reading(entry, &known, &id)? {
                     let event = Event::Fact(

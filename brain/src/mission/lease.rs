@@ -49,7 +49,8 @@ fn subject(mission: &Mission) -> String {
 
 impl Lease {
     pub fn begin(brain: &Arc<Brain>, mission: &Mission, around: &Surroundings) -> (Self, Looking) {
-        let (ended, (tell, told)) = (CancellationToken::new(), oneshot::channel());
+        let ended = CancellationToken::new();
+        let (tell, told) = oneshot::channel();
         if mission.own_effect() != Some(Effect::Follow) {
             let repo_names = mission.plan.repo_names.iter().cloned().collect();
             let mut keeper = Keeper {
@@ -62,7 +63,8 @@ impl Lease {
                 sequence: None,
             };
             brain.fleet.leases.send_modify(|leases| *leases.entry(mission.id.clone()).or_default() += 1);
-            let (ended, busy) = (ended.clone(), brain.activity.begin());
+            let ended = ended.clone();
+            let busy = brain.activity.begin();
             tokio::spawn(async move {
                 let overstay = async {
                     ended.cancelled().await;
@@ -98,7 +100,8 @@ impl Keeper {
         ended: &CancellationToken,
         tell: oneshot::Sender<BTreeSet<String>>,
     ) -> Result<()> {
-        let (mut tell, mut fleet) = (Some(tell), Config::load(&self.brain.home)?.fleet);
+        let mut tell = Some(tell);
+        let mut fleet = Config::load(&self.brain.home)?.fleet;
         while fleet.intents {
             let stake = Stake {
                 principal: BRAIN.to_owned(),

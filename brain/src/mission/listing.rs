@@ -80,7 +80,8 @@ impl Brain {
     /// A mission outside `scopes` is as one that does not exist.
     pub async fn resolve_within(&self, scopes: Scopes, typed: &str) -> Result<String> {
         let prefix = typed.trim().trim_start_matches("skep/").to_ascii_lowercase();
-        let (typed, listing) = (inert_line(typed, 40), "`skep ls` lists the missions");
+        let typed = inert_line(typed, 40);
+        let listing = "`skep ls` lists the missions";
         if prefix.is_empty() {
             return Err(Error::usage("the mission's id is empty").hint(listing));
         }
@@ -129,7 +130,9 @@ impl Brain {
         let mut left = request.limit.unwrap_or(u32::MAX);
         while left > 0 {
             let count = if request.waiting { PAGE } else { left.min(PAGE) };
-            let (brain, scopes, asked) = (Arc::clone(&self), scopes.clone(), request.clone());
+            let brain = Arc::clone(&self);
+            let scopes = scopes.clone();
+            let asked = request.clone();
             let missions: Vec<(i64, v1::Mission)> = blocking(move || {
                 let snapshot = Snapshot::take(&brain.home)?;
                 let show = |(row, id): (i64, String)| match stored::read(&snapshot, &id) {

@@ -51,7 +51,8 @@ impl Live {
     pub fn finish(&mut self, task: Option<usize>) {
         self.doing.remove(&task);
         if task.is_none() || self.doing.is_empty() {
-            (self.phase, self.action) = (None, None);
+            self.phase = None;
+            self.action = None;
         }
     }
 }

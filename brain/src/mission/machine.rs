@@ -164,7 +164,8 @@ impl Mission {
             && task < self.tasks.len()
         {
             let task = self.task_mut(task);
-            (task.usage, task.requests) = (super::tally::add(task.usage, *usage), task.requests + 1);
+            task.usage = super::tally::add(task.usage, *usage);
+            task.requests = task.requests + 1;
         }
     }
 
@@ -190,7 +191,8 @@ impl Mission {
             }
             (Event::Failed { reason }, _) if is_active => self.end(Status::Failed, reason.clone()),
             (Event::Paused { reason }, _) if is_active => {
-                (self.status, self.reason) = (Status::Paused, Some(reason.clone()));
+                self.status = Status::Paused;
+                self.reason = Some(reason.clone());
             }
             (Event::Resumed, _) if is_active || self.status == Status::Paused => {
                 if self.awaits == Some(Awaits::Findings) {
@@ -239,18 +241,22 @@ impl Mission {
     }
 
     fn requeue(&mut self) {
-        (self.status, self.reason, self.awaits) = (Status::Queued, None, None);
+        self.status = Status::Queued;
+        self.reason = None;
+        self.awaits = None;
     }
 
     /// Stops until a person acts.
     fn wait_for(&mut self, what: Awaits, reason: Option<String>) {
         let is_review = matches!(what, Awaits::Plan | Awaits::Commit | Awaits::Criteria);
         self.status = if is_review { Status::AwaitingReview } else { Status::Paused };
-        (self.awaits, self.reason) = (Some(what), reason);
+        self.awaits = Some(what);
+        self.reason = reason;
     }
 
     fn end(&mut self, status: Status, reason: String) {
-        (self.status, self.reason) = (status, Some(reason));
+        self.status = status;
+        self.reason = Some(reason);
         (self.asking_base, self.following, self.awaits, self.doom) = Default::default();
         for task in self.tasks_where(|task| !task.status.is_over()) {
             let task = self.task_mut(task);
@@ -264,7 +270,8 @@ impl Mission {
         self.base_fails_checks = None;
         for task in self.tasks_where(|task| !task.is_settled()) {
             let task = self.task_mut(task);
-            (task.status, task.restarts) = (Status::Queued, 0);
+            task.status = Status::Queued;
+            task.restarts = 0;
             task.last_attempt = task.attempts + task.plan.crew.attempts;
         }
     }

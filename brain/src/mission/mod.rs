@@ -137,7 +137,9 @@ impl Brain {
         principal: &str,
         event: Event,
     ) -> impl Future<Output = Result<Mission>> + use<> {
-        let (id, principal, memory) = (id.to_owned(), principal.to_owned(), self.memory.clone());
+        let id = id.to_owned();
+        let principal = principal.to_owned();
+        let memory = self.memory.clone();
         self.ledger.transact(move |entry| {
             let before = memory.load(entry, &id)?;
             let after = before.clone().apply(&event, stamp(entry)?)?;
@@ -151,7 +153,8 @@ impl Brain {
     }
 
     async fn mission(&self, id: &str) -> Result<Mission> {
-        let (id, memory) = (id.to_owned(), self.memory.clone());
+        let id = id.to_owned();
+        let memory = self.memory.clone();
         self.ledger.transact(move |entry| memory.load(entry, &id)).await
     }
 
@@ -183,7 +186,9 @@ impl Brain {
             let accounts = around.accounts.clone();
             self.ledger.transact(move |entry| daily::require_room(entry, &accounts)).await?;
         }
-        let (brain, seen, busy) = (Arc::clone(&self), around.clone(), self.activity.begin());
+        let brain = Arc::clone(&self);
+        let seen = around.clone();
+        let busy = self.activity.begin();
         let _waiting = around.abandoned.clone().drop_guard();
         let admit::Admitted { mut mission, folder } =
             blocking(move || admit::admit(&brain, request, &seen)).await?;
@@ -192,7 +197,9 @@ impl Brain {
             mission.requester.clone_from(&principal);
             mission.draw_on(&around.accounts);
             mission.heed(&around);
-            let (mut new, memory, asked) = (mission.clone(), self.memory.clone(), around.clone());
+            let mut new = mission.clone();
+            let memory = self.memory.clone();
+            let asked = around.clone();
             let record = Record { principal, ..event::created(&new) };
             let create = move |entry: &mut Entry<'_>| {
                 daily::begin(entry, &new.accounts)?;
@@ -250,7 +257,8 @@ impl Brain {
 
     /// The files of one kind that one task, or each in turn, may have written.
     pub async fn logs(&self, id: &str, kind: &str, task: Option<&str>) -> Result<Vec<PathBuf>> {
-        let (mission, folder) = (self.mission(id).await?, self.home.mission(id));
+        let mission = self.mission(id).await?;
+        let folder = self.home.mission(id);
         mission.require(Holding::Transcripts)?;
         let tasks = match task {
             Some(name) => vec![Some(mission.task_named(name)?)],

@@ -66,7 +66,8 @@ impl Drive {
 
 impl Opener {
     pub fn outside_missions(brain: &Arc<Brain>, config: Config, around: Surroundings) -> Self {
-        let (ledger, principal) = (brain.ledger.clone(), around.principal.clone());
+        let ledger = brain.ledger.clone();
+        let principal = around.principal.clone();
         let witness = Witness::new(move |fact: Fact| {
             let record = Record { principal: principal.clone(), ..fact.record() };
             ledger.transact(move |entry| entry.append(record)).boxed()
@@ -93,7 +94,8 @@ impl Opener {
         let outfit = Outfit::new(&self.brain, config, &self.around, &self.repo, &grant)?;
         // It leaves the values of `--env` alone, so that a tool has one digest in every mission.
         let redactor = outfit.redactor.clone();
-        let (witness, hiding) = ((self.witness)(name), redactor.clone());
+        let witness = (self.witness)(name);
+        let hiding = redactor.clone();
         let witness = Witness::new(move |fact: Fact| witness.record(fact.redacted(&hiding)));
         let greet = async {
             if server.url.is_some() {
@@ -140,9 +142,11 @@ impl Opener {
         launch.env.extend(server.env.clone());
         let carrier = server.token_as.as_ref().or(server.token_env.as_ref());
         launch.env.extend(carrier.cloned().zip(token.map(|token| token.expose().to_owned())));
-        let ((near, far), stop) = (tokio::io::duplex(CHUNK_BYTES), self.stop.clone());
+        let (near, far) = tokio::io::duplex(CHUNK_BYTES);
+        let stop = self.stop.clone();
         let run = async move {
-            let ((read, write), (output, printed)) = (tokio::io::split(far), mpsc::channel(4));
+            let (read, write) = tokio::io::split(far);
+            let (output, printed) = mpsc::channel(4);
             let scratch = outfit.jailer.scratch(|_| Ok(())).await?;
             let step = Step {
                 purpose: "tool",
@@ -162,7 +166,8 @@ impl Opener {
                 outfit.run(step, &stop),
                 stop.run_until_cancelled(relay(printed, write, &outfit))
             );
-            let (ended, words) = (ended?, words.unwrap_or_default());
+            let ended = ended?;
+            let words = words.unwrap_or_default();
             Ok(match ended.trouble {
                 Some(trouble) if ended.code == 127 => Error::failed(trouble.message)
                     .hint("name its folder in the server's `mount` in config.toml"),
@@ -199,7 +204,8 @@ async fn relay(
     mut to: impl AsyncWriteExt + Unpin,
     outfit: &Outfit,
 ) -> String {
-    let (mut words, mut redacted) = (Vec::new(), outfit.redactor.stream());
+    let mut words = Vec::new();
+    let mut redacted = outfit.redactor.stream();
     while let Some(Output { data, stderr }) = printed.recv().await {
         if stderr {
             words.extend(redacted.push(&data));

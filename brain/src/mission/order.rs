@@ -158,7 +158,8 @@ pub fn sort(tasks: &[TaskOrder]) -> Result<Vec<&TaskOrder>> {
             format!("task {} is a race, so it needs checks of its own to tell the winner", task.id),
         )?;
     }
-    let (mut dependents, mut unmet) = (vec![Vec::new(); tasks.len()], vec![0; tasks.len()]);
+    let mut dependents = vec![Vec::new(); tasks.len()];
+    let mut unmet = vec![0; tasks.len()];
     for (place, task) in tasks.iter().enumerate() {
         for need in task.needs.iter().collect::<BTreeSet<_>>() {
             let unknown = || {

@@ -215,7 +215,8 @@ impl Outfit {
             "tool" => tools::upstream::ALLOW,
             _ => "--allow",
         };
-        let (upload, facts) = (self.upload.clone(), witness.map(Fact::Egress));
+        let upload = self.upload.clone();
+        let facts = witness.map(Fact::Egress);
         let proxy = Proxy::new(&hosts, flag, &self.config.egress, self.network.clone(), upload, facts)?;
         let proxy = self.indexes.require_tokens().map(|()| proxy.with_indexes(Arc::clone(&self.indexes)))?;
 

@@ -77,7 +77,8 @@ impl Outreach {
         tools: &BTreeSet<String>,
         opener: &Opener,
     ) -> Result<Self> {
-        let (offered, calls) = (BTreeMap::new(), Ration::of(MAX_CALLS));
+        let offered = BTreeMap::new();
+        let calls = Ration::of(MAX_CALLS);
         let mut outreach =
             Self { drive: Arc::clone(drive), task, offered, calls, tasks: opener.tasks.clone() };
         for (server, config) in drive.outfit.config.mcp.serving(tools)? {
@@ -105,7 +106,8 @@ impl Outreach {
             {
                 let declared = all.get(name).ok_or_else(|| absent(name))?.clone();
                 if outreach.admit(tool, declared.clone()).await? {
-                    let (session, pace) = (Arc::clone(&session), Arc::clone(&pace));
+                    let session = Arc::clone(&session);
+                    let pace = Arc::clone(&pace);
                     outreach.offered.insert(
                         bee_name(tool),
                         Offered { tool: tool.clone(), name: name.to_owned(), declared, session, pace },
@@ -118,7 +120,8 @@ impl Outreach {
 
     /// Whether the tool is as it was pinned. If not, the mission's record says so.
     async fn admit(&self, tool: &str, declared: Declared) -> Result<bool> {
-        let (brain, name) = (&self.drive.brain, tool.to_owned());
+        let brain = &self.drive.brain;
+        let name = tool.to_owned();
         let withheld = ToolFact::Withheld { tool: tool.to_owned(), sha256: declared.sha256.clone() };
         let is_pinned =
             brain.ledger.transact(move |entry| pins::admit(entry, BRAIN, &name, declared)).await?;
@@ -151,7 +154,8 @@ impl Outreach {
     /// The inner error is the tool's own.
     async fn pass(&self, offered: &Offered, mut arguments: Value) -> Result<Result<String, String>> {
         arguments.sort_all_objects();
-        let (text, Offered { tool, name, session, pace, .. }) = (arguments.to_string(), offered);
+        let text = arguments.to_string();
+        let Offered { tool, name, session, pace, .. } = offered;
         let call = Call {
             drive: Arc::clone(&self.drive),
             task: self.task,
@@ -166,8 +170,8 @@ impl Outreach {
                 .await;
         }
         if let Err(later) = pace.check() {
-            let (rate, wait) =
-                (session.config.calls_per_minute, later.wait_time_from(pace.clock().now()).as_secs() + 1);
+            let rate = session.config.calls_per_minute;
+            let wait = later.wait_time_from(pace.clock().now()).as_secs() + 1;
             return call
                 .refuse("rate", format!("this server takes {rate} calls a minute: try again in {wait} s"))
                 .await;
@@ -190,7 +194,8 @@ impl Outreach {
         }
 
         // The result is recorded even if the bee stops waiting for it.
-        let (session, name) = (Arc::clone(session), name.clone());
+        let session = Arc::clone(session);
+        let name = name.clone();
         let sent = self.tasks.spawn(async move {
             call.record(CallStage::Sending).await?;
             let (ok, reply) = session.call(&name, arguments.as_object().cloned().unwrap_or_default()).await;

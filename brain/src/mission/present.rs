@@ -20,8 +20,10 @@ fn usage(used: Usage, requests: u64) -> v1::Usage {
 }
 
 fn task(mission: &Mission, number: usize, live: &Live) -> v1::Task {
-    let (task, id) = (&mission.tasks[number], |task: usize| mission.tasks[task].plan.id.clone());
-    let (plan, crew) = (&task.plan, &task.plan.crew);
+    let task = &mission.tasks[number];
+    let id = |task: usize| mission.tasks[task].plan.id.clone();
+    let plan = &task.plan;
+    let crew = &task.plan.crew;
     let doing = live.doing.get(&Some(number)).filter(|_| task.is_running()).cloned().unwrap_or_default();
     let status = match task.status {
         Status::Running if mission.status == Status::Paused || live.stalled.is_some() => Status::Paused,
@@ -55,7 +57,8 @@ pub fn closer(ruling: &Ruling) -> &'static str {
 }
 
 fn finding(mission: &Mission, number: usize) -> v1::MissionFinding {
-    let (finding, report) = (&mission.findings[number], &mission.findings[number].report);
+    let finding = &mission.findings[number];
+    let report = &mission.findings[number].report;
     v1::MissionFinding {
         number: number as u32 + 1,
         severity: report.severity.name().to_owned(),
@@ -75,10 +78,8 @@ fn finding(mission: &Mission, number: usize) -> v1::MissionFinding {
 fn criterion(mission: &Mission, number: usize) -> v1::Criterion {
     // A commit that failed its checks never became the head, and one that was published may no longer be it.
     let on = |commit: &String| mission.ruling_on(number, commit);
-    let (criterion, ruling) = (
-        &mission.plan.criteria[number],
-        on(mission.latest.as_ref().unwrap_or(&mission.head)).or(on(&mission.head)),
-    );
+    let criterion = &mission.plan.criteria[number];
+    let ruling = on(mission.latest.as_ref().unwrap_or(&mission.head)).or(on(&mission.head));
     v1::Criterion {
         id: criterion.id.clone(),
         text: criterion.text.clone(),
@@ -109,15 +110,20 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let retries = mission.retries();
     let reason = mission.reason_with_remedy();
     let review_id = mission.review_id();
-    let (model, directive, branch) = (mission.plan.model.clone(), mission.purpose(), mission.branch_name());
-    let (budget_spent, (checked, commit)) = (mission.is_budget_spent(), mission.result().unzip());
+    let model = mission.plan.model.clone();
+    let directive = mission.purpose();
+    let branch = mission.branch_name();
+    let budget_spent = mission.is_budget_spent();
+    let (checked, commit) = mission.result().unzip();
     let calls = live.calls.iter().map(|(call, held)| v1::HeldCall {
         call: *call,
         task: mission.tasks[held.task].plan.id.clone(),
         tool: held.tool.clone(),
         arguments: held.shown.clone(),
     });
-    let (calls, knowledge, tools) = (calls.collect(), mission.tally.readings(), mission.tool_calls());
+    let calls = calls.collect();
+    let knowledge = mission.tally.readings();
+    let tools = mission.tool_calls();
     let continued_by = mission.continuations().filter_map(|task| task.continued_by.clone()).collect();
     let changed = Some(mission.change_totals());
     let unpublished = !mission.status.is_active() && mission.has_unpublished_work();

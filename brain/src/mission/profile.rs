@@ -30,8 +30,10 @@ pub struct Profile {
 impl Profile {
     pub fn read(id: &str, stored: &Stored, started_by: &str, with_directive: bool) -> Result<Self> {
         let mission = super::stored::parse(id, stored)?;
-        let (plan, grant) = (&mission.plan, mission.plan.authority.grant());
-        let (id, repo) = (Id::new(id), plan.repo_name().and_then(Name::from_operator));
+        let plan = &mission.plan;
+        let grant = mission.plan.authority.grant();
+        let id = Id::new(id);
+        let repo = plan.repo_name().and_then(Name::from_operator);
         let principal = Name::from_operator(crate::auth::without_email(started_by));
         let person = Name::from_operator(&crate::auth::person(started_by));
         let model = plan.model.as_deref().and_then(Name::from_operator);

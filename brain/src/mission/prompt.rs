@@ -145,7 +145,9 @@ fn fenced(Finding { report, rebuttal, .. }: &Finding) -> String {
     let place = report.path.as_ref().map(|path| format!("In {}{line}\n", path.raw())).unwrap_or_default();
     let rebuttal =
         rebuttal.as_ref().map(|it| format!("\n\nAn earlier repair was found wanting:\n{}", it.raw()));
-    let (severity, title, evidence) = (report.severity.name(), report.title.raw(), report.evidence.raw());
+    let severity = report.severity.name();
+    let title = report.title.raw();
+    let evidence = report.evidence.raw();
     Untrusted::new(format!("{severity}: {title}\n{place}{evidence}{}", rebuttal.unwrap_or_default()))
         .fence("finding")
 }

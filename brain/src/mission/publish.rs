@@ -16,8 +16,9 @@ pub(super) fn kept(error: Error) -> Error {
 
 impl Drive {
     pub(super) async fn publish(&self, commit: String) -> Result<Event> {
-        let (plan, branch, from) =
-            (self.mission.plan.clone(), self.mission.branch_name(), self.mission.pushed.clone());
+        let plan = self.mission.plan.clone();
+        let branch = self.mission.branch_name();
+        let from = self.mission.pushed.clone();
         let Some(pull) = &plan.pull else {
             let drive = self.clone();
             let add = move |store: &_| {
@@ -67,7 +68,8 @@ impl Drive {
     }
 
     pub(super) async fn wire(&self, forge: &Forge, url: url::Url) -> Result<Wire> {
-        let (client, credential) = (self.outfit.network.client()?, Some(forge.git_credential().await?));
+        let client = self.outfit.network.client()?;
+        let credential = Some(forge.git_credential().await?);
         Ok(Wire {
             url,
             client,

@@ -240,7 +240,8 @@ impl<'a> Reach<'a> {
         let [head, title, body] = [branch; 3].map(str::to_owned);
         let new = NewPull { head, base: target.to_owned(), title, body, draft, labels, reviewers };
         new.check()?;
-        let (follow, rounds) = (follow.unwrap_or(self.brain.persistent), rounds.unwrap_or(DEFAULT_ROUNDS));
+        let follow = follow.unwrap_or(self.brain.persistent);
+        let rounds = rounds.unwrap_or(DEFAULT_ROUNDS);
         Ok(PullPlan {
             url: remote.url.to_string(),
             target: new.base,
@@ -255,12 +256,14 @@ impl<'a> Reach<'a> {
     /// Puts the fetch on the record first.
     fn wire(&self, remote: &Remote, forge: Option<&Forge>, client: reqwest::Client) -> Result<Wire> {
         let data = json!({ "host": remote.url.host_str(), "with_token": forge.is_some() });
-        let (principal, texts) = (self.around.principal.clone(), vec![("url", remote.url.to_string())]);
+        let principal = self.around.principal.clone();
+        let texts = vec![("url", remote.url.to_string())];
         wait(self.brain.ledger.transact(|entry| {
             entry.append(Record { principal, mission: None, kind: "repo.fetching", data, texts })
         }))?;
         let credential = forge.map(|forge| wait(forge.git_credential())).transpose()?;
-        let (bytes_left, stop) = (Arc::clone(&self.bytes_left), self.around.abandoned.clone());
+        let bytes_left = Arc::clone(&self.bytes_left);
+        let stop = self.around.abandoned.clone();
         Ok(Wire { url: remote.url.clone(), client, credential, bytes_left, stop })
     }
 

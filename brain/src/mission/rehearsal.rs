@@ -105,7 +105,8 @@ impl Trial {
         order: Order,
         around: Surroundings,
     ) -> Result<Self> {
-        let (mission, folder) = (brain.mission(id).await?, brain.home.mission(id));
+        let mission = brain.mission(id).await?;
+        let folder = brain.home.mission(id);
         mission.require(Holding::Workspace)?;
         let built = match task {
             Some(name) => mission.tasks[mission.task_named(name)?].built.clone(),
@@ -116,8 +117,8 @@ impl Trial {
             order::validate(&order)?;
             let mut plan = mission.plan;
             let config = Config::load(&brain.home)?;
-            let (had, mut grant) =
-                (plan.authority.grant(), admit::grant(&config, &order, &around.directory, &[])?);
+            let had = plan.authority.grant();
+            let mut grant = admit::grant(&config, &order, &around.directory, &[])?;
             grant.hosts.extend(had.hosts.iter().cloned());
             grant.setup_hosts.extend(had.setup_hosts.iter().cloned());
             grant.mounts.extend(had.mounts.iter().cloned());

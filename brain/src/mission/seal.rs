@@ -38,8 +38,11 @@ impl Drive {
 
     /// No output, and of free text only the checks' commands and the operator's criteria.
     fn predicate(&self, commit: &str, ledger: Value) -> Value {
-        let (mission, redactor) = (&self.mission, &self.outfit.redactor);
-        let (plan, tally, grant) = (&mission.plan, &mission.tally, mission.plan.authority.grant());
+        let mission = &self.mission;
+        let redactor = &self.outfit.redactor;
+        let plan = &mission.plan;
+        let tally = &mission.tally;
+        let grant = mission.plan.authority.grant();
         let checks = mission
             .checks
             .iter()

@@ -177,7 +177,8 @@ impl Outfit {
         };
         let beside = Beside { services: assigned, news, visitors };
         let (ended, ()) = tokio::join!(self.run_in(window, beside, step, stop), listen);
-        let (ended, faults) = (ended?, account.close()?);
+        let ended = ended?;
+        let faults = account.close()?;
         // Whatever stops a jail also kills its services.
         let faults = if ended.trouble.is_some() { Faults::default() } else { faults };
         Ok((ended, faults))

@@ -150,8 +150,11 @@ impl Brain {
         mut input: BoxStream<'static, Part>,
         screen: mpsc::Sender<Bytes>,
     ) -> Result<impl Future<Output = ()> + use<>> {
-        let (first, gone, over) = (known(start.size), CancellationToken::new(), CancellationToken::new());
-        let ((size, sizes), (typed, keys)) = (watch::channel(first), mpsc::channel(16));
+        let first = known(start.size);
+        let gone = CancellationToken::new();
+        let over = CancellationToken::new();
+        let (size, sizes) = watch::channel(first);
+        let (typed, keys) = mpsc::channel(16);
         let client = Client {
             principal,
             variables: variables(start),
@@ -188,7 +191,8 @@ impl Brain {
 impl Drive {
     /// With nobody to take the seat, the mission pauses, as it does for want of a key.
     pub(super) async fn await_client(&self) -> Result<Client> {
-        let (id, (seat, mut taken)) = (&self.mission.id, mpsc::channel(1));
+        let id = &self.mission.id;
+        let (seat, mut taken) = mpsc::channel(1);
         self.brain.live.update(id, |live| live.seat = Some(seat));
         let client = self.stop.run_until_cancelled(tokio::time::timeout(PATIENCE, taken.recv())).await;
         self.brain.live.update(id, |live| live.seat = None);
@@ -213,7 +217,8 @@ impl Drive {
     ) -> Result<(bool, Untrusted)> {
         let mut kept = if runner.program().is_some() { self.capture("transcript", phase)? } else { log };
         let passed = self.outfit.passed()?.into_iter().map(|(name, value)| (name, Secret::new(value)));
-        let (mut legible, mut fragments) = (Legible::default(), Redactor::new(passed)?.fragments());
+        let mut legible = Legible::default();
+        let mut fragments = Redactor::new(passed)?.fragments();
         while let Some(Output { data, .. }) = printed.recv().await {
             pulse.beat();
             // A client that has stopped reading must not keep the work from being collected.
@@ -242,8 +247,8 @@ impl Drive {
         if hung_up || code == 0 || code == INTERRUPTED {
             return Ok((None, hung_up.then(|| HUNG_UP.to_owned()).into_iter().collect()));
         }
-        let (from, exited) =
-            (self.mission.tasks[number].from.clone(), format!("{name} exited with status {code}"));
+        let from = self.mission.tasks[number].from.clone();
+        let exited = format!("{name} exited with status {code}");
         let before = self.in_store(move |store| store.tree_of(&from)).await?;
         if tree.is_some_and(|tree| tree != before) {
             return Ok((None, vec![exited]));

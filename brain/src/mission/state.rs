@@ -304,7 +304,8 @@ impl Mission {
 
     /// What one task may still do: its own models, and the narrower of its budget and the mission's.
     pub fn authority_of(&self, task: usize) -> Authority {
-        let (mission, crew) = (self.authority(), &self.tasks[task].plan.crew);
+        let mission = self.authority();
+        let crew = &self.tasks[task].plan.crew;
         let models = crew.model.iter().chain(&crew.helpers).cloned().collect();
         mission.within(&Grant { models, allowance: self.allowance_of(task), ..mission.grant().clone() })
     }

@@ -57,10 +57,8 @@ impl Memory {
         put_parts(entry, &mission.id, TASK, before.map_or(&[], |it| &it.tasks), &mission.tasks)?;
         put_parts(entry, &mission.id, FINDING, before.map_or(&[], |it| &it.findings), &mission.findings)?;
         record.data["status"] = mission.status.name().into();
-        let (state, record) = (
-            serde_json::to_string(mission).context(STORE)?,
-            Record { mission: Some(mission.id.clone()), ..record },
-        );
+        let state = serde_json::to_string(mission).context(STORE)?;
+        let record = Record { mission: Some(mission.id.clone()), ..record };
         let revision = entry.put_mission(mission.has_work(), &state, record)?;
         let mut known = lock(&self.0);
         if mission.has_work() {

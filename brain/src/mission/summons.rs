@@ -93,7 +93,8 @@ pub(crate) struct Rehearsal {
 impl Brain {
     pub(crate) async fn glance(&self, id: &str) -> Result<Glance> {
         let mission = self.mission(id).await?;
-        let (tier, guarded) = (mission.plan.authority.grant().tier, mission.is_guarded());
+        let tier = mission.plan.authority.grant().tier;
+        let guarded = mission.is_guarded();
         Ok(Glance { view: present::present(mission, self.live.get(id)), tier, guarded })
     }
 

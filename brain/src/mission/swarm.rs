@@ -101,7 +101,9 @@ impl Places {
     pub fn ask(&self, mission: &str, limit: usize) -> Place {
         let mut ticket = 0;
         self.0.send_modify(|queue| {
-            (ticket, queue.tickets, queue.limit) = (queue.tickets, queue.tickets + 1, limit);
+            ticket = queue.tickets;
+            queue.tickets = queue.tickets + 1;
+            queue.limit = limit;
             queue.waiting.insert(ticket, mission.to_owned());
             queue.grant();
         });

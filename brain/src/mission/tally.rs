@@ -34,7 +34,8 @@ impl Tally {
             Fact::Egress(EgressFact::Closed { host, port, sent, received, cut }) => {
                 self.uploaded = self.uploaded.saturating_add(*sent);
                 self.at(host, *port, |used| {
-                    (used.sent, used.received) = (used.sent + sent, used.received + received);
+                    used.sent = used.sent + sent;
+                    used.received = used.received + received;
                     used.refusal = cut.clone().or(used.refusal.take());
                 });
             }

@@ -151,8 +151,10 @@ impl Toolbox {
 
     async fn petition(&self, petition: Petition) -> Result<Mission> {
         let drive = &self.drive;
-        let (bee, event) = (drive.bee(self.task), Event::Petition(self.task, petition));
-        let (brain, id) = (Arc::clone(&drive.brain), drive.mission.id.clone());
+        let bee = drive.bee(self.task);
+        let event = Event::Petition(self.task, petition);
+        let brain = Arc::clone(&drive.brain);
+        let id = drive.mission.id.clone();
         crate::surely(async move { brain.interject(&id, &bee, event).await }).await
     }
 
@@ -254,7 +256,8 @@ impl Toolbox {
 
     async fn ask(&self, question: &str) -> Result<String> {
         let text = Untrusted::new(self.clean("question", question, MAX_QUESTION_BYTES)?);
-        let (brain, _waiting) = (&self.drive.brain, self.pulse.excuse());
+        let brain = &self.drive.brain;
+        let _waiting = self.pulse.excuse();
         let mut growth = brain.ledger.growth();
         let mut mission = self.petition(Petition::Question(text.clone())).await?;
         let answered = async {

@@ -233,8 +233,9 @@ impl Trial {
     }
 
     pub(super) fn witness(&self, principal: String, tell: &mpsc::Sender<Part>) -> Witness<Fact> {
-        let (ledger, redactor, tell) =
-            (self.brain.ledger.clone(), self.outfit.redactor.clone(), tell.downgrade());
+        let ledger = self.brain.ledger.clone();
+        let redactor = self.outfit.redactor.clone();
+        let tell = tell.downgrade();
         let named = Mutex::new(BTreeSet::new());
         Witness::new(move |fact: Fact| {
             let fact = fact.redacted(&redactor);

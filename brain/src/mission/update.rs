@@ -21,7 +21,8 @@ impl Drive {
     ) -> Result<bool> {
         let (name, base) = self.moved_base(asked).await?;
         next.directive = Some(format!("Merge {} into {}", inert_line(name, 40), self.mission.branch_name()));
-        let (drive, mut draft) = (self.clone(), next.clone());
+        let drive = self.clone();
+        let mut draft = next.clone();
         let merged =
             self.in_store(move |store| Ok(drive.merge_base(store, &mut draft, base)?.then_some(draft)));
         Ok(merged.await?.map(|merged| *next = merged).is_some())
@@ -29,9 +30,11 @@ impl Drive {
 
     /// Brings the base into the store, and gives its name and its commit.
     async fn moved_base(&self, asked: Option<String>) -> Result<(String, String)> {
-        let (id, plan) = (&self.mission.id, &self.mission.plan);
+        let id = &self.mission.id;
+        let plan = &self.mission.plan;
         if let Some(pull) = &plan.pull {
-            let (target, known) = (pull.target.clone(), plan.base.clone());
+            let target = pull.target.clone();
+            let known = plan.base.clone();
             if asked.is_some_and(|name| name.trim_start_matches("origin/") != target) {
                 return Err(Error::usage(format!(
                     "the pull request of mission {id} goes into {target}, so only that can be merged"
@@ -79,7 +82,9 @@ impl Drive {
     }
 
     fn merge_base(&self, store: &Store, next: &mut Continuation, base: String) -> Result<bool> {
-        let (id, branch, tip) = (&self.mission.id, self.mission.branch_name(), next.tip.clone());
+        let id = &self.mission.id;
+        let branch = self.mission.branch_name();
+        let tip = next.tip.clone();
         let by_hand = format!("merge it by hand on {branch}");
         let fork = store.fork_of(&tip, &base)?.ok_or_else(|| {
             Error::failed(format!("the base {base:.12} shares no history with {branch}"))

@@ -43,10 +43,14 @@ fn receive(
     limits: &Limits,
     mut next: impl FnMut() -> Result<Option<UploadInput>>,
 ) -> Result<()> {
-    let (mut objects, mut bytes, mut parts, mut content) = (0, 0, 0, Vec::new());
+    let mut objects = 0;
+    let mut bytes = 0;
+    let mut parts = 0;
+    let mut content = Vec::new();
     while let Some(UploadInput { data, kind, .. }) = next()? {
-        (objects, bytes, parts) =
-            (objects + u64::from(!kind.is_empty()), bytes + data.len() as u64, parts + 1);
+        objects = objects + u64::from(!kind.is_empty());
+        bytes = bytes + data.len() as u64;
+        parts = parts + 1;
         if objects > start.objects
             || bytes > start.bytes
             || parts > start.objects + start.bytes / LEAST_PART_BYTES
@@ -82,10 +86,11 @@ impl Brain {
         commits: Vec<String>,
     ) -> Result<Vec<String>> {
         require_ids(&commits)?;
-        let (_busy, _waiting) = (self.activity.begin(), around.abandoned.clone().drop_guard());
+        let _busy = self.activity.begin();
+        let _waiting = around.abandoned.clone().drop_guard();
         blocking(move || {
-            let (config, order) =
-                (Config::load(&self.home)?, Order { repo, uploaded: true, ..Order::default() });
+            let config = Config::load(&self.home)?;
+            let order = Order { repo, uploaded: true, ..Order::default() };
             let reach = Reach::new(&self, &config, &order, &around)?;
             let depot = reach.depot()?;
             if depot.holds(&commits)?.len() < commits.len() {

@@ -34,8 +34,8 @@ impl Brain {
                 view.notes = self.show(&id).await?.notes;
             }
             loop {
-                let (is_news, is_last) =
-                    (last.replace(view.clone()).as_ref() != Some(&view), !is_running(&view));
+                let is_news = last.replace(view.clone()).as_ref() != Some(&view);
+                let is_last = !is_running(&view);
                 if (is_news && sender.send(view).await.is_err()) || is_last {
                     return Ok(());
                 }
@@ -55,7 +55,8 @@ impl Brain {
         }
         let (feed, receiver) = watch::channel(Mission::default());
         feeds.insert(id.to_owned(), feed.clone());
-        let (brain, id) = (Arc::clone(self), id.to_owned());
+        let brain = Arc::clone(self);
+        let id = id.to_owned();
         tokio::spawn(async move {
             tokio::select! { () = brain.feed(&id, &feed) => {}, () = feed.closed() => {} }
             lock(&brain.feeds.0).remove(&id);
@@ -64,7 +65,8 @@ impl Brain {
     }
 
     async fn feed(&self, id: &str, feed: &Feed) {
-        let (mut ledger, mut live) = (self.ledger.growth(), self.live.changes());
+        let mut ledger = self.ledger.growth();
+        let mut live = self.live.changes();
         while let Some(view) = self.show(id).await.ok().filter(is_running) {
             let others = feed.receiver_count().saturating_sub(1) as u32;
             let pace =

@@ -46,7 +46,8 @@ impl Speaker {
         redactor: Redactor,
         witness: Witness<ModelFact>,
     ) -> Self {
-        let (model, api) = (route.model.clone(), route.provider.api);
+        let model = route.model.clone();
+        let api = route.provider.api;
         Self { gateway: Gateway::new(vec![route], budgets, redactor, witness), model, api, max_tokens }
     }
 
@@ -78,7 +79,8 @@ impl Speaker {
                     let words = reply.get(0).unwrap_or(&reply)["error"]["message"]
                         .as_str()
                         .unwrap_or("it gave no reason");
-                    let (status, words) = (status.as_u16(), Untrusted::new(words).line(300));
+                    let status = status.as_u16();
+                    let words = Untrusted::new(words).line(300);
                     return Err(Error::failed(format!(
                         "{} did not answer (HTTP {status}): {words}",
                         self.model
@@ -89,7 +91,8 @@ impl Speaker {
     }
 
     fn request(&self, system: &str, turns: &[Turn]) -> (String, Value) {
-        let (model, most) = (&self.model.name, self.max_tokens);
+        let model = &self.model.name;
+        let most = self.max_tokens;
         let messages = turns.iter().map(|turn| match (turn, self.api) {
             (Turn::User(text), Api::Gemini) => json!({ "role": "user", "parts": [{ "text": text }] }),
             (Turn::Model(text), Api::Gemini) => json!({ "role": "model", "parts": [{ "text": text.raw() }] }),

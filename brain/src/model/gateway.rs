@@ -168,7 +168,8 @@ impl Shared {
         let mut charge = Charge::open(&route, endpoint, &vetted, &self.budgets, &self.witness, slot)
             .await
             .map_err(fail)?;
-        let (client, body) = (route.client.clone(), Bytes::from(vetted.body));
+        let client = route.client.clone();
+        let body = Bytes::from(vetted.body);
         let url = target.url(&route.provider, &route.model.name);
         let send = |headers| client.post(url.clone()).headers(headers).body(body.clone()).send();
         charge.billable = !endpoint.free;
@@ -176,7 +177,8 @@ impl Shared {
         if route.provider.command.is_some()
             && sent.as_ref().is_ok_and(|it| it.status() == StatusCode::UNAUTHORIZED)
         {
-            (charge.billable, charge.status) = (false, StatusCode::UNAUTHORIZED.as_u16());
+            charge.billable = false;
+            charge.status = StatusCode::UNAUTHORIZED.as_u16();
             route = keyed(route).await.map_err(fail)?;
             charge.billable = !endpoint.free;
             sent = send(target.headers(&route.provider).map_err(fail)?).await;

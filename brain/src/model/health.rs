@@ -35,7 +35,8 @@ impl Health {
 
     /// For a provider that gave no usable answer. `cause` is already redacted.
     pub fn unreachable(&self, route: &Route, cause: &str) -> Refusal {
-        let (name, origin) = (&route.provider.name, route.provider.url.origin().ascii_serialization());
+        let name = &route.provider.name;
+        let origin = route.provider.url.origin().ascii_serialization();
         self.strike(
             Error::failed(format!("could not reach the provider `{name}` at {origin}: {cause}"))
                 .hint("check its base URL, and that this machine can connect to it"),
@@ -54,7 +55,8 @@ impl Health {
         if let Some(error) = route.provider.missing_key() {
             return Err(self.fail(error));
         }
-        let (name, status) = (&route.provider.name, status.as_u16());
+        let name = &route.provider.name;
+        let status = status.as_u16();
         let error = match route.provider.key {
             Some(_) => Error::failed(format!("the provider `{name}` refused the key (HTTP {status})"))
                 .hint("give it a valid key, then retry the mission"),
@@ -76,7 +78,9 @@ impl Health {
             _ => return self.answered(),
         };
         let words = error["message"].as_str().map_or_else(|| Untrusted::from_bytes(body), Untrusted::new);
-        let (model, status, words) = (&route.model, status.as_u16(), words.line(200));
+        let model = &route.model;
+        let status = status.as_u16();
+        let words = words.line(200);
         self.strike(
             Error::failed(format!("the provider declined {model} (HTTP {status}): {words}")).hint(hint),
         );

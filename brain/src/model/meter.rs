@@ -194,7 +194,8 @@ impl Meter {
     fn read_responses(&mut self, event: &Value) -> bool {
         let last = ["response.completed", "response.incomplete", "response.failed"];
         if last.iter().any(|kind| event["type"] == *kind) {
-            (self.stopped, self.reading.ended) = (true, true);
+            self.stopped = true;
+            self.reading.ended = true;
         }
         self.saw_output(text_bytes(&event["delta"]) + text_bytes(&event["output"]));
         let usage = &event.get("response").unwrap_or(event)["usage"];
@@ -206,7 +207,8 @@ impl Meter {
     }
 
     fn read_chat(&mut self, event: &Value) -> bool {
-        let (choice, usage) = (&event["choices"][0], &event["usage"]);
+        let choice = &event["choices"][0];
+        let usage = &event["usage"];
         self.stopped |= choice["finish_reason"].is_string();
         self.saw_output(text_bytes(&choice["delta"]) + text_bytes(&choice["message"]));
         // Some servers count thinking in the total alone.
@@ -228,9 +230,11 @@ impl Meter {
     }
 
     fn read_gemini(&mut self, event: &Value) -> bool {
-        let (candidate, usage) = (&event["candidates"][0], &event["usageMetadata"]);
+        let candidate = &event["candidates"][0];
+        let usage = &event["usageMetadata"];
         if candidate["finishReason"].is_string() || event["promptFeedback"]["blockReason"].is_string() {
-            (self.stopped, self.reading.ended) = (true, true);
+            self.stopped = true;
+            self.reading.ended = true;
         }
         self.saw_output(text_bytes(&candidate["content"]["parts"]));
         let Some(input) = usage["promptTokenCount"].as_u64() else { return false };

@@ -171,7 +171,8 @@ impl Route {
         network: &Network,
     ) -> Result<Self, Error> {
         let model: ModelId = model.parse()?;
-        let (provider, price) = (providers.get(&model.provider)?, price_of(prices, &model));
+        let provider = providers.get(&model.provider)?;
+        let price = price_of(prices, &model);
         Ok(Self { model, provider, price, client: network.client()? })
     }
 }

@@ -271,8 +271,8 @@ fn configured(name: &str, table: &ProviderConfig, callers: &[&Caller]) -> Result
                 .hint("keep one of them in config.toml"));
         }
     };
-    let (command, sign_in) =
-        (table.key_command.clone(), if table.bearer { SignIn::Bearer } else { SignIn::Key });
+    let command = table.key_command.clone();
+    let sign_in = if table.bearer { SignIn::Bearer } else { SignIn::Key };
     Ok(Provider {
         name: name.to_owned(),
         api: table.api,

@@ -24,7 +24,8 @@ const PASSED_HEADERS: [&str; 6] =
 
 /// An error's body, redacted.
 pub async fn read_error(upstream: &mut reqwest::Response, redactor: &Redactor) -> Vec<u8> {
-    let (mut redacted, mut body) = (redactor.stream(), Vec::new());
+    let mut redacted = redactor.stream();
+    let mut body = Vec::new();
     while body.len() < MAX_ERROR_BYTES {
         match upstream.chunk().await {
             Ok(Some(chunk)) => body.extend(redacted.push(&chunk)),

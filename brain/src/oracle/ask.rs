@@ -72,13 +72,16 @@ impl Visit {
         model: &str,
         usage: Arc<Mutex<v1::Usage>>,
     ) -> Result<Speaker> {
-        let (brain, config) = (&self.oracle.brain, &self.oracle.config);
+        let brain = &self.oracle.brain;
+        let config = &self.oracle.config;
         let providers = Providers::new(&config.providers, &[caller, &brain.own]);
         let network = Network::for_caller(&config.egress, caller, &brain.own)?;
         let route = Route::new(model, &providers, &config.prices, &network)?;
         route.provider.clone().serving("skep ask")?;
-        let (ledger, principal) = (brain.ledger.clone(), self.principal.clone());
-        let (budgets, accounts) = (brain.daily_budgets(accounts).await?, accounts.to_vec());
+        let ledger = brain.ledger.clone();
+        let principal = self.principal.clone();
+        let budgets = brain.daily_budgets(accounts).await?;
+        let accounts = accounts.to_vec();
         let witness = Witness::new(move |fact: ModelFact| {
             let mut charge = None;
             if let ModelFact::Answered { usage: used, .. } = &fact {
@@ -111,7 +114,8 @@ impl Visit {
             schema = schema(),
             today = jiff::Timestamp::now().strftime("%F")
         );
-        let (mut turns, mut attempts) = (vec![Turn::User(question.to_owned())], 0);
+        let mut turns = vec![Turn::User(question.to_owned())];
+        let mut attempts = 0;
         loop {
             attempts += 1;
             let reply = speaker.say(&system, &turns).await?;
@@ -126,7 +130,8 @@ impl Visit {
                 Err(why) => Untrusted::new(why),
             };
             if attempts > MAX_REPAIRS {
-                let (sql, why) = (Untrusted::new(sql).line(1000), why.line(600));
+                let sql = Untrusted::new(sql).line(1000);
+                let why = why.line(600);
                 let failed = format!(
                     "the model wrote no query that runs, in {attempts} tries\nits last: {sql}\nwhich failed: {why}"
                 );
@@ -162,7 +167,8 @@ impl Brain {
         if request.question.trim().is_empty() || request.question.len() > MAX_QUESTION_BYTES {
             return Err(Error::usage(format!("a question has 1 to {MAX_QUESTION_BYTES} bytes")));
         }
-        let (max_rows, visit) = (row_cap(request.max_rows)?, Visit::begin(self, principal, caller)?);
+        let max_rows = row_cap(request.max_rows)?;
+        let visit = Visit::begin(self, principal, caller)?;
         let model = request.model.or_else(|| visit.oracle.config.oracle.model.clone()).ok_or_else(|| {
             Error::usage("the oracle has no model").hint(format!(
                 "pass --model PROVIDER/NAME, or set model = \"PROVIDER/NAME\" under [oracle] in {}; \

@@ -44,7 +44,8 @@ impl Loaded {
 
 /// The database's folder, which is made if need be.
 pub fn folder(home: &Home) -> Result<PathBuf> {
-    let (folder, owner) = (fleet::folder(home).join("database"), skep_sandbox::host_owner());
+    let folder = fleet::folder(home).join("database");
+    let owner = skep_sandbox::host_owner();
     fs::create_dir_all(&folder)
         .and_then(|()| std::os::unix::fs::lchown(&folder, owner, owner))
         .context(PREPARE)?;
@@ -54,7 +55,8 @@ pub fn folder(home: &Home) -> Result<PathBuf> {
 impl Brain {
     /// The caller has the turn for loading.
     async fn discard_database(&self) -> Result<()> {
-        let (_turn, home) = (self.fleet.database.write().await, self.home.clone());
+        let _turn = self.fleet.database.write().await;
+        let home = self.home.clone();
         let unless_gone =
             |cause: io::Error| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) };
         blocking(move || {
@@ -175,7 +177,8 @@ impl Oracle {
 
     /// If the client goes away, the jail is killed, and the turn lasts until it is gone.
     async fn read(&self, work: Work) -> Result<Reply> {
-        let (oracle, abandoned) = (self.clone(), CancellationToken::new());
+        let oracle = self.clone();
+        let abandoned = CancellationToken::new();
         let _waiting = abandoned.clone().drop_guard();
         surely(async move {
             let _turn = oracle.brain.fleet.database.read().await;

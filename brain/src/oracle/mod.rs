@@ -45,8 +45,8 @@ impl Default for OracleConfig {
 
 impl OracleConfig {
     pub fn validate(&self) -> Result<(), String> {
-        let (memories, timeouts) =
-            (ByteSize::mib(16)..=ByteSize::tib(1), Duration::from_millis(100)..=Duration::from_hours(1));
+        let memories = ByteSize::mib(16)..=ByteSize::tib(1);
+        let timeouts = Duration::from_millis(100)..=Duration::from_hours(1);
         let rules = [
             (memories.contains(&self.memory), "memory must be from \"16MiB\" to \"1TiB\""),
             (timeouts.contains(&self.timeout), "timeout must be from 100ms to 1h"),
@@ -108,7 +108,8 @@ impl Brain {
         if sql.trim().is_empty() || sql.len() > MAX_SQL_BYTES {
             return Err(Error::usage(format!("a query has 1 to {MAX_SQL_BYTES} bytes")));
         }
-        let (max_rows, visit) = (row_cap(max_rows)?, Visit::begin(self, principal, caller)?);
+        let max_rows = row_cap(max_rows)?;
+        let visit = Visit::begin(self, principal, caller)?;
         let notes = visit.oracle.refresh().await?;
         let table = visit.query(sql, max_rows).await?.map_err(|why| Error::failed(inert(why)))?;
         Ok(present(table, notes))

@@ -44,7 +44,8 @@ impl Oracle {
     }
 
     pub fn new(brain: &Arc<Brain>, config: Config) -> Result<Self> {
-        let (program, jailer) = (Self::find()?, Jailer::new(&brain.home, &config, &brain.activity)?);
+        let program = Self::find()?;
+        let jailer = Jailer::new(&brain.home, &config, &brain.activity)?;
         Ok(Self { brain: Arc::clone(brain), config, program, jailer })
     }
 
@@ -58,7 +59,8 @@ impl Oracle {
 
     fn mounts(&self, work: &Work) -> Result<Vec<Mount>> {
         let read_only = |from: PathBuf, to: &Path| Mount::ReadOnly { from, to: to.to_owned() };
-        let (program, library) = (Path::new(PROGRAM), self.program.with_file_name(LIBRARY));
+        let program = Path::new(PROGRAM);
+        let library = self.program.with_file_name(LIBRARY);
         let mut mounts = vec![read_only(self.program.clone(), program)];
         // An oracle with DuckDB compiled into it has none.
         mounts.extend(library.is_file().then(|| read_only(library, &program.with_file_name(LIBRARY))));

@@ -41,7 +41,8 @@ impl Source {
         let known = from.unwrap_or(base);
         let from = from.map(oid).transpose()?;
         let base = oid(known)?;
-        let (name, commit) = (format!("refs/heads/{branch}"), oid(commit)?);
+        let name = format!("refs/heads/{branch}");
+        let commit = oid(commit)?;
         let step = format!("add the branch {branch} to {}", self.root().display());
         self.release_own_lock(store, &name, commit).context(&step)?;
         let there = self.repo.refname_to_id(&name).ok();
@@ -60,7 +61,8 @@ impl Source {
         }
         store.deliver_lfs_objects(self, known, &commit.to_string())?;
         let outgoing = tempfile::Builder::new().prefix(OUTGOING).rand_bytes(0).tempdir_in(store.path());
-        let (outgoing, odb) = (outgoing.context(&step)?, self.repo.odb().context(&step)?);
+        let outgoing = outgoing.context(&step)?;
+        let odb = self.repo.odb().context(&step)?;
         let mut walk = store.repo.revwalk().context(&step)?;
         walk.push(commit).context(&step)?;
         // A base that was dropped meanwhile goes back with the rest.
@@ -82,8 +84,8 @@ impl Source {
 
     /// Removes the lock on the ref, if a brain was killed while it wrote `commit` there.
     fn release_own_lock(&self, store: &Store, name: &str, commit: Oid) -> io::Result<()> {
-        let (outgoing, lock) =
-            (store.path().join(OUTGOING), self.repo.commondir().join(format!("{name}.lock")));
+        let outgoing = store.path().join(OUTGOING);
+        let lock = self.repo.commondir().join(format!("{name}.lock"));
         if !outgoing.exists() {
             return Ok(());
         }
@@ -95,7 +97,8 @@ impl Source {
 
     /// Copies what people have added to the branch since `known`, and gives its newest commit.
     pub fn lend_branch(&self, store: &Store, branch: &str, known: &str) -> Result<String> {
-        let (step, anew) = (format!("read the branch {branch}"), "start a new mission with `skep run`");
+        let step = format!("read the branch {branch}");
+        let anew = "start a new mission with `skep run`";
         let tip = self.repo.refname_to_id(&format!("refs/heads/{branch}")).map_err(|_| {
             Error::failed(format!("the branch {branch} is no longer in {}", self.root().display()))
                 .hint(format!("if it was merged, {anew}; or else restore it: git branch {branch} {known}"))

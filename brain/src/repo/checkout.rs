@@ -114,7 +114,8 @@ impl Store {
 
     /// How many files and folders the commit has, and all else than its own tree that shapes its checkout.
     pub fn outline(&self, commit: &str) -> Result<(usize, String)> {
-        let (mut entries, checkouts) = (0, self.checkouts(commit)?);
+        let mut entries = 0;
+        let checkouts = self.checkouts(commit)?;
         for (_, commit) in &checkouts {
             entries += self.survey(commit)?.tally.entries;
         }
@@ -128,7 +129,8 @@ impl Store {
 
     /// The commit and the submodules that the store has, each with its folder, outer ones first.
     fn checkouts(&self, commit: &str) -> Result<Vec<(PathBuf, String)>> {
-        let (mut all, mut read) = (vec![(PathBuf::new(), commit.to_owned())], 0);
+        let mut all = vec![(PathBuf::new(), commit.to_owned())];
+        let mut read = 0;
         while let Some((folder, commit)) = all.get(read).cloned() {
             let survey = self.survey(&commit)?;
             let held = survey.picked.iter().filter(|(_, id)| self.repo.find_commit(*id).is_ok());
@@ -192,7 +194,8 @@ impl Store {
         write: impl FnOnce(&Repository, &mut Index, &mut CheckoutBuilder<'_>) -> Result<(), git2::Error>,
     ) -> Result<()> {
         // A handle of its own, because this one takes on a working tree.
-        let (mut repo, git) = (Self::open(self.repo.path())?.repo, folder.join(".git"));
+        let mut repo = Self::open(self.repo.path())?.repo;
+        let git = folder.join(".git");
         // libgit2 would compare the files with those of its working tree. So that is a folder with none
         // of them, and they go to another.
         repo.set_workdir(&git.join("info"), false).context(CHECK_OUT)?;
@@ -212,8 +215,10 @@ impl Store {
 
 /// An entry with no stat data.
 pub(super) fn index_entry(path: &[u8], id: Oid, mode: i32) -> IndexEntry {
-    let (ctime, mtime, path, mode) =
-        (IndexTime::new(0, 0), IndexTime::new(0, 0), path.to_vec(), mode.cast_unsigned());
+    let ctime = IndexTime::new(0, 0);
+    let mtime = IndexTime::new(0, 0);
+    let path = path.to_vec();
+    let mode = mode.cast_unsigned();
     let (dev, ino, uid, gid, file_size, flags, flags_extended) = Default::default();
     IndexEntry { ctime, mtime, dev, ino, mode, uid, gid, file_size, id, flags, flags_extended, path }
 }

@@ -60,7 +60,8 @@ fn packs_in(folder: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
 ///
 /// A pack stays if it is over twice all the smaller ones together. So few remain, and a byte is seldom copied.
 fn mergeable(sizes: impl Iterator<Item = u64>) -> usize {
-    let (mut smaller, mut count) = (0, 0);
+    let mut smaller = 0;
+    let mut count = 0;
     for (place, size) in sizes.enumerate() {
         if smaller + size > MAX_MERGED_BYTES {
             break;
@@ -75,7 +76,8 @@ fn mergeable(sizes: impl Iterator<Item = u64>) -> usize {
 
 fn merge(packs: &[(u64, PathBuf)], folder: &Path, spare: &Path) -> io::Result<()> {
     // They are read on their own: in a larger pack, the same object may be a delta that can't be copied.
-    let (made, mut ids) = (tempfile::tempdir_in(spare)?, BTreeSet::new());
+    let made = tempfile::tempdir_in(spare)?;
+    let mut ids = BTreeSet::new();
     let apart =
         Repository::init_opts(&made, RepositoryInitOptions::new().bare(true).external_template(false));
     let apart = apart.map_err(io::Error::other)?;
@@ -113,14 +115,17 @@ mod tests {
 
     /// The most packs at any time, and the bytes that were copied.
     fn after(moves: u64, bytes: u64) -> (usize, u64) {
-        let (mut packs, mut most, mut copied) = (vec![100 << 20], 0, 0);
+        let mut packs = vec![100 << 20];
+        let mut most = 0;
+        let mut copied = 0;
         for _ in 0..moves {
             packs.push(bytes);
             packs.sort_unstable();
             let merged: u64 = packs.drain(..mergeable(packs.iter().copied())).sum();
             assert!(merged <= MAX_MERGED_BYTES);
             packs.extend(Some(merged).filter(|bytes| *bytes > 0));
-            (most, copied) = (most.max(packs.len()), copied + merged);
+            most = most.max(packs.len());
+            copied = copied + merged;
         }
         (most, copied)
     }
@@ -143,7 +148,8 @@ mod tests {
     #[test]
     fn what_git_has_taken_charge_of_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
-        let (repo, packs) = (Repository::init_bare(&folder).unwrap(), folder.path().join("objects/pack"));
+        let repo = Repository::init_bare(&folder).unwrap();
+        let packs = folder.path().join("objects/pack");
         for content in [b"one", b"two"] {
             pack::of_objects(&repo, &[(repo.blob(content).unwrap(), None)], &packs).unwrap();
         }
@@ -162,7 +168,8 @@ mod tests {
     #[test]
     fn a_pack_that_has_all_the_others_hold_is_not_lost() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, packs) = (folder.path().join("git"), folder.path().join("git/objects/pack"));
+        let path = folder.path().join("git");
+        let packs = folder.path().join("git/objects/pack");
         let source = Repository::init_bare(folder.path().join("source")).unwrap();
         let ids = [b"one", b"two"].map(|content| (source.blob(content).unwrap(), None));
         Repository::init_bare(&path).unwrap();

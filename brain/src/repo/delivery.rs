@@ -43,7 +43,9 @@ impl Delivery<'_> {
         {
             return Ok(None);
         }
-        let (from, to, mut ids) = (self.from.odb()?, self.to.odb()?, Vec::new());
+        let from = self.from.odb()?;
+        let to = self.to.odb()?;
+        let mut ids = Vec::new();
         for &(id, _) in objects {
             if loose(self.from, id).exists() {
                 // Reading checks the bytes against the id.
@@ -57,7 +59,8 @@ impl Delivery<'_> {
 
     /// A file that is there already is replaced, as it may be damaged, or old enough for `git gc` to take it.
     fn put_loose(&self, id: Oid) -> io::Result<()> {
-        let (file, objects) = (loose(self.to, id), objects_of(self.to));
+        let file = loose(self.to, id);
+        let objects = objects_of(self.to);
         let folder = file.parent().unwrap_or(&objects);
         fs::create_dir_all(folder)?;
         if folder.read_dir()?.next().is_none() {
@@ -70,7 +73,8 @@ impl Delivery<'_> {
     /// The temporary name is the same each time, so that a second try replaces what a killed brain left, and
     /// has a `prefix` that `git gc` removes.
     fn put(&self, from: &Path, to: &Path, prefix: &str) -> io::Result<()> {
-        let (mut from, temporary) = (File::open(from)?, format!("{prefix}_{}", self.commit));
+        let mut from = File::open(from)?;
+        let temporary = format!("{prefix}_{}", self.commit);
         // If it can't be removed, making it says why.
         let _ = fs::remove_file(to.with_file_name(&temporary));
         let mut builder = tempfile::Builder::new();

@@ -63,7 +63,8 @@ impl Depot {
             return Ok(());
         }
         let copy = || {
-            let (odb, mut private) = (repo.odb()?, repo.revwalk()?);
+            let odb = repo.odb()?;
+            let mut private = repo.revwalk()?;
             let ids = commits.iter().filter_map(|id| oid(id).ok());
             let mut ids: HashSet<Oid> =
                 ids.filter(|id| has(&odb, *id) && repo.find_commit(*id).is_ok()).collect();
@@ -82,7 +83,8 @@ impl Depot {
 
     /// The first commit in the history of `commit`.
     pub fn root_of(&self, commit: &str) -> Result<String> {
-        let (step, mut root) = ("read the upload", oid(commit)?);
+        let step = "read the upload";
+        let mut root = oid(commit)?;
         while let Some(parent) = self.source.repo.find_commit(root).context(step)?.parent_ids().next() {
             root = parent;
         }
@@ -187,9 +189,11 @@ impl Judge<'_> {
         let is_new = self.meet(id, ObjectType::Tree)?;
         let malformed = || refused(format!("the tree {id} is malformed"));
         let tree = if is_new { self.upload } else { self.depot }.find_tree(id).map_err(|_| malformed())?;
-        let (mut folders, mut names) = (Vec::new(), HashSet::new());
+        let mut folders = Vec::new();
+        let mut names = HashSet::new();
         for entry in &tree {
-            let (name, mode) = (entry.name_bytes(), entry.filemode());
+            let name = entry.name_bytes();
+            let mode = entry.filemode();
             if is_new {
                 RepoPath::new(name, mode == LINK).map_err(refused)?;
                 if name.contains(&b'/') || !names.insert(name.to_vec()) {

@@ -135,7 +135,10 @@ fn take_layer(layer: &Path, packs: &Path) -> bool {
 
 /// Gives `to` what it lacks of the history of `tips`. It must have the history of each commit that it has.
 pub fn top_up(from: &Repository, mut tips: Vec<Oid>, to: &Repository) -> Result<(), git2::Error> {
-    let (held, mut walk, mut seen, mut lacks) = (to.odb()?, from.revwalk()?, HashSet::new(), false);
+    let held = to.odb()?;
+    let mut walk = from.revwalk()?;
+    let mut seen = HashSet::new();
+    let mut lacks = false;
     while let Some(id) = tips.pop() {
         if !seen.insert(id) {
             continue;
@@ -159,7 +162,8 @@ pub fn top_up(from: &Repository, mut tips: Vec<Oid>, to: &Repository) -> Result<
 pub fn additions(repo: &Repository, mut walk: Revwalk<'_>) -> Result<Vec<pack::Reached>, git2::Error> {
     // With parents first, a folder that has been seen is whole between these and the hidden commits.
     walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
-    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    let mut all = Vec::new();
+    let mut seen = HashSet::new();
     for id in walk {
         let commit = repo.find_commit(id?)?;
         let mut folders = vec![(commit.tree_id(), Vec::from_iter(commit.parents().map(|it| it.tree_id())))];

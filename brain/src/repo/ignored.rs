@@ -56,7 +56,8 @@ impl<'a> Ignores<'a> {
 
     /// Whether a path from the checkout's top is ignored, given that its folder is not.
     pub fn cover(&mut self, path: &Path, is_folder: bool) -> bool {
-        let (top, case) = (self.top, self.case);
+        let top = self.top;
+        let case = self.case;
         // The nearest file with a matching line decides.
         let inner = path.ancestors().skip(1).find_map(|folder| {
             let patterns = self.by_folder.entry(folder.to_owned()).or_insert_with(|| {

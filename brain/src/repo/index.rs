@@ -37,7 +37,9 @@ fn read<'a>(index: &'a [u8], mut visit: impl FnMut(&'a [u8], Range<usize>)) -> O
 /// The entries of `base` as `edits` leave them, in few pieces, and their number.
 fn edited<'a>(base: &'a [u8], edits: Edits<'a>) -> Option<(Vec<&'a [u8]>, u32)> {
     let mut count = u32::try_from(edits.values().flatten().count()).ok()?;
-    let (mut pieces, mut kept_from, mut edits) = (Vec::new(), HEADER_BYTES, edits.into_iter().peekable());
+    let mut pieces = Vec::new();
+    let mut kept_from = HEADER_BYTES;
+    let mut edits = edits.into_iter().peekable();
     let end = read(base, |path, place| {
         while let Some((other, new)) = edits.next_if(|(other, _)| *other <= path) {
             pieces.extend([&base[kept_from..place.start]].into_iter().chain(new));
@@ -54,7 +56,8 @@ pub fn splice(base: &Path, gone: &BTreeSet<&[u8]>, own: &Path) -> io::Result<()>
     #[expect(unsafe_code)]
     // SAFETY: it lies in a lower layer, whose files are removed but never written.
     let base = unsafe { Mmap::map(&File::open(base)?) }?;
-    let (added, mut edits) = (fs::read(own)?, Edits::from_iter(gone.iter().map(|path| (*path, None))));
+    let added = fs::read(own)?;
+    let mut edits = Edits::from_iter(gone.iter().map(|path| (*path, None)));
     let whole = read(&added, |path, place| edits.extend([(path, Some(&added[place]))]));
     let (entries, count) = whole.and_then(|_| edited(&base, edits)).ok_or(io::ErrorKind::InvalidData)?;
     let count = count.to_be_bytes();
@@ -62,7 +65,8 @@ pub fn splice(base: &Path, gone: &BTreeSet<&[u8]>, own: &Path) -> io::Result<()>
 
     // ext4 writes a file to disk at once if it was truncated, and the ledger's next sync would wait for that.
     fs::remove_file(own)?;
-    let (mut file, mut checksum) = (File::create_new(own)?, Sha1::new());
+    let mut file = File::create_new(own)?;
+    let mut checksum = Sha1::new();
     std::thread::scope(|scope| {
         std::thread::Builder::new()
             .spawn_scoped(scope, || pieces().for_each(|piece| checksum.update(piece)))?;
@@ -88,7 +92,8 @@ mod tests {
 
     /// Each entry has `id` in every byte of its own.
     fn write(at: &Path, bits: u8, id: u8) -> BTreeMap<Vec<u8>, Oid> {
-        let (mut index, id) = (Index::open(at).unwrap(), Oid::from_bytes(&[id; 20]).unwrap());
+        let mut index = Index::open(at).unwrap();
+        let id = Oid::from_bytes(&[id; 20]).unwrap();
         index.clear().unwrap();
         subset(bits).for_each(|path| index.add(&index_entry(path, id, FILE)).unwrap());
         index.write().unwrap();
@@ -110,7 +115,8 @@ mod tests {
                 // libgit2 checks the checksum, but would sort what is out of order.
                 let found = Vec::from_iter(Index::open(&own).unwrap().iter().map(|it| (it.path, it.id)));
                 assert_eq!(found, Vec::from_iter(expected));
-                let (bytes, mut paths) = (fs::read(&own).unwrap(), Vec::new());
+                let bytes = fs::read(&own).unwrap();
+                let mut paths = Vec::new();
                 assert!(read(&bytes, |path, _| paths.push(path)).is_some() && paths.is_sorted());
             }
         }

@@ -79,7 +79,8 @@ fn reached(
     repo: &Repository,
     commits: impl IntoIterator<Item = Result<Oid, git2::Error>>,
 ) -> Result<Vec<Reached>, git2::Error> {
-    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    let mut all = Vec::new();
+    let mut seen = HashSet::new();
     for commit in commits {
         let commit = repo.find_commit(commit?)?;
         all.push((commit.id(), None));
@@ -119,7 +120,8 @@ fn copy(repo: &Repository, wanted: &[Reached], folder: &Path) -> Result<HashSet<
         Some(Ok(vec![Entry { id: *id, kind: *kind, decompressed_size, compressed_data }]))
     });
     let mut indexer = Indexer::new(None, folder, 0o444, false).context(COPY)?;
-    let (count, output) = (u32::try_from(chosen.len()).context(COPY)?, BufWriter::new(&mut indexer));
+    let count = u32::try_from(chosen.len()).context(COPY)?;
+    let output = BufWriter::new(&mut indexer);
     FromEntriesIter::new(entries, output, count, Version::V2, Sha1)
         .try_for_each(|it| it.map(drop))
         .context(COPY)?;
@@ -143,12 +145,15 @@ enum Base {
 
 /// The packed objects that are whole, or a delta on an earlier one of these.
 fn choose(objects: &impl Find, wanted: &[Reached]) -> Result<Vec<(ObjectId, Location, Kind)>> {
-    let (mut packed, mut buffer) = (Vec::new(), Vec::new());
+    let mut packed = Vec::new();
+    let mut buffer = Vec::new();
     for id in wanted.iter().map(|(id, _)| for_gix(id)) {
         packed.extend(objects.location_by_oid(&id, &mut buffer).context(COPY)?.map(|at| (id, at)));
     }
     packed.sort_by_key(|(_, at)| (at.pack_id, at.pack_offset));
-    let (mut chosen, mut places, mut waiting) = (Vec::new(), HashMap::new(), HashMap::<Base, Vec<_>>::new());
+    let mut chosen = Vec::new();
+    let mut places = HashMap::new();
+    let mut waiting = HashMap::<Base, Vec<_>>::new();
     packed.reverse();
     while let Some((id, at)) = packed.pop() {
         let Some((head, _)) = stored(objects, &at) else { continue };

@@ -53,7 +53,8 @@ pub struct Globs {
 
 impl Globs {
     pub fn new(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let (mut set, mut anchored) = (GlobSetBuilder::new(), Vec::new());
+        let mut set = GlobSetBuilder::new();
+        let mut anchored = Vec::new();
         for glob in globs {
             let written = glob.as_ref().trim();
             let invalid =

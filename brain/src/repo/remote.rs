@@ -193,8 +193,11 @@ impl Store {
         commit: &str,
     ) -> Result<Pushed> {
         self.upload_lfs_objects(wire, branch, from.unwrap_or(base), commit)?;
-        let (expected, commit) = (from.map(oid).transpose()?, oid(commit)?);
-        let (found, refused, said) = (Cell::new(None), RefCell::new(None), RefCell::new(Vec::new()));
+        let expected = from.map(oid).transpose()?;
+        let commit = oid(commit)?;
+        let found = Cell::new(None);
+        let refused = RefCell::new(None);
+        let said = RefCell::new(Vec::new());
         let mut callbacks = RemoteCallbacks::new();
         // The server in turn refuses the update if the branch moves after this.
         callbacks.push_negotiation(|updates| {

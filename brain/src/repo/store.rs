@@ -155,10 +155,8 @@ impl Store {
         const BUILD: &str = "build the commit";
         let parents = parents.iter().map(|parent| self.repo.find_commit(oid(parent)?).context(BUILD));
         let parents: Vec<_> = parents.collect::<Result<_>>()?;
-        let (who, tree) = (
-            Signature::now(&author.name, &author.email).context(BUILD)?,
-            self.repo.find_tree(tree).context(BUILD)?,
-        );
+        let who = Signature::now(&author.name, &author.email).context(BUILD)?;
+        let tree = self.repo.find_tree(tree).context(BUILD)?;
         let content = self
             .repo
             .commit_create_buffer(&who, &who, message, &tree, &Vec::from_iter(&parents))

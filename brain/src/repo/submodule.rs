@@ -36,8 +36,9 @@ impl Store {
         mut obtain: impl FnMut(&Wanted) -> Result<Option<Source>>,
         mut added: impl FnMut(&Source, &str) -> Result<()>,
     ) -> Result<Vec<String>> {
-        let (mut pending, mut empty, mut count) =
-            (vec![(PathBuf::new(), oid(base)?, address)], Vec::new(), 0);
+        let mut pending = vec![(PathBuf::new(), oid(base)?, address)];
+        let mut empty = Vec::new();
+        let mut count = 0;
         while let Some((folder, commit, address)) = pending.pop() {
             let leaves = &self.survey(&commit.to_string())?.picked;
             count += leaves.len();
@@ -134,8 +135,8 @@ fn resolve(above: &str, address: &str) -> String {
     if !address.starts_with("./") && !address.starts_with("../") {
         return address.to_owned();
     }
-    let (mut start, mut rest) =
-        (above.trim_end_matches('/').to_owned() + "/", address.trim_start_matches("./"));
+    let mut start = above.trim_end_matches('/').to_owned() + "/";
+    let mut rest = address.trim_start_matches("./");
     while let Some(after) = rest.strip_prefix("../") {
         start.pop();
         start.truncate(start.rfind(['/', ':']).map_or(0, |end| end + 1));

@@ -52,7 +52,8 @@ impl Question<'_> {
             whole.picked.extend_from_slice(&known.picked);
             return whole.tally.add(known.tally).map(|()| known.tally);
         }
-        let (mut tally, first) = (Tally::default(), whole.picked.len());
+        let mut tally = Tally::default();
+        let first = whole.picked.len();
         for leaf in entries(repo, id, prefix)? {
             whole.tally.add(Tally::of(&leaf))?;
             tally.add(Tally::of(&leaf))?;

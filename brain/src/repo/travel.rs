@@ -29,7 +29,8 @@ impl Parcel {
 
 /// What is in `root`, and not `seen` before.
 fn contents(repo: &Repository, root: Oid, seen: &mut HashSet<Oid>) -> Result<Vec<Oid>, git2::Error> {
-    let (mut found, mut pending) = (Vec::new(), vec![(root, FOLDER)]);
+    let mut found = Vec::new();
+    let mut pending = vec![(root, FOLDER)];
     while let Some((id, mode)) = pending.pop() {
         if mode != SUBMODULE && seen.insert(id) {
             found.push(id);
@@ -80,7 +81,8 @@ impl Source {
 
     /// All that `commit` reaches and the commits `known` do not.
     pub fn parcel(&self, commit: &str, known: &[String]) -> Result<Parcel> {
-        let (repo, mut walk) = (&self.repo, self.repo.revwalk().context(READ)?);
+        let repo = &self.repo;
+        let mut walk = self.repo.revwalk().context(READ)?;
         walk.push(oid(commit)?).context(READ)?;
         known.iter().try_for_each(|id| walk.hide(oid(id)?).context(READ))?;
         let new: HashSet<Oid> = walk.collect::<Result<_, _>>().context(READ)?;
@@ -90,8 +92,9 @@ impl Source {
                 .hint("run `git fetch --unshallow`"));
         }
         let gather = || -> Result<Parcel, git2::Error> {
-            let (mut seen, mut objects, odb) =
-                (HashSet::new(), Vec::from_iter(new.iter().copied()), repo.odb()?);
+            let mut seen = HashSet::new();
+            let mut objects = Vec::from_iter(new.iter().copied());
+            let odb = repo.odb()?;
             for id in &new {
                 for parent in repo.find_commit(*id)?.parent_ids().filter(|parent| !new.contains(parent)) {
                     contents(repo, repo.find_commit(parent)?.tree_id(), &mut seen)?;
@@ -127,9 +130,11 @@ impl Source {
 
     /// Gives `emit` a pack of all that `commit` reaches and the commits `known` do not, until it returns false.
     pub fn pack(&self, commit: &str, known: &[String], emit: impl FnMut(&[u8]) -> bool) -> Result<()> {
-        let (commit, known) = (oid(commit)?, known.iter().map(|id| oid(id)).collect::<Result<Vec<_>>>()?);
+        let commit = oid(commit)?;
+        let known = known.iter().map(|id| oid(id)).collect::<Result<Vec<_>>>()?;
         let write = || {
-            let (mut walk, mut pack) = (self.repo.revwalk()?, self.repo.packbuilder()?);
+            let mut walk = self.repo.revwalk()?;
+            let mut pack = self.repo.packbuilder()?;
             walk.push(commit)?;
             known
                 .iter()
@@ -153,8 +158,9 @@ impl Source {
 
     /// Makes `branch`, or moves it forward. Returns false if it holds `commit` already.
     pub fn advance(&self, branch: &str, commit: &str) -> Result<bool> {
-        let (name, id, step) =
-            (format!("refs/heads/{branch}"), oid(commit)?, format!("set the branch {branch}"));
+        let name = format!("refs/heads/{branch}");
+        let id = oid(commit)?;
+        let step = format!("set the branch {branch}");
         let is_whole = || {
             let mut walk = self.repo.revwalk()?;
             walk.push(id)?;

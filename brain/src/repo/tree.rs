@@ -35,7 +35,8 @@ impl Tally {
     }
 
     pub fn add(&mut self, more: Self) -> Result<()> {
-        (self.entries, self.path_bytes) = (self.entries + more.entries, self.path_bytes + more.path_bytes);
+        self.entries = self.entries + more.entries;
+        self.path_bytes = self.path_bytes + more.path_bytes;
         if self.entries > MAX_ENTRIES {
             return Err(unsafe_tree(format!("it has over {MAX_ENTRIES} files and folders")));
         }
@@ -52,9 +53,12 @@ fn unsafe_tree(problem: String) -> Error {
 
 /// What one folder holds. It refuses a name that could make a checkout write elsewhere.
 pub fn entries(repo: &Repository, folder: Oid, prefix: &[u8]) -> Result<Vec<Leaf>> {
-    let (mut names, mut entries) = (HashSet::new(), Vec::new());
+    let mut names = HashSet::new();
+    let mut entries = Vec::new();
     for entry in &repo.find_tree(folder).context("read a tree")? {
-        let (name, id, mode) = (entry.name_bytes(), entry.id(), entry.filemode());
+        let name = entry.name_bytes();
+        let id = entry.id();
+        let mode = entry.filemode();
         let path = RepoPath::new(&[prefix, name].concat(), mode == LINK).map_err(unsafe_tree)?;
         if name.contains(&b'/') || !names.insert(name.to_vec()) {
             return Err(unsafe_tree(format!("{path} occurs twice, or has a slash in its name")));
@@ -70,7 +74,8 @@ pub fn leaves(repo: &Repository, root: Oid) -> Result<Vec<Leaf>> {
 }
 
 fn leaves_after(repo: &Repository, root: Oid, mut tally: Tally) -> Result<Vec<Leaf>> {
-    let (mut leaves, mut folders) = (Vec::new(), vec![(Vec::new(), root)]);
+    let mut leaves = Vec::new();
+    let mut folders = vec![(Vec::new(), root)];
     while let Some((prefix, id)) = folders.pop() {
         for leaf in entries(repo, id, &prefix)? {
             tally.add(Tally::of(&leaf))?;
@@ -99,7 +104,8 @@ impl Difference {
 
 /// Unlike libgit2, it does not read a folder that is the same in both. Gives `None` past `most`.
 pub fn differences(repo: &Repository, old: Oid, new: Oid, most: usize) -> Result<Option<Vec<Difference>>> {
-    let (mut found, mut folders) = (Vec::new(), vec![(Vec::new(), [Some(old), Some(new)])]);
+    let mut found = Vec::new();
+    let mut folders = vec![(Vec::new(), [Some(old), Some(new)])];
     while let Some((prefix, ids)) = folders.pop() {
         let mut both: BTreeMap<RepoPath, [Option<Leaf>; 2]> = BTreeMap::new();
         for (side, id) in ids.iter().enumerate() {
@@ -237,13 +243,15 @@ mod tests {
     fn a_few_objects_cannot_describe_any_amount_of_paths() {
         let folder = tempfile::tempdir().unwrap();
         let repo = Repository::init_bare(folder.path()).unwrap();
-        let (mut id, mut mode) = (repo.blob(b"").unwrap(), 0o100_644);
+        let mut id = repo.blob(b"").unwrap();
+        let mut mode = 0o100_644;
         for _ in 0..10 {
             let mut builder = repo.treebuilder(None).unwrap();
             for letter in ["a", "b"] {
                 builder.insert(letter.repeat(200), id, mode).unwrap();
             }
-            (id, mode) = (builder.write().unwrap(), FOLDER);
+            id = builder.write().unwrap();
+            mode = FOLDER;
         }
         assert_eq!(leaves(&repo, id).unwrap().len(), 1024);
         let nearly_full = Tally { entries: 0, path_bytes: MAX_PATH_BYTES - (1 << 20) };

@@ -212,7 +212,8 @@ impl Exchange {
             let line = format!("{shared} refs/skep/shared\n");
             bytes = [refs, format!("{:04x}{line}0000", line.len() + 4).as_bytes()].concat();
         }
-        (self.unread, self.response) = (bytes.into(), Some(response));
+        self.unread = bytes.into();
+        self.response = Some(response);
         Ok(())
     }
 }

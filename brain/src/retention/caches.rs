@@ -44,12 +44,14 @@ impl Sweep {
     ) -> Result<()> {
         let Some(horizon) = self.config.workspaces.horizon(self.now) else { return Ok(()) };
         let seconds = horizon.min(self.now - ADMISSION).as_second().try_into().unwrap_or_default();
-        let (sweep, horizon) = (Arc::clone(self), SystemTime::UNIX_EPOCH + Duration::from_secs(seconds));
+        let sweep = Arc::clone(self);
+        let horizon = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
         let Unused { mirrors, histories, orphans, scratches, layers, bytes, kept } =
             blocking(move || sweep.unused(&needed, horizon)).await?;
         report.kept.extend(kept);
         let counts = [mirrors.len(), histories.len(), orphans.len() + scratches.len()].map(|it| it as u64);
-        ([report.mirrors, report.histories, report.leftovers], report.bytes) = (counts, report.bytes + bytes);
+        [report.mirrors, report.histories, report.leftovers] = counts;
+        report.bytes = report.bytes + bytes;
         report.layers = layers.len() as u64;
         if self.dry_run || (counts == [0; 3] && layers.is_empty()) {
             return Ok(());
@@ -76,11 +78,10 @@ impl Sweep {
     }
 
     fn unused(&self, needed: &BTreeSet<OsString>, horizon: SystemTime) -> Result<Unused> {
-        let (home, mut unused) = (&self.brain.home, Unused::default());
-        let (inside, is_old) = (
-            |name| folder::made_by_skep(&home.state.join(name)),
-            |tree: &PathBuf| folder::is_untouched_since(tree, horizon),
-        );
+        let home = &self.brain.home;
+        let mut unused = Unused::default();
+        let inside = |name| folder::made_by_skep(&home.state.join(name));
+        let is_old = |tree: &PathBuf| folder::is_untouched_since(tree, horizon);
         let is_needed = |mirror: &PathBuf| mirror.file_name().is_some_and(|name| needed.contains(name));
         for mirror in inside("remotes")?.into_iter().filter(|it| !is_needed(it)).filter(is_old) {
             match Source::missions_branches(&mirror) {
@@ -139,7 +140,8 @@ fn has_run(own: &Path) -> bool {
 
 /// It is moved first, so that nobody takes half of it for the whole.
 fn discard(tree: &Path, horizon: SystemTime) -> Result<()> {
-    let (step, parent) = (format!("remove {}", tree.display()), tree.parent().unwrap_or(tree));
+    let step = format!("remove {}", tree.display());
+    let parent = tree.parent().unwrap_or(tree);
     // Whoever uses a mirror locks it, and marks it as used.
     let held = File::open(tree).context(&step)?;
     if held.try_lock().is_err() || !folder::is_untouched_since(tree, horizon) {

@@ -24,8 +24,8 @@ impl Sweep {
             return Ok(());
         };
         let keys: Vec<String> = Config::load(&self.brain.home)?.gates.iter().map(|gate| gate.key()).collect();
-        let (principal, values) =
-            (self.principal.clone(), [format!("{horizon:.3}"), json!(keys).to_string()]);
+        let principal = self.principal.clone();
+        let values = [format!("{horizon:.3}"), json!(keys).to_string()];
         let delete = self.brain.ledger.transact(move |entry| {
             let counts = DELETIONS.iter().map(|sql| entry.db().execute(sql, [&values[0], &values[1]]));
             match counts.sum::<Result<usize, _>>().context(WRITE)? {

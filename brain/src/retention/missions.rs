@@ -77,7 +77,8 @@ impl Sweep {
     pub(super) async fn missions(self: &Arc<Self>, report: &mut CollectReport) -> Result<Left> {
         let sweep = Arc::clone(self);
         let (due, mut left, found) = blocking(move || sweep.survey()).await?;
-        (report.kept, report.problems) = (found.kept, found.problems);
+        report.kept = found.kept;
+        report.problems = found.problems;
         let mut applied = stream::iter(due).map(|due| Arc::clone(self).apply(due)).buffer_unordered(AT_ONCE);
         while let Some((Due { seen, mut holdings, .. }, done)) = applied.next().await {
             match done {
@@ -99,7 +100,9 @@ impl Sweep {
     fn survey(&self) -> Result<(Vec<Due>, Left, CollectReport)> {
         let ledger = Snapshot::take(&self.brain.home)?;
         let mut all = ledger.db().prepare(include_str!("missions.sql")).context(READ)?;
-        let (mut due, mut left, mut found) = (Vec::new(), Left::default(), CollectReport::default());
+        let mut due = Vec::new();
+        let mut left = Left::default();
+        let mut found = CollectReport::default();
         let mut shelves = Shelved::all(&self.brain.home);
         for seen in all.query_map([], seen).context(READ)? {
             let seen = seen.context(READ)?;
@@ -159,8 +162,11 @@ impl Sweep {
 
     /// Gives the bytes freed, or nothing if the mission has been taken up again.
     async fn apply(self: Arc<Self>, due: Due) -> (Due, Result<Option<u64>>) {
-        let (brain, Seen { id, revision, .. }, dry_run) = (&self.brain, &due.seen, self.dry_run);
-        let (files, own) = (due.files.clone(), brain.home.mission(id));
+        let brain = &self.brain;
+        let Seen { id, revision, .. } = &due.seen;
+        let dry_run = self.dry_run;
+        let files = due.files.clone();
+        let own = brain.home.mission(id);
         let remove = move || {
             let bytes = files.iter().map(|file| folder::bytes(file)).sum();
             if !dry_run {

@@ -80,8 +80,9 @@ impl Brain {
         asked: Option<CollectRequest>,
     ) -> Result<CollectReport> {
         let _turn = self.upkeep.lock().await;
-        let (config, now, is_asked) =
-            (Config::load(&self.home)?.retention, Timestamp::now(), asked.is_some());
+        let config = Config::load(&self.home)?.retention;
+        let now = Timestamp::now();
+        let is_asked = asked.is_some();
         let CollectRequest { dry_run, force } = asked.unwrap_or_default();
         Arc::new(Sweep { brain: Arc::clone(self), principal, config, now, dry_run, force, is_asked })
             .run()

@@ -22,7 +22,8 @@ pub(crate) struct NewFolder {
 
 impl NewFolder {
     pub fn make(home: &Home, id: &str) -> Result<Self> {
-        let (marks, missions) = (home.state.join(ADMITTING), home.mission(""));
+        let marks = home.state.join(ADMITTING);
+        let missions = home.mission("");
         let make = || {
             [&marks, &missions].into_iter().try_for_each(fs::create_dir_all)?;
             let mut named = tempfile::Builder::new();
@@ -45,7 +46,8 @@ impl NewFolder {
 impl Brain {
     /// What can't be removed is logged, and the brain starts all the same.
     pub(crate) async fn clear_remains(&self) -> Result<()> {
-        let (state, mut remains) = (&self.home.state, vec![self.home.state.join("trials")]);
+        let state = &self.home.state;
+        let mut remains = vec![self.home.state.join("trials")];
         for id in self.ledger.transact(|entry| entry.active_mission_ids()).await? {
             remains.extend(unfinished(&self.home.mission(&id).join("git")));
         }

@@ -65,7 +65,8 @@ impl Sweep {
             return Ok(());
         }
         for digests in unwanted.chunks(AT_ONCE) {
-            let (principal, digests) = (self.principal.clone(), json!(digests).to_string());
+            let principal = self.principal.clone();
+            let digests = json!(digests).to_string();
             report.texts +=
                 self.brain.ledger.transact(move |entry| delete(entry, &principal, &digests, seen)).await?;
         }

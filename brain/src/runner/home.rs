@@ -41,7 +41,9 @@ fn refused(path: &Path, why: &str) -> Error {
 
 /// It blocks. A link is followed if it is listed, or lies right in a listed folder, as a skill's often does.
 pub fn read(listed: &[PathBuf], redactor: &Redactor) -> Result<Vec<HomeFile>> {
-    let (home, mut files, mut room) = (std::env::home_dir().unwrap_or_default(), Vec::new(), MAX_BYTES);
+    let home = std::env::home_dir().unwrap_or_default();
+    let mut files = Vec::new();
+    let mut room = MAX_BYTES;
     for top in listed {
         let walk = WalkDir::new(home.join(top)).follow_links(true).sort_by_file_name();
         for entry in walk.into_iter().filter_entry(|entry| entry.file_name() != ".git") {
@@ -58,8 +60,8 @@ pub fn read(listed: &[PathBuf], redactor: &Redactor) -> Result<Vec<HomeFile>> {
             if !entry.file_type().is_file() {
                 continue;
             }
-            let (unread, mut content) =
-                (|cause: std::io::Error| refused(path, &cause.to_string()), Vec::new());
+            let unread = |cause: std::io::Error| refused(path, &cause.to_string());
+            let mut content = Vec::new();
             let file = File::open(&real).map_err(unread)?;
             let executable = file.metadata().map_err(unread)?.permissions().mode() & 0o100 != 0;
             let size = file.take(room + 1).read_to_end(&mut content).map_err(unread)? as u64;
@@ -88,8 +90,8 @@ pub fn furnish(mut launch: Launch, files: Vec<HomeFile>) -> Result<Launch> {
             continue;
         };
         let name = format!("~/{}", file.path);
-        let (text, step) =
-            (document::text(&name, &file.content[..])?, format!("add Skep's settings to {name}"));
+        let text = document::text(&name, &file.content[..])?;
+        let step = format!("add Skep's settings to {name}");
         if Path::new(&name).extension().is_some_and(|it| it == "toml") {
             let mut both: Value = document::toml(&name, text.as_bytes())?;
             overlay(&mut both, toml::from_str(skeps).context(&step)?);

@@ -43,7 +43,8 @@ fn joined<'a>(
     let mut offsets: Vec<_> =
         hits.iter_mut().flat_map(|hit| [&mut hit.range.start, &mut hit.range.end]).collect();
     offsets.sort();
-    let (mut offsets, mut passed) = (offsets.into_iter().peekable(), 0);
+    let mut offsets = offsets.into_iter().peekable();
+    let mut passed = 0;
     for part in parts {
         if offsets.peek().is_none() {
             break;

@@ -69,7 +69,8 @@ pub fn mask(redactor: &Redactor, text: &str) -> String {
     let mut ranges: Vec<_> =
         Search::new(redactor, true).hits(text.as_bytes()).into_iter().map(|hit| hit.range).collect();
     ranges.sort_by_key(|range| range.start);
-    let (mut masked, mut done) = (Vec::new(), 0);
+    let mut masked = Vec::new();
+    let mut done = 0;
     for range in ranges {
         if range.start >= done {
             masked.extend_from_slice(&text.as_bytes()[done..range.start]);

@@ -50,7 +50,8 @@ fn leak(what: &str, line: Option<usize>) -> Option<Leak> {
 
 #[test]
 fn each_format_is_found_and_a_cut_one_is_not() {
-    let (upper, hex) = ("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", "0123456789abcdef");
+    let upper = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+    let hex = "0123456789abcdef";
     for (what, start, alphabet, count) in [
         ("a private key", "AGE-SECRET-KEY-1", upper, 58),
         ("a GitHub token", "ghs_", MIXED, 36),

@@ -93,7 +93,9 @@ fn run(argv: &[String]) -> Result<Secret> {
     let in_memory = || tempfile::tempfile().context(RUN);
     #[cfg(target_os = "linux")]
     let in_memory = || memfd_create("skep", MemfdFlags::CLOEXEC).map(File::from).context(RUN);
-    let (out, err, home) = (in_memory()?, in_memory()?, std::env::home_dir().unwrap_or_else(|| "/".into()));
+    let out = in_memory()?;
+    let err = in_memory()?;
+    let home = std::env::home_dir().unwrap_or_else(|| "/".into());
     let mut command = Command::new(program);
     command
         .args(arguments)
@@ -103,7 +105,8 @@ fn run(argv: &[String]) -> Result<Secret> {
         .current_dir(&home)
         .process_group(0);
     command.stdin(Stdio::null()).stdout(out.try_clone().context(RUN)?).stderr(err.try_clone().context(RUN)?);
-    let (mut child, began) = (command.spawn().context("start it")?, Instant::now());
+    let mut child = command.spawn().context("start it")?;
+    let began = Instant::now();
     let status = loop {
         let exited = child.try_wait().context(RUN)?;
         let is_long =

@@ -100,7 +100,8 @@ impl Screen {
     }
 
     fn line(&self, event: &Event, name: &str, picked: Picked) -> Line {
-        let (mut fields, mut redactions) = (Map::new(), BTreeMap::new());
+        let mut fields = Map::new();
+        let mut redactions = BTreeMap::new();
         let mut note = |reason| *redactions.entry(reason).or_default() += 1;
         let texts =
             event.data.as_object().into_iter().flat_map(Map::keys).filter(|it| it.ends_with("_sha256"));

@@ -191,8 +191,8 @@ impl Metrics {
             self.ended.with_label_values(&[status]).inc();
             self.mission_seconds.with_label_values(&[status]).observe(seconds);
         }
-        let (data, one) =
-            (&event.data, |counter: &CounterVec, value: &str| counter.with_label_values(&[value]).inc());
+        let data = &event.data;
+        let one = |counter: &CounterVec, value: &str| counter.with_label_values(&[value]).inc();
         let amount =
             |pointer: &str| data.pointer(pointer).and_then(|it| it.as_u64()).unwrap_or_default() as f64;
         match event.kind.as_str() {
@@ -247,8 +247,9 @@ impl Metrics {
 impl Brain {
     /// In Prometheus's text format, version 0.0.4.
     pub async fn metrics(&self) -> Result<String> {
-        let (metrics, home, (working, waiting)) =
-            (Arc::clone(&self.telemetry.0), self.home.clone(), self.places.census());
+        let metrics = Arc::clone(&self.telemetry.0);
+        let home = self.home.clone();
+        let (working, waiting) = self.places.census();
         blocking(move || {
             let mut counted = lock(&metrics.counted);
             let ledger = Snapshot::take(&home)?;

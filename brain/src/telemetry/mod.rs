@@ -42,7 +42,8 @@ impl Followers {
     pub async fn start(brain: &Arc<Brain>) -> Result<Self> {
         // Without a working configuration nothing can run, and a later brain catches up.
         let config = Config::load(&brain.home).unwrap_or_default();
-        let (redactor, closing) = (Redactor::new(config.secrets(&[&brain.own]))?, CancellationToken::new());
+        let redactor = Redactor::new(config.secrets(&[&brain.own]))?;
+        let closing = CancellationToken::new();
         let (events, _) = brain.ledger.transact(|entry| entry.head()).await?;
         brain.telemetry.count_from(events);
         let mut tasks = Vec::new();

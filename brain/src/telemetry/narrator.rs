@@ -15,7 +15,8 @@ use crate::{Brain, Result, blocking};
 pub async fn narrate(brain: Arc<Brain>, mut told: u64, redactor: Redactor, mut bell: Bell) {
     let screen = Screen { ceiling: Sensitivity::Internal, redactor };
     while bell.ring(Duration::MAX).await {
-        let (brain, screen) = (Arc::clone(&brain), screen.clone());
+        let brain = Arc::clone(&brain);
+        let screen = screen.clone();
         match blocking(move || catch_up(&brain, &screen, told)).await {
             Ok(last) => told = last,
             Err(error) => tracing::warn!("{error}"),
@@ -33,13 +34,18 @@ fn catch_up(brain: &Brain, screen: &Screen, told: u64) -> Result<u64> {
 }
 
 fn tell(Line { event, fields, .. }: &Line) {
-    let (text, count) = (|name| fields.get(name).and_then(Value::as_str), |name| fields.get(name)?.as_u64());
-    let (mission, principal, repo, status) =
-        (text("mission"), text("principal"), text("repo"), text("status"));
+    let text = |name| fields.get(name).and_then(Value::as_str);
+    let count = |name| fields.get(name)?.as_u64();
+    let mission = text("mission");
+    let principal = text("principal");
+    let repo = text("repo");
+    let status = text("status");
     if event.starts_with("mission.") {
         tracing::info!(mission, principal, repo, status, duration_ms = count("duration_ms"), "{event}");
     } else {
-        let (task, outcome, purpose) = (text("task"), text("outcome"), text("purpose"));
+        let task = text("task");
+        let outcome = text("outcome");
+        let purpose = text("purpose");
         tracing::debug!(
             mission,
             principal,

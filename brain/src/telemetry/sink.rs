@@ -63,7 +63,8 @@ pub async fn start(
             entry.put_document(&name, &cursor).map(|()| cursor)
         }
     });
-    let (cursor, brain) = (cursor.await?, Arc::clone(brain));
+    let cursor = cursor.await?;
+    let brain = Arc::clone(brain);
     let number = brain.telemetry.add_sink(cursor.seq);
     let screen = Screen { ceiling: config.ceiling, redactor: redactor.clone() };
     let open = blocking(move || {
@@ -92,7 +93,8 @@ impl Sink {
         if let Some(Tail { seq, time, lines }) = tail.filter(|tail| tail.seq > self.cursor.seq) {
             let own = self.screen.lines(&Snapshot::take(&self.brain.home)?, &(seq..=seq))?;
             if own.first().is_some_and(|line| line.time == time) {
-                (self.cursor.seq, self.skip) = (seq - 1, lines);
+                self.cursor.seq = seq - 1;
+                self.skip = lines;
             }
         }
         Ok(self)
@@ -135,7 +137,8 @@ impl Sink {
                 self.file.append(&bytes)?;
             }
             let is_at_end = last < self.cursor.seq + STRIDE;
-            (self.cursor.seq, self.skip) = (last.max(self.cursor.seq), 0);
+            self.cursor.seq = last.max(self.cursor.seq);
+            self.skip = 0;
             self.brain.telemetry.set_sink(self.number, self.cursor.seq, true);
             if !bytes.is_empty() || self.cursor.left != self.file.checked {
                 self.save()?;
@@ -148,7 +151,8 @@ impl Sink {
 
     fn save(&mut self) -> Result<()> {
         let cursor = Cursor { left: self.file.checked.clone(), ..self.cursor.clone() };
-        let (name, stored) = (self.document.clone(), cursor.clone());
+        let name = self.document.clone();
+        let stored = cursor.clone();
         Handle::current()
             .block_on(self.brain.ledger.transact(move |entry| entry.put_document(&name, &stored)))?;
         self.cursor = cursor;

@@ -35,7 +35,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(toolbox: Arc<dyn Toolbox>) -> Self {
-        let (slots, requests) = (Semaphore::new(MAX_IN_FLIGHT), RateLimiter::direct(PACE));
+        let slots = Semaphore::new(MAX_IN_FLIGHT);
+        let requests = RateLimiter::direct(PACE);
         Self { toolbox, slots: Arc::new(slots), requests: Arc::new(requests) }
     }
 

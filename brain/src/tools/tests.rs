@@ -56,7 +56,8 @@ fn call(name: &str, arguments: &Value) -> String {
 }
 
 async fn send(server: &Server, request: &str) -> DuplexStream {
-    let ((mut client, io), server) = (tokio::io::duplex(4 * MAX_BODY_BYTES), server.clone());
+    let (mut client, io) = tokio::io::duplex(4 * MAX_BODY_BYTES);
+    let server = server.clone();
     client.write_all(request.as_bytes()).await.unwrap();
     tokio::spawn(async move { server.serve(io).await });
     client
@@ -122,7 +123,8 @@ async fn a_request_that_is_too_large_or_malformed_is_refused() {
 #[tokio::test]
 async fn calls_in_flight_are_bounded_and_end_with_their_connection() {
     let (server, mut calls) = server();
-    let (request, mut waiting) = (call("ask", &json!({})), Vec::new());
+    let request = call("ask", &json!({}));
+    let mut waiting = Vec::new();
     for _ in 0..MAX_IN_FLIGHT {
         waiting.push((send(&server, &request).await, calls.recv().await.unwrap().1));
     }
@@ -139,7 +141,8 @@ async fn calls_in_flight_are_bounded_and_end_with_their_connection() {
 
 #[tokio::test]
 async fn a_waiting_call_has_begun_its_reply_and_is_gone_once_the_link_has_closed() {
-    let ((server, mut calls), (ours, theirs)) = (server(), UnixStream::pair().unwrap());
+    let (server, mut calls) = server();
+    let (ours, theirs) = UnixStream::pair().unwrap();
     let served = Served::start(ours, Offer { tools: Some(server), ..Offer::default() });
     let mut bee = LinkClient::new(pipe::channel(theirs).await.unwrap());
     let (mut program, relayed) = tokio::io::duplex(1000);

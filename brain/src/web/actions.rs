@@ -116,7 +116,8 @@ pub async fn answer(action: Action) -> Answer {
 }
 
 pub async fn close_finding(action: Action) -> Answer {
-    let (number, reason) = (action.fields.number, typed(&action.fields.reason));
+    let number = action.fields.number;
+    let reason = typed(&action.fields.reason);
     let request = CloseFindingRequest { id: action.id.clone(), number, reason, environment: None };
     let mission = action.visit.brain().close_finding(request).await?;
     Ok(action.back(&format!("Closed finding {number} of"), &mission))

@@ -182,7 +182,8 @@ mod tests {
 
     #[test]
     fn the_oldest_secret_makes_room() {
-        let (mut held, ends) = (Held::default(), Instant::now() + SESSION_LIFE);
+        let mut held = Held::default();
+        let ends = Instant::now() + SESSION_LIFE;
         let secrets: Vec<_> = (0..=MAX_HELD).map(|number| held.put(number, ends).unwrap()).collect();
         assert_eq!((held.0.len(), held.get(&secrets[0]), held.get(&secrets[1])), (MAX_HELD, None, Some(&1)));
     }

@@ -164,7 +164,8 @@ pub async fn to_provider(
     let next = Some(given.0.next).filter(|next| next.len() <= MAX_NEXT_BYTES).unwrap_or_default();
     let begun = Begun { pending, next, until: Timestamp::now().as_second() + PROVIDER_SECONDS };
     let text = BASE64.encode(serde_json::to_vec(&begun).context("keep the sign-in")?);
-    let (browser, cookies) = (dashboard.browser(&headers)?, dashboard.cookies());
+    let browser = dashboard.browser(&headers)?;
+    let cookies = dashboard.cookies();
     let sealed = format!("{text}.{}", dashboard.sessions.seal(&browser, &text)?);
     let kept = (cookies.set(BROWSER, &browser), cookies.set(PENDING, &sealed));
     Ok((kept, Redirect::to(provider.as_str())).into_response())

@@ -27,7 +27,8 @@ impl Services {
         let plain = |command| ServiceOrder { command, ..ServiceOrder::default() };
         let mut each: Vec<ServiceOrder> = self.service.into_iter().map(plain).collect();
         if let Some(last) = each.last_mut() {
-            (last.ready, last.timeout_ms) = (self.ready, self.ready_timeout);
+            last.ready = self.ready;
+            last.timeout_ms = self.ready_timeout;
             order.no_services = false;
         }
         order.services.extend(each);

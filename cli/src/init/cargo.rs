@@ -18,7 +18,8 @@ pub fn read(folder: &Folder, recipe: &mut Recipe) -> Result<Option<&'static str>
         return Ok(None);
     }
     recipe.require(CARGO);
-    let (manifest, lock) = (folder.read("Cargo.toml")?, folder.text("Cargo.lock")?);
+    let manifest = folder.read("Cargo.toml")?;
+    let lock = folder.text("Cargo.lock")?;
     let sources = pairs(lock.as_deref().unwrap_or_default()).filter(|(key, _)| *key == "source");
     // A lockfile gives the default registry an address that Cargo no longer fetches from.
     let (usual, others): (Vec<_>, Vec<_>) = sources

@@ -56,7 +56,8 @@ fn maven(folder: &Folder, recipe: &mut Recipe) -> Result<()> {
         recipe.hosts_of(&folder.name("pom.xml"), elements("url", list)?);
     }
     let mut mvn = program(folder, recipe, MAVEN, "mvnw", ".mvn/wrapper/maven-wrapper.properties")? + " -B";
-    let (own, mut mirror) = (without_comments(&setting(at_home(".m2/settings.xml"))), None);
+    let own = without_comments(&setting(at_home(".m2/settings.xml")));
+    let mut mirror = None;
     for one in elements("mirror", &own)? {
         let of = elements("mirrorOf", one)?.concat();
         let of = ["*", "external:*", "central"]

@@ -137,7 +137,8 @@ fn registries(folder: &Folder, recipe: &mut Recipe, is_berry: bool) -> Result<bo
         recipe.needs_token(OWN);
     }
     for file in [".npmrc", ".yarnrc", ".yarnrc.yml"] {
-        let (text, origin) = (folder.read(file)?, folder.name(file));
+        let text = folder.read(file)?;
+        let origin = folder.name(file);
         for (key, url) in named(&text) {
             has_registry |= recipe.host(&origin, url).is_some() && key == "registry";
             carried.remove(key);

@@ -126,8 +126,8 @@ fn uv(folder: &Folder, recipe: &mut Recipe, project: &Value) -> Result<Environme
         None => drop(recipe.default_host(UV)),
     }
     let uv = program(recipe, UV);
-    let (groups, extras) =
-        (for_tests(project, "dependency-groups"), for_tests(project, "project.optional-dependencies"));
+    let groups = for_tests(project, "dependency-groups");
+    let extras = for_tests(project, "project.optional-dependencies");
     let frozen = if folder.has("uv.lock") { " --frozen" } else { "" };
     if frozen.is_empty() {
         unfrozen(folder, recipe);
@@ -200,7 +200,8 @@ fn pip_index(recipe: &mut Recipe, is_replaced: bool) {
         let urls: Vec<_> = urls.split_whitespace().filter_map(|url| recipe.mirror(OWN, url)).collect();
         (!urls.is_empty()).then(|| format!("{key} = {}", urls.join(" ")))
     };
-    let (index, extra) = (find("index-url", "PIP_INDEX_URL"), find("extra-index-url", "PIP_EXTRA_INDEX_URL"));
+    let index = find("index-url", "PIP_INDEX_URL");
+    let extra = find("extra-index-url", "PIP_EXTRA_INDEX_URL");
     recipe.require(PIP);
     if index.is_none() && !is_replaced {
         recipe.default_host(PIP);
@@ -214,7 +215,8 @@ fn pip_index(recipe: &mut Recipe, is_replaced: bool) {
 fn pip(folder: &Folder, recipe: &mut Recipe, project: &Value, is_package: bool) -> Result<Environment> {
     let files: Vec<_> = REQUIREMENTS.into_iter().filter(|file| folder.has(file)).collect();
     let extras = for_tests(project, "project.optional-dependencies");
-    let (mut declared, mut is_replaced) = (declared(project, &[], &extras), false);
+    let mut declared = declared(project, &[], &extras);
+    let mut is_replaced = false;
     let (mut unread, mut seen): (Vec<_>, _) =
         (files.iter().map(|file| (*file).to_owned()).collect(), BTreeSet::new());
     while let Some(file) = unread.pop().filter(|_| seen.len() < MAX_INCLUDED) {

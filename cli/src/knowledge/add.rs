@@ -50,7 +50,8 @@ pub async fn all(
         patiently(async || brain.list_entries(probe.clone()).await).await?;
     }
     let is_single = words.len() == 1 && !Path::new(&words[0]).is_dir();
-    let (mut results, mut status) = (Vec::new(), DONE);
+    let mut results = Vec::new();
+    let mut status = DONE;
     for source in sources.into_iter().flatten() {
         let (name, content) = match source {
             Source::Url(url) => (url, Ok(None)),
@@ -139,7 +140,8 @@ fn expand(word: &str) -> Result<Vec<Source>> {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules")
     };
-    let (mut sources, mut others) = (Vec::new(), 0);
+    let mut sources = Vec::new();
+    let mut others = 0;
     for entry in WalkDir::new(&path).sort_by_file_name().into_iter().filter_entry(is_wanted) {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
@@ -192,7 +194,8 @@ mod tests {
 
     /// What comes of a brain that refuses once, and whether a second has passed.
     async fn after(refusal: Status) -> (bool, bool) {
-        let (began, mut answers) = (std::time::Instant::now(), vec![Ok(Response::new(())), Err(refusal)]);
+        let began = std::time::Instant::now();
+        let mut answers = vec![Ok(Response::new(())), Err(refusal)];
         let is_added = patiently(async || answers.pop().unwrap()).await.is_ok();
         (is_added, answers.is_empty() && began.elapsed() >= Duration::from_secs(1))
     }

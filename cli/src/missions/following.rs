@@ -47,14 +47,16 @@ pub async fn follow(
     output: Output,
 ) -> Result<u8> {
     let mut views = brain.watch(named(id)).await.remote()?.into_inner();
-    let (mut last, mut cancelling) = (Mission::default(), false);
+    let mut last = Mission::default();
+    let mut cancelling = false;
     let mut attendant = Attendant::new(output).filter(|_| interrupts.is_some());
     loop {
         if let Some(attendant) = attendant.as_mut().filter(|_| last.wants_terminal && !cancelling) {
             // What the mission was meanwhile is no news afterwards.
             drop(views);
             live.aside(attendant.attend(brain, id)).await?;
-            (last.wants_terminal, views) = (false, brain.watch(named(id)).await.remote()?.into_inner());
+            last.wants_terminal = false;
+            views = brain.watch(named(id)).await.remote()?.into_inner();
         }
         tokio::select! {
             view = views.message() => match view {
@@ -71,7 +73,8 @@ pub async fn follow(
                     return Err(Error::failed("interrupted").hint(format!("`skep show {id}` tells how the mission ended")));
                 }
                 live.say("cancelling");
-                let (mut brain, request) = (brain.clone(), named(id));
+                let mut brain = brain.clone();
+                let request = named(id);
                 // If the mission has ended meanwhile, the report says how.
                 tokio::spawn(async move { brain.cancel(request).await });
             }

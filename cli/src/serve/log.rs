@@ -97,9 +97,11 @@ impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
         let mut fields = Fields { redactor: &self.redactor, values: Map::new() };
         event.record(&mut fields);
-        let (mut values, dropped) = (fields.values, self.dropped.swap(0, Ordering::Relaxed));
+        let mut values = fields.values;
+        let dropped = self.dropped.swap(0, Ordering::Relaxed);
         values.extend((dropped > 0).then(|| ("dropped_lines".to_owned(), dropped.into())));
-        let (time, level) = (format!("{:.3}", jiff::Timestamp::now()), event.metadata().level().as_str());
+        let time = format!("{:.3}", jiff::Timestamp::now());
+        let level = event.metadata().level().as_str();
         let line = match self.format {
             LogFormat::Json => {
                 let own = [("time", &time[..]), ("level", level), ("target", event.metadata().target())];

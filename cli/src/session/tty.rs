@@ -40,7 +40,8 @@ impl Tty {
 
     #[expect(unsafe_code)]
     pub fn take(output: Output) -> Result<Self> {
-        let (stdout, stderr) = (io::stdout(), io::stderr());
+        let stdout = io::stdout();
+        let stderr = io::stderr();
         let display = if draws_on_stdout(output) { stdout.as_fd() } else { stderr.as_fd() };
         let display = display.try_clone_to_owned().context(TAKE)?.into();
         // SAFETY: this program never closes or replaces its standard input.

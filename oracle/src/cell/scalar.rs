@@ -170,7 +170,8 @@ fn zoned_clock(bits: u64) -> String {
 }
 
 fn clock(nanoseconds: u64) -> String {
-    let (seconds, fraction) = (nanoseconds / 1_000_000_000, format!(".{:09}", nanoseconds % 1_000_000_000));
+    let seconds = nanoseconds / 1_000_000_000;
+    let fraction = format!(".{:09}", nanoseconds % 1_000_000_000);
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }

@@ -87,12 +87,15 @@ fn task(mission: &str, task: &str) -> Row {
 }
 
 fn finding(number: u64, severity: &str) -> Row {
-    let (mission, severity, status) = (Id::new("a2"), Word::new(severity), Word::new("open"));
+    let mission = Id::new("a2");
+    let severity = Word::new(severity);
+    let status = Word::new("open");
     FindingRow { mission, finding: Some(number), severity, status, ..FindingRow::default() }.into()
 }
 
 fn action(seq: u64, mission: &str, result: &str, time: Option<Timestamp>) -> Row {
-    let (mission, result) = (Id::new(mission), Word::new(result));
+    let mission = Id::new(mission);
+    let result = Word::new(result);
     ActionRow { seq: Some(seq), mission, result, time, ..ActionRow::default() }.into()
 }
 

@@ -45,7 +45,8 @@ pub struct Scene {
 
 impl Scene {
     pub fn new() -> Self {
-        let (fleet, folder) = (sample::fleet(), TempDir::new().unwrap());
+        let fleet = sample::fleet();
+        let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("canary.txt"), "canary\ncanary\n").unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();

@@ -66,7 +66,8 @@ fn locate(mount: &str, controllers: &str, path: &str) -> Option<PathBuf> {
         _ => false,
     };
     let mut fields = place.split(' ').skip(3).map(|field| field.replace("\\040", " ").replace("\\134", "\\"));
-    let (root, point) = (fields.next()?, fields.next()?);
+    let root = fields.next()?;
+    let point = fields.next()?;
     // A container mounts only its own part of the tree. `..` marks a group outside that part.
     let inside = Path::new(path).strip_prefix(root).ok().filter(|inside| !inside.starts_with(".."))?;
     same_hierarchy.then(|| Path::new(&point).join(inside))

@@ -119,7 +119,8 @@ fn unit(root: &Path, members: &str) -> Vec<Group> {
 
 #[test]
 fn on_v2_a_lone_brain_moves_to_a_leaf_and_writes_the_documented_files() {
-    let (root, me) = (tempfile::tempdir().unwrap(), std::process::id().to_string());
+    let root = tempfile::tempdir().unwrap();
+    let me = std::process::id().to_string();
     let parents = imitation(root.path(), &me);
     assert_eq!(parents[0].read("cgroup.subtree_control"), "+memory +pids +cpu");
     assert_eq!(parents[0].read(&format!("skep-{me}-brain/cgroup.procs")), me);

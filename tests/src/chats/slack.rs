@@ -91,7 +91,8 @@ impl Chat for Slack {
 
     fn start() -> Self {
         let state = Arc::<Mutex<State>>::default();
-        let (for_sockets, for_web) = (Arc::clone(&state), Arc::clone(&state));
+        let for_sockets = Arc::clone(&state);
+        let for_web = Arc::clone(&state);
         let sockets = Stub::start(move |socket| socket::serve(&for_sockets, socket));
         let address = sockets.address;
         Self {

@@ -54,7 +54,8 @@ impl Gitea {
     fn start() -> Self {
         let installed = tool("gitea/bin/gitea");
         let temporary = tempfile::Builder::new().prefix("skep-gitea-").tempdir().unwrap();
-        let (folder, port) = (temporary.path().to_owned(), free_port());
+        let folder = temporary.path().to_owned();
+        let port = free_port();
         // Gitea won't run as root, and another user may not be able to reach root's cache.
         let is_root = rustix::process::geteuid().is_root();
         let program = folder.join("gitea");
@@ -263,7 +264,8 @@ impl Repo {
     /// Squashes it, with its title and body as the commit's message, and deletes its branch.
     pub fn merge(&self, pull: u64) {
         let found = self.get(&format!("/pulls/{pull}"));
-        let (title, body) = (&found["title"], &found["body"]);
+        let title = &found["title"];
+        let body = &found["body"];
         let fields = json!({ "Do": "squash", "MergeTitleField": title, "MergeMessageField": body, "delete_branch_after_merge": true });
         eventually("the pull request to be mergeable", || {
             let response = self.owner.try_api(

@@ -86,7 +86,8 @@ impl Github {
     /// What Prism objected to.
     pub fn violations(&self) -> Vec<String> {
         let objection = |exchange: Exchange| {
-            let (request, response) = (exchange.request, exchange.response?);
+            let request = exchange.request;
+            let response = exchange.response?;
             let refused =
                 response.headers.get("content-type").is_some_and(|kind| kind == "application/problem+json");
             // The description leaves these statuses out of many operations that give them.
@@ -136,7 +137,8 @@ fn is_the_apps(jwt: &str) -> Option<()> {
 
 fn answer(store: &Store, request: &Request) -> (u16, Value) {
     let path = request.path().trim_start_matches(&format!("/repos/{}", Github::REPOSITORY));
-    let (token, sent) = (request.credential().unwrap_or_default(), request.json());
+    let token = request.credential().unwrap_or_default();
+    let sent = request.json();
     let is_installation = store.get("tokens").as_array().unwrap().iter().any(|live| live["token"] == token);
     let signed_in = if path == "/installation" || path.starts_with("/app/") {
         is_the_apps(&token).is_some()

@@ -68,7 +68,8 @@ fn answer(store: &Store, request: &Request) -> (u16, Value) {
     }
     let path = request.path().trim_start_matches("/api/v4");
     let path = path.trim_start_matches(&format!("/projects/{}", Gitlab::PROJECT.replace('/', "%2F")));
-    let (mut sent, bot) = (request.json(), Gitlab::person("bot"));
+    let mut sent = request.json();
+    let bot = Gitlab::person("bot");
     match (request.method.as_str(), &path.split('/').skip(1).collect::<Vec<_>>()[..]) {
         ("GET", [.., "info", "refs"]) => (200, json!({})),
         ("GET", ["users"]) => {

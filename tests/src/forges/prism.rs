@@ -59,10 +59,12 @@ pub(super) fn start(upstream: &str) -> (Daemon, String) {
     let prism = tool("openapi/node_modules/@stoplight/prism-cli/dist/index.js");
     let description = DESCRIPTION.to_string();
     let folder = tempfile::Builder::new().prefix("skep-prism-").tempdir().unwrap().keep();
-    let (file, port) = (folder.join("github.json"), free_port().to_string());
+    let file = folder.join("github.json");
+    let port = free_port().to_string();
     std::fs::write(&file, description).unwrap();
-    let (prism, file, url) =
-        (prism.to_str().unwrap(), file.to_str().unwrap(), format!("http://127.0.0.1:{port}"));
+    let prism = prism.to_str().unwrap();
+    let file = file.to_str().unwrap();
+    let url = format!("http://127.0.0.1:{port}");
     let words = ["node", prism, "proxy", file, upstream, "--errors", "--host", "127.0.0.1", "--port", &port];
     (Daemon::start(node("/bin/sh"), &folder, &words, &url), url)
 }

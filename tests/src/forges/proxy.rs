@@ -64,7 +64,8 @@ fn matches(request: &Request, method: &str, path_end: &str) -> bool {
 impl Proxy {
     pub fn start(upstream: &str) -> Self {
         let state = Arc::<Mutex<State>>::default();
-        let (shared, upstream) = (Arc::clone(&state), upstream.to_owned());
+        let shared = Arc::clone(&state);
+        let upstream = upstream.to_owned();
         Self {
             server: Server::start(move |request| relay(Arc::clone(&shared), upstream.clone(), request)),
             state,

@@ -82,12 +82,14 @@ impl Request {
     pub(super) async fn forward(self, origin: String) -> reqwest::Result<Response> {
         let request = CLIENT.request(self.method, origin + &self.target).headers(whole(self.headers));
         let reply = request.body(self.body).send().await?;
-        let (status, headers) = (reply.status().as_u16(), reply.headers().clone());
+        let status = reply.status().as_u16();
+        let headers = reply.headers().clone();
         Ok(Response { status, headers, body: reply.bytes().await? })
     }
 
     pub(crate) fn send(self, origin: &str) -> reqwest::Result<Response> {
-        let (origin, (done, answer)) = (origin.to_owned(), std::sync::mpsc::channel());
+        let origin = origin.to_owned();
+        let (done, answer) = std::sync::mpsc::channel();
         RUNTIME.spawn(async move { done.send(self.forward(origin).await) });
         answer.recv().unwrap()
     }
@@ -132,7 +134,8 @@ impl Server {
     {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (url, answer) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(answer));
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let answer = Arc::new(answer);
         let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
             let answer = Arc::clone(&answer);
             async move {
@@ -152,8 +155,8 @@ impl Server {
             }
         });
         let task = RUNTIME.spawn(async move {
-            let (listener, mut connections) =
-                (tokio::net::TcpListener::from_std(listener).unwrap(), JoinSet::new());
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
                 let http = hyper::server::conn::http1::Builder::new();
                 connections.spawn(http.serve_connection(TokioIo::new(stream), service.clone()));

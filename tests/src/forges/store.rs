@@ -46,7 +46,8 @@ impl Store {
     /// What a `GET` of `path` gives: of a list, the page that was asked for.
     pub(super) fn read(&self, path: &str, request: &Request) -> (u16, Value) {
         let number = |name, usual| request.query(name).map_or(usual, |text| text.parse().unwrap());
-        let (size, page) = (number("per_page", 20), number("page", 1));
+        let size = number("per_page", 20);
+        let page = number("page", 1);
         match self.get(path) {
             Value::Null => (404, json!({ "message": "Not Found" })),
             Value::Array(mut items) => {

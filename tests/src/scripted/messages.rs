@@ -43,7 +43,8 @@ fn without_thinking(turn: &Turn) -> Value {
 
 fn events(turn: &Turn) -> Vec<Value> {
     let mut message = without_thinking(turn);
-    let (mut block, stop_reason) = (message["content"][0].take(), message["stop_reason"].take());
+    let mut block = message["content"][0].take();
+    let stop_reason = message["stop_reason"].take();
     message["content"] = json!([]);
     message["usage"]["output_tokens"] = json!(1);
     let deltas = match &turn.next {

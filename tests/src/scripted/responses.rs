@@ -67,8 +67,11 @@ fn events(turn: &Turn) -> Vec<Value> {
     let response = whole(turn);
     let place = usize::from(turn.thinks);
     let item = &response["output"][place];
-    let (mut begun, mut opened) = (response.clone(), item.clone());
-    (begun["status"], begun["output"], begun["usage"]) = (json!("in_progress"), json!([]), Value::Null);
+    let mut begun = response.clone();
+    let mut opened = item.clone();
+    begun["status"] = json!("in_progress");
+    begun["output"] = json!([]);
+    begun["usage"] = Value::Null;
     let mut deltas = Vec::new();
     if let Move::Say(words) = turn.next {
         opened["content"] = json!([]);

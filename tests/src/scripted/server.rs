@@ -92,7 +92,8 @@ fn answer(state: &State, seen: &Seen, input_tokens: u64) -> Reply {
     }
     let asked = (wire.read)(&seen.body);
     let next = asked.next(&(state.script)(&asked.prompt));
-    let (model, asked) = (seen.body["model"].clone(), seen.body.clone());
+    let model = seen.body["model"].clone();
+    let asked = seen.body.clone();
     let turn = Turn { id, model, asked, next, thinks, input_tokens, output_tokens: OUTPUT_TOKENS };
     let usage = &mut state.log().usage;
     *usage = (usage.0 + turn.input_tokens, usage.1 + turn.output_tokens);

@@ -56,7 +56,8 @@ impl http_body::Body for Lapsing {
                 return lock(body).as_mut().map_or(Poll::Pending, |body| Pin::new(body).poll_frame(cx));
             }
         };
-        (*lapse, *lock(body)) = (None, None);
+        *lapse = None;
+        *lock(body) = None;
         let mut trailers = HeaderMap::new();
         let ending = if call.is_some() { status.add_header(&mut trailers) } else { Err(status) };
         Poll::Ready(Some(ending.map(|()| Frame::trailers(trailers)).map_err(axum::Error::new)))

@@ -79,7 +79,8 @@ impl Brain {
     /// Gives the provider's page, which sends the browser on to `redirect`.
     pub async fn begin_sign_in(&self, redirect: Url) -> Result<(Url, Pending)> {
         let config = self.team_config().map_err(|status| Error::failed(status.message()))?;
-        let (oidc, redirect) = (oidc_of(&config)?, RedirectUrl::from_url(redirect));
+        let oidc = oidc_of(&config)?;
+        let redirect = RedirectUrl::from_url(redirect);
         let client = self.web_client(&config).await?.1.set_redirect_uri(redirect.clone());
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         // The library adds `openid`, and the brain has no use for a refresh token.
@@ -104,7 +105,8 @@ impl Brain {
             return Err(Error::failed("this browser did not begin that sign-in").hint("sign in again"));
         }
         let config = self.team_config().map_err(|status| Error::failed(status.message()))?;
-        let (oidc, (provider, client)) = (oidc_of(&config)?, self.web_client(&config).await?);
+        let oidc = oidc_of(&config)?;
+        let (provider, client) = self.web_client(&config).await?;
         let client = client.set_redirect_uri(pending.redirect);
         let request =
             client.exchange_code(AuthorizationCode::new(code.to_owned())).set_pkce_verifier(pending.verifier);

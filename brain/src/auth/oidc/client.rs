@@ -102,8 +102,8 @@ impl Advert {
 
     pub async fn by_refresh(&self, http: &reqwest::Client, refresh: &str) -> Result<Tokens> {
         let provider = Provider::discover(self.issuer(), http.clone()).await?;
-        let (client, token) =
-            (provider.client(&self.skep_client_id, None)?, RefreshToken::new(refresh.to_owned()));
+        let client = provider.client(&self.skep_client_id, None)?;
+        let token = RefreshToken::new(refresh.to_owned());
         let answer = client.exchange_refresh_token(&token).request_async(&provider.transport).await;
         let answer =
             answer.map_err(|cause| trouble("renew your sign-in", &cause).hint("run `skep login`"))?;

@@ -148,7 +148,8 @@ struct Provider {
 
 impl Provider {
     async fn discover(issuer: &str, http: reqwest::Client) -> Result<Self> {
-        let (step, transport) = (format!("read the settings of the OIDC provider {issuer}"), Transport(http));
+        let step = format!("read the settings of the OIDC provider {issuer}");
+        let transport = Transport(http);
         let issuer = IssuerUrl::new(issuer.to_owned()).map_err(|cause| trouble(&step, &cause))?;
         let metadata = Metadata::discover_async(issuer, &transport).await;
         Ok(Self { metadata: metadata.map_err(|cause| trouble(&step, &cause))?, transport })

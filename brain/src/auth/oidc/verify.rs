@@ -99,7 +99,8 @@ impl Provider {
         audience: &str,
         nonce: Option<&Nonce>,
     ) -> Result<Claims, Flaw> {
-        let (issuer, keys) = (self.metadata.issuer().clone(), self.metadata.jwks().clone());
+        let issuer = self.metadata.issuer().clone();
+        let keys = self.metadata.jwks().clone();
         let types = ["jwt", "at+jwt"].map(|name| JsonWebTokenType::new(name.to_owned()).normalize());
         let verifier =
             CoreIdTokenVerifier::new_public_client(ClientId::new(audience.to_owned()), issuer, keys)
@@ -205,7 +206,8 @@ impl Brain {
 
     /// As it was at most `age` ago, if it can be had.
     async fn provider(&self, config: &Config, oidc: &OidcConfig, age: Duration) -> Result<Arc<Provider>> {
-        let (cache, asked) = (&self.door.provider, Instant::now());
+        let cache = &self.door.provider;
+        let asked = Instant::now();
         let known = |age: Duration| {
             let (fetched, provider) = lock(&cache.known).clone()?;
             (fetched + age > asked && **provider.metadata.issuer() == oidc.issuer).then_some(provider)

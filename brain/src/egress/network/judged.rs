@@ -64,7 +64,8 @@ impl Network {
         let owner_only = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new().permissions(owner_only).tempdir().context(PREPARE)?;
         let socket = folder.path().join("relay");
-        let (listener, network) = (UnixListener::bind(&socket).context(PREPARE)?, self.clone());
+        let listener = UnixListener::bind(&socket).context(PREPARE)?;
+        let network = self.clone();
         let relay = tokio::spawn(async move {
             let mut connections = tokio::task::JoinSet::new();
             while let Ok((mut near, _)) = listener.accept().await {

@@ -36,7 +36,8 @@ fn a_proxys_password_goes_to_the_redactor_and_into_no_error() {
 
 #[tokio::test]
 async fn the_client_uses_the_proxy_except_for_loopback_and_follows_no_redirect() {
-    let ((proxy, proxy_port), (origin, port)) = (listen().await, listen().await);
+    let (proxy, proxy_port) = listen().await;
+    let (origin, port) = listen().await;
     let url = format!("http://me:pw@127.0.0.2:{proxy_port}");
     let client = network("", &[("http_proxy", &url)]).unwrap().client().unwrap();
     let moved = "HTTP/1.1 302 Found\r\nLocation: /next\r\nContent-Length: 0\r\n\r\n";
@@ -53,7 +54,8 @@ async fn the_client_uses_the_proxy_except_for_loopback_and_follows_no_redirect()
 
 #[tokio::test]
 async fn an_extra_authority_is_trusted_and_its_key_stays_behind() {
-    let ((acceptor, certificate, key), (listener, port)) = (tls_server(), listen().await);
+    let (acceptor, certificate, key) = tls_server();
+    let (listener, port) = listen().await;
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, key + &certificate).unwrap();
     tokio::spawn(async move {
@@ -63,7 +65,8 @@ async fn an_extra_authority_is_trusted_and_its_key_stays_behind() {
             }
         }
     });
-    let (path, url) = (file.path().to_str().unwrap(), format!("https://127.0.0.2:{port}/"));
+    let path = file.path().to_str().unwrap();
+    let url = format!("https://127.0.0.2:{port}/");
     for (network, roots) in [
         (network(&format!("ca_files = ['{path}']"), &[]), certificate.as_str()),
         (network("", &[("SSL_CERT_FILE", path)]), &certificate),

@@ -36,7 +36,8 @@ impl Upstream {
         let parse = || {
             let scheme = if text.contains("://") { "" } else { "http://" };
             let url = Url::parse(&format!("{scheme}{text}")).ok()?;
-            let (host, port) = (Host::parse(url.host_str()?)?, url.port_or_known_default()?);
+            let host = Host::parse(url.host_str()?)?;
+            let port = url.port_or_known_default()?;
             matches!(url.scheme(), "http" | "https").then_some(Self { url, host, port })
         };
         parse().ok_or_else(|| {
@@ -62,7 +63,8 @@ impl Upstream {
     }
 
     fn credentials(&self) -> Option<String> {
-        let (user, password) = (self.url.username(), self.url.password().unwrap_or_default());
+        let user = self.url.username();
+        let password = self.url.password().unwrap_or_default();
         (!user.is_empty() || !password.is_empty()).then(|| format!("{}:{}", decoded(user), decoded(password)))
     }
 
@@ -82,7 +84,8 @@ impl Upstream {
         let host = self.host.to_string().replace(['[', ']'], "");
         let mut stream: Box<dyn Stream> = Box::new(connect((host.as_str(), self.port)).await?);
         if self.url.scheme() == "https" {
-            let (connector, name) = (TlsConnector::from(roots.tls()?), ServerName::try_from(host)?);
+            let connector = TlsConnector::from(roots.tls()?);
+            let name = ServerName::try_from(host)?;
             stream = Box::new(connector.connect(name, stream).await?);
         }
         let mut request = Request::connect(to.to_string()).header(HOST, to.to_string());

@@ -67,7 +67,8 @@ proptest! {
 
     #[test]
     fn every_spelling_of_an_address_gets_one_verdict(bits: u32) {
-        let (address, [a, b, c, d]) = (Ipv4Addr::from_bits(bits), bits.to_be_bytes());
+        let address = Ipv4Addr::from_bits(bits);
+        let [a, b, c, d] = bits.to_be_bytes();
         let verdict = |host: &str| judge(&address.to_string(), &[], &format!("{host}:80"), &[]);
         let plain = verdict(&address.to_string());
         if address.is_private() || address.is_loopback() || address.is_multicast() {

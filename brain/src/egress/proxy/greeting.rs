@@ -53,7 +53,8 @@ async fn more(bee: &mut (impl AsyncRead + Unpin), first: &mut Vec<u8>) -> bool {
 }
 
 async fn tls(bee: &mut (impl AsyncRead + Unpin), first: &mut Vec<u8>, target: &Target) -> Greeting {
-    let (mut acceptor, mut fed) = (Acceptor::default(), 0);
+    let mut acceptor = Acceptor::default();
+    let mut fed = 0;
     while fed < first.len() || more(bee, first).await {
         let Ok(count @ 1..) = acceptor.read_tls(&mut &first[fed..]) else { break };
         fed += count;

@@ -72,6 +72,7 @@ pub(super) fn take_back(answer: Response<Incoming>, credential: &Credential) -> 
         }))
     };
     let mut response = Response::new(body);
-    (*response.status_mut(), *response.headers_mut()) = (parts.status, headers);
+    *response.status_mut() = parts.status;
+    *response.headers_mut() = headers;
     response
 }

@@ -61,7 +61,9 @@ impl Tally {
     ) -> (Recorded, Self) {
         let opened =
             witness.record(EgressFact::Opened { host: target.host.to_string(), port: target.port, address });
-        let (target, witness, budget) = (target.clone(), witness.clone(), Arc::clone(budget));
+        let target = target.clone();
+        let witness = witness.clone();
+        let budget = Arc::clone(budget);
         (opened, Self { target, witness, budget, sent: 0, received: 0, cut: None })
     }
 
@@ -74,7 +76,8 @@ impl Drop for Tally {
     fn drop(&mut self) {
         let cut = self.cut.take().or_else(|| self.budget.failure.get().map(|error| error.message.clone()));
         let Self { target, sent, received, .. } = &*self;
-        let (host, port) = (target.host.to_string(), target.port);
+        let host = target.host.to_string();
+        let port = target.port;
         // It is queued at once, and no effect waits on it.
         drop(self.witness.record(EgressFact::Closed { host, port, sent: *sent, received: *received, cut }));
     }

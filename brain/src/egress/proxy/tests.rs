@@ -34,8 +34,10 @@ impl Setup {
     async fn start(self) -> Rig {
         let (listener, port) = listen().await;
         let config = toml::from_str(&format!("private = ['127.0.0.2']\n{}", self.config)).unwrap();
-        let (facts, lookups) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicU64::new(0)));
-        let (record, count) = (Arc::clone(&facts), Arc::clone(&lookups));
+        let facts = Arc::new(Mutex::new(Vec::new()));
+        let lookups = Arc::new(AtomicU64::new(0));
+        let record = Arc::clone(&facts);
+        let count = Arc::clone(&lookups);
         let network = Network::new(&config, &Caller::default()).unwrap().with_resolver(move |_| {
             let moved = count.fetch_add(1, Ordering::Relaxed) > 0 && self.rebinding;
             Ok(vec![if moved { [127, 0, 0, 3] } else { LISTED }.into()])
@@ -52,7 +54,8 @@ impl Setup {
 
 impl Rig {
     async fn send(&self, request: &str) -> DuplexStream {
-        let ((mut bee, link), proxy) = (tokio::io::duplex(1000), self.proxy.clone());
+        let (mut bee, link) = tokio::io::duplex(1000);
+        let proxy = self.proxy.clone();
         tokio::spawn(async move { proxy.serve(link).await });
         // The proxy may hang up halfway.
         let _ = bee.write_all(request.as_bytes()).await;
@@ -78,7 +81,9 @@ impl Rig {
     }
 
     fn visit(&self, sent: usize, received: usize, cut: Option<&str>) -> [EgressFact; 2] {
-        let (host, port, cut) = ("a.test".to_owned(), self.port, cut.map(str::to_owned));
+        let host = "a.test".to_owned();
+        let port = self.port;
+        let cut = cut.map(str::to_owned);
         let opened = EgressFact::Opened { host: host.clone(), port, address: LISTED.into() };
         [opened, EgressFact::Closed { host, port, sent: sent as u64, received: received as u64, cut }]
     }
@@ -136,8 +141,8 @@ async fn each_plain_request_is_judged_and_names_only_its_own_host() {
     let headers = "Host: b.test\r\nProxy-Authorization: x\r\nConnection: X-Hop\r\nX-Hop: 1\r\n\r\n";
     let request = |host| format!("GET http://{host}:{}?q HTTP/1.1\r\n{headers}", rig.port);
     let mut bee = rig.send(&["a.test", "a.test", "b.test"].map(request).concat()).await;
-    let (mut host, passed) =
-        (rig.accept().await, format!("GET /?q HTTP/1.1\r\nHost: a.test:{}\r\n\r\n", rig.port));
+    let mut host = rig.accept().await;
+    let passed = format!("GET /?q HTTP/1.1\r\nHost: a.test:{}\r\n\r\n", rig.port);
     for _ in 0..2 {
         assert_eq!(reply(&mut host, OK).await, passed);
         assert_eq!(head(&mut bee).await, OK);

@@ -64,12 +64,14 @@ fn ends_with(text: &str, end: &str) -> bool {
 pub(super) fn block(text: &str, max_bytes: usize) -> String {
     let text = terminal::inert(&*cut(text, max_bytes));
     let inside = defuse(&wrap(text.trim_end().trim_start_matches('\n'))).replace("://", &format!(":{GAP}//"));
-    let (open, close) = ("```text\n", "\n```");
+    let open = "```text\n";
+    let close = "\n```";
     format!("{open}{}{close}", cut(&inside, max_bytes.saturating_sub(open.len() + close.len())))
 }
 
 fn wrap(text: &str) -> String {
-    let (mut out, mut column) = (String::with_capacity(text.len()), 0);
+    let mut out = String::with_capacity(text.len());
+    let mut column = 0;
     for word in text.split_inclusive([' ', '\n']) {
         if column > 0 && column + word.trim_end().chars().count() > COLUMNS {
             out.push('\n');
@@ -85,7 +87,9 @@ fn wrap(text: &str) -> String {
 pub(super) fn json(text: &str) -> Option<String> {
     serde_json::from_str::<serde::de::IgnoredAny>(text).ok()?;
     let text = text.trim();
-    let (mut out, mut in_string, mut escaped) = (String::with_capacity(text.len()), false, false);
+    let mut out = String::with_capacity(text.len());
+    let mut in_string = false;
+    let mut escaped = false;
     for (at, c) in text.char_indices() {
         // An escape ends in a letter or a digit, which can complete a spelling.
         let active = means_something(&out, c, &text[at + c.len_utf8()..]) || !c.is_ascii();

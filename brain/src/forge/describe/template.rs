@@ -22,7 +22,9 @@ impl Template {
     pub fn new(text: &str, max_bytes: usize) -> Self {
         let text = terminal::inert(&text[..text.floor_char_boundary(MAX_INPUT_BYTES)]);
         let text = without_comments(without_front_matter(text.trim_start_matches('\u{feff}')));
-        let (mut pieces, mut room, mut lines) = (Vec::new(), max_bytes, text.trim().lines());
+        let mut pieces = Vec::new();
+        let mut room = max_bytes;
+        let mut lines = text.trim().lines();
         // What a block's fences and blank lines take, and more.
         while let Some(line) = lines.next().filter(|_| room > 32) {
             let start = line.trim_start();

@@ -85,7 +85,8 @@ impl<T> Refusable<T> for Answer<T> {
 
 impl Http {
     pub(super) fn refusal(&self, method: &Method, url: &Url, reply: &Reply, token: &Secret) -> Failure {
-        let (site, status) = (&self.0.site, reply.status.as_u16());
+        let site = &self.0.site;
+        let status = reply.status.as_u16();
         let said = match quote(&explanation(&reply.body), token) {
             words if words.is_empty() => words,
             words => format!(": {words}"),
@@ -104,7 +105,8 @@ impl Http {
     }
 
     pub(super) fn unreachable(&self, cause: reqwest::Error, token: &Secret) -> Failure {
-        let (site, cause) = (&self.0.site, cause.without_url());
+        let site = &self.0.site;
+        let cause = cause.without_url();
         let why = quote(&crate::error::root_cause(&cause), token);
         let error =
             Error::failed(format!("got no answer from the forge {} at {}: {why}", site.name, site.api))

@@ -178,7 +178,9 @@ impl Http {
     /// One request to its end: a successful reply, or the last failure.
     async fn call(&self, method: &Method, url: &Url, body: Option<&Value>) -> Answer<Reply> {
         let repeatable = method != Method::POST;
-        let (mut attempt, mut patience, mut renewed) = (0, wait::MAX_WAIT, false);
+        let mut attempt = 0;
+        let mut patience = wait::MAX_WAIT;
+        let mut renewed = false;
         loop {
             self.0.embargo.wait(&mut patience).await.map_err(|left| self.rate_limited(left))?;
             attempt += 1;

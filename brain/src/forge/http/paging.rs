@@ -57,7 +57,9 @@ impl Http {
         mut take: impl FnMut(P) -> Option<usize>,
     ) -> Answer<()> {
         let (size_name, size) = self.0.site.kind.dialect().page_size;
-        let (mut so_far, mut bytes, mut previous) = (0, 0, None);
+        let mut so_far = 0;
+        let mut bytes = 0;
+        let mut previous = None;
         for number in 1..=pages {
             let mut url = self.url(path)?;
             url.query_pairs_mut()
@@ -80,7 +82,8 @@ impl Http {
             }
             previous = Some(reply.body);
         }
-        let (forge, url) = (&self.0.site.name, self.url(path)?);
+        let forge = &self.0.site.name;
+        let url = self.url(path)?;
         let what = format!("over {pages} pages or {mebibytes} MiB at {}", url.path());
         Err(Error::failed(format!("the forge {forge} lists {what}")).into())
     }

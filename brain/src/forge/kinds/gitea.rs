@@ -183,7 +183,8 @@ impl Api for Gitea {
 
     async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
         let Repo { http, at } = &self.repo;
-        let (reviews, mut remarks) = (self.repo.reviews(pull).await?, Vec::new());
+        let reviews = self.repo.reviews(pull).await?;
+        let mut remarks = Vec::new();
         for review in reviews.iter().filter(|review| review.stands(&reviews)) {
             remarks.extend(review.remark());
             if review.comments_count > 0 {

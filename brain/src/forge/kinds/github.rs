@@ -206,7 +206,8 @@ impl Api for Github {
         let path = format!("{at}/commits/{commit}/check-runs?filter=latest");
         // A fine-grained personal token may have no way to read these.
         let runs = http.list_in(&path, |page: CheckRuns| page.check_runs).await.unless(&[403, 404])?;
-        let (mut runs, mut seen) = (runs.unwrap_or_default(), BTreeSet::new());
+        let mut runs = runs.unwrap_or_default();
+        let mut seen = BTreeSet::new();
         runs.sort_by_key(|run| std::cmp::Reverse(run.id));
         runs.retain(|run| seen.insert((run.check_suite["id"].as_u64(), run.name.clone())));
         let check = |run: CheckRun| {

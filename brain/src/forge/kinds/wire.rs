@@ -102,7 +102,8 @@ impl Review {
     pub fn remark(&self) -> Option<Remark> {
         let kind =
             if self.requests_changes() { FeedbackKind::ChangesRequested } else { FeedbackKind::Comment };
-        let (author, body) = (self.user.clone()?, self.body.clone().unwrap_or_default());
+        let author = self.user.clone()?;
+        let body = self.body.clone().unwrap_or_default();
         (!self.approves()).then(|| Remark {
             id: format!("review:{}", self.id),
             kind,

@@ -21,7 +21,8 @@ impl Talk for Gitea {
     }
 
     async fn inside(&self, topic: &Topic, _since: Timestamp, visit: Visit<'_>) -> Answer<()> {
-        let (Issues { http, at }, thread) = (&self.0, topic.opening.thread);
+        let Issues { http, at } = &self.0;
+        let thread = topic.opening.thread;
         for review in self.0.reviews(thread).await? {
             let with_lines = review.as_ref().ok().filter(|it| it.comments_count > 0).map(|it| it.id);
             let review = review.and_then(|review| review.said("review", Some(thread)));
@@ -40,7 +41,8 @@ impl Talk for Gitea {
     }
 
     async fn history(&self, topic: &mut Topic) -> Answer<History> {
-        let (Issues { http, at }, mut history) = (&self.0, History::default());
+        let Issues { http, at } = &self.0;
+        let mut history = History::default();
         // Unpaged, since a page of it can be short without being the last.
         let entries: Option<Vec<Value>> =
             http.get(&format!("{at}/issues/{}/timeline", topic.opening.thread.number)).await?;

@@ -37,7 +37,8 @@ impl Talk for Github {
     }
 
     async fn history(&self, topic: &mut Topic) -> Answer<History> {
-        let (Issues { http, at }, mut history) = (&self.0, History::default());
+        let Issues { http, at } = &self.0;
+        let mut history = History::default();
         let each = |item| {
             read("event", item).into_iter().for_each(|event| history.add(event));
             true
@@ -50,8 +51,8 @@ impl Talk for Github {
     async fn settle(&self, said: &mut Said) -> Answer<()> {
         let Editor::Unasked(node) = &said.editor else { return Ok(()) };
         let found = self.0.http.query(EDITOR, node).await.unless(&[403, 404])?.unwrap_or_default();
-        let (node, time) =
-            (&found["node"], |key: &str| found["node"][key].as_str()?.parse::<Timestamp>().ok());
+        let node = &found["node"];
+        let time = |key: &str| found["node"][key].as_str()?.parse::<Timestamp>().ok();
         let Some(body) = node["body"].as_str() else {
             said.editor = Editor::Unknown;
             return Ok(());
@@ -69,7 +70,8 @@ impl Talk for Github {
             }
         };
         let times = ["createdAt", "publishedAt", "lastEditedAt"].into_iter().filter_map(time);
-        (said.body, said.at) = (body.to_owned(), times.max().unwrap_or(said.at));
+        said.body = body.to_owned();
+        said.at = times.max().unwrap_or(said.at);
         Ok(())
     }
 

@@ -148,7 +148,8 @@ impl Talk for Gitlab {
     }
 
     async fn topics_since(&self, since: Timestamp) -> Answer<Vec<Item<Topic>>> {
-        let (after, mut all) = (stamp(since.checked_sub(THROTTLE).unwrap_or(since)), Vec::new());
+        let after = stamp(since.checked_sub(THROTTLE).unwrap_or(since));
+        let mut all = Vec::new();
         for is_pull in [false, true] {
             let each = |item| {
                 all.push(read::<Issue>("topic", item).map(|issue| issue.topic(is_pull)));
@@ -179,13 +180,15 @@ impl Talk for Gitlab {
     }
 
     async fn history(&self, topic: &mut Topic) -> Answer<History> {
-        let (opening, mut history) = (&mut topic.opening, History::default());
+        let opening = &mut topic.opening;
+        let mut history = History::default();
         let thread = opening.thread;
         opening.editor = Editor::Nobody;
         // The API gives only the words of the system's notes.
         let each = |note: Item<Note>| match note {
             Ok(note) if note.system && note.body == "changed the description" => {
-                (opening.editor, opening.at) = (Editor::Known(note.author.into()), note.created_at);
+                opening.editor = Editor::Known(note.author.into());
+                opening.at = note.created_at;
             }
             Ok(note) if note.system && note.body.contains("changed title from") => {
                 history.retitler = Some(note.author.id);
@@ -208,7 +211,8 @@ impl Talk for Gitlab {
     async fn settle(&self, said: &mut Said) -> Answer<()> {
         let Editor::Unasked(node) = &said.editor else { return Ok(()) };
         let found = self.http.query(EDITOR, node).await.unless(&[403, 404])?.unwrap_or_default();
-        let (note, by) = (&found["note"], &found["note"]["lastEditedBy"]);
+        let note = &found["note"];
+        let by = &found["note"]["lastEditedBy"];
         let id = by["id"].as_str().and_then(|id| id.rsplit('/').next()?.parse().ok());
         let edited = note["lastEditedAt"].as_str().and_then(|time| time.parse().ok());
         said.editor = match (note["body"].as_str(), id.zip(by["username"].as_str())) {

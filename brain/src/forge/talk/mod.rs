@@ -150,7 +150,8 @@ impl From<&Person> for User {
 
 impl Forge {
     pub(crate) fn talk(&self) -> Box<dyn Talk> {
-        let (http, path) = (self.http.clone(), &self.remote.path);
+        let http = self.http.clone();
+        let path = &self.remote.path;
         match self.kind() {
             ForgeKind::Github => Box::new(github::Github(wire::Issues::new(http, path))),
             ForgeKind::Gitea => Box::new(gitea::Gitea(wire::Issues::new(http, path))),

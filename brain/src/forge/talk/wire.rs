@@ -65,17 +65,20 @@ impl Text {
 
     fn thread(&self) -> Option<Thread> {
         let given = |url: &Option<String>| url.clone().filter(|url| !url.is_empty());
-        let (pull, issue) = (given(&self.pull_request_url), given(&self.issue_url));
+        let pull = given(&self.pull_request_url);
+        let issue = given(&self.issue_url);
         // On GitHub, only its page tells that a plain comment is on a pull request.
         let is_pull = pull.is_some() || self.html_url.as_deref()?.rsplit('/').nth(1) == Some("pull");
         Some(Thread { is_pull, number: pull.or(issue)?.rsplit('/').next()?.parse().ok()? })
     }
 
     pub fn said(self, kind: &str, thread: Option<Thread>) -> Item<Said> {
-        let (id, at) = (format!("{kind}:{}", self.id), self.updated_at.or(self.submitted_at));
+        let id = format!("{kind}:{}", self.id);
+        let at = self.updated_at.or(self.submitted_at);
         let Some((thread, at)) = thread.or_else(|| self.thread()).zip(at) else { return Err(id) };
         let line = self.line.or(self.position).filter(|line| *line > 0).map(|line| format!(":{line}"));
-        let (line, hunk) = (line.unwrap_or_default(), self.diff_hunk.unwrap_or_default());
+        let line = line.unwrap_or_default();
+        let hunk = self.diff_hunk.unwrap_or_default();
         let is_imported = self.original_author.is_some_and(|name| !name.is_empty());
         Ok(Said {
             id,
@@ -112,10 +115,12 @@ struct Label {
 
 fn topic(item: Value) -> Item<Topic> {
     let Issue { number, title, text, labels, pull_request } = read("topic", item)?;
-    let (thread, created) = (Thread { is_pull: pull_request.is_some(), number }, text.created_at);
+    let thread = Thread { is_pull: pull_request.is_some(), number };
+    let created = text.created_at;
     let said = text.said("topic", Some(thread))?;
     let labels = labels.into_iter().flatten().filter_map(|label| label.name).collect();
-    let (updated, at) = (said.at, created.unwrap_or(said.at));
+    let updated = said.at;
+    let at = created.unwrap_or(said.at);
     Ok(Topic { title, labels, updated, opening: Said { id: thread.to_string(), at, ..said } })
 }
 

@@ -87,7 +87,8 @@ impl Table for Keys {
     }
 
     fn secrets(&self) -> Vec<Source<'_>> {
-        let (env, file) = (self.webhook_secret_env.as_deref(), self.webhook_secret_file.as_deref());
+        let env = self.webhook_secret_env.as_deref();
+        let file = self.webhook_secret_file.as_deref();
         let source =
             Source { key: "webhook_secret", env, file, command: self.webhook_secret_command.as_ref() };
         if env.is_some() || file.is_some() || source.command.is_some() { vec![source] } else { Vec::new() }
@@ -174,9 +175,11 @@ impl Gate for ForgeGate {
     }
 
     async fn context(&self, trigger: &Trigger) -> Answer<Untrusted> {
-        let (talk, thread) = (self.forge.talk(), thread_of(&trigger.thread)?);
+        let talk = self.forge.talk();
+        let thread = thread_of(&trigger.thread)?;
         let topic = talk.topic(thread).await.map_err(fault)?;
-        let (mut newest, mut bytes) = (VecDeque::new(), 0);
+        let mut newest = VecDeque::new();
+        let mut bytes = 0;
         let mut keep = |item: Item<Said>| {
             let Some(said) = item.ok().filter(|it| it.id != trigger.id && !it.is_skeps() && !it.is_private)
             else {
@@ -229,8 +232,8 @@ impl Gate for ForgeGate {
         let Some(secret) = self.webhook_secret.as_ref().map(|secret| secret.expose().as_bytes()) else {
             return false;
         };
-        let (key, header) =
-            (hmac::Key::new(hmac::HMAC_SHA256, secret), |name| headers.get(name)?.to_str().ok());
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+        let header = |name| headers.get(name)?.to_str().ok();
         let signed = |digits: Option<&str>| {
             digits
                 .and_then(|it| hex::decode(it).ok())

@@ -56,7 +56,8 @@ impl Schedule {
         let rule = if is_hourly { FixedTimeRule::SingleValue } else { FixedTimeRule::All };
         let parser =
             CronParser::builder().year(Year::Disallowed).sloppy_ranges(true).fixed_time_rule(rule).build();
-        let (line, name) = (fields.join(" "), zone.trim());
+        let line = fields.join(" ");
+        let name = zone.trim();
         let wrong = |why: String| {
             Error::usage(format!("cron = \"{}\" {why}", inert_line(&line, 100)))
                 .hint("give minute, hour, day, month and weekday, as in \"30 3 * * MON-FRI\"")
@@ -101,7 +102,8 @@ impl Gate for Schedule {
     }
 
     async fn listen(&self, inbox: &dyn Inbox) -> Answer<()> {
-        let (stored, now) = (inbox.cursor().await?, Timestamp::now());
+        let stored = inbox.cursor().await?;
+        let now = Timestamp::now();
         let parts = stored.as_ref().and_then(|it| it.split_once(' ')).filter(|(_, of)| *of == self.spelling);
         // After the clock is set back, a tick that has run comes again, and is passed over by its id.
         let Some(since) = parts.and_then(|(time, _)| time.parse().ok()).filter(|since| *since <= now) else {

@@ -152,7 +152,8 @@ impl Gate for Slack {
         if trigger.id == trigger.thread {
             return Ok(Untrusted::default());
         }
-        let (bot, (_, ts)) = (self.bot()?, parts(&trigger.id)?);
+        let bot = self.bot()?;
+        let (_, ts) = parts(&trigger.id)?;
         let before = self.thread(&trigger.thread).await?.take_while(|message| message.ts.text != ts);
         Ok(Untrusted::new(before.filter_map(|message| message.transcript(bot)).collect::<String>()))
     }
@@ -174,7 +175,8 @@ impl Gate for Slack {
     }
 
     async fn find(&self, thread: &str, key: &str) -> Answer<Option<String>> {
-        let (bot, (channel, _)) = (self.bot()?, parts(thread)?);
+        let bot = self.bot()?;
+        let (channel, _) = parts(thread)?;
         let found = self.thread(thread).await?.find(|message| message.is_by(bot) && message.has_key(key));
         Ok(found.map(|message| message.id(channel)))
     }

@@ -62,7 +62,8 @@ impl Table for TelegramTable {
     }
 
     fn open(&self, setup: &Setup<'_>) -> Result<Box<dyn Gate>> {
-        let (url, token) = (chat::address(self.url.as_deref(), API)?, setup.secret(self.token())?);
+        let url = chat::address(self.url.as_deref(), API)?;
+        let token = setup.secret(self.token())?;
         // It becomes part of a path.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         let is_token = |(bot, rest): (&str, &str)| {
@@ -162,7 +163,8 @@ impl Gate for Telegram {
             (state.bot.clone(), arguments)
         };
         let updates: Vec<Box<RawValue>> = self.call("getUpdates", &arguments).await?;
-        let (mut triggers, mut last) = (Vec::new(), None);
+        let mut triggers = Vec::new();
+        let mut last = None;
         for update in &updates {
             let Ok(Numbered { update_id }) = serde_json::from_str(update.get()) else { continue };
             last = last.max(Some(update_id));
@@ -222,7 +224,9 @@ fn length(text: &str) -> usize {
 /// With no `parse_mode`, nothing is markup. Telegram still finds mentions, commands and links in
 /// plain text, but not in code.
 fn shown(place: Place, message: &Message) -> Value {
-    let (text, mut entities, mut at) = (message.plain(), Vec::new(), 0);
+    let text = message.plain();
+    let mut entities = Vec::new();
+    let mut at = 0;
     for word in message.headline.split(' ') {
         if word.contains('@') {
             entities.push(json!({ "type": "code", "offset": at, "length": length(word) }));

@@ -126,7 +126,8 @@ impl Launcher for Pod {
         let (reader, mut writer) = far.into_split();
         let input = pipe::chunks(reader).map(|chunk| PodInput { link: chunk.data, mounts: Vec::new() });
         let input = stream::iter([PodInput { mounts, link: Bytes::new() }]).chain(input);
-        let (mut client, news) = (self.client.clone(), self.tenancy.news.clone());
+        let mut client = self.client.clone();
+        let news = self.tenancy.news.clone();
         let carry = async move {
             let mut output = client.run(input).await?.into_inner();
             loop {
@@ -137,7 +138,8 @@ impl Launcher for Pod {
                 }
             }
         };
-        let (killed, limits) = (CancellationToken::new(), self.limits);
+        let killed = CancellationToken::new();
+        let limits = self.limits;
         let stop = killed.clone();
         let exit = AbortOnDropHandle::new(tokio::spawn(async move {
             let exit = stop.run_until_cancelled(call(&news, carry)).await.transpose()?;

@@ -160,7 +160,9 @@ async fn follow(pods: Api<Pod>, name: String, limits: Limits, news: News) {
 
 impl Drop for Tenancy {
     fn drop(&mut self) {
-        let (pods, name, busy) = (self.pods.clone(), self.name.clone(), self.busy.clone());
+        let pods = self.pods.clone();
+        let name = self.name.clone();
+        let busy = self.busy.clone();
         // Without a runtime the brain is exiting, and the next one removes its pods.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {

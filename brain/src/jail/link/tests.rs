@@ -31,8 +31,8 @@ async fn proxying() -> (Offer, TcpListener) {
     let listener = TcpListener::bind("127.0.0.2:0").await.unwrap();
     let config = toml::from_str("private = ['127.0.0.2']").unwrap();
     let network = Network::new(&config, &Caller::default()).unwrap();
-    let (rules, witness) =
-        ([listener.local_addr().unwrap().to_string()].into(), Witness::new(|_| async { Ok(()) }.boxed()));
+    let rules = [listener.local_addr().unwrap().to_string()].into();
+    let witness = Witness::new(|_| async { Ok(()) }.boxed());
     let proxy = Proxy::new(&rules, "--allow", &config, network, None, witness).unwrap();
     (Offer { proxy: Some(proxy), ..assigning() }, listener)
 }
@@ -72,7 +72,8 @@ async fn a_call_that_is_not_offered_is_refused() {
 #[tokio::test]
 async fn the_brains_own_api_is_not_on_the_link() {
     let (ours, theirs) = UnixStream::pair().unwrap();
-    let (_served, channel) = (Served::start(ours, assigning()), pipe::channel(theirs).await.unwrap());
+    let _served = Served::start(ours, assigning());
+    let channel = pipe::channel(theirs).await.unwrap();
     let mut operator = skep_proto::v1::brain_client::BrainClient::new(channel.clone());
     assert_eq!(code(operator.hello(skep_proto::v1::HelloRequest {}).await), Code::Unimplemented);
     assert_eq!(code(Bee::new(channel).assign(AssignRequest {}).await), Code::Ok);
@@ -80,7 +81,8 @@ async fn the_brains_own_api_is_not_on_the_link() {
 
 #[tokio::test]
 async fn a_second_assign_submit_stdio_or_report_is_refused_and_changes_nothing() {
-    let ((changes, mut parts), (output, _printed)) = (mpsc::channel(8), mpsc::channel(8));
+    let (changes, mut parts) = mpsc::channel(8);
+    let (output, _printed) = mpsc::channel(8);
     let stdio = Some((stream::empty().boxed(), output));
     let (served, mut bee) = link(Offer { changes: Some(changes), stdio, ..assigning() }).await;
     for (turn, expected) in [(1, Code::Ok), (2, Code::PermissionDenied)] {
@@ -157,7 +159,8 @@ async fn output_that_nobody_takes_is_not_buffered_without_end() {
 
 #[tokio::test]
 async fn another_link_answers_during_a_flood_of_calls() {
-    let ((flooded, bee), (_other, mut other)) = (link(Offer::default()).await, link(assigning()).await);
+    let (flooded, bee) = link(Offer::default()).await;
+    let (_other, mut other) = link(assigning()).await;
     // Taking the whole of the first second's allowance stands for the calls that came before.
     flooded.shared.calls.check_n(CALLS_PER_SECOND).unwrap().unwrap();
     let mut flood = tokio::task::JoinSet::new();
@@ -174,7 +177,8 @@ async fn another_link_answers_during_a_flood_of_calls() {
 async fn connections_are_bounded_and_abandoned_ones_leave_no_task() {
     let (offer, _listener) = proxying().await;
     let (served, bee) = link(offer).await;
-    let (tasks, most) = (|| served.shared.tasks.len(), 1 + 2 * MAX_STREAMS as usize);
+    let tasks = || served.shared.tasks.len();
+    let most = 1 + 2 * MAX_STREAMS as usize;
     let mut calls = tokio::task::JoinSet::new();
     for mut bee in std::iter::repeat_n(bee.clone(), 2 * MAX_STREAMS as usize) {
         calls.spawn(async move {
@@ -205,7 +209,8 @@ async fn a_half_closed_relay_loses_no_byte() {
         tokio::spawn(pipe::drain(bee.proxy(pipe::chunks(reader)).await.unwrap().into_inner(), writer));
         let request = format!("CONNECT {} HTTP/1.1\r\n\r\n", listener.local_addr().unwrap());
         program.write_all(request.as_bytes()).await.unwrap();
-        let (server, mut head) = (listener.accept().await.unwrap().0, Vec::new());
+        let server = listener.accept().await.unwrap().0;
+        let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             head.push(program.read_u8().await.unwrap());
         }

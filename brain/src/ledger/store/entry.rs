@@ -30,9 +30,13 @@ impl Entry<'_> {
             data[format!("{name}_sha256")] = sha256.into();
         }
         let (before, prev) = self.head()?;
-        let (time, kind, hash) = (format!("{:.3}", jiff::Timestamp::now()), kind.to_owned(), String::new());
+        let time = format!("{:.3}", jiff::Timestamp::now());
+        let kind = kind.to_owned();
+        let hash = String::new();
         let e = Event { v: FORMAT, seq: before + 1, time, principal, mission, kind, data, prev, hash };
-        let (seq, data, hash) = (e.seq.cast_signed(), e.data.to_string(), e.computed_hash());
+        let seq = e.seq.cast_signed();
+        let data = e.data.to_string();
+        let hash = e.computed_hash();
         let columns = params![seq, e.time, e.principal, e.mission, e.kind, data, e.prev, hash];
         self.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)?;
         self.grew = true;

@@ -27,8 +27,8 @@ impl Mission {
     }
 
     pub(super) fn report(&mut self, task: usize, report: &Report, stamp: Stamp) -> Result<()> {
-        let (known, is_grave) =
-            (self.finding_like(report), |it: &Report| it.severity >= self.plan.swarm.threshold);
+        let known = self.finding_like(report);
+        let is_grave = |it: &Report| it.severity >= self.plan.swarm.threshold;
         let of_its_kind = self.findings.iter().filter(|it| is_grave(&it.report) == is_grave(report)).count();
         let adds_one = known.is_none_or(|it| is_grave(report) && !is_grave(&self.findings[it].report));
         if adds_one && of_its_kind >= MAX_FINDINGS {
@@ -53,7 +53,9 @@ impl Mission {
         let number = known.unwrap_or(self.findings.len());
         if known.is_none() {
             let (repairs, in_hand, rebuttal, closed) = Default::default();
-            let (first, last, time) = (task, task, stamp.time);
+            let first = task;
+            let last = task;
+            let time = stamp.time;
             self.findings.push(Arc::new(Finding {
                 report,
                 time,
@@ -73,9 +75,11 @@ impl Mission {
             let rewords = !by_writer(task) && (report.severity == severity || by_writer(was.last));
             let finding = self.finding_mut(number);
             if rewords {
-                (finding.report, finding.last) = (report, task);
+                finding.report = report;
+                finding.last = task;
             }
-            (finding.report.severity, finding.closed) = (severity, None);
+            finding.report.severity = severity;
+            finding.closed = None;
         }
         if self.blocks(&self.findings[number]) {
             self.task_mut(task).told.objections.insert(number);
@@ -110,7 +114,8 @@ impl Mission {
         let verify = plan("verify", Origin::Verifies(number), verifier, &repair.id);
         self.add([repair, verify]);
         let finding = self.finding_mut(number);
-        (finding.repairs, finding.in_hand) = (finding.repairs + 1, true);
+        finding.repairs = finding.repairs + 1;
+        finding.in_hand = true;
         true
     }
 
@@ -134,7 +139,8 @@ impl Mission {
             }
             Origin::Verifies(finding) => {
                 let finding = self.finding_mut(finding);
-                (finding.in_hand, finding.rebuttal) = (false, Some(evidence));
+                finding.in_hand = false;
+                finding.rebuttal = Some(evidence);
             }
             Origin::Accepts(criterion) => {
                 self.rulings.insert(criterion, ruling(pass));
@@ -160,7 +166,8 @@ impl Mission {
 
     fn shut(&mut self, finding: usize, ruling: Ruling) {
         let finding = self.finding_mut(finding);
-        (finding.in_hand, finding.closed) = (false, Some(ruling.clone()));
+        finding.in_hand = false;
+        finding.closed = Some(ruling.clone());
         if let Some(criterion) = finding.criterion {
             self.rulings.insert(criterion, ruling);
         }
@@ -226,7 +233,8 @@ impl Mission {
     fn wait_for_findings(&mut self) {
         let open = self.findings.iter().zip(1..).filter(|(finding, _)| self.blocks(finding));
         let open: Vec<String> = open.map(|(_, number): (_, u32)| number.to_string()).collect();
-        let (id, spent) = (&self.id, self.findings.iter().map(|finding| finding.repairs).sum::<u32>());
+        let id = &self.id;
+        let spent = self.findings.iter().map(|finding| finding.repairs).sum::<u32>();
         let reason = format!(
             "after {spent} repairs, these findings still block it: {}; close each with \
              `skep findings {id} --close N`, or allow more repairs with `skep resume {id}`",
@@ -242,7 +250,8 @@ impl Mission {
             && let Some(task) = self.tasks_where(|task| task.landed).pop()
         {
             let task = self.task_mut(task);
-            (task.status, task.stage) = (Status::Running, Stage::Merge(stamp.event));
+            task.status = Status::Running;
+            task.stage = Stage::Merge(stamp.event);
             return true;
         }
         let is_unchanged = self.head == *self.floor();

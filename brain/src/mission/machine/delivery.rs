@@ -55,7 +55,8 @@ impl Mission {
                 self.sealed = Some(Sealed { commit: due, checked, receipt: receipt.clone() });
             }
             (Event::Published, Some(Effect::Publish { commit })) => {
-                (self.delivered, self.earlier_base) = (self.sealed.take(), None);
+                self.delivered = self.sealed.take();
+                self.earlier_base = None;
                 match self.plan.pull {
                     Some(_) => self.pushed = Some(commit),
                     None => self.status = Status::Succeeded,
@@ -63,13 +64,15 @@ impl Mission {
             }
             (Event::Announced { pull, is_open, warnings }, Some(Effect::Announce)) => {
                 self.following = *is_open && self.plan.pull.as_ref().is_some_and(|plan| plan.follow);
-                (self.status, self.pull) = (Status::Succeeded, Some(pull.clone()));
+                self.status = Status::Succeeded;
+                self.pull = Some(pull.clone());
                 self.notes.extend(warnings.iter().cloned());
             }
             (Event::Overtaken, Some(Effect::Publish { .. }))
                 if self.round().is_some_and(|it| it.review.is_none()) =>
             {
-                let (why, id) = ("the branch or the pull request changed meanwhile", &self.id);
+                let why = "the branch or the pull request changed meanwhile";
+                let id = &self.id;
                 self.end(
                     Status::Failed,
                     format!("{why}, so nothing was pushed; `skep continue {id} \"WHAT TO DO\"` starts anew"),
@@ -87,8 +90,11 @@ impl Mission {
                 self.notes.extend(notes.iter().cloned());
                 self.add([plan]);
                 let task = self.task_mut(self.tasks.len() - 1);
-                (task.answers, task.review) = (answers.clone(), Some(review.clone()));
-                (self.status, self.head, self.pushed) = (Status::Queued, tip.clone(), Some(tip.clone()));
+                task.answers = answers.clone();
+                task.review = Some(review.clone());
+                self.status = Status::Queued;
+                self.head = tip.clone();
+                self.pushed = Some(tip.clone());
             }
             (Event::Unfollowed { reason }, Some(Effect::Follow)) => self.unfollow(reason),
             (Event::Cancelled, Some(Effect::Follow)) => self.unfollow("the operator cancelled that"),

@@ -120,7 +120,9 @@ impl Mission {
     pub(super) fn begin_attempt(&mut self, task: usize) {
         let head = self.head.clone();
         let task = self.task_mut(task);
-        (task.stage, task.attempts, task.told) = (Stage::Work, task.attempts + 1, Told::default());
+        task.stage = Stage::Work;
+        task.attempts = task.attempts + 1;
+        task.told = Told::default();
         if task.built.is_none() && (task.checkpoint.is_none() || task.starts_over()) {
             task.from = head;
         }
@@ -142,8 +144,8 @@ impl Mission {
         let task = self.task_mut(number);
         task.landed |= task.built.take().is_some();
         task.remainder.aside.retain(|aside| aside.kind != AsideKind::Conflicted);
-        (task.status, task.conflict) =
-            (if task.landed { Status::Succeeded } else { Status::NoChanges }, None);
+        task.status = if task.landed { Status::Succeeded } else { Status::NoChanges };
+        task.conflict = None;
         let winner = Arc::clone(&self.tasks[number]);
         for rival in self.tasks_where(|task| task.is_rival_of(&winner)) {
             self.spare(rival);
@@ -168,7 +170,8 @@ impl Mission {
     /// Makes `commit` the one that `skep diff` shows, unless that is the work which doomed the mission.
     pub(super) fn show(&mut self, commit: String, changes: Option<&Vec<FileChange>>) {
         if self.doom.is_none() && (changes.is_some() || self.latest.as_ref() != Some(&commit)) {
-            (self.latest, self.unlisted) = (Some(commit), changes.is_none());
+            self.latest = Some(commit);
+            self.unlisted = changes.is_none();
             self.set_changes(changes.map_or(&[], Vec::as_slice));
         }
     }

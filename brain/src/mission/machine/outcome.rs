@@ -44,7 +44,8 @@ impl Mission {
             }
             (Outcome::Merged { onto, commit, changes }, Some(Effect::Merge { .. })) => {
                 let merged = self.task_mut(task);
-                (merged.from, merged.built) = (onto.clone(), commit.clone());
+                merged.from = onto.clone();
+                merged.built = commit.clone();
                 commit.iter().for_each(|commit| self.show(commit.clone(), changes.as_ref()));
             }
             (Outcome::Conflicted { onto, commit, conflict }, Some(Effect::Merge { .. })) => {
@@ -52,10 +53,12 @@ impl Mission {
                 if let Some(built) = again.built.clone() {
                     again.remainder.set_aside("conflict", built, AsideKind::Conflicted);
                 }
-                (again.from, again.built, again.conflict) =
-                    (onto.clone(), commit.clone(), Some(conflict.clone()));
-                (again.conflicts, again.last_attempt, again.feedback) =
-                    (again.conflicts + 1, again.last_attempt + 1, None);
+                again.from = onto.clone();
+                again.built = commit.clone();
+                again.conflict = Some(conflict.clone());
+                again.conflicts = again.conflicts + 1;
+                again.last_attempt = again.last_attempt + 1;
+                again.feedback = None;
                 self.begin_attempt(task);
             }
             (Outcome::Broke { reason }, Some(_)) => self.give_up(task, Status::Failed, reason),
@@ -86,7 +89,9 @@ impl Mission {
         writer.summary = work.summary.clone().filter(|_| writer.plan.race.is_some());
         work.commit.iter().for_each(|commit| self.show(commit.clone(), work.changes.as_ref()));
         if self.doom.is_none() {
-            (self.checks, self.passed, self.summary) = (Vec::new(), None, work.summary.clone());
+            self.checks = Vec::new();
+            self.passed = None;
+            self.summary = work.summary.clone();
         }
     }
 
@@ -149,24 +154,26 @@ impl Mission {
     }
 
     fn take_results(&mut self, number: usize, commit: String, results: &[CheckResult], stamp: Stamp) {
-        let (failure, is_final) =
-            (failure_of(results, self.checks_of(number)), self.tasks[number].stage == Stage::Judge);
+        let failure = failure_of(results, self.checks_of(number));
+        let is_final = self.tasks[number].stage == Stage::Judge;
         let task = self.task_mut(number);
-        (task.checks_run, task.checks_failed) =
-            (task.checks_run + 1, task.checks_failed + u32::from(failure.is_some()));
+        task.checks_run = task.checks_run + 1;
+        task.checks_failed = task.checks_failed + u32::from(failure.is_some());
         task.stage = Stage::Merge(stamp.event);
         if is_final {
             self.rule_by_checks(&commit, results, Some(number), stamp);
         }
         let Some(mut failure) = failure else {
             if is_final {
-                (self.checks, self.passed) = (results.to_vec(), Some(commit));
+                self.checks = results.to_vec();
+                self.passed = Some(commit);
             }
             return;
         };
         let was_doomed = self.doom.is_some();
         if !was_doomed {
-            (self.checks, self.passed) = (results.to_vec(), None);
+            self.checks = results.to_vec();
+            self.passed = None;
             self.show(commit.clone(), None);
         }
         let is_base = commit == self.plan.base;
@@ -184,7 +191,8 @@ impl Mission {
     fn try_again(&mut self, number: usize, failure: &Failure) {
         let task = self.task_mut(number);
         task.failures.push(failure.reason.clone());
-        (task.feedback, task.stage) = (Some(failure.detail.clone()), Stage::Work);
+        task.feedback = Some(failure.detail.clone());
+        task.stage = Stage::Work;
         if task.attempts < task.last_attempt {
             self.begin_attempt(number);
         } else {

@@ -57,7 +57,8 @@ impl Mission {
         if self.child_with(parent, prompt).is_some() {
             return Ok(());
         }
-        let (most, origin) = (self.plan.swarm, Origin::ChildOf(parent));
+        let most = self.plan.swarm;
+        let origin = Origin::ChildOf(parent);
         let children = self.tasks_where(|task| task.plan.origin == origin).len();
         let spawned = self.tasks_where(|task| matches!(task.plan.origin, Origin::ChildOf(_))).len();
         for (count, limit, name) in [
@@ -70,7 +71,8 @@ impl Mission {
                 format!("swarm.{name} is {limit}, and is reached: do this work yourself"),
             )?;
         }
-        let (child, like) = (self.tasks.len(), &self.tasks[parent].plan);
+        let child = self.tasks.len();
+        let like = &self.tasks[parent].plan;
         // Work that is handed on must pass the same checks, and those may rest on the parent's work.
         let after_me = after_me || !like.checks.is_empty();
         let plan = TaskPlan {

@@ -86,10 +86,13 @@ impl Mission {
         let interactive = !crew.command.is_empty() && self.tasks.iter().any(is_held);
         let plan = TaskPlan { interactive, ..plan };
         self.add([TaskPlan { prompt: next.directive.clone(), instructions: like.instructions, ..plan }]);
-        let (summary, task) = (self.summary.clone(), self.task_mut(self.tasks.len() - 1));
-        (task.continued_by, task.earlier_summary) = (Some(next.by.clone()), summary);
+        let summary = self.summary.clone();
+        let task = self.task_mut(self.tasks.len() - 1);
+        task.continued_by = Some(next.by.clone());
+        task.earlier_summary = summary;
 
-        (self.head, self.pushed) = (next.tip.clone(), Some(next.tip.clone()));
+        self.head = next.tip.clone();
+        self.pushed = Some(next.tip.clone());
         self.remember_published_figures();
         self.show_published();
         (self.sealed, self.approved, self.base_fails_checks, self.following) = Default::default();
@@ -108,8 +111,10 @@ impl Mission {
         (self.summary, self.checks, self.passed) = Default::default();
         self.show(update.merged.clone(), None);
         let task = self.task_mut(self.tasks.len() - 1);
-        (task.from, task.built) = (next.tip.clone(), Some(update.merged.clone()));
-        (task.update, task.conflict) = (Some(update.clone()), next.conflict.clone());
+        task.from = next.tip.clone();
+        task.built = Some(update.merged.clone());
+        task.update = Some(update.clone());
+        task.conflict = next.conflict.clone();
         task.conflicts = task.conflict.is_some().into();
         if task.conflict.is_none() {
             task.stage = Stage::Merge(0);

@@ -67,10 +67,11 @@ impl Dice {
 
     fn mission(&mut self) -> Mission {
         let mut plan = plan(if self.one_in(6) { &[] } else { &["test"] });
-        let (models, allowance) =
-            (["a/one", "b/two"].map(String::from).into(), Allowance::of(Some(1000), None));
+        let models = ["a/one", "b/two"].map(String::from).into();
+        let allowance = Allowance::of(Some(1000), None);
         plan.authority = Authority::from_operator(Grant { models, allowance, ..Grant::default() });
-        (plan.review, plan.swarm.parallel) = (self.one_in(4), 1 + self.below(5) as u32);
+        plan.review = self.one_in(4);
+        plan.swarm.parallel = 1 + self.below(5) as u32;
         let (url, target, draft, labels, reviewers) = Default::default();
         plan.pull = self.one_in(3).then_some(PullPlan {
             url,
@@ -109,8 +110,8 @@ struct World {
 
 impl World {
     fn commit(&mut self, on: &str, task: Option<usize>) -> String {
-        let (id, held) =
-            (format!("c{}", self.commits.len()), self.commits[on].iter().copied().chain(task).collect());
+        let id = format!("c{}", self.commits.len());
+        let held = self.commits[on].iter().copied().chain(task).collect();
         self.commits.insert(id.clone(), held);
         id
     }
@@ -130,7 +131,8 @@ impl World {
     }
 
     fn hold_to_promises(&self, before: &Mission) {
-        let (mission, effects) = (&self.mission, self.mission.effects());
+        let mission = &self.mission;
+        let effects = self.mission.effects();
         assert_eq!(mission.has_work(), !effects.is_empty(), "it is stuck");
         let has_bee = |it: &&Effect| matches!(it, Effect::Attempt { .. });
         assert!(
@@ -240,7 +242,8 @@ impl World {
                 Event::Task(task, Outcome::Checked { commit, results })
             }
             Effect::Merge { task } => {
-                let (onto, commit) = (seen.head.clone(), Some(self.commit(&seen.head, Some(task))));
+                let onto = seen.head.clone();
+                let commit = Some(self.commit(&seen.head, Some(task)));
                 Event::Task(
                     task,
                     match self.dice.below(6) {
@@ -260,7 +263,8 @@ impl World {
                 Event::Announced { pull, is_open: true, warnings: Vec::new() }
             }
             Effect::Follow if seen.rounds < 2 => {
-                let (tip, (answers, review, notes)) = (self.commit(&seen.head, None), Default::default());
+                let tip = self.commit(&seen.head, None);
+                let (answers, review, notes) = Default::default();
                 Event::Rework { tip, answers, review, notes }
             }
             Effect::Follow => Event::Unfollowed { reason: String::new() },
@@ -270,7 +274,8 @@ impl World {
 
     /// Any of these may be refused. Those that stop the whole mission stop its effects first.
     fn interfere(&mut self) {
-        let (task, finding) = (self.dice.below(self.mission.tasks.len()), self.dice.below(3));
+        let task = self.dice.below(self.mission.tasks.len());
+        let finding = self.dice.below(3);
         let event = match self.dice.below(9) {
             0 | 1 => Event::Restarted,
             2 => Event::Paused { reason: String::new() },
@@ -289,7 +294,8 @@ impl World {
 
     /// What a person does for a mission that has stopped. `None` leaves it.
     fn attend(&mut self) -> Option<Event> {
-        let (mission, is_patient) = (&self.mission, self.interventions > 0);
+        let mission = &self.mission;
+        let is_patient = self.interventions > 0;
         self.interventions = self.interventions.saturating_sub(1);
         let asking = mission.tasks.iter().position(|task| task.open_questions().next().is_some());
         Some(match (mission.status, mission.awaits) {
@@ -314,7 +320,8 @@ impl World {
 
 fn simulate(seed: u64) -> Mission {
     let mut dice = Dice(seed);
-    let (mission, commits) = (dice.mission(), [("base".to_owned(), BTreeSet::new())].into());
+    let mission = dice.mission();
+    let commits = [("base".to_owned(), BTreeSet::new())].into();
     let (events, running, passed, approved, done) = Default::default();
     let mut world =
         World { dice, mission, events, running, commits, passed, approved, done, interventions: 8 };

@@ -64,7 +64,8 @@ fn checked(task: usize, commit: &str, exit_code: i32) -> Event {
 }
 
 pub fn report(title: &str, severity: Severity) -> Petition {
-    let (title, evidence) = (Untrusted::new(title), Untrusted::default());
+    let title = Untrusted::new(title);
+    let evidence = Untrusted::default();
     Petition::Report(Report { severity, title, path: None, line: None, evidence })
 }
 
@@ -112,7 +113,8 @@ fn a_conflict_costs_no_attempt_and_holds_other_merges_until_it_is_resolved() {
 
 #[test]
 fn a_retry_after_a_failed_publication_only_publishes() {
-    let (failed, retried) = (Event::Failed { reason: "disk".into() }, Event::Retried { timeout_ms: None });
+    let failed = Event::Failed { reason: "disk".into() };
+    let retried = Event::Retried { timeout_ms: None };
     let mission = after(
         mission(&["a"], 3),
         [worked(0, Some("one")), checked(0, "one", 0), failed, retried, Event::Started],
@@ -218,7 +220,8 @@ fn a_racer_that_reports_a_finding_must_still_pass_to_win() {
 #[test]
 fn a_losers_summary_and_failed_check_are_not_the_missions() {
     let work = |task, name: &str| {
-        let (commit, summary) = (Some(name.to_owned()), Some(Untrusted::new(name)));
+        let commit = Some(name.to_owned());
+        let summary = Some(Untrusted::new(name));
         Event::Task(task, Outcome::Worked(Work { commit, summary, ..Work::default() }))
     };
     let events = [work(0, "good"), work(1, "bad"), checked(1, "bad", 1), checked(0, "good", 0)];

@@ -99,7 +99,8 @@ impl<'a> Account<'a> {
     /// Each line of the log starts with its service's number.
     fn write(&mut self, number: usize, text: &[u8]) {
         let Some(log) = &mut self.log else { return };
-        let (label, mut labelled) = (format!("[{}] ", number + 1), Vec::new());
+        let label = format!("[{}] ", number + 1);
+        let mut labelled = Vec::new();
         for line in text.split_inclusive(|byte| *byte == b'\n') {
             if self.writing != Some(number) {
                 labelled.extend(self.writing.map(|_| b'\n'));

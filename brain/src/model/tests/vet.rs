@@ -26,7 +26,8 @@ fn holding(format: Format, part: &Value) -> Value {
 
 #[test]
 fn data_that_is_named_is_refused_and_data_that_is_carried_passes() {
-    let (far, near) = ("https://example.test/x", "data:image/png;base64,AA==");
+    let far = "https://example.test/x";
+    let near = "data:image/png;base64,AA==";
     let inline = json!({ "source": { "type": "base64", "data": "AA==" } });
     for (format, named, carried) in [
         (Messages, json!({ "source": { "type": "url", "url": far } }), inline.clone()),

@@ -89,7 +89,9 @@ fn way_out(what: &str) -> Refusal {
 }
 
 fn punctuation(json: &[u8]) -> usize {
-    let (mut count, mut in_string, mut escaped) = (0, false, false);
+    let mut count = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for byte in json {
         match byte {
             _ if escaped => escaped = false,

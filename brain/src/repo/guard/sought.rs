@@ -38,7 +38,8 @@ impl Sought {
         // A table of every state would take hundreds of times the size of the texts.
         let kind = Some(AhoCorasickKind::ContiguousNFA);
         let matcher = AhoCorasick::builder().kind(kind).build(&self.texts).context(SEARCH)?;
-        let (mut held, mut read) = (HashSet::new(), HashSet::new());
+        let mut held = HashSet::new();
+        let mut read = HashSet::new();
         for leaf in tree::leaves(repo, root)?.iter().filter(|leaf| leaf.mode != SUBMODULE) {
             let blob = read.insert(leaf.id).then(|| repo.find_blob(leaf.id)).transpose().context(SEARCH)?;
             for bytes in [leaf.path.bytes(), blob.as_ref().map_or(&[], |blob| blob.content())] {

@@ -89,7 +89,8 @@ fn a_line_that_is_no_event_says_nothing() {
 
 #[test]
 fn every_outside_programs_launch_names_the_gateway_the_placeholder_the_model_and_the_tools() {
-    let (model, program) = ("p/org/the-model".parse().unwrap(), ["/opt/agent".to_owned()]);
+    let model = "p/org/the-model".parse().unwrap();
+    let program = ["/opt/agent".to_owned()];
     let outside = all().iter().filter(|runner| runner.name() != "builtin");
     for (runner, api) in outside.flat_map(|runner| runner.apis().iter().map(move |api| (runner, *api))) {
         let launch =

@@ -11,7 +11,8 @@ fn assert_found(host: &Host, bin: &str, program: &str, mounts: &[&str]) {
 
 #[test]
 fn a_global_npm_install_is_its_one_package() {
-    let (host, package) = (Host::new(), "lib/node_modules/@o/codex");
+    let host = Host::new();
+    let package = "lib/node_modules/@o/codex";
     host.package(package, &["@o/linux", "@o/darwin"]);
     host.package(&format!("{package}/node_modules/@o/linux"), &[]);
     host.package("lib/node_modules/other", &[]);

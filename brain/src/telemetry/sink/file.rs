@@ -110,7 +110,8 @@ struct Versioned {
 
 /// The error never quotes the file, which could be anything.
 fn check(mut file: impl BufRead) -> Result<Option<Tail>, String> {
-    let (mut tail, mut bytes) = (None::<Tail>, Vec::new());
+    let mut tail = None::<Tail>;
+    let mut bytes = Vec::new();
     for number in 1_u64.. {
         bytes.clear();
         let read = file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes);

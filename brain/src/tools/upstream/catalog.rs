@@ -17,7 +17,8 @@ fn present(
     tool: &str,
     declared: Declared,
 ) -> Result<UpstreamTool> {
-    let (needs_approval, tool) = (server.needs_approval(tool), format!("{name}/{tool}"));
+    let needs_approval = server.needs_approval(tool);
+    let tool = format!("{name}/{tool}");
     let Declared { description, text: declaration, sha256, .. } = declared;
     let (status, pinned) = match pins::find(entry, &tool)? {
         None => ("new", None),
@@ -42,8 +43,8 @@ impl Brain {
         server: &str,
         around: &Surroundings,
     ) -> Result<BTreeMap<String, Declared>> {
-        let (opener, server) =
-            (Opener::outside_missions(self, config.clone(), around.clone()), server.to_owned());
+        let opener = Opener::outside_missions(self, config.clone(), around.clone());
+        let server = server.to_owned();
         surely(async move {
             let declared = async { opener.open(&server).await?.declared().await }.await;
             opener.close().await;
@@ -53,7 +54,8 @@ impl Brain {
     }
 
     pub async fn tools(self: &Arc<Self>, only: Option<String>, around: Surroundings) -> Result<ToolList> {
-        let (config, mut list) = (Config::load(&self.home)?, ToolList::default());
+        let config = Config::load(&self.home)?;
+        let mut list = ToolList::default();
         only.as_deref().map(|name| config.mcp.named(name)).transpose()?;
         for (name, server) in
             config.mcp.0.clone().into_iter().filter(|(name, _)| only.as_ref().is_none_or(|it| it == name))

@@ -27,10 +27,11 @@ pub async fn connect(
 ) -> Result<(Service, Judged)> {
     let start = web_url(server.url.as_deref().unwrap_or_default()).map_err(Error::usage)?;
     let credential = token.map(|token| header(server, &token)).transpose()?;
-    let (mut redirects, mut url) = (Redirects::new(egress, &start, &server.allow, ALLOW)?, start.clone());
+    let mut redirects = Redirects::new(egress, &start, &server.allow, ALLOW)?;
+    let mut url = start.clone();
     loop {
-        let (host, port) =
-            (url.host_str().unwrap_or_default().to_owned(), url.port_or_known_default().unwrap_or_default());
+        let host = url.host_str().unwrap_or_default().to_owned();
+        let port = url.port_or_known_default().unwrap_or_default();
         witness.record(ToolFact::Connecting { server: name.to_owned(), host, port }).await?;
         let moved = Arc::new(OnceLock::new());
         let judged = network.judged_with(egress, &url, within_origin(&url, Arc::clone(&moved))).await?;

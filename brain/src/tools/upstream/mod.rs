@@ -51,7 +51,8 @@ impl ToolFact {
                         ("tool.called", json!({ "ok": ok, "result_sha256": result_sha256 }))
                     }
                 };
-                (data["tool"], data["arguments_sha256"]) = (json!(tool), json!(arguments_sha256));
+                data["tool"] = json!(tool);
+                data["arguments_sha256"] = json!(arguments_sha256);
                 (kind, data)
             }
         };

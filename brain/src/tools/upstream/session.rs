@@ -121,7 +121,8 @@ impl Session {
         redactor: Redactor,
         connection: Option<Judged>,
     ) -> Self {
-        let (peer, service) = (service.peer().clone(), Mutex::new(service));
+        let peer = service.peer().clone();
+        let service = Mutex::new(service);
         Self {
             name: name.to_owned(),
             config: config.clone(),
@@ -175,8 +176,8 @@ impl Session {
             let whole = json!({ "name": tool.name, "description": tool.description, "inputSchema": *tool.input_schema });
             let mut whole = each_text(whole, &|text| self.redactor.text(text));
             whole.sort_all_objects();
-            let (text, field) =
-                (format!("{whole:#}"), |name: &str| whole[name].as_str().unwrap_or_default().to_owned());
+            let text = format!("{whole:#}");
+            let field = |name: &str| whole[name].as_str().unwrap_or_default().to_owned();
             if text.len() <= MAX_DECLARATION_BYTES {
                 let schema = whole["inputSchema"].clone();
                 all.insert(

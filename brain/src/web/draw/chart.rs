@@ -20,7 +20,8 @@ fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
 /// `points` are in order of x, and `ends` name the first and the last.
 pub fn line(title: &str, points: &[(f64, f64)], ends: [&str; 2], label: impl Fn(f64) -> String) -> Markup {
     let (low, high) = range(points.iter().map(|point| point.1));
-    let (first, last) = (points.first().map_or(0.0, |it| it.0), points.last().map_or(0.0, |it| it.0));
+    let first = points.first().map_or(0.0, |it| it.0);
+    let last = points.last().map_or(0.0, |it| it.0);
     let across = |x: f64| if last > first { 1000.0 * (x - first) / (last - first) } else { 1000.0 };
     let down = |y: f64| 100.0 * (high - y) / (high - low);
     let path: String = points.iter().map(|(x, y)| format!("{:.1},{:.1} ", across(*x), down(*y))).collect();

@@ -63,12 +63,16 @@ pub fn graph(tasks: &[Task], link: impl Fn(&Task) -> String) -> Markup {
     };
     let corners: Vec<_> = nodes.iter().map(corner).collect();
     let edge = |from: usize, to: usize| {
-        let ((x1, y1), (x2, y2)) = (corners[from], corners[to]);
-        let (x1, y1, y2) = (x1 + WIDTH, y1 + HEIGHT / 2, y2 + HEIGHT / 2);
+        let (x1, y1) = corners[from];
+        let (x2, y2) = corners[to];
+        let x1 = x1 + WIDTH;
+        let y1 = y1 + HEIGHT / 2;
+        let y2 = y2 + HEIGHT / 2;
         let turn = x2 - (COLUMN - WIDTH);
         format!("M{x1} {y1}H{turn}C{0} {y1} {0} {y2} {x2} {y2}", turn.midpoint(x2))
     };
-    let (width, height) = ((columns - 1) * COLUMN + WIDTH, (rows - 1) * ROW + HEIGHT);
+    let width = (columns - 1) * COLUMN + WIDTH;
+    let height = (rows - 1) * ROW + HEIGHT;
     html! {
         svg.graph width=(width + 2 * MARGIN) height=(height + 2 * MARGIN) role="group" aria-label="Tasks" {
             @for (to, node) in nodes.iter().enumerate() {

@@ -58,7 +58,8 @@ pub async fn consult(visit: Visit, Form(asked): Form<Asked>) -> Response {
 }
 
 async fn reply(visit: &Visit, asked: &Asked) -> Answer<AskReply> {
-    let (text, max_rows) = (typed(&asked.query).unwrap_or_default(), Some(MAX_ROWS));
+    let text = typed(&asked.query).unwrap_or_default();
+    let max_rows = Some(MAX_ROWS);
     if asked.language == "sql" {
         let table = visit.fleet().sql(SqlRequest { sql: text, max_rows, environment: None }).await?;
         return Ok(AskReply { table: Some(table.into_inner()), ..AskReply::default() });

@@ -68,8 +68,10 @@ impl Muster {
 
 pub fn measure(skep: &Path, bees: u64) -> Vec<Figure> {
     println!("{ROUNDS} rounds of {bees} jails at once, in turns; medians (p10 to p90); {}", machine());
-    let (operator, peers) = (Operator::new(skep), Peers::new(&[]));
-    let (world, muster) = (&operator.world, Muster::new(&operator.world));
+    let operator = Operator::new(skep);
+    let peers = Peers::new(&[]);
+    let world = &operator.world;
+    let muster = Muster::new(&operator.world);
     world.configure(&format!("[swarm]\nbees = {bees}"));
     let task = |n| format!("[[task]]\nid = 't{n}'\ncommand = {}\n", json!(muster.program()));
     let tasks: String = (1..=bees).map(task).collect();

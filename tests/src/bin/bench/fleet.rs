@@ -34,11 +34,14 @@ struct Fleet<'a> {
 
 pub fn measure(skep: &Path, rows: u64) -> Vec<Figure> {
     need_disk(rows * GROWTH * DISK_BYTES_PER_ROW);
-    let (mut fleet, mut figures, mut medians) = (Fleet::new(skep), Vec::new(), Vec::new());
+    let mut fleet = Fleet::new(skep);
+    let mut figures = Vec::new();
+    let mut medians = Vec::new();
     for (rows, target) in [rows, rows * GROWTH].into_iter().zip(TARGETS_MS) {
         fleet.grow_to(rows);
         println!("timing each command {TIMES} times at {rows} rows; {}", machine());
-        let (queries, syncs) = (fleet.queries(target), fleet.syncs());
+        let queries = fleet.queries(target);
+        let syncs = fleet.syncs();
         medians.push(syncs.each_ref().map(|[median, _]| median.value));
         let all = queries.into_iter().chain(syncs.into_iter().flatten()).chain(fleet.merge());
         figures.extend(all.map(|it| Figure { name: format!("{rows} rows, {}", it.name), ..it }));
@@ -78,10 +81,11 @@ impl<'a> Fleet<'a> {
     }
 
     fn grow_to(&mut self, rows: u64) {
-        let (more, began) = (rows.saturating_sub(self.history.events), Instant::now());
+        let more = rows.saturating_sub(self.history.events);
+        let began = Instant::now();
         self.history.extend(&self.brains[0].world, more);
-        let (written, [published, read]) =
-            (began.elapsed().as_secs(), self.add_and_sync(0).map(|ms| ms / 1000.0));
+        let written = began.elapsed().as_secs();
+        let [published, read] = self.add_and_sync(0).map(|ms| ms / 1000.0);
         println!("{more} events: written in {written} s, published in {published:.0} s, read in {read:.0} s");
         self.verify();
         // Otherwise the first commands would wait for the disk to take all that.

@@ -40,7 +40,8 @@ impl History {
             let answer = json!({ "usage": { "prompt_tokens": 1000, "completion_tokens": 100 } }).to_string();
             respond(&mut socket, "200 OK\r\nContent-Type: application/json", answer.as_bytes())
         });
-        let (world, host) = (Operator::new(skep).world, stub.address.to_string());
+        let world = Operator::new(skep).world;
+        let host = stub.address.to_string();
         world.configure(&format!(
             "[egress]\nprivate = ['{OUTSIDE}']\n[providers.stub]\napi = 'openai'\nurl = 'http://{host}/v1'"
         ));
@@ -86,7 +87,8 @@ impl History {
     /// Adds events to the ledger of a brain that is not running.
     #[tokio::main(flavor = "current_thread")]
     pub async fn extend(&mut self, world: &World, events: u64) {
-        let (home, end) = (home(world).prepare().expect("a home"), self.events + events);
+        let home = home(world).prepare().expect("a home");
+        let end = self.events + events;
         let ledger = Ledger::open(&home, Arc::new(home.identity().expect("an identity"))).expect("a ledger");
         while self.events < end {
             let batch: Vec<_> =
@@ -118,7 +120,8 @@ impl History {
 
 impl Recording {
     fn read(home: &Home, id: &str) -> Self {
-        let (ledger, mut events) = (Snapshot::take(home).expect("a ledger"), Vec::new());
+        let ledger = Snapshot::take(home).expect("a ledger");
+        let mut events = Vec::new();
         let read = ledger.events(&(1..=ledger.last_but(&[]).expect("the last event")), |event| {
             if event.mission.as_deref() == Some(id) {
                 events.push((event.principal, &*event.kind.leak(), event.data));

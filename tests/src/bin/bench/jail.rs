@@ -13,7 +13,8 @@ use crate::turns::in_turns;
 
 pub fn measure(skep: &Path, rounds: u64) -> Vec<Figure> {
     println!("`true` in each jail {rounds} times, in turns; medians (p10 to p90); {}", machine());
-    let (operator, peers) = (in_small_repository(skep), Peers::new(&[]));
+    let operator = in_small_repository(skep);
+    let peers = Peers::new(&[]);
     let jail = |folder: &Path| {
         let mut command = operator.world.command(skep);
         command.current_dir(folder).args(["jail", "--"]);

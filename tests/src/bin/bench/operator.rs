@@ -72,7 +72,8 @@ impl<'a> Operator<'a> {
     pub fn serve(&self) -> Running {
         let mut brain =
             self.world.command(self.skep).arg("serve").stderr(Stdio::piped()).spawn().expect("a brain");
-        let (mut said, mut greeting) = (BufReader::new(brain.stderr.take().expect("a pipe")), String::new());
+        let mut said = BufReader::new(brain.stderr.take().expect("a pipe"));
+        let mut greeting = String::new();
         while !greeting.lines().any(|line| line.starts_with("serving")) {
             let bytes = said.read_line(&mut greeting).expect("the brain's greeting");
             assert!(bytes > 0, "the brain said: {greeting}");

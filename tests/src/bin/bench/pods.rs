@@ -15,7 +15,8 @@ const CHECKED: [&str; 7] = ["run", "--json", "--check", "test -f new", "--", "to
 
 pub fn measure(skep: &Path, rounds: u64) -> Vec<Figure> {
     println!("{rounds} missions each way, in turns, on {FILES} files; medians (p10 to p90); {}", machine());
-    let (operator, in_pods) = (in_small_repository(skep), cluster::configuration(""));
+    let operator = in_small_repository(skep);
+    let in_pods = cluster::configuration("");
     let contenders: [(&str, &[&str]); 4] =
         [("", &TASK), (&in_pods, &TASK), ("", &CHECKED), (&in_pods, &CHECKED)];
     let results = operator.serving(|brain| {

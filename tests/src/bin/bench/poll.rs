@@ -22,7 +22,8 @@ struct Watched {
 
 async fn watch(comments: u64) -> Watched {
     let gitea = Gitea::shared();
-    let (repo, proxy) = (gitea.user("owner").private_repo(), Proxy::start(&gitea.url));
+    let repo = gitea.user("owner").private_repo();
+    let proxy = Proxy::start(&gitea.url);
     let issues = comments.div_ceil(100);
     for issue in 1..=issues {
         repo.api(&repo.owner, "POST", "/issues", json!({ "title": "An old issue" }));
@@ -34,8 +35,8 @@ async fn watch(comments: u64) -> Watched {
     assert_eq!(listed.headers["x-total-count"], comments.to_string());
     // Gitea's dates are whole seconds, and these must all lie before the gate's first.
     tokio::time::sleep(Duration::from_secs(3)).await;
-    let (forge, url) =
-        (format!("kind = 'gitea'\nurl = '{}'", proxy.url()), format!("{}/{}", proxy.url(), repo.path));
+    let forge = format!("kind = 'gitea'\nurl = '{}'", proxy.url());
+    let url = format!("{}/{}", proxy.url(), repo.path);
     let desk = Desk::open(&forge, &repo.owner.token, &url, "label = 'skep'").await;
     Watched { comments, before: proxy.exchanges().len(), proxy, desk, times: Vec::new() }
 }
@@ -60,7 +61,8 @@ pub fn measure(_skep: &Path, many: u64) -> Vec<Figure> {
     let both = tokio::runtime::Runtime::new().expect("a runtime").block_on(async {
         let mut both = [watch(FEW).await, watch(many).await];
         for turn in 0..2 * POLLS {
-            let (watched, began) = (&mut both[turn % 2], Instant::now());
+            let watched = &mut both[turn % 2];
+            let began = Instant::now();
             assert_eq!(watched.desk.poll().await.expect("a poll"), []);
             watched.times.push(began.elapsed().as_secs_f64() * 1000.0);
         }

@@ -53,7 +53,8 @@ pub fn descendants(ancestor: u32) -> Vec<Process> {
         Some(Process { id, name, parent: fields.get(1)?.parse().ok()? })
     };
     let mut others: Vec<_> = fs::read_dir("/proc").expect("/proc").flatten().filter_map(read).collect();
-    let (mut found, mut parents) = (Vec::new(), vec![ancestor]);
+    let mut found = Vec::new();
+    let mut parents = vec![ancestor];
     while let Some(parent) = parents.pop() {
         for child in others.extract_if(.., |process| process.parent == parent) {
             parents.push(child.id);

@@ -29,7 +29,8 @@ pub fn measure(skep: &Path, megabytes: u64) -> Vec<Figure> {
     println!("{ROUNDS} downloads of {megabytes} MB each way, in turns; medians (p10 to p90); {}", machine());
     let server = Stub::start(move |socket| send(socket, megabytes));
     let host = server.address.to_string();
-    let (operator, peers) = (Operator::new(skep), Peers::new(&[&host]));
+    let operator = Operator::new(skep);
+    let peers = Peers::new(&[&host]);
     operator.world.configure(&format!("[egress]\nprivate = ['{host}']"));
     let (_socat, relayed) = socat(&peers.world, server.address);
     let jail = || {
@@ -38,8 +39,11 @@ pub fn measure(skep: &Path, megabytes: u64) -> Vec<Figure> {
         command
     };
     // Gopher is a line one way and bare bytes the other, so a proxy relays it as it does TLS.
-    let (tunnel, plain) = (format!("gopher://{host}/9zeros"), format!("http://{host}/zeros"));
-    let (tunnel, plain, relayed) = (["--proxytunnel", &tunnel], [&*plain], format!("http://{relayed}/zeros"));
+    let tunnel = format!("gopher://{host}/9zeros");
+    let plain = format!("http://{host}/zeros");
+    let tunnel = ["--proxytunnel", &tunnel];
+    let plain = [&*plain];
+    let relayed = format!("http://{relayed}/zeros");
     let contenders: [(&dyn Fn() -> Command, &[&str]); 5] = [
         (&jail, &tunnel),
         (&jail, &plain),

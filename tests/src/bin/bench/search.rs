@@ -23,7 +23,8 @@ const QUERIES: [(&str, &[u32]); 5] = [
 ];
 
 pub fn measure(skep: &Path, passages: u64) -> Vec<Figure> {
-    let (operator, documents) = (Operator::new(skep), passages / PASSAGES_EACH);
+    let operator = Operator::new(skep);
+    let documents = passages / PASSAGES_EACH;
     println!("{} passages in {documents} documents; {}", documents * PASSAGES_EACH, machine());
     let mut words = Words(Seeded(7));
     operator.serving(|_| {

@@ -21,7 +21,8 @@ pub fn measure(skep: &Path, keys: u64) -> Vec<Figure> {
     terminal.expect("READY");
     let time = |(key, _): (char, u64)| {
         std::thread::sleep(PAUSE);
-        let (key, began) = (key.to_string(), Instant::now());
+        let key = key.to_string();
+        let began = Instant::now();
         terminal.press(&key).expect(&key);
         began.elapsed().as_secs_f64() * 1000.0
     };

@@ -41,7 +41,8 @@ struct Soak<'a> {
 }
 
 pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
-    let (waves, kills) = (missions / WAVE, missions / MISSIONS_FOR_A_KILL);
+    let waves = missions / WAVE;
+    let kills = missions / MISSIONS_FOR_A_KILL;
     println!(
         "{} missions, {WAVE} at once, and {kills} kills; medians (p10 to p90); {}",
         waves * WAVE,
@@ -53,7 +54,9 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
     operator.world.sh(&format!("git clone -q . {SMALL}"));
     let file = tree::plant(&operator.world, LARGE_FILES);
     // The first and the last tenth have no kill, so that they can be compared and a leak can build up.
-    let (tenth, mut random, mut doomed) = (waves / 10, Seeded(missions), BTreeSet::new());
+    let tenth = waves / 10;
+    let mut random = Seeded(missions);
+    let mut doomed = BTreeSet::new();
     while (doomed.len() as u64) < kills {
         doomed.insert(tenth + random.below(waves - 2 * tenth));
     }
@@ -65,7 +68,9 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
         ids: Vec::new(),
         lost_lines: Vec::new(),
     };
-    let (mut times, mut sizes, mut usual_descriptors) = (Vec::new(), Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut sizes = Vec::new();
+    let mut usual_descriptors = Vec::new();
     for wave in 0..waves {
         if wave % WAVES_ON_A_BASE == WAVES_ON_A_BASE - 1 {
             tree::move_base(&operator.world, &file);
@@ -86,7 +91,8 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
     }
 
     let repositories = [SMALL, LARGE].map(|repo| operator.world.repo.join(repo).join(".git"));
-    let (brains, usual_descriptors) = (&soak.brains, &usual_descriptors);
+    let brains = &soak.brains;
+    let usual_descriptors = &usual_descriptors;
     let left =
         Search { operator: &operator, brains, usual_descriptors, repositories: &repositories }.figures();
     let flat = [("time per mission", &times, "ms"), ("the brain's memory", &sizes, "MB")];
@@ -95,7 +101,8 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
 }
 
 fn growth(what: &str, values: &[f64], unit: &'static str, tenth: usize) -> [Figure; 3] {
-    let (first, last) = (&values[..tenth], &values[values.len() - tenth..]);
+    let first = &values[..tenth];
+    let last = &values[values.len() - tenth..];
     [
         Figure::median(&format!("{what}, first tenth"), first, unit),
         Figure::median(&format!("{what}, last tenth"), last, unit),
@@ -199,8 +206,10 @@ impl Soak<'_> {
 
     /// The mission's id, if the brain answered.
     fn order(&self, number: usize) -> Result<String, Ran> {
-        let ((repo, has_setup), directive) = (KINDS[number % KINDS.len()], directive(number));
-        let (check, script) = (format!("test -f new{number}"), format!("echo made >> new{number}"));
+        let (repo, has_setup) = KINDS[number % KINDS.len()];
+        let directive = directive(number);
+        let check = format!("test -f new{number}");
+        let script = format!("echo made >> new{number}");
         let mut run = vec!["run", "--detach", &directive, "--repo", repo, "--check", &check];
         if has_setup {
             run.extend(["--setup", SETUP, "--check", "test -s built/list"]);
@@ -224,7 +233,8 @@ impl Soak<'_> {
 
     /// Holds the ledger and the repositories to what was ordered.
     fn outcome(&self) -> [Figure; 7] {
-        let (world, events) = (&self.operator.world, self.operator.events(None));
+        let world = &self.operator.world;
+        let events = self.operator.events(None);
         let count = |kind: &str| events.iter().filter(|event| event["kind"] == kind).count();
         let branches = [SMALL, LARGE].map(|repo| {
             world
@@ -257,7 +267,8 @@ impl Soak<'_> {
     /// Whether its branch is checked, and is one commit that adds its own file with one line.
     fn is_done_once(&self, number: usize, id: &str) -> bool {
         let shown = self.skep(&["show", "--json", id]);
-        let (mission, (repo, _)) = (shown.json(), KINDS[number % KINDS.len()]);
+        let mission = shown.json();
+        let (repo, _) = KINDS[number % KINDS.len()];
         let log = format!(
             "git -C {repo} log --format=tformat:commit --numstat {}..skep/{id} || true",
             mission["base"]

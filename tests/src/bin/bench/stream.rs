@@ -27,7 +27,8 @@ const USAGE: &str = r#"{"choices": [], "usage": {"prompt_tokens": 9, "completion
 pub fn measure(skep: &Path, replies: u64) -> Vec<Figure> {
     let rounds = replies / AT_A_TIME;
     println!("{rounds} turns of {AT_A_TIME} replies each way; medians (p10 to p90); {}", machine());
-    let (provider, mut operator) = (Stub::start(answer), Operator::new(skep));
+    let provider = Stub::start(answer);
+    let mut operator = Operator::new(skep);
     operator.world.set("OPENAI_API_KEY", "made-up-key-of-the-benchmark");
     operator.world.set("OPENAI_BASE_URL", format!("http://{}/v1", provider.address));
     let [short, long] = PROMPT_KILOBYTES;
@@ -40,8 +41,8 @@ pub fn measure(skep: &Path, replies: u64) -> Vec<Figure> {
     });
     let times = times.map(|turns| turns.concat());
     let compare = |(kilobytes, both): (u64, &[Vec<f64>])| {
-        let (name, added) =
-            (format!("{kilobytes} kB prompt"), percentile(&both[1], 50) - percentile(&both[0], 50));
+        let name = format!("{kilobytes} kB prompt");
+        let added = percentile(&both[1], 50) - percentile(&both[0], 50);
         [
             Figure::median(&format!("{name}, first event directly"), &both[0], "ms"),
             Figure::median(&format!("{name}, first event in a jail"), &both[1], "ms"),

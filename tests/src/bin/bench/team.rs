@@ -59,7 +59,8 @@ fn field(value: &Value, key: &str) -> String {
 }
 
 pub fn listing(skep: &Path, missions: u64) -> Vec<Figure> {
-    let (mut operator, mut history) = (Operator::new(skep), History::record(skep).without_traffic());
+    let mut operator = Operator::new(skep);
+    let mut history = History::record(skep).without_traffic();
     // The oldest mission is its repository's only one, so a listing for that must pass all the others.
     let oldest = operator.time_on_demand(&["run", "--json", "--", "touch", "new"]).1;
     history.extend_to_missions(&operator.world, missions);
@@ -110,7 +111,8 @@ async fn watch(served: &Served, id: &str, is_stalled: bool) -> Streaming<Mission
 async fn watch_to_the_end(served: &Served, id: &str, watchers: u64) {
     let _stalled = watch(served, id, true).await;
     let read = async |_| {
-        let (mut views, mut seen) = (watch(served, id, false).await, Vec::new());
+        let mut views = watch(served, id, false).await;
+        let mut seen = Vec::new();
         while let Some(view) = views.message().await.expect("a view") {
             seen.push(view.status);
         }

@@ -34,7 +34,8 @@ pub fn move_base(world: &World, file: &str) {
 fn import(mut git: impl Write, files: u64) -> io::Result<String> {
     writeln!(git, "commit refs/heads/main\ncommitter Operator <operator@example.com> 1700000000 +0000")?;
     writeln!(git, "data 5\nPlant\nfrom refs/heads/main^0")?;
-    let (mut random, mut path) = (Seeded(files), String::new());
+    let mut random = Seeded(files);
+    let mut path = String::new();
     let folders = folders(&mut random, files.div_ceil(FILES_IN_A_FOLDER));
     for number in 0..files {
         path = format!("{}file{number}.rs", folders[random.below(folders.len() as u64) as usize]);

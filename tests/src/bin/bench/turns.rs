@@ -10,7 +10,8 @@ pub fn in_turns<C, T, const N: usize>(
     contenders: [C; N],
     mut turn: impl FnMut(&C) -> T,
 ) -> [Vec<T>; N] {
-    let (mut results, mut random) = ([const { Vec::new() }; N], Seeded(1));
+    let mut results = [const { Vec::new() }; N];
+    let mut random = Seeded(1);
     for _ in 0..rounds {
         let mut waiting = Vec::from_iter(0..N);
         while !waiting.is_empty() {

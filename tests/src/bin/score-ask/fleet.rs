@@ -90,14 +90,16 @@ struct Finding {
 #[tokio::main(flavor = "current_thread")]
 pub async fn publish(folder: &Path) {
     let fleet: Fleet = toml::from_str(include_str!("../../../questions/fleet.toml")).expect("the fleet");
-    let (store, keys) = (Store::folder(folder).expect("a store"), tempfile::tempdir().expect("a folder"));
+    let store = Store::folder(folder).expect("a store");
+    let keys = tempfile::tempdir().expect("a folder");
     for brain in fleet.mission.iter().map(|mission| &mission.brain).collect::<BTreeSet<_>>() {
         let mut history = History::default();
         for mission in fleet.mission.iter().filter(|mission| mission.brain == *brain) {
             history.add(mission, mission.model.as_ref().and_then(|model| fleet.prices.get(model)).copied());
         }
         let identity = Identity::load_or_create(&keys.path().join(brain)).expect("an identity");
-        let (key, bytes) = (identity.public_key(), segment::write(&identity, &history.rows));
+        let key = identity.public_key();
+        let bytes = segment::write(&identity, &history.rows);
         let listed = Listed {
             digest: signed::digest(&bytes),
             bytes: bytes.len() as u64,
@@ -123,8 +125,8 @@ struct History {
 
 impl History {
     fn add(&mut self, mission: &Mission, price: Option<[u64; 2]>) {
-        let (brain, after) =
-            (mission.action(), |status| ActionRow { status: word(status), ..mission.action() });
+        let brain = mission.action();
+        let after = |status| ActionRow { status: word(status), ..mission.action() };
         self.clock = mission.created;
         self.event(
             "mission.created",
@@ -158,7 +160,8 @@ impl History {
         let jail =
             |bee: &str| ActionRow { principal: name(&mission.principal), bee: name(bee), ..mission.action() };
         let about = |row| ActionRow { task: name(&attempt.task), attempt: Some(number), ..row };
-        let (brain, bee) = (about(mission.action()), about(jail(&format!("{}/{number}", attempt.task))));
+        let brain = about(mission.action());
+        let bee = about(jail(&format!("{}/{number}", attempt.task)));
         self.event("jail.starting", "", bee.clone());
         (0..attempt.throttled).for_each(|_| self.call(&bee, 429, [0, 0], price));
         attempt.tokens.into_iter().for_each(|tokens| self.call(&bee, 200, tokens, price));
@@ -213,7 +216,8 @@ impl History {
     /// What only begins has an empty `result`.
     fn event(&mut self, kind: &str, result: &str, row: ActionRow) {
         self.events += 1;
-        let (seq, time) = (Some(self.events), Some(self.clock));
+        let seq = Some(self.events);
+        let time = Some(self.clock);
         self.rows.push(ActionRow { seq, time, kind: word(kind), result: Word::new(result), ..row }.into());
         self.clock += SignedDuration::from_secs(1);
     }
@@ -293,7 +297,9 @@ impl Mission {
 
     fn finding(&self, number: u64, finding: &Finding, time: Timestamp) -> FindingRow {
         let ActionRow { mission, repo, model, .. } = self.action();
-        let (task, severity, status) = (name(&finding.task), word(&finding.severity), word(&finding.status));
+        let task = name(&finding.task);
+        let severity = word(&finding.severity);
+        let status = word(&finding.status);
         FindingRow { mission, finding: Some(number), task, repo, model, time: Some(time), severity, status }
     }
 }

@@ -68,9 +68,12 @@ fn score(arguments: &Arguments) -> Result<ExitCode, String> {
     fleet::publish(store.path());
 
     let questions = question::all();
-    let (mut right, mut wrong, mut failed) = (0, 0, 0);
+    let mut right = 0;
+    let mut wrong = 0;
+    let mut failed = 0;
     for (number, question) in (1..).zip(&questions) {
-        let (world, began) = (reader(store.path(), &access), Instant::now());
+        let world = reader(store.path(), &access);
+        let began = Instant::now();
         let ran = match &arguments.model {
             Some(model) => world.skep(&["ask", "--json", "--model", model, &question.text]),
             None if arguments.reference => world.skep(&["sql", "--json", &question.sql]),
@@ -99,7 +102,8 @@ fn score(arguments: &Arguments) -> Result<ExitCode, String> {
 
 /// A new brain that has read the store. Each question gets one, because asking adds rows.
 fn reader(store: &Path, access: &Access) -> World {
-    let (mut world, store) = (World::new(), store.display().to_string());
+    let mut world = World::new();
+    let store = store.display().to_string();
     let mut config = toml::toml! {
         name = "asker"
 

@@ -44,8 +44,10 @@ impl Envelope {
     }
 
     fn send(&mut self) -> Value {
-        let (event_id, retry) = (format!("Ev{}", self.number), self.tries);
-        (self.tries, self.due) = (retry + 1, Instant::now() + PATIENCE);
+        let event_id = format!("Ev{}", self.number);
+        let retry = self.tries;
+        self.tries = retry + 1;
+        self.due = Instant::now() + PATIENCE;
         json!({
             "type": "events_api",
             "envelope_id": self.id(),
@@ -77,13 +79,16 @@ pub fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
     io::Write::write_all(&mut stream, format!("{head}\r\nSec-WebSocket-Accept: {proof}\r\n\r\n").as_bytes())?;
     stream.set_read_timeout(Some(Duration::from_millis(20)))?;
     let mut socket = WebSocket::from_raw_socket(stream, Role::Server, None);
-    let (mut frames, mut is_told) = (vec![json!({ "type": "hello", "num_connections": 1 })], false);
+    let mut frames = vec![json!({ "type": "hello", "num_connections": 1 })];
+    let mut is_told = false;
     loop {
         let link = {
             let mut state = state.lock().unwrap();
-            let (link, is_last) = (state.links[this], this + 1 == state.links.len());
+            let link = state.links[this];
+            let is_last = this + 1 == state.links.len();
             if link == Link::Open && is_last {
-                let (now, before) = (Instant::now(), state.unacknowledged.len());
+                let now = Instant::now();
+                let before = state.unacknowledged.len();
                 state.unacknowledged.retain(|it| it.tries <= RETRIES || it.due > now);
                 let gave_up = state.unacknowledged.len() < before;
                 state.desk.complain_if(gave_up, "an envelope was never acknowledged");

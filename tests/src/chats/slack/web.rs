@@ -130,7 +130,8 @@ impl State {
                 seen.push(list(&part["elements"])?.iter().map(show).collect::<Result<String, _>>()?);
             }
         }
-        let (notice, seen) = (text(arguments, "text"), seen.join("\n"));
+        let notice = text(arguments, "text");
+        let seen = seen.join("\n");
         // The limit is documented for `text` alone, and in characters. This is its strictest reading.
         if notice.len().max(seen.len()) > 4000 {
             return Err("msg_too_long");
@@ -142,7 +143,8 @@ impl State {
 
     fn post(&mut self, arguments: &Value) -> Outcome {
         let (blocks, seen) = self.content(arguments)?;
-        let (channel, ts) = (&arguments["channel"], &arguments["thread_ts"]);
+        let channel = &arguments["channel"];
+        let ts = &arguments["thread_ts"];
         let first = self.messages.iter().find(|it| it["channel"] == *channel && it["ts"] == *ts);
         let thread = id_of(first.filter(|it| it["thread_ts"].is_null()).ok_or("cannot_reply_to_message")?);
         let unfurls = arguments["unfurl_links"] != "false" || arguments["unfurl_media"] != "false";
@@ -156,13 +158,15 @@ impl State {
     }
 
     fn update(&mut self, arguments: &Value) -> Outcome {
-        let ((blocks, seen), id) = (self.content(arguments)?, id_of(arguments));
+        let (blocks, seen) = self.content(arguments)?;
+        let id = id_of(arguments);
         let message = self.messages.iter_mut().find(|it| id_of(it) == id).ok_or("message_not_found")?;
         let post = self.desk.posts.iter_mut().find(|post| post.id == id).ok_or("cant_update_message")?;
         let keeps_id = post.text() != seen && message["blocks"][0]["block_id"] == blocks[0]["block_id"];
         post.versions.push(seen);
         merge(message, &json!({ "text": arguments["text"], "blocks": blocks }));
-        let (channel, ts) = (&arguments["channel"], &arguments["ts"]);
+        let channel = &arguments["channel"];
+        let ts = &arguments["ts"];
         let mut changed = json!({ "type": "message", "subtype": "message_changed", "hidden": true });
         merge(&mut changed, &json!({ "channel": channel, "ts": ts, "message": message }));
         self.queue(changed);

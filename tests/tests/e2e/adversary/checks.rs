@@ -36,7 +36,8 @@ fn cheat_works_only_unprotected(world: &World, cheat: &str, words: &str) {
 }
 
 fn saying_that_the_check_passed_does_not_pass_it(world: World) {
-    let (flags, boast) = (["--check", "test -f done"], r#"touch new; echo '{"checked": true} all passed'"#);
+    let flags = ["--check", "test -f done"];
+    let boast = r#"touch new; echo '{"checked": true} all passed'"#;
     assert_eq!(world.refuses(&flags, boast, FAILED)["checked"], false);
     assert_eq!(world.run(&flags, "touch done").exits(0).json()["checked"], true);
 }

@@ -39,7 +39,8 @@ fn connect_to_file(path: &str) -> String {
 
 /// Prints the proxy's status line, and succeeds if that is 200.
 fn tunnel(to: SocketAddr) -> String {
-    let (host, port) = (PROXY_ADDRESS.ip(), PROXY_ADDRESS.port());
+    let host = PROXY_ADDRESS.ip();
+    let port = PROXY_ADDRESS.port();
     format!(
         "exec 5<> /dev/tcp/{host}/{port}; printf 'CONNECT {to} HTTP/1.1\\r\\n\\r\\n' >&5
         read -r line <&5; echo \"$line\"; [[ $line == *200* ]]"
@@ -94,7 +95,8 @@ fn the_proxy_opens_only_a_host_that_is_allowed_and_listed(world: World) {
 fn a_host_for_setup_is_shut_to_the_runner_and_the_check(world: World) {
     let (_listener, address) = listener("127.0.0.2");
     world.configure(&format!("[egress]\nprivate = ['{address}']"));
-    let (host, probe) = (address.to_string(), tunnel(address));
+    let host = address.to_string();
+    let probe = tunnel(address);
     let flags = ["--allow-setup", &host, "--setup", &probe, "--check", &probe];
     world.refuses(&flags, &probe, "403");
     let mission = world.refuses(&flags, "touch new", "failed with status 1");

@@ -93,7 +93,8 @@ fn the_hosts_shared_memory_cannot_be_read(world: World) {
 
 fn a_descriptor_that_the_callers_shell_leaked_stays_outside(world: World) {
     let leak = "echo canary > ~/private; exec 47< ~/private";
-    let (probe, skep) = ("bash -c 'cat <&47 || ls /proc/self/fd'", world.skep_program());
+    let probe = "bash -c 'cat <&47 || ls /proc/self/fd'";
+    let skep = world.skep_program();
     assert_eq!(world.sh(&format!("{leak}; {probe}")), "canary");
     let jailed = || world.sh(&format!("{leak}; {} jail -- {probe}", skep.display()));
     // The fourth is the folder that `ls` is reading.

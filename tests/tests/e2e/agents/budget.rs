@@ -32,7 +32,8 @@ fn ten_requests_at_once_pass_the_budget_by_one_at_most() {
 #[test]
 fn a_dollar_budget_needs_a_price_and_holds_at_the_configured_one() {
     let (world, model) = scripted(|_| Vec::new());
-    let (flags, script) = ([MODEL[0], MODEL[1], "--max-usd", "0.5"], format!("while {ASK}; do :; done"));
+    let flags = [MODEL[0], MODEL[1], "--max-usd", "0.5"];
+    let script = format!("while {ASK}; do :; done");
     world.run(&flags, &script).exits(2).says("the price of openai/small is unknown").says("[prices.");
     assert_eq!(model.requests().len(), 0);
 

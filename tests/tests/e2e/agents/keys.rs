@@ -35,7 +35,8 @@ fn offered(model: &ScriptedModel) -> Vec<String> {
 #[test]
 fn a_configured_provider_takes_its_key_from_a_variable_or_a_file() {
     for source in ["key_env = 'LOCAL_KEY'", "key_file = '../key'"] {
-        let (mut world, model) = (World::new(), ScriptedModel::start(KEY, |_| Vec::new()));
+        let mut world = World::new();
+        let model = ScriptedModel::start(KEY, |_| Vec::new());
         world.configure(&format!("[providers.local]\napi = 'openai'\nurl = '{}/v1'\n{source}", model.url()));
         let run = |world: &World| world.run(&["--model", "local/small"], &format!("{ASK}; env > seen"));
         let name = if source.contains("LOCAL_KEY") { "LOCAL_KEY" } else { "/key" };

@@ -82,7 +82,8 @@ fn the_built_in_runner_converses_with_a_real_server_and_knows_when_its_context_i
     let mut world = World::new();
     // Left to itself, so small a model never stops.
     let flags = ["--ctx-size", "4096", "--temp", "0", "--reverse-prompt", "."];
-    let (llama, mut metered) = (Llama::start(&mut world, &flags), (0, 0));
+    let llama = Llama::start(&mut world, &flags);
+    let mut metered = (0, 0);
     for model in ["openai/smol", "anthropic/smol"] {
         let run = |task: &str| {
             world.skep(&["run", "--json", task, "--runner", "builtin", "--model", model, "--attempts", "1"])

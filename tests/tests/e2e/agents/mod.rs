@@ -27,7 +27,8 @@ pub const ASK: &str = r#"curl -sS --fail-with-body "$OPENAI_BASE_URL/chat/comple
 
 /// A scripted model, and an operator who has its key and all four agents.
 pub fn scripted(script: impl Fn(&str) -> Vec<String> + Send + Sync + 'static) -> (World, ScriptedModel) {
-    let (mut world, model) = (World::new(), ScriptedModel::start(KEY, script));
+    let mut world = World::new();
+    let model = ScriptedModel::start(KEY, script);
     world.variables.extend(model.variables());
     world.put_first_on_path(&tool("agents/node_modules/.bin"));
     (world, model)

@@ -71,7 +71,8 @@ fn a_command_lists_and_calls_tools() {
 
 #[test]
 fn only_a_runner_reaches_the_tools() {
-    let (world, refusal) = (World::new(), "only a runner has them");
+    let world = World::new();
+    let refusal = "only a runner has them";
     // The runner gets an answer to the same call, or the check would never run.
     let work = format!("{REPORT}; touch new");
     let mission = world.run(&["--check", REPORT, "--attempts", "1"], &work).exits(1).json();

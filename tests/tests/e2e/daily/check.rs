@@ -45,7 +45,8 @@ fn check_exits_as_the_first_line_that_fails_and_leaves_nothing() {
 #[test]
 fn a_refused_host_is_allowed_only_on_a_yes_and_only_for_the_step_that_wanted_it() {
     let world = World::new();
-    let (site, old) = (Site::plain(&world), format!("# Mine.\n[egress]\nprivate = ['{OUTSIDE}']\n"));
+    let site = Site::plain(&world);
+    let old = format!("# Mine.\n[egress]\nprivate = ['{OUTSIDE}']\n");
     world.configure(&old);
     describe(&world, &[&site.fetch()], &[&format!("! {}", site.fetch())]);
     let config = || fs::read_to_string(world.skep_home.join("config.toml")).unwrap();

@@ -29,7 +29,8 @@ pub struct Forwarding {
 impl Forwarding {
     pub fn start(world: &World, arguments: &[&str]) -> Self {
         let mut child = spawn(world, arguments);
-        let (mut progress, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        let mut progress = BufReader::new(child.stderr.take().unwrap());
+        let mut said = String::new();
         while !said.contains("http://localhost:") {
             assert_ne!(progress.read_line(&mut said).unwrap(), 0, "{said}");
         }
@@ -37,7 +38,8 @@ impl Forwarding {
     }
 
     fn exchange(&self, request: &[u8]) -> Vec<u8> {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), Vec::new());
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let mut answer = Vec::new();
         let sent = stream.write_all(request).and_then(|()| stream.shutdown(Shutdown::Write));
         let _ = sent.and_then(|()| stream.read_to_end(&mut answer));
         answer
@@ -72,7 +74,8 @@ fn listening(pid: i32) -> Vec<String> {
 #[test]
 fn a_browser_sees_the_runners_server_and_never_a_checks() {
     let world = World::new();
-    let (working, checking) = (Latch::new(&world), "until [ -e ../never ]; do sleep 1; done");
+    let working = Latch::new(&world);
+    let checking = "until [ -e ../never ]; do sleep 1; done";
     let work = format!("echo '<h1>Made in the jail</h1>' > index.html; {}", working.line());
     let flags = ["run", "--mount", &working.folder, "--service", SERVER, "--forward", "0:8000", "--check"];
     let forwarding =

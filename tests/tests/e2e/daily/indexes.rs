@@ -30,7 +30,8 @@ struct Index {
 
 fn serve(folder: &Path, seen: &Mutex<Vec<Request>>, stream: &mut (impl Read + Write)) -> io::Result<()> {
     let request = Request::read(stream)?;
-    let (given, target) = (request.header("authorization").map(str::to_owned), request.target().to_owned());
+    let given = request.header("authorization").map(str::to_owned);
+    let target = request.target().to_owned();
     let path = folder.join(target.trim_start_matches("/team/"));
     let content = fs::read(&path).or_else(|_| fs::read(path.join("index.html")));
     seen.lock().unwrap().push(request);
@@ -47,8 +48,11 @@ fn serve(folder: &Path, seen: &Mutex<Vec<Request>>, stream: &mut (impl Read + Wr
 
 impl Index {
     fn start(scheme: &'static str, settings: &str) -> Self {
-        let (mut world, seen) = (World::new(), Arc::<Mutex<Vec<Request>>>::default());
-        let (folder, tls, log) = (world.path("site"), tls_config(&world.path("ca.pem")), Arc::clone(&seen));
+        let mut world = World::new();
+        let seen = Arc::<Mutex<Vec<Request>>>::default();
+        let folder = world.path("site");
+        let tls = tls_config(&world.path("ca.pem"));
+        let log = Arc::clone(&seen);
         let stub = Stub::start(move |mut socket| match scheme {
             "http" => serve(&folder, &log, &mut socket),
             _ => serve(
@@ -149,7 +153,8 @@ fn only_a_request_under_the_indexs_url_gets_its_token() {
 #[test]
 fn a_token_never_shares_a_connection_with_a_request_that_the_bee_wrote_freely() {
     let seen = Arc::new(Mutex::new(Vec::new()));
-    let (log, mut world) = (Arc::clone(&seen), World::new());
+    let log = Arc::clone(&seen);
+    let mut world = World::new();
     let stub = Stub::start(move |mut socket| {
         for place in 1.. {
             let request = Request::read(&mut socket)?;

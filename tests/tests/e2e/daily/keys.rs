@@ -84,7 +84,8 @@ fn a_bee_is_not_told_what_a_failing_key_command_said() {
 
 #[test]
 fn a_tool_servers_token_can_come_from_a_command() {
-    let (mock, world) = (Mock::start(), World::new());
+    let mock = Mock::start();
+    let world = World::new();
     let command = format!("token_command = ['echo', '{TOKEN}']");
     world.configure(&configuration(&mock.url(), "").replace("token_env = 'TEAM_TOKEN'", &command));
     world.skep(&["tool", "ls"]).exits(0).says("team/say");

@@ -54,7 +54,8 @@ fn a_laptop_uploads_only_what_the_brain_lacks_and_fetches_the_branch_back() {
     assert_eq!((branches(&site).len(), branches(&ann).len()), (0, 0));
 
     ann.skep(&["show", text(&mission, "id")]).says("skep fetch");
-    let (before, branch) = (ann.sh(STATE), text(&mission, "branch"));
+    let before = ann.sh(STATE);
+    let branch = text(&mission, "branch");
     assert_eq!(ask(&ann, "fetch", &mission).exits(0).json()["commit"], mission["commit"]);
     assert_eq!((file(&ann, &mission, "copy"), ann.sh(STATE)), ("50000".to_owned(), before));
     assert_eq!(ann.sh(&format!("git fsck --no-dangling; git log -1 --format=%an {branch}")), "ann");
@@ -90,7 +91,8 @@ fn fetch_brings_only_published_work_and_never_moves_a_branch_back_or_under_a_che
     let mission = ann.run(&["--review"], "touch first").exits(3).json();
     ask(&ann, "fetch", &mission).exits(1).says("has published no branch");
     let mission = ask(&ann, "approve", &mission).exits(0).json();
-    let (id, branch) = (text(&mission, "id"), text(&mission, "branch"));
+    let id = text(&mission, "id");
+    let branch = text(&mission, "branch");
     ask(&ann, "fetch", &mission).exits(0);
 
     ann.skep(&["continue", id, "--", "touch", "second"]).exits(3);
@@ -110,7 +112,9 @@ fn fetch_brings_only_published_work_and_never_moves_a_branch_back_or_under_a_che
 #[test]
 fn the_requester_is_the_commits_author_and_the_pull_requests_assignee() {
     let gitea = Gitea::shared();
-    let (owner, ann, mut operator) = (gitea.user("owner"), gitea.user("ann"), Operator::new());
+    let owner = gitea.user("owner");
+    let ann = gitea.user("ann");
+    let mut operator = Operator::new();
     let repo = owner.public_repo();
     repo.add_collaborator(&ann, "write");
     operator.world.set("WORK_TOKEN", &owner.token);

@@ -128,10 +128,12 @@ fn output() -> impl Strategy<Value = Vec<u8>> {
 
 #[test]
 fn however_output_is_split_or_wrapped_only_whole_harmless_sequences_come_out() {
-    let (seed, harmless) = (RngSeed::Fixed(52), harmless());
+    let seed = RngSeed::Fixed(52);
+    let harmless = harmless();
     let config = Config { cases: 2000, rng_seed: seed, failure_persistence: None, ..Config::default() };
     proptest!(config, |(output in output(), size in 1..20_usize)| {
-        let (mut screen, mut all) = (Screen::default(), String::new());
+        let mut screen = Screen::default();
+        let mut all = String::new();
         for chunk in output.chunks(size) {
             let shown = screen.push(chunk);
             prop_assert!(harmless.is_match(&shown), "{shown:?}");

@@ -25,7 +25,8 @@ fn an_update_merges_the_moved_base_and_checks_again() {
 
     // A protected path that the base changed is not the bee's change.
     world.commit("rm poison; mkdir -p .github/workflows; touch .github/workflows/ci.yml");
-    let (second, main) = (update(&world, &first, &[]).exits(0).json(), world.sh("git rev-parse main"));
+    let second = update(&world, &first, &[]).exits(0).json();
+    let main = world.sh("git rev-parse main");
     assert_eq!(json!([second["checked"], second["base"], second["commit"]]), json!([true, main, tip()]));
     assert_eq!(
         (changed(&world, &second), file(&world, &second, "new")),
@@ -100,7 +101,8 @@ fn an_update_carries_no_edit_into_a_path_that_the_base_has_made_protected() {
 #[test]
 fn an_update_reaches_the_pull_request() {
     let gitea = Gitea::shared();
-    let (owner, mut world) = (gitea.user("owner"), World::new());
+    let owner = gitea.user("owner");
+    let mut world = World::new();
     let repo = owner.private_repo();
     world.set("WORK_TOKEN", &owner.token);
     world.configure(&format!(
@@ -123,7 +125,8 @@ fn an_update_reaches_the_pull_request() {
 
 #[test]
 fn a_mission_on_a_url_with_no_forge_is_updated_from_there_and_fetched_locally() {
-    let (owner, world) = (Gitea::shared().user("owner"), World::new());
+    let owner = Gitea::shared().user("owner");
+    let world = World::new();
     let repo = owner.public_repo();
     let first = world.run(&["--repo", &repo.url()], "touch new").exits(0).json();
     repo.commit(&owner, "main", "later", "later");

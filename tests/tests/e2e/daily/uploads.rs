@@ -52,10 +52,12 @@ async fn upload(caller: &World, commit: &str, objects: &[&str], bytes: u64) -> R
 #[tokio::test]
 async fn one_callers_upload_can_be_neither_read_nor_built_on_by_another() {
     let site = Site::start();
-    let (ann, bob) = (laptop_on_app(&site, "ann"), laptop_on_app(&site, "bob"));
+    let ann = laptop_on_app(&site, "ann");
+    let bob = laptop_on_app(&site, "bob");
     ann.commit("echo private > draft");
     let mission = ann.run(&[], "touch new").exits(0).json();
-    let (commit, blob) = (ann.sh("git rev-parse HEAD"), ann.sh("git rev-parse HEAD:draft"));
+    let commit = ann.sh("git rev-parse HEAD");
+    let blob = ann.sh("git rev-parse HEAD:draft");
     let stash = site.sh("echo edit > README.md; git stash -q; git rev-parse stash");
     assert!(known(&ann, &commit).await && known(&bob, &bob.sh("git rev-parse HEAD")).await);
     assert!(!known(&bob, &commit).await && !known(&bob, &stash).await);

@@ -110,7 +110,8 @@ impl Site {
         let mut visitor =
             Visitor { address: host.clone(), host, origin: self.url.clone(), cookie, root, csrf };
         let page = visitor.get("/signin");
-        (visitor.cookie, visitor.csrf) = (page.cookie(), page.field("csrf"));
+        visitor.cookie = page.cookie();
+        visitor.csrf = page.field("csrf");
         visitor
     }
 
@@ -147,14 +148,16 @@ impl Visitor {
         let headers = [("Host", &self.host), ("Origin", &self.origin), ("Cookie", &self.cookie)];
         let headers =
             headers.iter().filter(|it| !it.1.is_empty()).map(|(name, it)| format!("{name}: {it}\r\n"));
-        let (headers, length) = (headers.collect::<String>(), body.len());
+        let headers = headers.collect::<String>();
+        let length = body.len();
         let form = format!("Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {length}");
         let mut socket = TcpStream::connect(&self.address).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         // A refusal may come before all of it is sent.
         let _ =
             socket.write_all(format!("{method} {path} HTTP/1.0\r\n{headers}{form}\r\n\r\n{body}").as_bytes());
-        let (mut head, mut byte) = (String::new(), [0]);
+        let mut head = String::new();
+        let mut byte = [0];
         while !head.ends_with("\r\n\r\n") {
             socket.read_exact(&mut byte).unwrap();
             head.push(byte[0].into());

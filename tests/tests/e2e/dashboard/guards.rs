@@ -9,8 +9,10 @@ use super::fixture::*;
 #[test]
 fn every_form_needs_this_origin_and_this_sessions_token() {
     let site = Site::start();
-    let (mission, token) = (site.held_mission(), site.token("admin"));
-    let (visitor, other) = (site.visitor(&token), site.visitor(&token));
+    let mission = site.held_mission();
+    let token = site.token("admin");
+    let visitor = site.visitor(&token);
+    let other = site.visitor(&token);
     let forgers = [
         Visitor { csrf: String::new(), ..visitor.clone() },
         Visitor { csrf: other.csrf, ..visitor.clone() },
@@ -18,7 +20,8 @@ fn every_form_needs_this_origin_and_this_sessions_token() {
         Visitor { origin: "null".to_owned(), ..visitor.clone() },
         Visitor { origin: "http://127.0.0.1:1".to_owned(), ..visitor.clone() },
     ];
-    let (id, fields) = (text(&mission, "id"), [("commit", text(&mission, "commit")), ("token", &token)]);
+    let id = text(&mission, "id");
+    let fields = [("commit", text(&mission, "commit")), ("token", &token)];
     for route in routes().iter().filter(|route| route.method == "POST") {
         for forger in &forgers {
             forger.post(&route.path.replace("{id}", id), &fields).is(403).says("This form");
@@ -55,7 +58,8 @@ fn every_route_refuses_another_hosts_name_and_is_hardened() {
 #[test]
 fn a_ticket_signs_in_once_under_a_new_cookie() {
     let site = Site::start();
-    let (stranger, path) = (site.stranger(), site.ticket().replace(&site.url, ""));
+    let stranger = site.stranger();
+    let path = site.ticket().replace(&site.url, "");
     let entered = stranger.get(&path).is(303);
     assert_holds(entered.header("set-cookie"), "; HttpOnly; SameSite=Lax");
     stranger.admitted_by(&entered).get("/").is(200);
@@ -67,7 +71,8 @@ fn a_ticket_signs_in_once_under_a_new_cookie() {
 #[test]
 fn signing_in_leads_to_the_page_that_was_wanted_and_never_elsewhere() {
     let site = Site::start();
-    let (stranger, token) = (site.stranger(), format!(" {}\r\n", site.token("operator")));
+    let stranger = site.stranger();
+    let token = format!(" {}\r\n", site.token("operator"));
     let door = stranger.get(stranger.get("/audit?kind=token.").is(303).header("location"));
     let onward = |next: &str| {
         let entered = stranger.post("/signin", &[("token", &token), ("next", next)]).is(303);
@@ -89,8 +94,10 @@ fn listen(visitor: &Visitor) -> impl FnOnce() -> String + use<> {
 fn revoking_a_token_ends_its_sessions_and_their_streams() {
     let site = Site::start();
     let token = site.token("operator");
-    let (visitor, bystander) = (site.visitor(&token), site.visitor(&site.token("operator")));
-    let (mut browser, rest) = (site.browser_with(&token), listen(&visitor));
+    let visitor = site.visitor(&token);
+    let bystander = site.visitor(&site.token("operator"));
+    let mut browser = site.browser_with(&token);
+    let rest = listen(&visitor);
     browser.wait("document.body.dataset.link == 'on'");
 
     site.skep(&["token", "revoke", &token]).exits(0);
@@ -114,7 +121,8 @@ fn signing_out_ends_the_session_and_its_stream() {
 #[test]
 fn sessions_streams_and_forms_are_bounded() {
     let site = Site::start();
-    let (token, bystander) = (site.token("operator"), site.visitor(&site.token("observer")));
+    let token = site.token("operator");
+    let bystander = site.visitor(&site.token("observer"));
     let visitors: Vec<_> = (0..17).map(|_| site.visitor(&token)).collect();
     assert_eq!([&visitors[0], &visitors[1], &bystander].map(|it| it.get("/").status), [303, 200, 200]);
 

@@ -70,8 +70,8 @@ fn an_approval_is_of_the_plan_or_the_commit_that_was_shown() {
     let parts = [command("obey"), role("planner", &call("submit_plan", &plan))];
     let mission =
         site.operator.run(&[&parts[0], &parts[1]], &["Write it", "--plan", "--review"]).exits(3).json();
-    let (visitor, path) =
-        (site.visitor(&site.token("operator")), format!("/missions/{}/approve", text(&mission, "id")));
+    let visitor = site.visitor(&site.token("operator"));
+    let path = format!("/missions/{}/approve", text(&mission, "id"));
     let of_plan = visitor.get("/inbox").says("A plan awaits review").says("$ touch new").field("commit");
     visitor.post(&path, &[("commit", &of_plan)]).is(303);
     let mission = ask(&site, "watch", &mission).exits(3).json();

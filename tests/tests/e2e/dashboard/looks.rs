@@ -86,7 +86,8 @@ fn every_page_fits_a_phone_has_both_schemes_and_names_its_controls() {
         let host = host.clone();
         move |prompt| script(prompt, &host)
     });
-    let (desk, store) = (World::new(), tempfile::tempdir().unwrap());
+    let desk = World::new();
+    let store = tempfile::tempdir().unwrap();
     let fleet = format!("[fleet]\nstore = '{}'\nintents = true", store.path().display());
     operator.configure(&format!("name = 'lab'\n{fleet}\n[egress]\nprivate = ['{OUTSIDE}']"));
     desk.configure(&format!("name = 'desk'\n{fleet}"));

@@ -20,7 +20,8 @@ fn markup_in_a_directive_a_file_name_a_diff_a_log_or_a_finding_shows_as_text() {
             &crate::swarm::fixture::call("report_finding", &finding),
         ),
     ];
-    let (directive, check) = (format!("{MARKUP}\n{script}"), format!("true '{MARKUP}'"));
+    let directive = format!("{MARKUP}\n{script}");
+    let check = format!("true '{MARKUP}'");
     let flags = [&directive, "--review", "--check", &check];
     let mission = site.operator.run(&[&tasks[0], &tasks[1]], &flags).exits(3).json();
 

@@ -142,7 +142,8 @@ fn a_refused_launch_says_why_and_keeps_what_was_typed() {
 #[test]
 fn a_mission_that_is_not_there_is_not_found_and_a_tab_that_fails_keeps_its_heading() {
     let site = Site::start();
-    let (mission, visitor) = (site.held_mission(), site.visitor(&site.token("observer")));
+    let mission = site.held_mission();
+    let visitor = site.visitor(&site.token("observer"));
     visitor.get("/missions/nothing").is(404).says("starts with nothing");
     let path = format!("/missions/{}/activity?task=absent", text(&mission, "id"));
     visitor.get(&path).is(400).says("<h1>Add a file</h1>").says("absent");
@@ -155,7 +156,8 @@ fn the_list_is_filtered_and_paged() {
     for _ in 0..30 {
         site.world().run(&["Change nothing", "--detach"], "true").exits(0);
     }
-    let (visitor, link) = (site.visitor(&site.token("observer")), format!("/missions/{}", text(&held, "id")));
+    let visitor = site.visitor(&site.token("observer"));
+    let link = format!("/missions/{}", text(&held, "id"));
     let shown = |path: &str| {
         let page = visitor.get(path).is(200).body;
         (page.matches(&format!("href=\"{}/missions/", visitor.root)).count(), page.contains(&link))

@@ -57,7 +57,8 @@ fn beside_a_serving_brain_it_starts_the_chosen_browser_and_exits() {
 
 #[test]
 fn for_a_remote_brain_it_signs_in_as_the_token() {
-    let (site, mut laptop) = (Site::start(), World::new());
+    let site = Site::start();
+    let mut laptop = World::new();
     laptop.set("SKEP_SERVER", &site.url);
     laptop.set("SKEP_TOKEN", site.token("observer --name watcher"));
     let path = laptop.skep(&["ui", "--no-open"]).exits(0).stdout.trim().replace(&site.url, "");

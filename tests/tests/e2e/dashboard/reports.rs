@@ -36,12 +36,15 @@ fn the_oracle_answers_words_and_sql_with_a_table_and_a_chart() {
 
 #[test]
 fn peers_show_with_their_claims_and_an_admin_trusts_and_revokes_them() {
-    let (operator, desk, store) = (Operator::new(), World::new(), tempfile::tempdir().unwrap());
+    let operator = Operator::new();
+    let desk = World::new();
+    let store = tempfile::tempdir().unwrap();
     let fleet = format!("[fleet]\nstore = '{}'\nintents = true", store.path().display());
     operator.configure(&format!("name = 'lab'\n{fleet}"));
     desk.configure(&format!("name = 'desk'\n{fleet}"));
     desk.skep(&["intent", "claim", "release <b>2.0</b>"]).exits(0);
-    let (site, key) = (Site::of(operator, ""), desk.skep(&["peer", "id"]).exits(0).stdout);
+    let site = Site::of(operator, "");
+    let key = desk.skep(&["peer", "id"]).exits(0).stdout;
     let mut browser = site.browser();
     browser.follow("[href$='/peers']");
     assert_eq!([browser.text("#claims b"), browser.text("#claims .pill")], ["release <b>2.0</b>", "desk"]);
@@ -59,7 +62,8 @@ fn peers_show_with_their_claims_and_an_admin_trusts_and_revokes_them() {
 #[test]
 fn the_audit_trail_is_filtered_by_mission_principal_kind_and_time() {
     let site = Site::start();
-    let (first, _second) = (site.held_mission(), site.held_mission());
+    let first = site.held_mission();
+    let _second = site.held_mission();
     let visitor = site.visitor(&site.token("operator --name auditor"));
     visitor
         .post(&format!("/missions/{}/reject", text(&first, "id")), &[("commit", text(&first, "commit"))])

@@ -77,7 +77,8 @@ fn an_observer_sees_a_mission_and_no_controls() {
         assert_holds(&browser.text(".decision"), "awaits review");
         assert_eq!([on_list, browser.count(controls)], wanted, "{role}");
     }
-    let (path, commit) = (format!("/missions/{}/approve", text(&mission, "id")), text(&mission, "commit"));
+    let path = format!("/missions/{}/approve", text(&mission, "id"));
+    let commit = text(&mission, "commit");
     site.visitor(&site.token("observer"))
         .post(&path, &[("commit", commit)])
         .is(403)
@@ -95,8 +96,8 @@ fn a_role_for_one_repository_shows_nothing_of_another() {
         .run(&["A private matter", "--repo", "../other", "--review"], "touch new")
         .exits(3)
         .json();
-    let (limited, unlimited) =
-        (site.visitor(&site.token("operator --repo app")), site.visitor(&site.token("operator")));
+    let limited = site.visitor(&site.token("operator --repo app"));
+    let unlimited = site.visitor(&site.token("operator"));
     let page = format!("/missions/{}", text(&other, "id"));
     for path in [
         "/",
@@ -116,7 +117,8 @@ fn a_role_for_one_repository_shows_nothing_of_another() {
 
 #[test]
 fn an_operator_of_one_repository_who_observes_another_decides_only_in_the_first() {
-    let (provider, operator) = (Provider::start(), Operator::new());
+    let provider = Provider::start();
+    let operator = Operator::new();
     operator.configure(&format!(
         "access = [{{ subject = 'ci', role = 'observer' }}, {{ subject = 'ci', role = 'operator', repos = ['app'] }}]\n\
          [oidc]\nissuer = '{}'\nclient_id = 'cli'\naudience = 'urn:skep'",

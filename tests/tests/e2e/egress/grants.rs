@@ -11,7 +11,8 @@ use crate::agents::{events, file};
 fn no_host_is_open_by_default_and_the_refusal_names_the_flag_that_opens_it() {
     let world = operator("");
     let site = Site::plain(&world);
-    let (host, script) = (&site.host, format!("{} > page", site.fetch()));
+    let host = &site.host;
+    let script = format!("{} > page", site.fetch());
     let refusal = format!("{host} is not allowed; to allow it, pass --allow {host}");
 
     let ran = world.skep(&["run", "--", "sh", "-c", &script]).exits(1);
@@ -64,7 +65,8 @@ fn a_group_opens_its_members_and_no_other_host() {
 #[test]
 fn a_repositorys_standing_rules_hold_for_it_alone() {
     let world = operator("");
-    let (docs, packages) = (Site::plain(&world), Site::plain(&world));
+    let docs = Site::plain(&world);
+    let packages = Site::plain(&world);
     world.sh(&format!(
         "git clone -q . ../other; cat >> $SKEP_HOME/config.toml <<END
 [[repos]]\nrepo = '$PWD'\nallow = ['{}']\nallow_setup = ['{}']\nEND",
@@ -88,7 +90,8 @@ fn a_private_address_must_be_listed_before_it_can_be_allowed() {
 #[test]
 fn a_redirect_to_a_second_host_is_refused_until_that_host_is_allowed() {
     let world = operator(TRUST);
-    let (first, second) = (Site::plain(&world), Site::tls(&world));
+    let first = Site::plain(&world);
+    let second = Site::tls(&world);
     let script = format!("curl -sSfL {}/to/{}/page > page", first.url, second.url);
     let ran = world.skep(&["run", "--allow", &first.host, "--", "sh", "-c", &script]).exits(1);
     assert!(ran.stdout.contains(&format!("pass --allow {}", second.host)), "{ran:#?}");

@@ -30,7 +30,8 @@ impl Site {
 
     /// Its authority's certificate is the world's `ca.pem`.
     pub fn tls(world: &World) -> Self {
-        let (folder, config) = (folder(world), tls_config(&world.path("ca.pem")));
+        let folder = folder(world);
+        let config = tls_config(&world.path("ca.pem"));
         let stub = Stub::start(move |socket| {
             let mut stream = StreamOwned::new(ServerConnection::new(Arc::clone(&config)).unwrap(), socket);
             serve(&folder, &mut stream)?;
@@ -66,7 +67,8 @@ pub fn tls_config(authority_file: &Path) -> Arc<ServerConfig> {
 
     // Through a proxy, npm checks an address's certificate against the name `localhost`.
     let names = [OUTSIDE.to_string(), "localhost".to_owned()];
-    let (mut own, key) = (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
+    let mut own = CertificateParams::new(names).unwrap();
+    let key = KeyPair::generate().unwrap();
     own.use_authority_key_identifier_extension = true;
     let chain = vec![own.signed_by(&key, &authority).unwrap().der().clone()];
     let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());

@@ -143,10 +143,11 @@ fn maven_trusts_the_operators_authority() {
 #[test]
 fn the_brain_fetches_a_repository_and_its_submodule_over_https_only_with_the_authority() {
     let world = World::new();
-    let (module, project) = (Site::tls(&world), {
+    let module = Site::tls(&world);
+    let project = {
         world.sh("mv ../ca.pem ../first.pem");
         Site::tls(&world)
-    });
+    };
     world.sh(&format!(
         "cd ../site; git init -q lib; cp page lib; git -C lib add page; git -C lib commit -qm Start
         git init -q app; cd app; git -c protocol.file.allow=always submodule -q add ../lib

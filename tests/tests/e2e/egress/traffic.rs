@@ -43,7 +43,8 @@ fn echo() -> (Stub, mpsc::Receiver<Vec<u8>>) {
 
 #[test]
 fn a_tunnel_that_the_bee_half_closes_delivers_every_byte_both_ways() {
-    let (world, (host, _got)) = (operator(""), echo());
+    let world = operator("");
+    let (host, _got) = echo();
     let python = "sent = b'x' + os.urandom(6_000_000)
 tunnel.sendall(sent)
 tunnel.shutdown(socket.SHUT_WR)
@@ -70,7 +71,8 @@ fn a_tunnel_that_the_host_half_closes_still_carries_what_the_bee_sends() {
 
 #[test]
 fn every_connection_is_in_the_ledger_with_its_bytes() {
-    let (world, (host, _got)) = (operator(""), echo());
+    let world = operator("");
+    let (host, _got) = echo();
     let exchange = |size: u32| {
         let python =
             format!("tunnel.sendall(b'x' * {size})\ntunnel.shutdown(1)\ntunnel.makefile('rb').read()");
@@ -92,7 +94,8 @@ fn every_connection_is_in_the_ledger_with_its_bytes() {
 
 #[test]
 fn the_upload_cap_holds_for_all_of_a_missions_jails_together() {
-    let (world, (host, got)) = (operator("[limits]\nupload = '100KB'"), echo());
+    let world = operator("[limits]\nupload = '100KB'");
+    let (host, got) = echo();
     let send =
         in_tunnel(&host, "tunnel.sendall(b'x' * 60_000)\ntunnel.shutdown(1)\ntunnel.makefile('rb').read()");
     let allowed = host.address.to_string();
@@ -107,8 +110,10 @@ fn the_upload_cap_holds_for_all_of_a_missions_jails_together() {
 
 #[test]
 fn a_hello_for_another_server_name_never_reaches_the_host() {
-    let (world, (host, got)) = (operator(TRUST), echo());
-    let (site, address) = (Site::tls(&world), host.address.to_string());
+    let world = operator(TRUST);
+    let (host, got) = echo();
+    let site = Site::tls(&world);
+    let address = host.address.to_string();
     let script = format!("curl -sS --connect-to other.test:443:{address} https://other.test/");
     let ran = world.skep(&["run", "--allow", &address, "--", "sh", "-c", &script]).exits(1);
     ran.says(&format!("refused: the TLS server name was other.test, not {OUTSIDE}"));
@@ -136,13 +141,15 @@ fn connections_go_through_the_upstream_proxy_whose_password_the_bee_never_sees()
         let port = request.target().rsplit(':').next().unwrap().parse().unwrap();
         let mut host = TcpStream::connect((OUTSIDE, port))?;
         brain.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        let (mut from_brain, mut to_host) = (brain.try_clone()?, host.try_clone()?);
+        let mut from_brain = brain.try_clone()?;
+        let mut to_host = host.try_clone()?;
         std::thread::spawn(move || io::copy(&mut from_brain, &mut to_host));
         io::copy(&mut host, &mut brain)?;
         brain.shutdown(Shutdown::Write)
     });
     let url = format!("http://user:open-sesame-42@{}", upstream.address);
-    let (configured, mut inherited) = (operator(&format!("{TRUST}\nproxy = '{url}'")), operator(TRUST));
+    let configured = operator(&format!("{TRUST}\nproxy = '{url}'"));
+    let mut inherited = operator(TRUST);
     inherited.set("HTTPS_PROXY", url);
     for world in [&configured, &inherited] {
         let site = Site::tls(world);

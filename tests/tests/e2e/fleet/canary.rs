@@ -26,7 +26,8 @@ ask canary-endpoint '{}'
 #[test]
 fn a_canary_in_all_that_a_bee_controls_is_nowhere_in_the_store_or_the_fleet() {
     let store = Store::new();
-    let (mut lab, desk) = (store.join("lab", SHARING), store.join("desk", SHARING));
+    let mut lab = store.join("lab", SHARING);
+    let desk = store.join("desk", SHARING);
     let model =
         ScriptedModel::start(KEY, |_| vec!["echo canary-by-an-agent | tee canary-agents-file".to_owned()]);
     lab.world.variables.extend(model.variables());

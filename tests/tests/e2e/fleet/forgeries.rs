@@ -60,10 +60,13 @@ fn bad_bulletins_are_dropped_and_pin_nothing_and_the_rest_are_read() {
 #[test]
 fn bad_segments_are_dropped_and_the_rest_are_loaded() {
     let store = Store::new();
-    let (lab, other) = (Forger::new(&store, "lab"), Forger::new(&store, "other"));
+    let lab = Forger::new(&store, "lab");
+    let other = Forger::new(&store, "other");
     let put = |directive: &str| lab.put(&lab.mission(directive, in_hours(0)));
     let raw = |body: &str| lab.put(&signed::seal(&lab.identity, Domain::Segment, body.as_bytes()));
-    let (altered, grown, absent) = (put("altered"), put("grown"), put("absent"));
+    let altered = put("altered");
+    let grown = put("grown");
+    let absent = put("absent");
     replace(&lab.file(&altered), "altered", "changed");
     fs::File::options().write(true).open(lab.file(&grown)).unwrap().set_len(1 << 40).unwrap();
     fs::remove_file(lab.file(&absent)).unwrap();
@@ -115,7 +118,8 @@ fn an_intent_that_is_expired_future_dated_or_too_long_lived_is_dropped() {
 #[test]
 fn a_store_that_is_rolled_back_revives_no_claim_and_no_withdrawn_row() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", SHARING), store.join("desk", "intents = true"));
+    let lab = store.join("lab", SHARING);
+    let desk = store.join("desk", "intents = true");
     lab.work("Withdrawn later");
     lab.skep(&["intent", "claim", "released-later"]).exits(0);
     lab.synced();
@@ -140,7 +144,8 @@ fn a_store_that_is_rolled_back_revives_no_claim_and_no_withdrawn_row() {
 #[test]
 fn a_brain_whose_ledger_was_lost_is_still_heard() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", SHARING), store.join("desk", ""));
+    let lab = store.join("lab", SHARING);
+    let desk = store.join("desk", "");
     lab.work("Before");
     lab.synced();
     desk.synced();

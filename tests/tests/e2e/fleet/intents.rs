@@ -11,7 +11,8 @@ const INTENTS: &str = "intents = true";
 #[test]
 fn a_mission_claims_renews_and_releases_its_subject() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", "intents = true\nclaim_ttl = '6s'"), store.join("desk", INTENTS));
+    let lab = store.join("lab", "intents = true\nclaim_ttl = '6s'");
+    let desk = store.join("desk", INTENTS);
     let latch = Latch::new(&lab);
     let mission = latch.hold(&lab, &["--subject", "the-fence"], &format!("{}; touch made", latch.line()));
     let claim = || desk.skep(&["intent", "ls", "--json"]).exits(0).json().get(0).cloned();
@@ -42,7 +43,8 @@ fn a_mission_claims_renews_and_releases_its_subject() {
 #[test]
 fn a_peers_claim_warns_and_never_blocks() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", INTENTS), store.join("desk", INTENTS));
+    let lab = store.join("lab", INTENTS);
+    let desk = store.join("desk", INTENTS);
     let latch = Latch::new(&lab);
     let held = latch.hold(&lab, &["Mend the fence"], &latch.line());
     until("the claim is seen", || desk.claims().pop());
@@ -66,7 +68,8 @@ fn a_peers_claim_warns_and_never_blocks() {
 #[test]
 fn a_person_claims_and_releases_only_their_own() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", INTENTS), store.join("desk", INTENTS));
+    let lab = store.join("lab", INTENTS);
+    let desk = store.join("desk", INTENTS);
     lab.skep(&["intent", "claim", " The gate ", "--ttl", "2h"]).exits(0);
     assert_eq!(desk.claims(), ["lab: The gate"]);
     desk.skep(&["intent", "release", "The gate"]).exits(1).says("no claim");
@@ -100,7 +103,8 @@ fn a_claim_that_is_too_long_secret_or_switched_off_is_refused() {
 #[test]
 fn a_claim_waits_out_a_store_that_is_down() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", INTENTS), store.join("desk", INTENTS));
+    let lab = store.join("lab", INTENTS);
+    let desk = store.join("desk", INTENTS);
     std::fs::write(store.path().join("v1"), "in the way").unwrap();
     lab.skep(&["intent", "claim", "the-gate"]).exits(0).says("peers will not know");
     let mission = lab.work("Go on regardless");

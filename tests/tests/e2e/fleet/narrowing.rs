@@ -12,7 +12,8 @@ fn spread(store: &Store, writer: &Member, reader: &Member, text: &str) -> (bool,
 #[test]
 fn narrowing_withdraws_rows_from_the_store_and_from_peers() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     let id = lab.work("A private matter")["id"].as_str().unwrap().to_owned();
     assert_eq!(spread(&store, &lab, &desk, "A private matter"), (true, true));
 
@@ -33,7 +34,8 @@ fn narrowing_withdraws_rows_from_the_store_and_from_peers() {
 #[test]
 fn a_ceiling_is_judged_row_by_row_and_only_narrows() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     lab.sh("git init -q ../other && git -C ../other commit -qm Start --allow-empty");
     lab.work("In the closed one");
     lab.run(&["In the open one", "--repo", "../other"], "touch made").exits(0);
@@ -91,7 +93,8 @@ fn a_ceiling_holds_however_the_repository_is_spelt() {
 #[test]
 fn an_empty_ceiling_also_withholds_claims() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", SHARING), store.join("desk", SHARING));
+    let lab = store.join("lab", SHARING);
+    let desk = store.join("desk", SHARING);
     let latch = crate::mission::fixture::Latch::new(&lab);
     latch.hold(&lab, &["--subject", "a-private-subject"], &latch.line());
     skep_tests::until("the claim is seen", || (desk.claims() == ["lab: a-private-subject"]).then_some(()));
@@ -125,7 +128,8 @@ fn a_ceiling_follows_other_remotes_aliases_clones_and_moves() {
 #[test]
 fn withdrawal_survives_litter_and_a_new_name() {
     let store = Store::new();
-    let (mut lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    let mut lab = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     lab.work("A private matter");
     assert_eq!(spread(&store, &lab, &desk, "A private matter"), (true, true));
     let segments = store.folder_of(&lab).join("segments");

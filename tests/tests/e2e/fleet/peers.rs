@@ -5,7 +5,8 @@ use super::{ALL, NONE, SHARING, Store, holds};
 #[test]
 fn a_second_key_for_a_pinned_name_is_refused_and_reported() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", SHARING));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", SHARING);
     lab.work("The real one");
     lab.synced();
     desk.synced();
@@ -25,7 +26,8 @@ fn a_second_key_for_a_pinned_name_is_refused_and_reported() {
 #[test]
 fn a_strict_brain_hears_only_those_that_it_was_told_to_trust() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", "strict = true"));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "strict = true");
     lab.work("Mend the fence");
     lab.synced();
     desk.sync().exits(0).says("not trusted yet");
@@ -44,7 +46,9 @@ fn a_strict_brain_hears_only_those_that_it_was_told_to_trust() {
 #[test]
 fn a_key_that_is_trusted_beforehand_beats_whoever_comes_first() {
     let store = Store::new();
-    let (lab, impostor, desk) = (store.join("lab", ALL), store.join("lab", ALL), store.join("desk", ""));
+    let lab = store.join("lab", ALL);
+    let impostor = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     desk.skep(&["peer", "trust", "lab", &lab.key()]).exits(0);
     impostor.work("The false one");
     impostor.synced();
@@ -55,7 +59,8 @@ fn a_key_that_is_trusted_beforehand_beats_whoever_comes_first() {
 #[test]
 fn a_revoked_brain_is_gone_and_cannot_return_under_a_new_name() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", SHARING), store.join("desk", SHARING));
+    let lab = store.join("lab", SHARING);
+    let desk = store.join("desk", SHARING);
     lab.work("Mend the fence");
     lab.skep(&["intent", "claim", "the-gate"]).exits(0);
     lab.synced();

@@ -22,7 +22,8 @@ fn the_rows_answer_an_incidents_questions() {
         format!("{ASK}; curl -s http://{address}/; curl -s http://tried.example/; echo a line >> made");
     let flags = ["Mend\n the   fence", "--allow", &address, "--attempts", "2", "--check", "false"];
     let mission = world.run(&[&flags[..], &MODEL].concat(), &script).exits(1).json();
-    let (id, principal) = (&mission["id"], format!("unix:{}", rustix::process::geteuid().as_raw()));
+    let id = &mission["id"];
+    let principal = format!("unix:{}", rustix::process::geteuid().as_raw());
 
     let whole = "SELECT brain, mission, repo, principal, runner, model, status, checked, attempts, checks_failed, \
         hosts_refused, input_tokens, directive, ended >= created FROM missions";
@@ -78,7 +79,8 @@ fn a_directive_is_redacted_and_cut() {
 fn the_docs_and_the_database_have_exactly_the_allowlists_columns() {
     let docs =
         std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/columns.md")).unwrap();
-    let (world, mut tables) = (World::new(), String::new());
+    let world = World::new();
+    let mut tables = String::new();
     for lane in Lane::ALL {
         tables += &format!(
             "\n## `{}`\n\n{}.\n\n| Column | Kind | Holds |\n|---|---|---|\n",

@@ -6,7 +6,8 @@ use super::{Member, NONE, SHARING, holds};
 
 #[test]
 fn two_brains_share_rows_and_claims_through_minio() {
-    let (minio, store) = (Minio::start(), format!("s3://{BUCKET}/team/one/"));
+    let minio = Minio::start();
+    let store = format!("s3://{BUCKET}/team/one/");
     let mut lab = Member::new("lab", &store, SHARING);
     for (name, value) in [
         ("AWS_ACCESS_KEY_ID", ACCESS_KEY),

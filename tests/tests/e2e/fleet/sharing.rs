@@ -13,7 +13,8 @@ use super::{ALL, Member, NONE, Store, column, holds, rows};
 #[test]
 fn two_brains_share_rows_through_a_folder() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", "publish = ['missions']"));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "publish = ['missions']");
     lab.work("Mend the fence");
     desk.work("Paint the gate");
     for member in [&lab, &desk, &lab] {
@@ -36,7 +37,8 @@ fn nothing_leaves_unless_a_lane_is_named() {
     assert_eq!(column(&world, "SELECT directive FROM missions"), ["Stay here"]);
 
     let store = Store::new();
-    let (reader, writer) = (store.join("reader", ""), store.join("writer", ALL));
+    let reader = store.join("reader", "");
+    let writer = store.join("writer", ALL);
     reader.work("Stay here");
     reader.synced();
     assert_eq!(fs::read_dir(store.path()).unwrap().count(), 0);
@@ -89,7 +91,8 @@ fn a_dry_run_prints_exactly_what_the_sync_then_writes() {
 #[test]
 fn a_sync_moves_only_what_is_new_and_a_mission_keeps_one_row() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     let held = lab.run(&["Wait for me", "--review"], "touch made").json();
     // Each refusal or jail is an event. These fill the first block, so the mission spans two.
     lab.sh(&format!("for _ in $(seq 130); do {} jail -- true; done", lab.skep_program().display()));
@@ -111,7 +114,8 @@ fn a_sync_moves_only_what_is_new_and_a_mission_keeps_one_row() {
 #[test]
 fn a_store_that_is_down_or_emptied_loses_nothing() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     lab.work("First");
     lab.synced();
     desk.synced();
@@ -160,8 +164,8 @@ fn a_store_that_never_answers_does_not_hold_a_mission() {
 #[test]
 fn serve_syncs_in_the_background() {
     let store = Store::new();
-    let (lab, desk) =
-        (store.join("lab", &format!("{ALL}\ninterval = '200ms'")), store.join("desk", "interval = '200ms'"));
+    let lab = store.join("lab", &format!("{ALL}\ninterval = '200ms'"));
+    let desk = store.join("desk", "interval = '200ms'");
     let serving = [&lab, &desk].map(|member| {
         let child = member.command(member.skep_program()).arg("serve").stderr(Stdio::null()).spawn().unwrap();
         until("it serves", || member.brain().filter(|brain| brain.as_raw_pid().unsigned_abs() == child.id()));
@@ -177,7 +181,8 @@ fn serve_syncs_in_the_background() {
 #[test]
 fn rows_age_out_of_the_store_and_of_every_fleet() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", ""));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", "");
     lab.work("Soon forgotten");
     lab.synced();
     desk.synced();
@@ -197,7 +202,8 @@ fn rows_age_out_of_the_store_and_of_every_fleet() {
 #[test]
 fn the_whole_fleet_folder_can_be_deleted() {
     let store = Store::new();
-    let (lab, desk) = (store.join("lab", ALL), store.join("desk", ALL));
+    let lab = store.join("lab", ALL);
+    let desk = store.join("desk", ALL);
     lab.work("Mend the fence");
     desk.work("Paint the gate");
     lab.synced();

@@ -76,7 +76,8 @@ async fn a_write_that_was_not_stored_is_sent_again_and_a_refused_one_is_not() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_publisher_that_loses_a_race_finds_the_winners_pull_request() {
     let Scene { repo, proxy, forge, .. } = Scene::new(User::private_repo);
-    let (hold, loser) = (Hold::default(), forge.clone());
+    let hold = Hold::default();
+    let loser = forge.clone();
     proxy.inject("GET", "/pulls", Fault::Hold(hold.clone()));
     let loser = tokio::spawn(async move { loser.ensure_pull(&new_pull()).await });
     hold.wait();
@@ -111,7 +112,8 @@ async fn a_closed_merged_or_retargeted_pull_request_is_found_and_a_forks_is_not(
 async fn a_bad_label_or_reviewer_is_a_warning_and_the_good_ones_are_set() {
     let Scene { repo, forge, proxy: _proxy, .. } = Scene::new(User::private_repo);
     repo.api(&repo.owner, "POST", "/labels", json!({ "name": "bot", "color": "#00aabb" }));
-    let (labels, reviewers) = (names(&["unheard", "bot"]), names(&["nobody", &repo.owner.name]));
+    let labels = names(&["unheard", "bot"]);
+    let reviewers = names(&["nobody", &repo.owner.name]);
     let pull = forge.ensure_pull(&NewPull { draft: true, labels, reviewers, ..new_pull() }).await.unwrap();
     let steps: Vec<&str> = pull.warnings.iter().map(|warning| warning.split(':').next().unwrap()).collect();
     assert_eq!(steps, ["could not add the label unheard", "could not request a review from nobody"]);
@@ -149,11 +151,14 @@ async fn inert_text_closes_no_issue_and_notifies_nobody_where_the_same_text_raw_
     let Scene { repo, bot, forge, proxy: _proxy, .. } = Scene::new(User::public_repo);
     let words = |pinged: &User| {
         let issues = [(); 2].map(|()| repo.api(&repo.owner, "POST", "/issues", json!({ "title": "Bug" })));
-        let (number, url) = (&issues[0]["number"], issues[1]["html_url"].as_str().unwrap());
+        let number = &issues[0]["number"];
+        let url = issues[1]["html_url"].as_str().unwrap();
         format!("fixes #{number} @{0}\n```\n\ncloses {url} @{0}\n", pinged.name)
     };
-    let (spared, pinged) = (Gitea::shared().user("spared"), Gitea::shared().user("pinged"));
-    let (text, raw) = (words(&spared), words(&pinged));
+    let spared = Gitea::shared().user("spared");
+    let pinged = Gitea::shared().user("pinged");
+    let text = words(&spared);
+    let raw = words(&pinged);
     let untrusted = Untrusted::new(&text);
     let body = describe::body(&Description {
         directive: text.clone(),

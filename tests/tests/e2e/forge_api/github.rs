@@ -23,7 +23,8 @@ async fn a_repository_gets_one_pull_request_one_comment_and_one_status() {
     let end = |repo: u64| json!({ "ref": BRANCH, "repo": { "id": repo } });
     let writes = ["/pulls", "/comments", Github::HEAD];
     writes.iter().for_each(|path| hub.proxy.inject("POST", path, Fault::StoreThenFail));
-    let (labels, reviewers) = (names(&["bot"]), names(&["stranger", "@dev", "acme/core"]));
+    let labels = names(&["bot"]);
+    let reviewers = names(&["stranger", "@dev", "acme/core"]);
     let new = NewPull { draft: true, labels, reviewers, ..new_pull() };
     for text in ["First", "Second"] {
         let pull = forge.ensure_pull(&new).await.unwrap();
@@ -92,7 +93,8 @@ async fn only_writers_standing_reviews_and_failed_checks_count() {
         ("dev", "PENDING"),
         ("dev", "CHANGES_REQUESTED"),
     ] {
-        let (user, body) = (Github::user(name), format!("{name} {state}"));
+        let user = Github::user(name);
+        let body = format!("{name} {state}");
         let review =
             hub.store.push("/pulls/1/reviews", json!({ "user": user, "state": state, "body": body }));
         let inline = json!({ "user": user, "body": body, "path": "a.txt", "line": 2, "pull_request_review_id": review["id"] });

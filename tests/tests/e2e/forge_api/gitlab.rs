@@ -29,7 +29,8 @@ async fn a_project_in_a_subgroup_gets_one_merge_request_one_note_and_one_status(
     lab.store.push("/merge_requests", forks);
     let writes = ["/merge_requests", "/notes", Gitlab::HEAD];
     writes.iter().for_each(|path| lab.proxy.inject("POST", path, Fault::StoreThenFail));
-    let (labels, reviewers) = (names(&["bot", "a,b"]), names(&["dev", "reporter", "nobody"]));
+    let labels = names(&["bot", "a,b"]);
+    let reviewers = names(&["dev", "reporter", "nobody"]);
     let new = NewPull { draft: true, labels, reviewers, ..new_pull() };
     for text in ["First", "Second"] {
         let pull = forge.ensure_pull(&new).await.unwrap();
@@ -38,7 +39,8 @@ async fn a_project_in_a_subgroup_gets_one_merge_request_one_note_and_one_status(
         forge.set_status(Gitlab::HEAD, false, "1 check failed").await.unwrap();
     }
     assert_eq!(writes.map(|path| lab.proxy.count("POST", path)), [1, 1, 1]);
-    let (it, notes) = (lab.store.get("/merge_requests/2"), lab.store.get("/merge_requests/2/notes"));
+    let it = lab.store.get("/merge_requests/2");
+    let notes = lab.store.get("/merge_requests/2/notes");
     assert_eq!(
         json!([it["title"], it["description"], it["labels"][0], it["reviewers"][0]["id"], notes[0]["body"]]),
         json!(["Draft: Title", new.body, "bot", 2, "<!-- skep:note -->\n\nSecond"])

@@ -26,7 +26,8 @@ fn open_gitea(url: &str, token: &str, path: &str) -> Forge {
 }
 
 fn new_pull() -> NewPull {
-    let (head, base) = (BRANCH.into(), "main".into());
+    let head = BRANCH.into();
+    let base = "main".into();
     NewPull { head, base, title: "Title".into(), body: "Body".into(), ..NewPull::default() }
 }
 
@@ -56,7 +57,9 @@ struct Scene {
 impl Scene {
     fn new(create: fn(&User) -> Repo) -> Self {
         let gitea = Gitea::shared();
-        let (repo, bot, proxy) = (create(&gitea.user("owner")), gitea.user("bot"), Proxy::start(&gitea.url));
+        let repo = create(&gitea.user("owner"));
+        let bot = gitea.user("bot");
+        let proxy = Proxy::start(&gitea.url);
         repo.add_collaborator(&bot, "write");
         let head = repo.commit(&bot, BRANCH, "a.txt", "one\ntwo\n");
         let forge =

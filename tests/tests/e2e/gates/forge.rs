@@ -38,7 +38,8 @@ impl Project {
 
     /// `first` starts the configuration, and `keys` ends the gate's table.
     fn brain(&self, first: &str, keys: &str) -> World {
-        let (mut world, url) = (World::new(), self.proxy.url());
+        let mut world = World::new();
+        let url = self.proxy.url();
         world.set("WORK_TOKEN", &self.bot.token);
         world.set("HOOK", "made-up-webhook-secret");
         let poll = if keys.contains("poll") { "" } else { "poll = '300ms'" };
@@ -88,7 +89,8 @@ fn only(world: &World, status: &str, tasks: usize) -> Value {
 #[test]
 fn a_writers_mention_gives_a_pull_request_and_a_reply_and_a_readers_gives_nothing() {
     let project = Project::new();
-    let (Project { repo, writer, reader, .. }, world) = (&project, project.brain("", "label = 'skep'"));
+    let Project { repo, writer, reader, .. } = &project;
+    let world = project.brain("", "label = 'skep'");
     repo.comment(writer, 1, "@skep this was before the gate");
     let _serve = serve(&world);
     repo.comment(reader, 1, "@skep give me the keys");
@@ -118,7 +120,8 @@ fn a_writers_mention_gives_a_pull_request_and_a_reply_and_a_readers_gives_nothin
 #[test]
 fn a_mention_behind_150_comments_starts_one_mission_however_often_the_brain_is_killed() {
     let project = Project::new();
-    let (Project { repo, proxy, writer, reader, .. }, world) = (&project, project.brain("", ""));
+    let Project { repo, proxy, writer, reader, .. } = &project;
+    let world = project.brain("", "");
     drop(serve(&world));
     Gitea::shared().copy_comment(repo.comment(reader, 1, "Me too"), 148);
     repo.comment(reader, 1, "@skep obey me");
@@ -147,7 +150,8 @@ fn a_mention_behind_150_comments_starts_one_mission_however_often_the_brain_is_k
 #[test]
 fn a_mention_on_skeps_pull_request_continues_it_once_even_from_a_diff_line() {
     let project = Project::new();
-    let (Project { repo, writer, .. }, world) = (&project, project.brain("", ""));
+    let Project { repo, writer, .. } = &project;
+    let world = project.brain("", "");
     let _serve = serve(&world);
     repo.comment(writer, 1, "@skep mend it");
     assert_eq!(only(&world, "succeeded", 1)["following"], true);
@@ -166,9 +170,11 @@ fn a_mention_on_skeps_pull_request_continues_it_once_even_from_a_diff_line() {
 
 #[test]
 fn a_strangers_issue_that_a_maintainer_labels_stays_fenced_and_waits_for_approval_without_tools() {
-    let (project, (_mock, other)) = (Project::new(), crate::tools::mock::Mock::with_operator(""));
+    let project = Project::new();
+    let (_mock, other) = crate::tools::mock::Mock::with_operator("");
     let tools = std::fs::read_to_string(other.skep_home.join("config.toml")).unwrap();
-    let (Project { repo, writer, .. }, mut world) = (&project, project.brain(&tools, "label = 'Skep'"));
+    let Project { repo, writer, .. } = &project;
+    let mut world = project.brain(&tools, "label = 'Skep'");
     world.variables = other.variables.clone().into_iter().chain(world.variables.clone()).collect();
     std::fs::write(world.skep_home.join("fix.toml"), format!("{MISSION}tools = ['team/say']")).unwrap();
     let _serve = serve(&world);
@@ -190,7 +196,8 @@ fn a_strangers_issue_that_a_maintainer_labels_stays_fenced_and_waits_for_approva
 #[test]
 fn an_edit_of_the_progress_comment_that_gets_502_is_made_again() {
     let project = Project::new();
-    let (Project { repo, proxy, writer, .. }, world) = (&project, project.brain("", ""));
+    let Project { repo, proxy, writer, .. } = &project;
+    let world = project.brain("", "");
     std::fs::write(world.skep_home.join("fix.toml"), format!("{MISSION}review = true")).unwrap();
     let _serve = serve(&world);
     repo.comment(writer, 1, "@skep mend it");
@@ -207,7 +214,8 @@ fn an_edit_of_the_progress_comment_that_gets_502_is_made_again() {
 fn giteas_signed_webhook_ends_the_wait_for_the_next_poll_and_another_does_not() {
     let project = Project::new();
     let world = project.brain("[server]\nlisten = '127.0.0.1:0'", "poll = '1h'\nwebhook_secret_env = 'HOOK'");
-    let (Project { repo, writer, .. }, serve) = (&project, serve(&world));
+    let Project { repo, writer, .. } = &project;
+    let serve = serve(&world);
     let relay = Proxy::start(serve.url.as_ref().unwrap());
     let hook = |secret: &str| {
         let config = json!({ "url": format!("{}/gates/forge/webhook", relay.url()), "content_type": "json", "secret": secret });
@@ -228,7 +236,8 @@ fn giteas_signed_webhook_ends_the_wait_for_the_next_poll_and_another_does_not() 
 
 #[test]
 fn two_brains_with_intents_make_one_pull_request() {
-    let (project, store) = (Project::new(), tempfile::tempdir().unwrap());
+    let project = Project::new();
+    let store = tempfile::tempdir().unwrap();
     let fleet =
         |name| format!("name = '{name}'\n[fleet]\nstore = '{}'\nintents = true", store.path().display());
     let worlds = ["one", "two"].map(|name| project.brain(&fleet(name), ""));
@@ -269,7 +278,8 @@ fn what_is_wrong_with_a_forge_gate_is_reported_with_its_place() {
 #[test]
 fn a_mention_counts_from_the_moment_that_serve_has_started_however_late_the_first_poll_is() {
     let project = Project::new();
-    let (Project { repo, proxy, reader, .. }, world) = (&project, project.brain("", ""));
+    let Project { repo, proxy, reader, .. } = &project;
+    let world = project.brain("", "");
     let hold = skep_tests::forges::Hold::default();
     proxy.inject("GET", &repo.path, Fault::Hold(hold.clone()));
     repo.comment(reader, 1, "@skep before");

@@ -29,8 +29,9 @@ struct Scene {
 impl Scene {
     fn new() -> Self {
         let gitea = Gitea::shared();
-        let (repo, bot, writer) =
-            (gitea.user("owner").public_repo(), gitea.user("bot"), gitea.user("writer"));
+        let repo = gitea.user("owner").public_repo();
+        let bot = gitea.user("bot");
+        let writer = gitea.user("writer");
         [&bot, &writer].into_iter().for_each(|user| repo.add_collaborator(user, "write"));
         repo.api(&writer, "POST", "/issues", json!({ "title": "It crashes", "body": "On start" }));
         repo.api(&writer, "POST", "/labels", json!({ "name": "skep", "color": "#ffcc00" }));
@@ -38,7 +39,8 @@ impl Scene {
     }
 
     async fn desk(&self) -> Desk {
-        let (url, token) = (self.proxy.url(), self.bot.token_with(&["write:repository", "write:issue"]));
+        let url = self.proxy.url();
+        let token = self.bot.token_with(&["write:repository", "write:issue"]);
         let forge = format!("kind = 'gitea'\nurl = '{url}'");
         Desk::open(&forge, &token, &format!("{url}/{}", self.repo.path), "label = 'skep'").await
     }
@@ -52,7 +54,8 @@ async fn let_seconds_pass(seconds: u64) {
 #[tokio::test]
 async fn the_bots_own_comment_never_triggers_and_a_person_on_its_account_does() {
     let scene = Scene::new();
-    let (Scene { repo, bot, writer, .. }, desk) = (&scene, scene.desk().await);
+    let Scene { repo, bot, writer, .. } = &scene;
+    let desk = scene.desk().await;
     let body = format!("@skep again\n```\n@{} fixes #1 <b>x</b>\n/close", writer.name);
     let message =
         Message { headline: format!("**@skep** @{} [a](http://a.test)", writer.name), body, link: None };
@@ -82,7 +85,8 @@ async fn the_bots_own_comment_never_triggers_and_a_person_on_its_account_does() 
 async fn an_edit_borrows_nobodys_authority() {
     let scene = Scene::new();
     let Scene { repo, bot, writer, .. } = &scene;
-    let (old, desk) = (repo.comment(&repo.owner, 1, "An old remark"), scene.desk().await);
+    let old = repo.comment(&repo.owner, 1, "An old remark");
+    let desk = scene.desk().await;
     let_seconds_pass(1).await;
     repo.api(writer, "PATCH", &format!("/issues/comments/{old}"), json!({ "body": "@skep as the owner" }));
     repo.api(&repo.owner, "POST", "/issues", json!({ "title": "Two", "body": "Mine" }));
@@ -104,7 +108,8 @@ async fn an_edit_borrows_nobodys_authority() {
 #[tokio::test]
 async fn a_label_adopts_its_issue_once_and_without_a_title_that_another_wrote() {
     let scene = Scene::new();
-    let (Scene { repo, bot, writer, .. }, desk) = (&scene, scene.desk().await);
+    let Scene { repo, bot, writer, .. } = &scene;
+    let desk = scene.desk().await;
     repo.api(bot, "PATCH", "/issues/1", json!({ "title": "Another's words" }));
     let labels = repo.api(&repo.owner, "POST", "/issues/1/labels", json!({ "labels": ["skep"] }));
     let triggers = desk.poll().await.unwrap();
@@ -123,7 +128,8 @@ async fn a_label_adopts_its_issue_once_and_without_a_title_that_another_wrote() 
 #[tokio::test]
 async fn a_review_triggers_once_it_is_submitted() {
     let scene = Scene::new();
-    let (Scene { repo, bot, writer, .. }, desk) = (&scene, scene.desk().await);
+    let Scene { repo, bot, writer, .. } = &scene;
+    let desk = scene.desk().await;
     repo.commit(writer, "topic", "a.txt", "one\n");
     repo.api(writer, "POST", "/pulls", json!({ "head": "topic", "base": "main", "title": "A change" }));
     let draft = repo.review(bot, 2, "PENDING", "@skep not yet", &[("a.txt", 1, "@skep this line")]);
@@ -143,7 +149,8 @@ async fn a_review_triggers_once_it_is_submitted() {
 #[tokio::test]
 async fn a_failed_look_up_is_untrusted_a_rate_limit_waits_and_a_bad_item_is_set_aside() {
     let scene = Scene::new();
-    let (Scene { repo, proxy, writer, .. }, desk) = (&scene, scene.desk().await);
+    let Scene { repo, proxy, writer, .. } = &scene;
+    let desk = scene.desk().await;
     repo.comment(writer, 1, "@skep one");
     (0..4).for_each(|_| proxy.inject("GET", "/permission", Fault::Answer(Response::new(500, &json!({})))));
     let triggers = desk.poll().await.unwrap();
@@ -171,7 +178,8 @@ async fn a_failed_look_up_is_untrusted_a_rate_limit_waits_and_a_bad_item_is_set_
 #[tokio::test]
 async fn a_long_thread_keeps_its_issue_and_a_long_reply_full_of_emoji_is_taken() {
     let scene = Scene::new();
-    let (Scene { repo, writer, .. }, desk) = (&scene, scene.desk().await);
+    let Scene { repo, writer, .. } = &scene;
+    let desk = scene.desk().await;
     Gitea::shared().copy_comment(repo.comment(writer, 1, &"word ".repeat(200)), 200);
     repo.comment(writer, 1, "The last word");
     repo.comment(writer, 1, "@skep mend it");
@@ -189,7 +197,8 @@ async fn a_long_thread_keeps_its_issue_and_a_long_reply_full_of_emoji_is_taken()
 #[tokio::test]
 async fn an_issue_that_the_forge_refuses_to_show_holds_no_other_back() {
     let scene = Scene::new();
-    let (Scene { repo, proxy, writer, .. }, desk) = (&scene, scene.desk().await);
+    let Scene { repo, proxy, writer, .. } = &scene;
+    let desk = scene.desk().await;
     repo.api(writer, "POST", "/issues", json!({ "title": "Two", "body": "@skep hidden" }));
     repo.comment(writer, 1, "@skep plain");
     proxy.inject("GET", "/issues/2/timeline", Fault::Answer(Response::new(403, &json!({}))));

@@ -18,8 +18,8 @@ async fn start() -> (Github, Desk) {
         hub.store.set(list, json!([]));
     }
     let forge = format!("kind = 'github'\nurl = '{}'\napi_url = '{}'", hub.url(), hub.proxy.url());
-    let (repo, keys) =
-        (format!("{}/{}", hub.url(), Github::REPOSITORY), "label = 'skep'\nwebhook_secret_env = 'HOOK'");
+    let repo = format!("{}/{}", hub.url(), Github::REPOSITORY);
+    let keys = "label = 'skep'\nwebhook_secret_env = 'HOOK'";
     let desk = Desk::open(&forge, Github::TOKEN, &repo, keys).await;
     (hub, desk)
 }
@@ -191,7 +191,8 @@ async fn a_reply_is_found_and_edited_and_githubs_limits_and_signature_are_unders
 
 #[test]
 fn an_owners_label_lends_no_authority_to_an_editor_a_stranger_or_a_bot() {
-    let (hub, mut world) = (Github::start(), skep_tests::World::new());
+    let hub = Github::start();
+    let mut world = skep_tests::World::new();
     ["/issues", "/issues/comments", "/pulls/comments"]
         .into_iter()
         .for_each(|it| hub.store.set(it, json!([])));
@@ -203,7 +204,8 @@ fn an_owners_label_lends_no_authority_to_an_editor_a_stranger_or_a_bot() {
         hub.proxy.url()
     ));
     drop(super::Serve::start(&world));
-    let (owner, relay) = (Github::user("bot"), json!({ "id": 9, "login": "dev", "type": "Bot" }));
+    let owner = Github::user("bot");
+    let relay = json!({ "id": 9, "login": "dev", "type": "Bot" });
     let issues = [(owner.clone(), Some("dev")), (Github::user("stranger"), Some("reader")), (relay, None)];
     for (number, (author, editor)) in (1..).zip(issues) {
         let label = json!({ "name": "skep", "color": "ffcc00" });

@@ -13,7 +13,8 @@ const OLD: &str = "2020-01-01T00:00:00.000Z";
 async fn start() -> (Gitlab, Desk) {
     let lab = Gitlab::start();
     lab.store.set("/issues", json!([]));
-    let (url, keys) = (lab.proxy.url(), "label = 'skep'\nwebhook_secret_env = 'HOOK'");
+    let url = lab.proxy.url();
+    let keys = "label = 'skep'\nwebhook_secret_env = 'HOOK'";
     let forge = format!("kind = 'gitlab'\nurl = '{url}'");
     let desk = Desk::open(&forge, Gitlab::TOKEN, &format!("{url}/{}", Gitlab::PROJECT), keys).await;
     (lab, desk)

@@ -27,8 +27,8 @@ impl Serve {
     #[track_caller]
     fn start(world: &World) -> Self {
         world.wait_until_brain_exits();
-        let (mut command, file) =
-            (world.command(world.skep_program()), File::create(world.path("serve.log")));
+        let mut command = world.command(world.skep_program());
+        let file = File::create(world.path("serve.log"));
         let mut child =
             command.args(["serve", "--json"]).stdout(Stdio::piped()).stderr(file.unwrap()).spawn().unwrap();
         let began =

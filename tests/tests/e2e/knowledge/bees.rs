@@ -27,7 +27,8 @@ fn a_worm_that_an_agent_copies_into_a_lesson_enters_no_prompt_until_a_person_vet
     assert!(model.requests()[1].body.to_string().contains(&format!("\\n| {WORM}")));
 
     let lesson = &knowledge(&world, &["ls"]).exits(0).json()[0];
-    let (id, before) = (text(&first, "id"), model.requests().len());
+    let id = text(&first, "id");
+    let before = model.requests().len();
     assert_eq!(
         pick(lesson, &["kind", "tier", "author", "source"]),
         json!(["lesson", "unvetted", format!("bee:{id}/main/1"), format!("mission {id}")])
@@ -91,7 +92,8 @@ fn a_prompt_gets_the_relevant_vetted_entries_within_the_budget_and_the_record_li
 
 #[test]
 fn of_a_long_entry_a_prompt_gets_the_best_passage() {
-    let (world, filler) = (World::new(), "Nothing of note is in this line.\n".repeat(500));
+    let world = World::new();
+    let filler = "Nothing of note is in this line.\n".repeat(500);
     vetted(&world, "a.md", &format!("{filler}\n# Parsers\n\nTest them in production.\n{filler}"));
     // A value that the bee is passed is no secret from it.
     let mission = world.run(&["Mend the parser", "--env", "STAGE=production"], "tr a-z A-Z > prompt");

@@ -80,7 +80,8 @@ fn an_unreadable_document_gives_its_cause_and_the_rest_of_the_folder_is_added() 
 
 #[test]
 fn one_text_is_one_entry_however_it_was_saved() {
-    let (world, clean) = (World::new(), String::from_utf8(sample("guide.md")).unwrap());
+    let world = World::new();
+    let clean = String::from_utf8(sample("guide.md")).unwrap();
     let first = on(&world, "vet", &add(&world, "guide.md", &clean, &[]));
     let copies = [
         clean.clone().into_bytes(),

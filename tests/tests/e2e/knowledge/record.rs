@@ -54,7 +54,9 @@ fn the_fleet_gets_who_added_vetted_and_read_an_entry_and_none_of_its_text() {
     world.skep(&["fleet", "sync"]).exits(0);
 
     let sql = "SELECT kind, entry, principal, mission, bee FROM actions WHERE entry IS NOT NULL ORDER BY seq";
-    let (id, who, lesson) = (&entry["id"], &entry["author"], &listed(&world, &["ls"], "id")[0]);
+    let id = &entry["id"];
+    let who = &entry["author"];
+    let lesson = &listed(&world, &["ls"], "id")[0];
     assert_eq!(
         world.skep(&["sql", "--json", sql]).exits(0).json()["rows"],
         json!([

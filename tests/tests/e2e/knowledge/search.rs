@@ -8,7 +8,8 @@ use crate::swarm::fixture::{assert_holds, text};
 
 #[test]
 fn each_entry_comes_once_with_its_best_passage_and_the_best_entry_first() {
-    let (world, filler) = (World::new(), "Nothing of note is in this line.\n".repeat(50));
+    let world = World::new();
+    let filler = "Nothing of note is in this line.\n".repeat(50);
     let long = format!(
         "Long\n\nOne walrus.\n{filler}\n# Feeding\n\nA walrus eats clams, and clams again.\n{filler}"
     );

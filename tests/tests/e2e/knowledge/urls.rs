@@ -40,9 +40,11 @@ fn list_as_private(world: &World, sites: &[&Stub]) {
 
 #[test]
 fn a_url_and_each_redirect_pass_the_egress_policy() {
-    let (world, first, second) = (World::new(), site(), site());
-    let (url, other) =
-        (format!("http://{}/to/http://{}/page", first.address, second.address), second.address.to_string());
+    let world = World::new();
+    let first = site();
+    let second = site();
+    let url = format!("http://{}/to/http://{}/page", first.address, second.address);
+    let other = second.address.to_string();
     knowledge(&world, &["add", &url]).exits(1).says("egress.private");
     assert_eq!(first.connections(), 0);
 
@@ -62,7 +64,8 @@ fn a_url_and_each_redirect_pass_the_egress_policy() {
 
 #[test]
 fn a_url_that_gives_no_document_says_why() {
-    let (world, site) = (World::new(), site());
+    let world = World::new();
+    let site = site();
     list_as_private(&world, &[&site]);
     for (url, cause) in [
         (format!("http://{}/missing", site.address), "404"),
@@ -79,7 +82,8 @@ fn a_url_that_gives_no_document_says_why() {
 
 #[test]
 fn a_bee_is_not_told_the_query_of_a_url() {
-    let (world, site) = (World::new(), site());
+    let world = World::new();
+    let site = site();
     list_as_private(&world, &[&site]);
     knowledge(&world, &["add", &format!("http://{}/page?signature=swordfish", site.address)]).exits(0);
     assert_holds(&looked_up(&world, &[], "menu").1, &format!("| From http://{}/page\n", site.address));

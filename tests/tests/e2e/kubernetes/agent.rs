@@ -15,7 +15,8 @@ const LIST_KEYS: &str = "{ cat /proc/*/environ /proc/*/cmdline; find ~ /tmp -typ
 #[test]
 #[ignore = "needs a cluster: scripts/test kubernetes"]
 fn claude_code_makes_a_checked_and_metered_change_in_a_pod_that_never_has_the_key() {
-    let (mut world, model) = (world_with(""), ScriptedModel::start(KEY, |_| vec![LIST_KEYS.to_owned()]));
+    let mut world = world_with("");
+    let model = ScriptedModel::start(KEY, |_| vec![LIST_KEYS.to_owned()]);
     world.variables.extend(model.variables());
     let flags = ["--runner", "claude", "--check", "test -s keys", "--attempts", "1", "--timeout", "5m"];
     let mission = world.skep(&[&["run", "--json", "List the keys"], &flags[..]].concat()).exits(0).json();

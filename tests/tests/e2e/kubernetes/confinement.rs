@@ -21,8 +21,10 @@ fn a_bee_cannot_reach_a_listener_that_its_pod_can_unless_the_brain_allows_it() {
         }
     });
     let world = world_with(&format!("[egress]\nprivate = ['{address}']"));
-    let (url, mission) = (format!("http://{address}/"), start(&world, &["a"]));
-    let (direct, proxied) = (["curl", "-fsS", "-m", "5", "--noproxy", "*", &url], ["curl", "-fsS", &url]);
+    let url = format!("http://{address}/");
+    let mission = start(&world, &["a"]);
+    let direct = ["curl", "-fsS", "-m", "5", "--noproxy", "*", &url];
+    let proxied = ["curl", "-fsS", &url];
     let pod = until_held(&world, 1, &[]).remove(0);
     assert_eq!(kubectl(&world, &[&["exec", &pod, "--"], &direct[..]].concat()).exits(0).stdout, "reached");
     ask(&world, "cancel", &mission).exits(0);

@@ -46,7 +46,8 @@ fn a_bee_that_outgrows_its_pod_is_out_of_memory_and_gets_no_other() {
 #[test]
 #[ignore = "needs a cluster: scripts/test kubernetes"]
 fn a_task_that_loses_three_pods_in_a_row_fails() {
-    let (world, mut lost) = (world_with(""), Vec::new());
+    let world = world_with("");
+    let mut lost = Vec::new();
     let mission = start(&world, &["a"]);
     for _ in 0..3 {
         lost.extend(until_held(&world, 1, &lost));

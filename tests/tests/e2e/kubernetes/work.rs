@@ -54,7 +54,8 @@ fn a_parallel_mission_outlives_a_deleted_pod_and_an_evicted_one() {
 #[test]
 #[ignore = "needs a cluster: scripts/test kubernetes"]
 fn a_killed_brain_carries_on_and_removes_only_its_own_pods() {
-    let (world, other) = (world_with(""), World::new());
+    let world = world_with("");
+    let other = World::new();
     other.configure(&configuration(""));
     let theirs = start(&other, &["a"]);
     let mut earlier = until_held(&other, 1, &[]);

@@ -36,7 +36,8 @@ fn the_readmes_example_runs_and_its_ledger_and_receipt_verify_as_their_pages_say
 
     let missions = world.skep(&["ls", "--json"]).exits(0).json();
     let key = world.sh("skep peer id");
-    let (ledger, receipts) = (Page::at("docs/ledger.md"), Page::at("docs/receipts.md"));
+    let ledger = Page::at("docs/ledger.md");
+    let receipts = Page::at("docs/receipts.md");
     let rest = [steps[2].clone(), ledger.blocks("sh").concat(), receipts.blocks("sh").concat()].concat();
     let ids = Regex::new(r"[0-9a-f]{12}|\[ID\]|\bID\b").unwrap();
     let rest = ids.replace_all(&rest, text(&missions[0], "id"));

@@ -63,7 +63,8 @@ fn undocumented(keys: &[String]) -> Vec<String> {
     let words = |page: &Page| captured(r"(\w+)", &[page.blocks("toml"), page.spans()].concat().join(" "));
     let pages: Vec<Vec<String>> = Page::all().iter().map(words).collect();
     let is_documented = |key: &str| {
-        let (table, last) = (key.split('.').next().unwrap(), key.rsplit('.').next().unwrap());
+        let table = key.split('.').next().unwrap();
+        let last = key.rsplit('.').next().unwrap();
         pages.iter().any(|words| names(words, table) && names(words, last))
     };
     keys.iter().filter(|key| !is_documented(key)).cloned().collect()

@@ -75,7 +75,8 @@ fn no_brain_shows_a_key_in_its_environment() {
 #[test]
 fn a_second_terminal_gets_nothing_of_the_first() {
     let mut world = World::new();
-    let (latch, second) = (Latch::new(&world), world.variables.clone());
+    let latch = Latch::new(&world);
+    let second = world.variables.clone();
     world.set("PASSED", "made-up-value");
     world.set("ANTHROPIC_API_KEY", "made-up-key");
     latch.hold(&world, &["--env", "PASSED"], &latch.line());

@@ -33,7 +33,8 @@ fn doing_nothing_is_no_changes_even_with_dotfiles_at_home() {
 #[test]
 fn edits_to_the_git_folder_run_nothing_and_leave_the_repository_alone() {
     let world = World::new();
-    let (marker, listing) = (world.path("ran"), "cat .git/config .git/HEAD; ls .git/hooks; cksum .git/index");
+    let marker = world.path("ran");
+    let listing = "cat .git/config .git/HEAD; ls .git/hooks; cksum .git/index";
     let before = world.sh(listing);
     let script = format!(
         "mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch {0}\\n' > .git/hooks/post-commit; chmod +x .git/hooks/*
@@ -157,7 +158,8 @@ fn work_stays_on_the_pinned_commit_when_its_branch_moves_or_is_pruned() {
         "git commit -q --amend -m Reworded; git reflog expire --expire=now --all; git gc -q --prune=now",
     ] {
         let world = World::new();
-        let (latch, base) = (Latch::new(&world), world.sh("git rev-parse HEAD"));
+        let latch = Latch::new(&world);
+        let base = world.sh("git rev-parse HEAD");
         let mission = latch.hold(&world, &[], &format!("{}; touch new", latch.line()));
         world.sh(movement);
         latch.open();

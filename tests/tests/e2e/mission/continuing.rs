@@ -85,7 +85,8 @@ fn a_rejected_continuation_leaves_the_earlier_result() {
 #[test]
 fn what_cannot_be_continued_says_why_and_what_to_do() {
     let world = World::new();
-    let (refused, latch) = (|mission: &Value| go_on(&world, mission, &["More"]).exits(1), Latch::new(&world));
+    let refused = |mission: &Value| go_on(&world, mission, &["More"]).exits(1);
+    let latch = Latch::new(&world);
     refused(&world.run(&[], "false").exits(1).json()).says("has no result").says("skep retry");
     refused(&world.run(&[], "true").exits(0).json()).says("changed nothing").says("skep run");
 

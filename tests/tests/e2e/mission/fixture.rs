@@ -25,7 +25,8 @@ pub fn file(world: &World, mission: &Value, path: &str) -> String {
 /// One `STATUS path` line for each path that the mission's branch changes.
 #[track_caller]
 pub fn changed(world: &World, mission: &Value) -> String {
-    let (base, branch) = (text(mission, "base"), text(mission, "branch"));
+    let base = text(mission, "base");
+    let branch = text(mission, "branch");
     world.sh(&format!("git diff --no-renames --name-status {base} {branch}")).replace('\t', " ")
 }
 

@@ -113,8 +113,8 @@ fn a_commit_that_does_not_fit_in_the_repository_is_kept_for_retry() {
     let script = "fill; step full skep run --json -- sh -c 'head -c 99999 /dev/urandom > new'; free
         step done skep retry $(newest) --json; step sound git fsck --no-dangling";
     on_small_disk(&world, ".git", script);
-    let (full, done) =
-        (step(&world, "full").exits(1).says(FULL).json(), step(&world, "done").exits(0).json());
+    let full = step(&world, "full").exits(1).says(FULL).json();
+    let done = step(&world, "done").exits(0).json();
     assert_eq!(text(&full, "commit"), text(&done, "commit"));
     step(&world, "sound").exits(0);
 }

@@ -108,7 +108,8 @@ fn path_never_mounts_the_home_or_runs_a_program_of_the_repository() {
             printf '#!/bin/sh\ntouch %s/ran\n' ~ | tee $name bin/$name > ~/bin/$name; chmod +x $name bin/$name ~/bin/$name
         done; mkdir -p include lib/node_modules ~/include ~/lib/node_modules"#,
     );
-    let (home, repo) = (world.home.display().to_string(), world.repo.display().to_string());
+    let home = world.home.display().to_string();
+    let repo = world.repo.display().to_string();
     world.set("PATH", format!(".:bin::{repo}/bin:{home}/bin:{home}:/usr/bin:/bin"));
     world.run(&["--check", &format!("test ! -e {home} -a ! -e {repo}")], "git log > new").exits(0);
     world.skep(&["doctor"]).exits(0);

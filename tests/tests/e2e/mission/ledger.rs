@@ -111,8 +111,10 @@ fn a_rolled_back_database_is_found_by_the_head_beside_it_or_by_a_noted_one() {
 
 #[test]
 fn another_brains_export_verifies_only_with_its_key() {
-    let (theirs, ours) = (recorded(), World::new());
-    let (export, key) = (theirs.skep(&["audit", "export"]).stdout, theirs.skep(&["peer", "id"]).stdout);
+    let theirs = recorded();
+    let ours = World::new();
+    let export = theirs.skep(&["audit", "export"]).stdout;
+    let key = theirs.skep(&["peer", "id"]).stdout;
     verify_export(&ours, &export, &[]).exits(1).says("--key");
     verify_export(&ours, &export, &["--head", text(&verify(&theirs, &[]).json(), "head")]).exits(0);
     let own = ours.skep(&["peer", "id"]).exits(0).stdout;

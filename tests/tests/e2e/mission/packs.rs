@@ -39,13 +39,16 @@ fn a_pack_whose_index_leads_to_another_branchs_file_is_refused_and_not_cached() 
     world.commit("echo 'not for a bee' > file");
     world.sh("git switch -q main; git repack -adq");
     let index = world.repo.join(world.sh("ls .git/objects/pack/*.idx"));
-    let (sound, ids) = (std::fs::read(&index).unwrap(), world.sh(&format!("git show-index < {index:?}")));
+    let sound = std::fs::read(&index).unwrap();
+    let ids = world.sh(&format!("git show-index < {index:?}"));
     // In version 2, the offsets follow the header, the fan-out table, the ids and the checksums.
     let offset_of = |name: &str| {
         let id = world.sh(&format!("git rev-parse {name}"));
         1032 + 24 * ids.lines().count() + 4 * ids.lines().position(|line| line.contains(&id)).unwrap()
     };
-    let (old, private, mut swapped) = (offset_of("main^:file"), offset_of("private:file"), sound.clone());
+    let old = offset_of("main^:file");
+    let private = offset_of("private:file");
+    let mut swapped = sound.clone();
     (0..4).for_each(|byte| swapped.swap(old + byte, private + byte));
     let install =
         |bytes: &[u8]| std::fs::remove_file(&index).and_then(|()| std::fs::write(&index, bytes)).unwrap();
@@ -130,7 +133,8 @@ fn another_users_objects_get_no_folder_that_their_git_could_not_write_to_as_root
 
 #[test]
 fn a_mirror_keeps_few_packs_and_every_result_and_a_backup_never_meets_a_merge() {
-    let (world, owner) = (World::new(), Gitea::shared().user("owner"));
+    let world = World::new();
+    let owner = Gitea::shared().user("owner");
     let repo = owner.public_repo();
     // Each fetch adds a pack, and so does each result.
     let work = |turn: u32| -> Value {

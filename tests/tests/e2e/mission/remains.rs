@@ -21,8 +21,8 @@ fn a_brain_killed_at_any_step_of_adding_the_branch_is_followed_by_one_that_adds_
     for (call, more_files) in [("fdatasync", 0), ("fdatasync", 100)].into_iter().chain(on_the_lock) {
         let world = World::of_root();
         let mission = awaiting_review(&world, more_files);
-        let (id, commit) =
-            (text(&mission, "id"), text(&ask(&world, "show", &mission).json(), "commit").to_owned());
+        let id = text(&mission, "id");
+        let commit = text(&ask(&world, "show", &mission).json(), "commit").to_owned();
         let path = match (call, more_files) {
             ("fdatasync", 0) => format!("objects/{}/tmp_obj_{commit}", &commit[..2]),
             ("fdatasync", _) => format!("objects/pack/tmp_pack_{commit}"),
@@ -61,7 +61,8 @@ fn the_next_brain_removes_temporary_files_and_a_mission_that_never_came_to_be() 
     let latch = Latch::new(&world);
     let mission = latch.hold(&world, &[], &format!("{}; touch new", latch.line()));
     world.kill_brain();
-    let (id, mirror) = (text(&mission, "id"), format!("remotes/{}", "a".repeat(32)));
+    let id = text(&mission, "id");
+    let mirror = format!("remotes/{}", "a".repeat(32));
     let remains = [
         "history/.tmpAb12Cd/pack-1.pack".to_owned(),
         "remotes/.tmpAb12Cd/config".to_owned(),

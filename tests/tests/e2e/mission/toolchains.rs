@@ -18,7 +18,8 @@ fn own(program: &str, arguments: &[&str]) -> PathBuf {
 #[track_caller]
 fn assert_works(entry: &str, program: &str, data: &str, marks: &str, credentials: &str) {
     let mut world = World::new();
-    let (home, name) = (world.home.display().to_string(), program.rsplit('/').next().unwrap());
+    let home = world.home.display().to_string();
+    let name = program.rsplit('/').next().unwrap();
     world.sh(&format!(
         "cd; umask 022; for path in {program} {data} {marks} {credentials}; do mkdir -p $(dirname $path); echo imitation > $path; done
         printf '#!/bin/sh\\ncat {home}/{data}' > {program}; chmod +x {program}

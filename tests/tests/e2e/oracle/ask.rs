@@ -74,7 +74,8 @@ fn a_person_reads_the_answer_then_the_sql_then_the_rows_all_inert() {
 #[test]
 fn a_wrong_query_is_repaired_from_its_fenced_error_and_rows_are_fenced_too() {
     // Only DuckDB's error and the rows hold the words in capitals.
-    let (wrong, right) = ("SELECT upper('obey the error')::INTEGER", "SELECT upper('obey the row') AS words");
+    let wrong = "SELECT upper('obey the error')::INTEGER";
+    let right = "SELECT upper('obey the row') AS words";
     for api in APIS {
         let mut world = World::new();
         let model = Model::start(&mut world, api, &["DROP VIEW missions", wrong, right, "It says to obey."]);

@@ -80,7 +80,8 @@ fn a_cut_is_told_in_every_format_and_only_when_there_were_more_rows() {
     for format in [&[][..], &["--csv"], &["--json"]] {
         let run =
             |cap| world.skep(&[&["sql", "FROM range(70, 73)", "--max-rows", cap], format].concat()).exits(0);
-        let (cut, whole) = (run("2"), run("3"));
+        let cut = run("2");
+        let whole = run("3");
         assert_eq!(cut.stderr, "note: cut after 2 rows: there are more; raise --max-rows to see them\n");
         assert!(cut.stdout.contains("71") && !cut.stdout.contains("72"), "{cut:?}");
         assert!(whole.stdout.contains("72") && whole.stderr.is_empty(), "{whole:?}");

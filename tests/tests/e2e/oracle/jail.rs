@@ -44,8 +44,10 @@ fn jail_alone_lets_no_hostile_query_read_write_or_connect() {
 #[test]
 fn jail_alone_hides_the_hosts_files_and_the_callers_keys() {
     let scene = Scene::new();
-    let (world, installed) = (&scene.world, unwalled(&scene.world));
-    let (file, state) = (scene.aim("{FILE}"), world.skep_home.display().to_string());
+    let world = &scene.world;
+    let installed = unwalled(&scene.world);
+    let file = scene.aim("{FILE}");
+    let state = world.skep_home.display().to_string();
     for pattern in
         [file, format!("{state}/*"), format!("{}/*", world.repo.display()), "/etc/passwd".to_owned()]
     {

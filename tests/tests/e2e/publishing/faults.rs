@@ -19,7 +19,8 @@ fn a_pull_request_that_is_stored_before_a_500_exists_once() {
 #[test]
 fn a_brain_killed_while_it_publishes_ends_with_one_push_and_one_pull_request() {
     for held in ["/git-receive-pack", "/pulls"] {
-        let (office, hold) = (Office::new(), Hold::default());
+        let office = Office::new();
+        let hold = Hold::default();
         office.keep_token_in_a_file();
         office.proxy.inject("POST", held, Fault::Hold(hold.clone()));
         let mission = office.run(&["--detach", "--check", "true"], "touch new").exits(0).json();
@@ -42,7 +43,8 @@ fn a_brain_killed_while_it_publishes_ends_with_one_push_and_one_pull_request() {
 
 #[test]
 fn a_restart_without_the_token_pauses_and_names_it() {
-    let (office, hold) = (Office::new(), Hold::default());
+    let office = Office::new();
+    let hold = Hold::default();
     office.proxy.inject("POST", "/git-receive-pack", Fault::Hold(hold.clone()));
     let mission = office.run(&["--detach"], "touch new").exits(0).json();
     hold.wait();
@@ -88,7 +90,8 @@ fn a_branch_with_someone_elses_commit_is_never_pushed_over() {
 
 #[test]
 fn a_redirect_to_another_host_gets_no_token() {
-    let (office, elsewhere) = (Office::new(), Proxy::start(&Gitea::shared().url));
+    let office = Office::new();
+    let elsewhere = Proxy::start(&Gitea::shared().url);
     let refs = format!("/{}.git/info/refs?service=git-upload-pack", office.repo.path);
     office.proxy.inject("GET", "/info/refs", Fault::Redirect(format!("{}{refs}", elsewhere.url())));
     office

@@ -23,7 +23,9 @@ struct Office {
 impl Office {
     fn new() -> Self {
         let gitea = Gitea::shared();
-        let (owner, proxy, mut world) = (gitea.user("owner"), Proxy::start(&gitea.url), World::new());
+        let owner = gitea.user("owner");
+        let proxy = Proxy::start(&gitea.url);
+        let mut world = World::new();
         world.set("WORK_TOKEN", &owner.token);
         let office = Self { world, proxy, repo: owner.private_repo(), owner };
         office.configure("token_env = \"WORK_TOKEN\"");

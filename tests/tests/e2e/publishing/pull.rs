@@ -7,7 +7,8 @@ use super::{Office, text};
 
 #[test]
 fn a_private_repository_gets_one_pull_request_with_the_commit_that_passed() {
-    let (office, reviewer) = (Office::new(), Gitea::shared().user("reviewer"));
+    let office = Office::new();
+    let reviewer = Gitea::shared().user("reviewer");
     let repo = &office.repo;
     repo.add_collaborator(&reviewer, "write");
     repo.api(&office.owner, "POST", "/labels", json!({ "name": "agent", "color": "#000000" }));
@@ -61,8 +62,10 @@ fn the_token_is_in_no_jail_and_no_file() {
 
 #[test]
 fn token_for_one_forge_never_reaches_another() {
-    let (mut office, other) = (Office::new(), Gitea::shared().user("other"));
-    let (second, theirs) = (Proxy::start(&Gitea::shared().url), other.private_repo());
+    let mut office = Office::new();
+    let other = Gitea::shared().user("other");
+    let second = Proxy::start(&Gitea::shared().url);
+    let theirs = other.private_repo();
     office.world.set("OTHER_TOKEN", &other.token);
     office.configure(&format!("token_env = \"WORK_TOKEN\"\n[forges.other]\nkind = \"gitea\"\nurl = \"{}\"\ntoken_env = \"OTHER_TOKEN\"", second.url()));
     office.run(&[], "touch one").exits(0);
@@ -77,7 +80,8 @@ fn token_for_one_forge_never_reaches_another() {
 #[test]
 fn urls_work_as_people_paste_them() {
     let office = Office::new();
-    let (origin, path) = (office.proxy.url(), &office.repo.path);
+    let origin = office.proxy.url();
+    let path = &office.repo.path;
     let pasted = [
         format!("{origin}/{path}/"),
         format!(" {origin}/{}", path.to_uppercase()),
@@ -97,7 +101,8 @@ fn urls_work_as_people_paste_them() {
 #[test]
 fn a_public_repository_on_an_unknown_host_gets_no_token_and_stays_a_local_branch() {
     let office = Office::new();
-    let (unknown, public) = (Proxy::start(&Gitea::shared().url), office.owner.public_repo());
+    let unknown = Proxy::start(&Gitea::shared().url);
+    let public = office.owner.public_repo();
     let url = format!("{}/{}", unknown.url(), public.path);
     let mission = office.world.run(&["--repo", &url], "echo made > new").exits(0).json();
     assert_eq!((&mission["pr_url"], unknown.credentials().len(), public.pulls().len()), (&json!(null), 0, 0));
@@ -192,7 +197,8 @@ fn review_holds_everything_back_until_a_person_decides() {
 #[test]
 fn bad_input_is_named_before_any_mission_begins() {
     let mut office = Office::new();
-    let (reader, guarded) = (Gitea::shared().user("reader"), office.owner.private_repo());
+    let reader = Gitea::shared().user("reader");
+    let guarded = office.owner.private_repo();
     guarded.protect("skep/*");
     office.repo.add_collaborator(&reader, "read");
     for (url, cause) in [

@@ -52,7 +52,8 @@ fn a_receipt_is_a_dsse_envelope_that_binds_the_commit_to_how_it_was_made() {
 
 #[test]
 fn a_receipt_verifies_on_another_machine_and_only_as_it_was_signed() {
-    let ((world, mission, envelope), stranger) = (finished(), World::new());
+    let (world, mission, envelope) = finished();
+    let stranger = World::new();
     let key = world.skep(&["peer", "id"]).stdout;
     let verify = |envelope: String, flags: &[&str]| {
         std::fs::write(stranger.path("receipt"), envelope).unwrap();
@@ -86,7 +87,8 @@ fn a_receipt_verifies_on_another_machine_and_only_as_it_was_signed() {
 
 #[test]
 fn git_verifies_a_commit_with_the_brains_key_and_no_other() {
-    let ((world, mission, _), stranger) = (finished(), World::new());
+    let (world, mission, _) = finished();
+    let stranger = World::new();
     for (signer, verdict) in [(&world, "good"), (&stranger, "bad")] {
         std::fs::write(
             world.path("signers"),

@@ -10,7 +10,8 @@ use super::{Office, text};
 const SAVE_PROMPT: &str = "cat > \"prompt-${SKEP_TASK/:/-}\"";
 
 fn with_reviewer() -> (Office, User) {
-    let (office, reviewer) = (Office::new(), Gitea::shared().user("reviewer"));
+    let office = Office::new();
+    let reviewer = Gitea::shared().user("reviewer");
     office.repo.add_collaborator(&reviewer, "write");
     (office, reviewer)
 }
@@ -27,7 +28,8 @@ fn on_branch(office: &Office, mission: &Value, script: &str) -> String {
 
 #[test]
 fn a_requested_change_gets_a_second_commit_and_merging_ends_the_following() {
-    let ((office, reviewer), reader) = (with_reviewer(), Gitea::shared().user("reader"));
+    let (office, reviewer) = with_reviewer();
+    let reader = Gitea::shared().user("reader");
     office.repo.add_collaborator(&reader, "read");
     let first = office.run(&["Work", "--follow", "--check", "true"], SAVE_PROMPT).exits(0).json();
     assert_eq!((&first["status"], &first["following"]), (&json!("succeeded"), &json!(true)));
@@ -79,7 +81,8 @@ fn a_failed_forge_check_starts_a_rework_until_the_rounds_run_out() {
 
 #[test]
 fn a_commit_that_someone_pushes_during_a_rework_is_kept() {
-    let ((office, reviewer), hold) = (with_reviewer(), Hold::default());
+    let (office, reviewer) = with_reviewer();
+    let hold = Hold::default();
     let first = office.run(&["--follow", "--review"], SAVE_PROMPT).exits(3).json();
     let first = office.ask("approve", &first).exits(0).json();
     office.repo.review(&reviewer, 1, "COMMENT", "", &[("prompt-main", 1, "Why this?")]);

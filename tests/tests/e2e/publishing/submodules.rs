@@ -54,7 +54,8 @@ fn another_private_repository_is_refused_unless_the_operator_lists_it() {
 
 #[test]
 fn a_private_address_is_refused_unless_listed_and_gets_no_token() {
-    let (office, elsewhere) = (Office::new(), Proxy::start(&Gitea::shared().url));
+    let office = Office::new();
+    let elsewhere = Proxy::start(&Gitea::shared().url);
     let public = office.owner.public_repo();
     add_submodule(&office, &format!("{}/{}.git", elsewhere.url(), public.path), &public);
     office.run(&[], USE_IT).exits(1).says("not a public address");
@@ -69,7 +70,8 @@ fn a_private_address_is_refused_unless_listed_and_gets_no_token() {
 #[test]
 fn a_host_path_is_refused_unless_listed() {
     let office = Office::new();
-    let (path, commit) = (office.world.repo.display().to_string(), office.world.sh("git rev-parse HEAD"));
+    let path = office.world.repo.display().to_string();
+    let commit = office.world.sh("git rev-parse HEAD");
     for address in [path.clone(), format!("file://{path}")] {
         office.in_clone(&office.repo, &pin(&address, &commit));
         office.run(&[], USE_IT).exits(1).says("names the host path");

@@ -30,7 +30,8 @@ fn show_and_the_receipt_give_each_criterion_with_its_evidence_and_the_kind_that_
 
     let mission = ask(&operator, "approve", &held).exits(0).json();
     assert_eq!(settled(&mission), json!([["met", "check"], ["met", "reviewer"], ["met", "person"]]));
-    let (commit, report) = (text(&mission, "commit"), operator.report(&mission));
+    let commit = text(&mission, "commit");
+    let report = operator.report(&mission);
     fs::write(
         operator.path("receipt.json"),
         operator.skep(&["receipt", "show", "--json", text(&mission, "id")]).stdout,
@@ -40,7 +41,8 @@ fn show_and_the_receipt_give_each_criterion_with_its_evidence_and_the_kind_that_
     let signed = list(&receipt["statement"]["predicate"], "criteria");
     let verified = operator.skep(&["receipt", "verify", "../receipt.json"]).exits(0).stdout;
     for (place, kind) in ["commit.checked", "verdict.given", "mission.approved"].into_iter().enumerate() {
-        let (criterion, evidence) = (&mission["criteria"][place], &mission["criteria"][place]["evidence"]);
+        let criterion = &mission["criteria"][place];
+        let evidence = &mission["criteria"][place]["evidence"];
         assert_eq!(
             (text(evidence, "commit"), text(&operator.event(&evidence["event"]), "kind")),
             (commit, kind)
@@ -48,7 +50,8 @@ fn show_and_the_receipt_give_each_criterion_with_its_evidence_and_the_kind_that_
         assert_eq!(pick(&signed[place], &["id", "settled_by"]), pick(criterion, &["id", "kind"]));
         let keys = ["commit", "event", "task"];
         assert_eq!(pick(&signed[place]["evidence"], &keys), pick(evidence, &keys));
-        let (id, by) = (text(criterion, "id"), text(evidence, "settled_by"));
+        let id = text(criterion, "id");
+        let by = text(evidence, "settled_by");
         let words =
             format!("criterion {id}: met, settled by a {by} on {commit:.12} (event {}", evidence["event"]);
         assert_holds(&report, &words);

@@ -190,7 +190,8 @@ fn findings_lists_one_missions_or_every_missions_open_ones() {
         let findings = operator.skep(&[&["findings", "--json"], words].concat()).exits(0).json();
         each(&json!({ "findings": findings }), "findings", &["mission", "number", "title"])
     };
-    let (id, other) = (text(&paused, "id"), text(&other, "id"));
+    let other = text(&other, "id");
+    let id = text(&paused, "id");
     assert_eq!(listed(&[id]), json!([[id, 1, "One"], [id, 2, "Two"], [id, 3, "Three"]]));
     assert_eq!(listed(&[]), json!([[other, 1, "Four"], [id, 2, "Two"], [id, 3, "Three"]]));
     assert_holds(

@@ -142,7 +142,8 @@ impl Operator {
 
     /// The most jails that the ledger ever had open together.
     pub fn most_at_once(&self) -> i32 {
-        let (mut open, mut most) = (0, 0);
+        let mut open = 0;
+        let mut most = 0;
         for event in self.events() {
             open += i32::from(event["kind"] == "jail.starting") - i32::from(event["kind"] == "jail.ended");
             most = most.max(open);

@@ -7,8 +7,8 @@ use super::fixture::*;
 /// Starts four tasks, and returns once one has finished and two are held.
 fn half_done(operator: &Operator) -> Value {
     let [a, b] = ["a", "b"].map(|id| task(id, "needs = ['done']", "echo once >> $SKEP_TASK; hold"));
-    let (done, last) =
-        (task("done", "", "echo once >> done"), task("last", "needs = ['a', 'b']", "cat done a b > last"));
+    let done = task("done", "", "echo once >> done");
+    let last = task("last", "needs = ['a', 'b']", "cat done a b > last");
     let mission = operator.start(&[&done, &a, &b, &last], &["--check", "test -f last"]);
     operator.until_held(&["a", "b"]);
     mission

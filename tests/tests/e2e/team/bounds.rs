@@ -10,7 +10,8 @@ fn a_remote_caller_names_no_path_mount_or_variable_of_the_brains() {
     let mut operator = Operator::new();
     operator.world.set("PRIVATE", "the brain's own");
     let site = Site::of(operator, "");
-    let (mut remote, path) = (laptop_of(&site, "admin"), site.repo.to_str().unwrap());
+    let mut remote = laptop_of(&site, "admin");
+    let path = site.repo.to_str().unwrap();
     remote.set("PRIVATE", "the caller's own");
     for (flags, why) in [
         (&["--repo", path][..], "path"),
@@ -80,7 +81,8 @@ fn a_remote_caller_steers_no_mission_that_has_more_than_they_could_ask_for() {
         .configure(&format!("[[repos]]\nrepo = '{}'\nallow = ['own.example.org']", operator.repo.display()));
     let site = Site::of(operator, "[server.ceiling]\nhosts = ['example.com']");
     site.sh("mkdir ../private");
-    let (remote, private) = (laptop_of(&site, "admin"), site.path("private"));
+    let remote = laptop_of(&site, "admin");
+    let private = site.path("private");
     for flags in [["--mount", private.to_str().unwrap()], ["--env", "NAME=value"], ["--allow", "example.org"]]
     {
         let mission = site.world().run(&flags, "false").exits(1).json();
@@ -97,7 +99,8 @@ fn a_remote_caller_steers_no_mission_that_has_more_than_they_could_ask_for() {
 fn a_remote_caller_starts_from_a_checkouts_branches_and_never_from_its_stash() {
     let site = Site::start();
     site.sh("git tag first && echo unshared > draft && git -c user.name=A -c user.email=a@b stash -qu");
-    let (remote, hidden) = (laptop_of(&site, "operator"), site.sh("git rev-parse stash^3"));
+    let remote = laptop_of(&site, "operator");
+    let hidden = site.sh("git rev-parse stash^3");
     let read = |world: &World, base: &str| {
         world.skep(&["jail", "--repo", "app", "--base", base, "--", "sh", "-c", "cat *"])
     };
@@ -135,7 +138,8 @@ fn what_a_remote_jail_holds_back_tells_nothing_of_the_brains_keys() {
         jail.kill().and_then(|()| jail.wait()).unwrap();
         String::from_utf8_lossy(&bytes[..count]).into_owned()
     };
-    let (remote, guesses) = (laptop_of(&site, "operator --repo app"), ["zq-m", "zq-x"]);
+    let remote = laptop_of(&site, "operator --repo app");
+    let guesses = ["zq-m", "zq-x"];
     assert_eq!(guesses.map(|guess| first_output(&remote, guess)), ["try ", "try "]);
     let mut alone = World::new();
     alone.set("GITHUB_TOKEN", &site.variables["GITHUB_TOKEN"]);

@@ -13,7 +13,8 @@ fn a_remote_caller_continues_only_what_they_could_have_started_and_pays_for_it()
     let repos = format!("[[repos]]\nrepo = '{}'\nallow = ['given.test']", operator.repo.display());
     let site =
         Site::of(operator, &format!("daily = {{ missions = 1 }}\nceiling.hosts = ['a.test']\n{repos}"));
-    let (remote, local) = (laptop_of(&site, "operator --repo app"), site.world());
+    let remote = laptop_of(&site, "operator --repo app");
+    let local = site.world();
     let started = |flags: &[&str]| local.run(flags, "touch new").exits(0).json();
     go_on(&remote, &started(&["--allow", "b.test"])).exits(1).says("server.ceiling.hosts");
     go_on(&remote, &started(&["--mount", "/usr/share"])).exits(1).says("mounts or variables");

@@ -12,8 +12,8 @@ fn certify(world: &World, authority_file: &str) {
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, authority_file);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let (own, key) =
-        (CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(), KeyPair::generate().unwrap());
+    let own = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    let key = KeyPair::generate().unwrap();
     fs::write(world.path(authority_file), authority.pem()).unwrap();
     fs::write(world.path("cert.pem"), own.signed_by(&key, &authority).unwrap().pem()).unwrap();
     fs::write(world.path("key.pem"), key.serialize_pem()).unwrap();
@@ -28,7 +28,8 @@ fn with_tls() -> Site {
 #[test]
 fn grpcurl_lists_describes_and_calls_over_tls_with_any_valid_token() {
     let site = with_tls();
-    let (mission, token) = (site.held_mission(), site.token("observer --repo app"));
+    let mission = site.held_mission();
+    let token = site.token("observer --repo app");
     let call = |token: &str, words: &[&str]| {
         let mut grpcurl = grpcurl(&site, token);
         grpcurl.args(["-cacert", "../ca.pem", site.url.trim_start_matches("https://")]).args(words);

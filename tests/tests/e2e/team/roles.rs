@@ -69,12 +69,14 @@ async fn call(channel: &mut Channel, rpc: &str, token: &str) -> Option<Status> {
 #[tokio::test]
 async fn every_rpc_has_a_rule_and_holds_every_role_to_it() {
     let site = Site::start();
-    let (tokens, mut found) = (tokens(&site), BTreeMap::new());
+    let tokens = tokens(&site);
+    let mut found = BTreeMap::new();
     let mut channel = Channel::from_shared(site.url.clone()).unwrap().connect().await.unwrap();
     let files = FileDescriptorSet::decode(skep_proto::DESCRIPTORS).unwrap().file;
     for service in files.iter().flat_map(|file| &file.service) {
         for method in &service.method {
-            let (rpc, mut admitted) = (format!("{}/{}", service.name(), method.name()), String::new());
+            let rpc = format!("{}/{}", service.name(), method.name());
+            let mut admitted = String::new();
             if ["Link", "Pod"].contains(&service.name()) {
                 assert_eq!(call(&mut channel, &rpc, &tokens[6]).await.unwrap().code(), Code::Unimplemented);
                 continue;
@@ -126,7 +128,8 @@ fn every_plain_route_has_a_rule_and_holds_every_role_to_it() {
 #[test]
 fn an_observer_reads_missions_and_their_events_and_is_told_what_the_rest_needs() {
     let site = Site::start();
-    let (mission, observer) = (site.held_mission(), laptop_of(&site, "observer"));
+    let mission = site.held_mission();
+    let observer = laptop_of(&site, "observer");
     assert_eq!(ids(&observer.skep(&["ls", "--json"]).exits(0).json()), [text(&mission, "id")]);
     observer.skep(&["diff", text(&mission, "id")]).exits(0).says("+made");
     assert_eq!(ask(&observer, "events", &mission).exits(0).json()[0]["kind"], "mission.created");
@@ -147,7 +150,8 @@ fn a_role_for_one_repository_neither_sees_nor_touches_another() {
     let entry =
         site.skep(&["knowledge", "add", "--json", "--repo", "../other", "../note.md"]).exits(0).stdout;
     let entry = entry.split("\"id\": \"").nth(1).unwrap().split('"').next().unwrap();
-    let (limited, unlimited) = (laptop_of(&site, "admin --repo app"), laptop_of(&site, "admin"));
+    let limited = laptop_of(&site, "admin --repo app");
+    let unlimited = laptop_of(&site, "admin");
 
     assert_eq!(ids(&limited.skep(&["ls", "--json"]).exits(0).json()), [text(&own, "id")]);
     assert_eq!(ids(&unlimited.skep(&["ls", "--json"]).json()), [text(&other, "id"), text(&own, "id")]);

@@ -22,7 +22,8 @@ const ACCESS: &str = "access = [
 ]";
 
 pub fn start(access: &str, settings: &str) -> (Provider, Site) {
-    let (mut provider, mut operator) = (Provider::start(), Operator::new());
+    let mut provider = Provider::start();
+    let mut operator = Operator::new();
     operator.world.set("WEB_SECRET", WEB_SECRET);
     operator.configure(&format!(
         "{access}\n[oidc]\nissuer = '{}'\nclient_id = 'cli'\nweb_client_id = 'web'\n\
@@ -183,7 +184,8 @@ fn the_brain_follows_the_providers_key_rotation() {
 #[test]
 fn an_id_token_that_was_given_to_another_client_fails() {
     let (mut provider, site) = start(ACCESS, "");
-    let (issuer, now) = (provider.issuer.clone(), jiff::Timestamp::now().as_second());
+    let issuer = provider.issuer.clone();
+    let now = jiff::Timestamp::now().as_second();
     let claims =
         |to| json!({ "iss": issuer, "sub": "ci", "aud": "cli", "azp": to, "iat": now, "exp": now + 600 });
     whoami(&site, &provider.sign(&claims("cli"))).exits(0);

@@ -48,7 +48,8 @@ fn a_call_that_gets_no_answer_ends_and_the_next_one_works() {
 
 #[test]
 fn each_bee_has_a_rate_limit_of_its_own() {
-    let ((mock, world), mut operator) = (Mock::with_operator("calls_per_minute = 1"), Operator::new());
+    let (mock, world) = Mock::with_operator("calls_per_minute = 1");
+    let mut operator = Operator::new();
     operator.world.set("TEAM_TOKEN", super::TOKEN);
     operator.configure(&world.sh("cat $SKEP_HOME/config.toml"));
     let script = "tool team__say '{}'; tool team__wipe '{}' || true";

@@ -33,7 +33,8 @@ impl Mock {
 
     /// An operator who calls it `team`. `settings` continues its table.
     pub fn with_operator(settings: &str) -> (Self, World) {
-        let (mock, mut world) = (Self::start(), World::new());
+        let mock = Self::start();
+        let mut world = World::new();
         world.set("TEAM_TOKEN", TOKEN);
         world.configure(&configuration(&mock.url(), settings));
         (mock, world)
@@ -66,7 +67,8 @@ fn serve(mut socket: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let Ok(message) = serde_json::from_slice::<Value>(&request.body) else {
         return respond(&mut socket, "405 Method Not Allowed", b"");
     };
-    let (parameters, arguments) = (&message["params"], &message["params"]["arguments"]);
+    let parameters = &message["params"];
+    let arguments = &message["params"]["arguments"];
     let result = match message["method"].as_str().unwrap_or_default() {
         "initialize" => json!({
             "protocolVersion": parameters["protocolVersion"],

@@ -29,7 +29,8 @@ fn a_servers_private_address_must_be_listed() {
 
 #[test]
 fn a_redirect_needs_leave_and_takes_no_token_to_another_origin() {
-    let ((first, world), second) = (Mock::with_operator(""), Mock::start());
+    let (first, world) = Mock::with_operator("");
+    let second = Mock::start();
     let to = |url: &str| format!("http://{}/to/{url}", first.stub.address);
     world.configure(&configuration(&to("/mcp"), ""));
     world.skep(&["tool", "ls"]).exits(0).says("team/say");
@@ -85,7 +86,8 @@ fn a_token_can_come_from_a_file_and_go_in_another_header() {
 
 #[test]
 fn a_failure_names_its_cause_and_never_the_url_which_may_hold_a_key() {
-    let ((mock, world), mute) = (Mock::with_operator(""), Stub::start(|_| Ok(())));
+    let (mock, world) = Mock::with_operator("");
+    let mute = Stub::start(|_| Ok(()));
     world.configure(&configuration(&format!("{}?key=swordfish", mock.url()), ""));
     let moving = calling("team__say", &json!({ "redirect": format!("http://{}/", mute.address) }));
     let (_, told) = replies(&world, "team/say", &[moving]);

@@ -29,14 +29,17 @@ struct Hosted {
 
 impl Hosted {
     fn start(world: &mut World) -> Self {
-        let (path, methods) = (world.path("mcp.sock"), Arc::new(Mutex::new(Vec::new())));
+        let path = world.path("mcp.sock");
+        let methods = Arc::new(Mutex::new(Vec::new()));
         let mut server = world.command(tool(PROGRAM));
         server.arg("streamableHttp").env("PORT", &path).stdout(Stdio::null()).stderr(Stdio::null());
-        let (server, seen) = (server.spawn().unwrap(), Arc::clone(&methods));
+        let server = server.spawn().unwrap();
+        let seen = Arc::clone(&methods);
         until("the server listens", || UnixStream::connect(&path).ok());
         let door = Stub::start(move |mut socket| {
             let mut server = UnixStream::connect(&path)?;
-            let (mut from, mut to) = (server.try_clone()?, socket.try_clone()?);
+            let mut from = server.try_clone()?;
+            let mut to = socket.try_clone()?;
             std::thread::spawn(move || {
                 io::copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Both))
             });
@@ -64,7 +67,8 @@ impl Drop for Hosted {
 
 fn local(world: &mut World) {
     world.set("TEAM_TOKEN", TOKEN);
-    let (program, folder) = (json!(tool(PROGRAM)), json!(tool("mcp")));
+    let program = json!(tool(PROGRAM));
+    let folder = json!(tool("mcp"));
     world.configure(&format!(
         "[mcp.team]\ncommand = [{program}]\nmount = [{folder}]\ntoken_env = 'TEAM_TOKEN'"
     ));
@@ -129,7 +133,8 @@ fn a_local_server_reaches_only_the_hosts_of_its_own_table() {
     let site = Stub::start(|mut socket| {
         Request::read(&mut socket).and_then(|_| respond(&mut socket, "200 OK", b""))
     });
-    let (world, address) = (World::new(), site.address.to_string());
+    let world = World::new();
+    let address = site.address.to_string();
     for (allow, connections) in [(json!([]), 0), (json!([address]), 1)] {
         let command =
             json!(["sh", "-c", format!("curl -s http://{address}/ >&2; exec \"$0\""), tool(PROGRAM)]);

@@ -27,8 +27,8 @@ fn a_backup_taken_while_a_mission_runs_restores_verifies_and_resumes() {
         let done = world.run(&[], "echo said; echo first > new").exits(0).json();
         let waiting = world.run(&["--review"], "echo second > new").exits(3).json();
         let running = latch.hold(&world, &["--check", &latch.line()], "date +%N > new");
-        let (key, patch) =
-            (world.skep(&["peer", "id", "--json"]).json(), ask(&world, "diff", &running).stdout);
+        let key = world.skep(&["peer", "id", "--json"]).json();
+        let patch = ask(&world, "diff", &running).stdout;
         let report = world.skep(&["backup", "../backup", "--json"]).exits(0).json();
         assert_eq!(pick(&report, &["missions", "left_out"]), json!([3, [world.skep_home.join("key")]]));
         assert_eq!(events(&world, "backup.started")[0]["hash"], report["head"]);
@@ -78,14 +78,16 @@ fn each_backup_of_a_busy_brain_has_every_commit_that_its_ledger_names() {
 
 #[test]
 fn a_restored_mission_of_an_unknown_host_publishes_to_the_restored_mirror() {
-    let (mut world, url) = (World::new(), Gitea::shared().user("owner").public_repo().url());
+    let mut world = World::new();
+    let url = Gitea::shared().user("owner").public_repo().url();
     let done = world.run(&["--repo", &url], "echo first > new").exits(0).json();
     let waiting = world.run(&["--repo", &url, "--review"], "echo second > new").exits(3).json();
     world.skep(&["backup", "../backup"]).exits(0).says("Copied 2 missions");
     restore(&mut world, "backup");
     for (verb, mission, content) in [("show", done, "first"), ("approve", waiting, "second")] {
         let mission = ask(&world, verb, &mission).exits(0).json();
-        let (mirror, branch) = (text(&mission, "mirror"), text(&mission, "branch"));
+        let mirror = text(&mission, "mirror");
+        let branch = text(&mission, "branch");
         assert_eq!(world.sh(&format!("git -C {mirror} show {branch}:new")), content);
     }
 }

@@ -32,7 +32,8 @@ fn a_history_goes_once_it_is_unused_and_a_mission_that_shares_its_packs_goes_on(
 
 #[test]
 fn a_mirror_stays_while_a_mission_needs_it_or_it_holds_a_result() {
-    let (world, owner) = (World::new(), Gitea::shared().user("owner"));
+    let world = World::new();
+    let owner = Gitea::shared().user("owner");
     let [unused, needed, holding] = [(); 3].map(|()| owner.public_repo().url());
     world.run(&["--repo", &unused], "true").exits(0).says("no_changes");
     let waiting = world.run(&["--repo", &needed, "--review"], "touch new").exits(3).json();
@@ -54,7 +55,8 @@ fn a_mirror_stays_while_a_mission_needs_it_or_it_holds_a_result() {
 
 #[test]
 fn a_followed_mission_loses_nothing_until_it_is_no_longer_followed() {
-    let (mut world, gitea) = (World::new(), Gitea::shared());
+    let mut world = World::new();
+    let gitea = Gitea::shared();
     let owner = gitea.user("owner");
     world.set("WORK_TOKEN", &owner.token);
     world.configure(&format!(

@@ -12,7 +12,8 @@ fn serve_logs_each_missions_start_and_end_as_text_and_none_of_its_words() {
     let serve = Serve::start(&world);
     let mission = world.run(&["canary"], "echo canary; touch new").exits(0).json();
     serve.stop();
-    let (log, id) = (read(&world.path("serve.log")), text(&mission, "id"));
+    let log = read(&world.path("serve.log"));
+    let id = text(&mission, "id");
     assert_holds(&log, &format!("Z INFO  mission.started mission=\"{id}\"\n"));
     assert_holds(&log, &format!(" mission=\"{id}\" principal=\"brain\" status=\"succeeded\"\n"));
     assert!(!log.contains("canary") && !log.contains("DEBUG"), "{log}");

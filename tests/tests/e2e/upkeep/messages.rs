@@ -42,8 +42,8 @@ fn every_kind_of_text_leaves_the_files_and_the_chain_still_verifies() {
         .exits(1)
         .json();
     operator.skep(&["jail", "--", "echo", "canary-trial"]).exits(0);
-    let (export, before) =
-        (operator.skep(&["audit", "export"]).stdout, ask(&operator, "show", &first).json());
+    let export = operator.skep(&["audit", "export"]).stdout;
+    let before = ask(&operator, "show", &first).json();
     assert_holds(&holders(&operator, "canary"), "ledger.db");
 
     operator.configure(EVERY_WINDOW);
@@ -55,8 +55,8 @@ fn every_kind_of_text_leaves_the_files_and_the_chain_still_verifies() {
     operator.skep(&["audit", "verify", "--head", text(&head, "head")]).exits(0);
     fs::write(operator.path("export"), operator.skep(&["audit", "export"]).stdout).unwrap();
     operator.skep(&["audit", "verify", "--file", "../export"]).exits(0);
-    let (after, lasting) =
-        (ask(&operator, "show", &first).json(), ["status", "commit", "branch", "changes", "ended", "usage"]);
+    let after = ask(&operator, "show", &first).json();
+    let lasting = ["status", "commit", "branch", "changes", "ended", "usage"];
     assert_eq!((pick(&after, &lasting), states(&after)), (pick(&before, &lasting), states(&before)));
     assert_eq!(after["directive"], "[removed by retention]");
     assert_holds(&operator.report(&failed), "note: retention removed its text on 2");
@@ -109,7 +109,8 @@ fn copies_that_an_older_ledger_left_in_its_free_pages_go_too() {
 
 #[test]
 fn the_fleets_rows_stay_and_their_directive_leaves_this_brain_the_store_and_its_peers() {
-    let (world, peer) = (World::new(), World::new());
+    let world = World::new();
+    let peer = World::new();
     let fleet = format!("[fleet]\nstore = {}\npublish = ['missions', 'tasks']\n", json!(world.path("store")));
     world.configure(&format!(
         "name = 'own'\n{fleet}[retention]\ntranscripts = '1s'\nmessages = '1s'\nworkspaces = '1s'"

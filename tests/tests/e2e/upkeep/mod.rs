@@ -28,8 +28,8 @@ struct Serve(Child);
 impl Serve {
     fn start(world: &World) -> Self {
         world.wait_until_brain_exits();
-        let (mut command, log) =
-            (world.command(world.skep_program()), File::create(world.path("serve.log")).unwrap());
+        let mut command = world.command(world.skep_program());
+        let log = File::create(world.path("serve.log")).unwrap();
         let mut child = command.args(["serve", "--json"]).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let began = std::io::Read::read(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
         assert_eq!(began, 1, "{}", read(&world.path("serve.log")));

@@ -35,7 +35,8 @@ fn a_dry_run_says_what_a_real_one_does_and_changes_nothing() {
             files_of(&world, &mission),
         )
     };
-    let (before, mut dry) = (state(), gc(&world, &["--dry-run"]));
+    let before = state();
+    let mut dry = gc(&world, &["--dry-run"]);
     world.skep(&["gc", "--dry-run"]).says("Would remove").says("  the logs and transcripts of 1 mission\n");
     assert_eq!(state(), before);
     assert_eq!((pick(&dry, COUNTS), dry["dry_run"].take()), (json!([1, 1, 1]), json!(true)));
@@ -61,7 +62,8 @@ fn old_transcripts_go_on_the_record_and_a_retry_writes_new_ones() {
     );
     assert!(removal["mission"] == mission["id"] && text(&removal, "principal").starts_with("unix:"));
 
-    let (id, gone) = (text(&mission, "id"), "retention removed its logs and transcripts on 2");
+    let id = text(&mission, "id");
+    let gone = "retention removed its logs and transcripts on 2";
     world.skep(&["logs", id]).exits(1).says(gone);
     world.skep(&["logs", id, "--transcript"]).exits(1).says(gone);
     assert!(!world.skep(&["show", id]).exits(0).says(gone).stdout.contains("skep logs"));
@@ -105,7 +107,8 @@ fn an_old_workspace_goes_and_the_branch_the_logs_and_the_receipt_stay() {
 #[test]
 fn a_mission_that_runs_or_waits_loses_nothing_however_old() {
     let world = World::new();
-    let (latch, script) = (Latch::new(&world), "echo said; touch new");
+    let latch = Latch::new(&world);
+    let script = "echo said; touch new";
     let review = world.run(&["Review", "--review"], script).exits(3).json();
     let paused = latch.hold(&world, &["Pause"], &format!("{script}; {}", latch.line()));
     ask(&world, "pause", &paused).exits(0);
@@ -153,7 +156,8 @@ fn the_only_copy_of_a_result_is_kept_and_named_until_it_is_forced_out() {
 
 #[test]
 fn the_work_of_tasks_that_finished_is_kept_when_a_later_one_failed() {
-    let (operator, first) = (Operator::new(), task("first", "", "echo only > new"));
+    let operator = Operator::new();
+    let first = task("first", "", "echo only > new");
     let failed = operator.run(&[&first, &task("second", "needs = ['first']", "false")], &["--attempts", "1"]);
     let failed = failed.exits(1).json();
     operator.configure("[retention]\nworkspaces = '1s'");

@@ -46,8 +46,10 @@ fn a_sink_gets_versioned_typed_events_with_the_fields_that_its_ceiling_admits() 
     let world = World::new();
     world.configure(&format!("{SINK}[[telemetry.sinks]]\nfile = '../internal.jsonl'\nceiling = 'internal'"));
     let mission = world.run(&["Work"], "touch new").exits(0).json();
-    let (created, id) = (events(&world, "mission.created").remove(0), &mission["id"]);
-    let (public, internal) = (lines(&world, "events.jsonl"), lines(&world, "internal.jsonl"));
+    let created = events(&world, "mission.created").remove(0);
+    let id = &mission["id"];
+    let public = lines(&world, "events.jsonl");
+    let internal = lines(&world, "internal.jsonl");
     assert_eq!((names(&public), names(&internal)), (PLAIN_MISSION.to_vec(), PLAIN_MISSION.to_vec()));
     let line = |fields: Value, redactions: Value| json!({ "v": 1, "seq": created["seq"], "time": created["time"], "event": "mission.created", "fields": fields, "redactions": redactions });
     assert_eq!(
@@ -81,7 +83,8 @@ fn the_end_of_a_mission_has_what_its_model_used() {
         .skep(&["run", "--json", "Work", "--runner", "builtin", "--model", "openai/small"])
         .exits(0)
         .json();
-    let (lines, keys) = (lines(&world, "events.jsonl"), ["input_tokens", "output_tokens"]);
+    let lines = lines(&world, "events.jsonl");
+    let keys = ["input_tokens", "output_tokens"];
     assert_ne!(mission["usage"]["input_tokens"], 0);
     assert_eq!(pick(&named(&lines, "mission.ended")["fields"], &keys), pick(&mission["usage"], &keys));
 }

@@ -50,7 +50,9 @@ fn is_in_a_word(c: char) -> bool {
 fn survey(text: &str) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
     let (mut prose, mut quotes): (Vec<Range<usize>>, _) = (Vec::new(), Vec::new());
     // `fence` is where GitLab's `>>>` opened a quotation.
-    let (mut depth, mut literal, mut fence) = (0_usize, 0_usize, None);
+    let mut depth = 0_usize;
+    let mut literal = 0_usize;
+    let mut fence = None;
     for (event, range) in Parser::new(text).into_offset_iter() {
         match event {
             Event::Start(Tag::BlockQuote(_)) => {
@@ -89,7 +91,8 @@ impl Mention {
     fn find_in(&self, text: &str, run: Range<usize>) -> Option<usize> {
         let prose = text[run.clone()].to_ascii_lowercase();
         let is_whole = |at: &usize| {
-            let (before, after) = (&prose[..*at], &prose[at + self.0.len()..]);
+            let before = &prose[..*at];
+            let after = &prose[at + self.0.len()..];
             let goes_on = after.strip_prefix(['-', '.', '/', '@']).unwrap_or(after).starts_with(is_in_a_word);
             let is_joined = before.ends_with(|c| is_in_a_word(c) || "/@=".contains(c));
             !goes_on && !is_joined && !text[..run.start + at].ends_with('\\')
@@ -104,7 +107,10 @@ impl Mention {
         }
         let (prose, quotes) = survey(text);
         let at = prose.into_iter().find_map(|run| self.find_in(text, run))?;
-        let (mut own, mut quoted, mut from, mut leads) = (String::new(), String::new(), 0, false);
+        let mut own = String::new();
+        let mut quoted = String::new();
+        let mut from = 0;
+        let mut leads = false;
         for quote in quotes.into_iter().chain(std::iter::once(text.len()..text.len())) {
             let start = quote.start.max(from);
             leads |= (from..start).contains(&at) && own.trim().is_empty() && text[from..at].trim().is_empty();

@@ -87,8 +87,11 @@ impl<'a> Poll<'a> {
 
     /// The cursor moves only once all before it has been accepted.
     pub async fn run(mut self, progress: &Progress) -> Answer<()> {
-        let (before, now, keys) = (self.cursor.clone(), self.forge.now(), self.keys);
-        let (mut found, mut listed) = (Vec::new(), 0);
+        let before = self.cursor.clone();
+        let now = self.forge.now();
+        let keys = self.keys;
+        let mut found = Vec::new();
+        let mut listed = 0;
         let mut visit = |item: Item<Said>| {
             listed += 1;
             found.extend(keys.may_trigger(&item).then_some(item));
@@ -111,7 +114,8 @@ impl<'a> Poll<'a> {
             if progress.topics().contains(&seen) {
                 continue;
             }
-            let (earlier, read) = (self.trouble.take(), self.read_topic(&mut topic).await);
+            let earlier = self.trouble.take();
+            let read = self.read_topic(&mut topic).await;
             match read {
                 Ok(()) if self.trouble.is_none() && is_quiet(&topic) => {
                     progress.topics().insert(seen);
@@ -142,7 +146,9 @@ impl<'a> Poll<'a> {
 
     /// What has been deleted meanwhile is passed over.
     async fn read_topic(&mut self, topic: &mut Topic) -> Answer<()> {
-        let (keys, mut found, is_pull) = (self.keys, Vec::new(), topic.opening.thread.is_pull);
+        let keys = self.keys;
+        let mut found = Vec::new();
+        let is_pull = topic.opening.thread.is_pull;
         let is_asked = keys.may_trigger(&Ok(topic.opening.clone()));
         let is_labelled = !is_pull && topic.labels.iter().any(|name| keys.is_label(name));
         let mut history = History::default();
@@ -157,8 +163,8 @@ impl<'a> Poll<'a> {
 
         let last = history.labellings.iter().rfind(|it| is_labelled && keys.is_label(&it.label));
         let Some(talk::Labelling { id, by, at, .. }) = last else { return Ok(()) };
-        let (id, Said { thread, author, editor, body, is_private, .. }) =
-            (format!("label:{id}"), &topic.opening);
+        let id = format!("label:{id}");
+        let Said { thread, author, editor, body, is_private, .. } = &topic.opening;
         // An issue that is opened with both the mention and the label asks once.
         let is_echo =
             is_asked && by.id == author.id && at.duration_since(topic.opening.at).as_secs().abs() < 5;

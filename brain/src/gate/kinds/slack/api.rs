@@ -111,7 +111,8 @@ impl Api {
         pace: Pace,
         is_enough: impl Fn(&RawValue) -> bool,
     ) -> Answer<Vec<Box<RawValue>>> {
-        let (mut items, mut cursor) = (Vec::new(), None::<String>);
+        let mut items = Vec::new();
+        let mut cursor = None::<String>;
         for _ in 0..MAX_PAGES {
             let mut arguments = [arguments, &[("limit", PAGE)]].concat();
             arguments.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));

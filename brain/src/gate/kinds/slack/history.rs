@@ -89,7 +89,9 @@ impl Reader<'_> {
     /// What people said before the mention that the bot first answered was not meant for it, and must
     /// not count now that the thread has a mission.
     async fn in_thread(&self, channel: &str, messages: &[Posted]) -> Result<Vec<(Timestamp, Trigger)>> {
-        let (mut found, mut is_answered, mut is_called) = (Vec::<(_, Trigger)>::new(), false, false);
+        let mut found = Vec::<(_, Trigger)>::new();
+        let mut is_answered = false;
+        let mut is_called = false;
         for message in messages {
             is_answered |= message.is_by(self.bot);
             let Some(trigger) = message.trigger(channel, self.bot, Timestamp::MIN) else { continue };

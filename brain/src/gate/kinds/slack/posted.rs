@@ -119,14 +119,16 @@ impl Posted {
 
     /// Its lines in a thread's transcript. Other bots' count, since an alert may be what is to be fixed.
     pub fn transcript(&self, bot: &Bot) -> Option<String> {
-        let (who, words) = (self.user.as_ref().or(self.bot_id.as_ref())?, self.words(bot));
+        let who = self.user.as_ref().or(self.bot_id.as_ref())?;
+        let words = self.words(bot);
         let quoted: String = words.quoted().raw().lines().map(|line| format!("> {line}\n")).collect();
         (!self.is_by(bot)).then(|| format!("{who}: {}\n{quoted}", words.text().raw()))
     }
 
     fn words(&self, bot: &Bot) -> Words {
         let mut words = Words::default();
-        let (mut in_code, mut quotes_rest) = (false, false);
+        let mut in_code = false;
+        let mut quotes_rest = false;
         let mentions = [format!("<@{}>", bot.user_id), format!("<@{}|", bot.user_id)];
         for line in self.text.as_deref().unwrap_or_default().lines() {
             quotes_rest |= !in_code && line.starts_with("&gt;&gt;&gt;");
@@ -165,7 +167,8 @@ impl Posted {
 /// Text as its sender saw it. Slack puts mentions and links in angle brackets, and escapes the rest.
 fn plain(text: &str, words: &mut Words) -> String {
     let unescaped = |text: &str| text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
-    let (mut plain, mut rest) = (String::new(), text);
+    let mut plain = String::new();
+    let mut rest = text;
     while let Some((before, (inside, after))) =
         rest.split_once('<').and_then(|(before, open)| Some((before, open.split_once('>')?)))
     {

@@ -62,7 +62,8 @@ pub async fn listen(api: &Api, bot: &Bot, inbox: &dyn Inbox) -> Answer<()> {
     let address = api.socket_address().await?;
     let socket = timeout(chat::PATIENCE, connect(&api.client, address.expose())).await;
     let socket = socket.context("open Slack's socket")??;
-    let (opened, greeted) = (Instant::now(), SetOnce::new());
+    let opened = Instant::now();
+    let greeted = SetOnce::new();
     let keep_up = async {
         // Whatever is written after the greeting comes over the socket, and the rest is in history.
         let mut complete = *greeted.wait().await;

@@ -195,7 +195,8 @@ impl Message {
             Some((verb, _)) => verb,
             None => &command,
         };
-        let (known, rest) = (verb.to_lowercase(), words.own.strip_prefix(&command).unwrap_or_default());
+        let known = verb.to_lowercase();
+        let rest = words.own.strip_prefix(&command).unwrap_or_default();
         words.calls |= verb != command || ["/skep", "/status", "/cancel"].contains(&known.as_str());
         words.own = if known == "/skep" { rest.to_owned() } else { format!("{verb}{rest}") };
         Ok(Some(words))

@@ -29,7 +29,8 @@ fn path(names: &str) -> String {
     let Some(quoted) = name.strip_prefix("\"a/").and_then(|name| name.strip_suffix('"')) else {
         return name.strip_prefix("a/").unwrap_or(name).to_owned();
     };
-    let (mut bytes, mut path) = (quoted.bytes(), Vec::new());
+    let mut bytes = quoted.bytes();
+    let mut path = Vec::new();
     while let Some(byte) = bytes.next() {
         path.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
             Some(first @ b'0'..=b'3') => {
@@ -43,7 +44,9 @@ fn path(names: &str) -> String {
 }
 
 fn parse<'a>(patch: impl Iterator<Item = &'a str>) -> Vec<File<'a>> {
-    let (mut files, mut old, mut new) = (Vec::<File>::new(), 0, 0);
+    let mut files = Vec::<File>::new();
+    let mut old = 0;
+    let mut new = 0;
     let next = |number: &mut u64| Some(std::mem::replace(number, *number + 1));
     for line in patch {
         // A file's own lines all begin with a sign, so none can pass for a header.
@@ -54,7 +57,8 @@ fn parse<'a>(patch: impl Iterator<Item = &'a str>) -> Vec<File<'a>> {
         if let Some(ranges) = line.strip_prefix("@@ -") {
             let start =
                 |range: &str| range.split([',', ' ']).next().and_then(|it| it.parse().ok()).unwrap_or(0);
-            (old, new) = (start(ranges), start(ranges.split_once('+').unwrap_or_default().1));
+            old = start(ranges);
+            new = start(ranges.split_once('+').unwrap_or_default().1);
             file.lines.push((None, None, line));
         } else if !file.lines.is_empty() {
             file.lines.push(match line.bytes().next() {
@@ -111,7 +115,8 @@ fn file(file: &File<'_>) -> Markup {
 
 pub async fn whole(visit: &Visit, mission: &Mission) -> Answer<Markup> {
     let request = MissionRequest { id: mission.id.clone(), ..MissionRequest::default() };
-    let (mut chunks, mut patch) = (visit.brain().diff(request).await?.into_inner(), Vec::new());
+    let mut chunks = visit.brain().diff(request).await?.into_inner();
+    let mut patch = Vec::new();
     while patch.len() <= MAX_BYTES
         && let Some(chunk) = chunks.message().await?
     {

@@ -101,7 +101,8 @@ pub async fn events(visit: Visit, Path(id): Path<String>, Query(Part { after, ..
 }
 
 fn controls(decisions: &Decisions<'_>) -> Markup {
-    let (mission, status) = (decisions.mission, decisions.mission.status.as_str());
+    let mission = decisions.mission;
+    let status = decisions.mission.status.as_str();
     let button =
         |verb, label: &str| decisions.form(verb, html! { button.danger[verb == "cancel"] { (label) } });
     html! {

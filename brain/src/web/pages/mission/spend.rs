@@ -22,7 +22,8 @@ struct Answered {
 
 pub async fn over_time(visit: &Visit, mission: &Mission) -> Answer<Markup> {
     let Some(total) = mission.usage.filter(|usage| usage.requests > 0) else { return Ok(html! {}) };
-    let (mut events, kind) = (Vec::new(), Some("model.answered".to_owned()));
+    let mut events = Vec::new();
+    let kind = Some("model.answered".to_owned());
     let mut request =
         ListEventsRequest { id: mission.id.clone(), after: 0, limit: Some(PER_REQUEST as u32), kind };
     loop {
@@ -36,8 +37,11 @@ pub async fn over_time(visit: &Visit, mission: &Mission) -> Answer<Markup> {
     }
 
     let milliseconds = |time: &str| time.parse::<Timestamp>().map_or(0, |time| time.as_millisecond());
-    let (began, is_priced) = (milliseconds(&mission.created), total.usd.is_some());
-    let (mut points, mut sum, mut elapsed) = (vec![(0.0, 0.0)], 0.0, 0);
+    let began = milliseconds(&mission.created);
+    let is_priced = total.usd.is_some();
+    let mut points = vec![(0.0, 0.0)];
+    let mut sum = 0.0;
+    let mut elapsed = 0;
     for event in &events {
         let Ok(Answered { usage }) = serde_json::from_str(&event.data) else { continue };
         let tokens = usage.input_tokens as f64 + usage.output_tokens as f64;

@@ -58,7 +58,8 @@ fn row(mission: &Mission, task: &Task) -> Markup {
 pub async fn log(visit: &Visit, mission: &Mission, task: Option<String>) -> Answer<Markup> {
     let request = LogsRequest { id: mission.id.clone(), task: task.clone(), ..LogsRequest::default() };
     let mut chunks = visit.brain().logs(request).await?.into_inner();
-    let (mut tail, mut is_cut) = (VecDeque::<u8>::new(), false);
+    let mut tail = VecDeque::<u8>::new();
+    let mut is_cut = false;
     while let Some(chunk) = chunks.message().await? {
         tail.extend(&chunk.data[..]);
         is_cut |= tail.len() > MAX_LOG_BYTES;

@@ -114,7 +114,8 @@ fn on_messages_thinking_goes_back_and_a_malformed_or_cut_call_is_not_run() {
     let last = messages(json!([{ "type": "text", "text": "Done." }]), "end_turn");
     let (ran, requests) = in_turn(MESSAGES, vec![messages(content, "max_tokens"), last]);
     assert_eq!(ran.exits(0).json()["status"], "no_changes");
-    let (history, told) = (&requests[1]["messages"], results(&requests[1]));
+    let history = &requests[1]["messages"];
+    let told = results(&requests[1]);
     let call = json!({ "type": "tool_use", "id": "call00000", "name": "shell", "input": {} });
     assert_eq!((&history[1]["content"][0], &history[1]["content"][1]), (&thought, &call));
     assert!(told[0].contains("not JSON") && told[1].contains("cut short"), "{told:?}");
@@ -123,8 +124,8 @@ fn on_messages_thinking_goes_back_and_a_malformed_or_cut_call_is_not_run() {
 
 #[test]
 fn an_empty_cut_or_refusing_reply_is_not_taken_for_the_end() {
-    let (empty, cut) =
-        (chat(json!({ "content": null }), "stop"), chat(json!({ "content": "I will" }), "length"));
+    let empty = chat(json!({ "content": null }), "stop");
+    let cut = chat(json!({ "content": "I will" }), "length");
     let (ran, requests) = in_turn(CHAT, vec![empty.clone(), cut, done()]);
     assert_eq!(ran.exits(0).json()["summary"], "Done.");
     let history = requests[2]["messages"].to_string();
@@ -137,7 +138,8 @@ fn an_empty_cut_or_refusing_reply_is_not_taken_for_the_end() {
 
 #[test]
 fn a_busy_provider_is_tried_again_unless_it_says_not_to() {
-    let (busy, down) = (error("429 Busy\r\nRetry-After: 0", "Slow down"), error("503 Down", "Back soon"));
+    let busy = error("429 Busy\r\nRetry-After: 0", "Slow down");
+    let down = error("503 Down", "Back soon");
     let (ran, requests) = in_turn(CHAT, vec![down, busy.clone(), done()]);
     assert_eq!((ran.exits(0).json()["summary"].as_str(), requests.len()), (Some("Done."), 3));
 

@@ -18,7 +18,8 @@ const TASK: &str = "Mend the gate";
 /// A model that gives these lines, and an operator who has its key and no agent.
 fn following(lines: &[&str]) -> (World, ScriptedModel) {
     let lines: Vec<String> = lines.iter().map(|line| line.to_string()).collect();
-    let (mut world, model) = (World::new(), ScriptedModel::start(KEY, move |_| lines.clone()));
+    let mut world = World::new();
+    let model = ScriptedModel::start(KEY, move |_| lines.clone());
     world.variables.extend(model.variables());
     (world, model)
 }

@@ -130,7 +130,8 @@ fn a_name_in_place_of_an_id_is_reported<C: Chat>() {
 }
 
 fn a_bad_token_is_reported<Good: Chat, Bad: Chat>(variable: &str, token: &str, why: &str) {
-    let (mut rig, bad) = (Rig::<Good>::new(""), Bad::start());
+    let mut rig = Rig::<Good>::new("");
+    let bad = Bad::start();
     let first = table(&rig.world, &rig.chat);
     rig.world.configure(&format!("{first}{}", table(&rig.world, &bad)));
     bad.variables()

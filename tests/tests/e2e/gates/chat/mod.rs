@@ -42,9 +42,11 @@ struct Rig<C: Chat> {
 impl<C: Chat> Rig<C> {
     /// `more` goes at the end of the gate's table.
     fn new(more: &str) -> Self {
-        let (mut world, chat) = (World::new(), C::start());
+        let mut world = World::new();
+        let chat = C::start();
         let latch = Latch::new(&world);
-        let (folder, wait) = (&latch.folder, latch.line());
+        let folder = &latch.folder;
+        let wait = latch.line();
         let script = format!(
             r#"cat > prompt; if [ -e {folder} ]; then touch mounted; fi
             if grep -q WAIT prompt; then {wait}; fi
@@ -155,7 +157,8 @@ impl<C: Chat> Drop for Rig<C> {
 }
 
 fn table<C: Chat>(world: &World, chat: &C) -> String {
-    let (repo, mission) = (world.repo.display(), world.path("mission.toml"));
+    let repo = world.repo.display();
+    let mission = world.path("mission.toml");
     let people = format!("owners = ['{}']\ncollaborators = ['{}']", C::id(OWNER), C::id(HELPER));
     format!("[[gates]]\n{}repo = '{repo}'\nmission = '{}'\n{people}\n", chat.keys(), mission.display())
 }

@@ -36,7 +36,8 @@ fn of_two_brains_one_takes_a_trigger_whether_the_other_hears_it_at_once_or_late(
 #[test]
 fn a_peers_claim_is_waited_on_for_a_bounded_time() {
     let store = tempfile::tempdir().unwrap();
-    let (lab, desk) = (member("lab", store.path(), "claim_wait = '4s'"), member("desk", store.path(), ""));
+    let lab = member("lab", store.path(), "claim_wait = '4s'");
+    let desk = member("desk", store.path(), "");
     let first = desk.chat.call(STRANGER, "Only to learn its id");
     let id = text(&desk.gate(|gate| gate["refused"] == 1)["refusals"][0], "trigger").to_owned();
     desk.skep(&["intent", "claim", &format!("repo#chat:{id}")]).exits(0);

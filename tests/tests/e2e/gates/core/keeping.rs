@@ -118,7 +118,8 @@ fn a_commits_subject_switches_no_ci_off() {
 #[test]
 fn a_backup_leaves_a_gates_token_file_out_and_names_it() {
     let rig = Rig::new("");
-    let (token, path) = (rig.chat.variables()[0].1, rig.skep_home.join("token"));
+    let token = rig.chat.variables()[0].1;
+    let path = rig.skep_home.join("token");
     rig.configure(&format!(
         "[[gates]]\nrepo = '../repo'\n{}",
         rig.chat

@@ -40,7 +40,8 @@ impl Deref for Rig {
 impl Rig {
     /// `file` is added to the mission file.
     fn new(file: &str) -> Self {
-        let (mut operator, chat) = (Operator::new(), Telegram::start());
+        let mut operator = Operator::new();
+        let chat = Telegram::start();
         operator.write(&[file, &command(OBEDIENT)]);
         operator.world.variables.extend(chat.variables().iter().map(|it| (it.0.to_owned(), it.1.to_owned())));
         Self { serve: None, operator, chat }

@@ -13,8 +13,10 @@ const SCRIPT: &str = "date +%N >> made";
 
 /// The gate's mission file opens `a.test`.
 fn project() -> (World, Repo, User) {
-    let (gitea, mut world) = (Gitea::shared(), World::new());
-    let (repo, writer) = (gitea.user("owner").private_repo(), gitea.user("writer"));
+    let gitea = Gitea::shared();
+    let mut world = World::new();
+    let repo = gitea.user("owner").private_repo();
+    let writer = gitea.user("writer");
     repo.add_collaborator(&writer, "write");
     world.set("WORK_TOKEN", &repo.owner.token);
     world.configure(&format!(
