@@ -14,14 +14,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result, blocking, surely};
 use skep_proto::v1::BackupReport;
 
 use self::copier::Copier;
+use crate::Brain;
 use crate::config::Config;
-use crate::error::Context;
-use crate::home::Home;
 use crate::ledger::{Record, Snapshot, audit};
-use crate::{Brain, Error, Result, blocking, repo, surely};
 
 const FORMAT: u32 = 1;
 /// Where the ledger's copy lies until all else is on disk.
@@ -70,7 +71,7 @@ impl Brain {
             copier.folder(&folder.join(parent))?;
             names.iter().try_for_each(|name| {
                 let from = state.join(parent).join(name);
-                let _held = repo::keep_packs(&from).context(&step)?;
+                let _held = skep_git::keep_packs(&from).context(&step)?;
                 copier.tree(&from, &folder.join(parent).join(name))
             })?;
         }

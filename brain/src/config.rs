@@ -3,28 +3,35 @@
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
+use skep_core::caller::Caller;
+use skep_core::classify::{is_well_known, passwords_in};
+use skep_core::document::resolve;
+use skep_core::egress::EgressConfig;
+use skep_core::home::Home;
+use skep_core::limits::Limits;
+use skep_core::secret::Secret;
+use skep_core::secret_command::SecretCommand;
+use skep_core::{Error, Result, document};
 use skep_fleet::{Lane, pins};
+use skep_forge::ForgeConfig;
 
-use crate::auth::{AccessConfig, ServerConfig, oidc::OidcConfig};
-use crate::caller::Caller;
-use crate::egress::{self, EgressConfig, IndexConfig};
+use crate::auth::oidc::OidcConfig;
+use crate::auth::{AccessConfig, ServerConfig};
+use crate::egress::IndexConfig;
 use crate::fleet::FleetConfig;
-use crate::forge::{self, ForgeConfig};
-use crate::home::Home;
-use crate::jail::{self, CacheConfig, KubernetesConfig, Limits};
+use crate::jail;
+use crate::jail::{CacheConfig, KubernetesConfig};
 use crate::knowledge::KnowledgeConfig;
 use crate::mission::{Roles, SwarmConfig};
 use crate::model::{self, Price, ProviderConfig};
 use crate::oracle::OracleConfig;
 use crate::retention::RetentionConfig;
 use crate::runner::Runners;
-use crate::secret::{Secret, SecretCommand, is_well_known, passwords_in};
 use crate::telemetry::TelemetryConfig;
 use crate::tools::upstream::Servers;
-use crate::{Error, Result, document};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -147,7 +154,7 @@ impl Config {
     pub fn secret_variables(&self) -> Vec<String> {
         let keys = self.providers.values().filter_map(|provider| provider.key_env.as_deref());
         let tokens = self.forges.values().flat_map(|forge| [&forge.token_env, &forge.app_key_env]).flatten();
-        let usual = [model::KEY_VARIABLES, forge::VARIABLES, &self.fleet.secret_variables()].concat();
+        let usual = [model::KEY_VARIABLES, skep_forge::VARIABLES, &self.fleet.secret_variables()].concat();
         let tokens = tokens.chain(self.mcp.0.values().filter_map(|server| server.token_env.as_ref()));
         let tokens = tokens.chain(self.oidc.iter().filter_map(|oidc| oidc.client_secret_env.as_ref()));
         let tokens = tokens.chain(self.indexes.values().filter_map(|index| index.token_env.as_ref()));
@@ -158,7 +165,7 @@ impl Config {
     /// Every variable that the brain may want from a caller.
     pub fn variables(&self) -> Vec<String> {
         let usual =
-            [model::VARIABLES, egress::VARIABLES, jail::VARIABLES, &self.fleet.other_variables()].concat();
+            [model::VARIABLES, skep_net::VARIABLES, jail::VARIABLES, &self.fleet.other_variables()].concat();
         usual.into_iter().map(str::to_owned).chain(self.secret_variables()).collect()
     }
 
@@ -203,19 +210,4 @@ impl Config {
             })
             .collect()
     }
-}
-
-/// A path as written in `file`: `~` is the user's home, and a relative one starts at the file's folder.
-pub fn resolve(file: &Path, written: &Path) -> PathBuf {
-    match (written.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => file.parent().unwrap_or(file).join(written),
-    }
-}
-
-/// Whether a repository or a gate may be called this.
-pub(crate) fn is_name(name: &str) -> bool {
-    name.len() <= 64
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }

@@ -5,13 +5,14 @@ use std::sync::Mutex;
 
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
+use skep_core::authority::{Allowance, Spent};
+use skep_core::error::Context;
+use skep_core::{Error, Result, lock};
 use skep_proto::v1::DailyUse;
 
-use crate::authority::{Allowance, Spent};
-use crate::error::Context;
+use crate::Brain;
 use crate::ledger::{Entry, READ};
 use crate::model::{Budget, Usage};
-use crate::{Brain, Error, Result, lock};
 
 pub(crate) const RENEWAL: &str = "it starts anew at midnight, UTC";
 

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_git::Source;
 use skep_proto::v1::jail_output::Part;
 use skep_proto::v1::{Finding, Order};
 use tokio::sync::mpsc;
@@ -12,9 +15,7 @@ use crate::config::Config;
 use crate::mission::{Surroundings, Trial};
 use crate::model::Providers;
 use crate::oracle::Oracle;
-use crate::repo::Source;
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, jail, runner};
+use crate::{Brain, jail, runner};
 
 const TOOLS: [(&str, &str); 7] = [
     ("git", "--version"),
@@ -58,7 +59,7 @@ pub async fn examine(brain: Arc<Brain>, principal: String, around: Surroundings)
     let providers = Providers::new(&config.providers, &[&around.caller, &brain.own]);
     for (name, _, provider) in providers.all() {
         let status = if config.providers.contains_key(&name) { "fault" } else { "absent" };
-        findings.push(match crate::blocking(move || provider?.keyed()).await {
+        findings.push(match skep_core::blocking(move || provider?.keyed()).await {
             Ok(found) => {
                 let key = if found.key.is_some() { "has a key" } else { "needs no key" };
                 ok(format!("provider {name}"), format!("{key}, for {}", found.url))

@@ -8,8 +8,7 @@ use std::time::Duration;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use hashlink::LruCache;
-
-use crate::lock;
+use skep_core::lock;
 
 /// The caller who was seen longest ago is forgotten first, so one who keeps calling never is.
 const REMEMBERED: usize = 16 * 1024;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-
-use crate::Result;
+use skep_core::Result;
 
 /// Resolves once the fact is durable.
 pub type Recorded = BoxFuture<'static, Result<()>>;

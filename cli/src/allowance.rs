@@ -6,12 +6,12 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use skep_brain::config::{self, Config};
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::repo::Source;
-use skep_brain::terminal::revealed;
-use skep_brain::{Error, Result, document, egress};
+use skep_brain::config::Config;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::revealed;
+use skep_core::{Error, Result, document};
+use skep_git::Source;
 
 /// One `[[repos]]` entry. The entries for a repository add up.
 #[derive(Default)]
@@ -41,13 +41,13 @@ pub fn path_text(path: &Path) -> Result<String> {
 /// The rules that the configuration already gives a checkout's `setup`.
 pub fn standing(home: &Home, config: &Config, source: &Source) -> Result<BTreeSet<String>> {
     let is_it = |repo: &str| {
-        let path = config::resolve(&home.config, repo.as_ref()).canonicalize();
+        let path = skep_core::document::resolve(&home.config, repo.as_ref()).canonicalize();
         path.is_ok_and(|path| source.folders().contains(&path))
     };
     let entries = config.repos.iter().filter(|entry| is_it(&entry.repo));
     let words: Vec<_> =
         entries.flat_map(|entry| entry.allow.iter().chain(&entry.allow_setup)).cloned().collect();
-    egress::expand(&config.egress, &words)
+    skep_core::egress::expand(&config.egress, &words)
 }
 
 impl Entry {

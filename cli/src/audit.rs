@@ -4,11 +4,11 @@ use std::io::BufReader;
 use std::path::Path;
 
 use serde_json::Value;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::ledger::audit::verify_export;
-use skep_brain::terminal::{inert, inert_line};
-use skep_brain::{Error, Result};
+use skep_core::chain::verify_export;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::{Error, Result};
 use skep_fleet::{Identity, PublicKey};
 use skep_proto::v1::{AuditExportRequest, AuditVerdict, AuditVerifyRequest};
 

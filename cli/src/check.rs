@@ -5,11 +5,11 @@ use std::io;
 use std::path::Path;
 
 use serde::Serialize;
-use skep_brain::config::{self, Config};
-use skep_brain::home::Home;
-use skep_brain::repo::Source;
-use skep_brain::terminal::{inert, inert_line};
-use skep_brain::{Error, Result, egress, forge};
+use skep_brain::config::Config;
+use skep_core::home::Home;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::{Error, Result};
+use skep_git::Source;
 use skep_proto::v1::{CheckRequest, JailStep, Order, jail_output};
 
 use crate::allowance::{self, Entry};
@@ -91,7 +91,7 @@ pub async fn run(home: &Home, check: Check, output: Output) -> Result<u8> {
 fn offer(home: &Home, Refused { host, during_setup }: &Refused, entry: &mut Entry) -> Result<()> {
     // A rule for a private address would stop every later mission, until `egress.private` lists it.
     if !is_remote()
-        && let Err(error) = egress::expand(&Config::load(home)?.egress, std::slice::from_ref(host))
+        && let Err(error) = skep_core::egress::expand(&Config::load(home)?.egress, std::slice::from_ref(host))
     {
         output::warn(&error.to_string());
         return Ok(());
@@ -113,8 +113,8 @@ fn name_in_config(home: &Home, typed: &str, checkout: Option<&Source>) -> Result
     }
     let named = Config::load(home)?.repos.into_iter().find(|entry| entry.name.as_deref() == Some(typed));
     match named.map(|entry| entry.repo) {
-        Some(repo) if !forge::is_url(&repo) => {
-            allowance::path_text(&config::resolve(&home.config, repo.as_ref()))
+        Some(repo) if !skep_core::remote::is_url(&repo) => {
+            allowance::path_text(&skep_core::document::resolve(&home.config, repo.as_ref()))
         }
         other => Ok(other.unwrap_or_else(|| typed.to_owned())),
     }

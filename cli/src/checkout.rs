@@ -4,16 +4,16 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use bytesize::ByteSize;
-use skep_brain::caller::Caller;
 use skep_brain::config::Config;
-use skep_brain::error::Context;
-use skep_brain::forge::{self, Forges};
-use skep_brain::home::Home;
 use skep_brain::mission::variables::Variables;
-use skep_brain::redact::Redactor;
-use skep_brain::repo::{Author, Globs, Guard, MAX_OFFERED, Protection, Source};
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
+use skep_core::caller::Caller;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::redact::Redactor;
+use skep_core::remote::ForgeAddresses;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_git::{Author, Globs, Guard, MAX_OFFERED, Protection, Source};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::checkouts_client::CheckoutsClient;
 use skep_proto::v1::{FetchRequest, Mission, OfferRequest, Order, RunRequest, UploadInput, UploadStart};
@@ -32,7 +32,7 @@ pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) ->
     let order = request.order.get_or_insert_default();
     let is_path = |text: &&str| match is_remote() {
         true => text.starts_with(['.', '/']),
-        false => !forge::is_url(text) && Path::new(text).exists(),
+        false => !skep_core::remote::is_url(text) && Path::new(text).exists(),
     };
     let path = order.repo.as_deref().filter(is_path).map(str::to_owned);
     let is_named = order.repo.is_some() && path.is_none();
@@ -114,9 +114,9 @@ fn name_of(source: &Source, is_for_pushing: bool) -> Result<(Option<String>, boo
         return Ok((Some(name), false));
     }
     // Any other address may hold a password, which must not leave this machine.
-    let forges = Forges::new(&Default::default(), &[])?;
+    let forges = ForgeAddresses::new(Vec::new());
     let origin = if is_for_pushing { source.origin_for_pushing(&forges)? } else { source.origin(&forges) };
-    Ok((origin.filter(|url| forge::is_url(url) && forges.locate(url).is_ok()), true))
+    Ok((origin.filter(|url| skep_core::remote::is_url(url) && forges.locate(url).is_ok()), true))
 }
 
 /// A pull request's base is on the forge already, so there is nothing to upload.

@@ -4,9 +4,9 @@ use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use skep_brain::error::Context;
-use skep_brain::home::{self, Home};
-use skep_brain::{Error, Result};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result, home};
 use skep_proto::v1::brain_client::BrainClient;
 use skep_proto::v1::fleet_client::FleetClient;
 use skep_proto::v1::knowledge_client::KnowledgeClient;

@@ -1,9 +1,9 @@
 //! `skep doctor`: prints the brain's findings.
 
 use console::style;
-use skep_brain::Result;
-use skep_brain::home::Home;
-use skep_brain::terminal::inert_line;
+use skep_core::Result;
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::{DoctorRequest, Finding};
 
 use crate::connect::{Remote, connect};

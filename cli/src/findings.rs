@@ -1,8 +1,8 @@
 //! `skep findings`, and a finding in words.
 
 use serde::Serialize;
-use skep_brain::Result;
-use skep_brain::terminal::inert_line;
+use skep_core::Result;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::{ListRequest, Mission, MissionFinding};
 
 use crate::connect::{Brain, Remote};

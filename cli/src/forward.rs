@@ -6,9 +6,9 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use skep_brain::home::Home;
 use skep_brain::mission::forward::forwardable;
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_proto::pipe;
 use skep_proto::v1::forward_input::Part;
 use skep_proto::v1::{ForwardInput, ForwardStart};

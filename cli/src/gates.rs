@@ -1,8 +1,8 @@
 //! `skep gate ls`.
 
-use skep_brain::Result;
-use skep_brain::home::Home;
-use skep_brain::terminal::inert_line;
+use skep_core::Result;
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::gates_client::GatesClient;
 use skep_proto::v1::{self, ListGatesRequest};
 

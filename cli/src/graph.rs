@@ -1,8 +1,8 @@
 //! A mission's tasks as a table: whole for a report, or cut to fit a terminal.
 
 use console::truncate_str;
-use skep_brain::terminal::inert_line;
-use skep_brain::wording::dollars;
+use skep_core::terminal::inert_line;
+use skep_core::wording::dollars;
 use skep_proto::v1::{Mission, Task, Usage};
 
 use crate::grid::{Cell, grid};

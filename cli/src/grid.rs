@@ -1,7 +1,7 @@
 //! Lines cells up in columns for a terminal. Every cell is made inert here.
 
 use console::measure_text_width;
-use skep_brain::terminal::inert_line;
+use skep_core::terminal::inert_line;
 
 /// A wider cell is printed whole, but the other rows are not padded to match it.
 const MAX_WIDTH: usize = 80;

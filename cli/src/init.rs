@@ -20,11 +20,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use skep_brain::config::Config;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::repo::Source;
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result, egress};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_git::Source;
 use tokio::runtime::Runtime;
 
 use self::folder::Folder;
@@ -181,8 +181,8 @@ fn lacking(home: &Home, config: &Config, source: &Source, recipe: &mut Recipe) -
     let standing = allowance::standing(home, config, source)?;
     let mut lacking = BTreeSet::new();
     for host in recipe.hosts.clone() {
-        match egress::expand(&config.egress, std::slice::from_ref(&host)) {
-            Ok(rules) => lacking.extend(egress::first_beyond(&rules, &standing).map(|_| host)),
+        match skep_core::egress::expand(&config.egress, std::slice::from_ref(&host)) {
+            Ok(rules) => lacking.extend(skep_core::egress::first_beyond(&rules, &standing).map(|_| host)),
             Err(error) => recipe.note(format!(
                 "{}, so it is left out; {}",
                 error.message,

@@ -1,7 +1,7 @@
 //! `skep intent`: lists, makes and gives up claims.
 
-use skep_brain::Result;
-use skep_brain::home::Home;
+use skep_core::Result;
+use skep_core::home::Home;
 use skep_proto::v1::{self, IntentList, IntentRequest, SyncRequest};
 use tonic::{Response, Status};
 

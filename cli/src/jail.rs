@@ -2,9 +2,9 @@
 
 use std::io::{self, Read};
 
-use skep_brain::home::Home;
-use skep_brain::terminal::inert;
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::terminal::inert;
+use skep_core::{Error, Result};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{JailInput, JailReopen, Order, jail_input, jail_output};
 use tokio::sync::mpsc;

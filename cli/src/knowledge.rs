@@ -3,9 +3,9 @@
 mod add;
 
 use bytesize::ByteSize;
-use skep_brain::home::Home;
-use skep_brain::terminal::{inert_line, revealed};
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::terminal::{inert_line, revealed};
+use skep_core::{Error, Result};
 use skep_proto::v1::{self, AddEntryRequest, EntryRequest, KnowledgeEntry};
 use tokio_stream::StreamExt;
 

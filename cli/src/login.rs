@@ -7,14 +7,13 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use skep_brain::auth::oidc::Advert;
-use skep_brain::auth::oidc::client::Tokens;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::ledger::chain::digest;
-use skep_brain::secret::Secret;
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::secret::Secret;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_net::oidc::{Advert, Tokens};
 
 use crate::output::{Output, note, tell};
 use crate::server::{Server, variable};

@@ -40,9 +40,9 @@ mod upkeep;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use skep_brain::Result;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
 use tokio::runtime::Builder;
 
 use crate::arguments::{Arguments, Command};

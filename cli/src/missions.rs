@@ -5,9 +5,9 @@ mod kept;
 
 use std::io::IsTerminal;
 
-use skep_brain::home::Home;
 use skep_brain::mission::is_running;
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_proto::v1::{
     AnswerRequest, CloseFindingRequest, ContinueRequest, ListRequest, LogsRequest, Mission, MissionRequest,
     Widening,

@@ -7,10 +7,11 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use skep_brain::config::Config;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::repo::Source;
-use skep_brain::{Error, Result, document, mission};
+use skep_brain::mission;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result, document};
+use skep_git::Source;
 use skep_proto::v1::{Environment, Order, RunRequest};
 
 use crate::arguments::{Access, Run};
@@ -23,7 +24,7 @@ pub fn variables(config: &Config) -> HashMap<String, String> {
     config
         .variables()
         .into_iter()
-        .chain(skep_brain::repo::variables())
+        .chain(skep_git::variables())
         .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
         .collect()
 }

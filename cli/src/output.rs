@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use console::style;
 use serde::Serialize;
-use skep_brain::error::{Context, Kind};
-use skep_brain::terminal::{Inert, inert, inert_line};
-use skep_brain::{Error, Result};
+use skep_core::error::{Context, Kind};
+use skep_core::terminal::{Inert, inert, inert_line};
+use skep_core::{Error, Result};
 use skep_proto::v1::Chunk;
 use tonic::Streaming;
 

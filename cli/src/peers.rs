@@ -1,9 +1,9 @@
 //! `skep peer`: this brain's key, and the keys that it has pinned.
 
-use skep_brain::Result;
 use skep_brain::config::Config;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
 use skep_proto::v1::{self, ListPeersRequest, RevokeRequest, TrustRequest};
 
 use crate::arguments::Peer;

@@ -1,8 +1,8 @@
 //! Text that isn't Skep's own has a bar before each line, so that it can't pass for Skep's.
 
 use console::{Term, measure_text_width};
-use skep_brain::terminal::{inert, revealed};
-use skep_brain::wording::cut;
+use skep_core::terminal::{inert, revealed};
+use skep_core::wording::cut;
 
 const BAR: &str = "  │ ";
 /// Before the rest of a line that was too long. In a shell line, that is not the same as a new one.

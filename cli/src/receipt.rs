@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::receipt::{Envelope, commit_of};
-use skep_brain::repo::Source;
-use skep_brain::terminal::inert;
-use skep_brain::{Error, Result, document};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::receipt::{Envelope, commit_of};
+use skep_core::terminal::inert;
+use skep_core::{Error, Result, document};
+use skep_git::Source;
 
 use crate::arguments::Receipt;
 use crate::audit::key_or_own;

@@ -5,8 +5,8 @@ mod decisions;
 use bytesize::ByteSize;
 use console::style;
 use skep_brain::mission::decision_command;
-use skep_brain::terminal::{inert, inert_line};
-use skep_brain::wording::{cache_notice, dollars};
+use skep_core::terminal::{inert, inert_line};
+use skep_core::wording::{cache_notice, dollars};
 use skep_proto::v1::{ChangeTotals, Mission, Usage};
 
 pub use self::decisions::{answer_command, call, question};

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
 use skep_brain::api::Server;
-use skep_brain::caller::Caller;
 use skep_brain::config::Config;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::redact::Redactor;
 use skep_brain::telemetry::{Level, LogFormat};
-use skep_brain::{Error, Result};
+use skep_core::caller::Caller;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::redact::Redactor;
+use skep_core::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::log::Log;
@@ -119,7 +119,7 @@ fn log_to_file(home: &Home) -> Result<()> {
 #[expect(unsafe_code)]
 fn take_environment(config: &Config) -> Caller {
     let own = crate::order::variables(config).into_iter().collect();
-    let proxies = skep_brain::egress::VARIABLES.iter().filter(|name| name.to_lowercase().ends_with("_proxy"));
+    let proxies = skep_net::VARIABLES.iter().filter(|name| name.to_lowercase().ends_with("_proxy"));
     for name in config.secret_variables().into_iter().chain(proxies.map(|name| (*name).to_owned())) {
         let Ok(c_name) = std::ffi::CString::new(name.clone()) else { continue };
         // SAFETY: no other thread exists yet. `getenv` gives null or a string in this process's own

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use skep_brain::auth::oidc::is_safe;
 use skep_brain::config::Config;
-use skep_brain::egress::Network;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::{Error, Result};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result};
+use skep_net::Network;
+use skep_net::oidc::is_safe;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -90,7 +90,7 @@ impl Server {
         let endpoint = Endpoint::from_shared(self.name()).context("read SKEP_SERVER")?;
         let endpoint = endpoint.connect_timeout(PATIENCE).http2_keep_alive_interval(PING);
         endpoint.connect_with_connector(tower::service_fn(dial)).await.map_err(|error| {
-            let cause = skep_brain::error::root_cause(&error);
+            let cause = skep_core::error::root_cause(&error);
             Error::failed(format!("could not reach {}: {cause}", self.name())).hint(
                 match cause.contains("certificate") {
                     true => "if its authority is your own, name that one's PEM file in SSL_CERT_FILE",

@@ -4,8 +4,8 @@
 mod escape;
 mod tty;
 
-use skep_brain::error::Context;
-use skep_brain::{Error, Result};
+use skep_core::error::Context;
+use skep_core::{Error, Result};
 use skep_proto::v1::session_input::Part;
 use skep_proto::v1::{SessionInput, SessionStart};
 use tokio::signal::unix::{Signal, SignalKind, signal};

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use skep_brain::Result;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::terminal::inert_line;
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::outgoing::Part;
 use skep_proto::v1::{Outgoing, SyncReport, SyncRequest};
 use tonic::Streaming;

@@ -1,11 +1,11 @@
 //! `skep whoami`, `skep token` and `skep events`.
 
 use serde_json::{Value, json};
-use skep_brain::Result;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::terminal::{inert, inert_line};
-use skep_brain::wording::dollars;
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::wording::dollars;
 use skep_proto::v1::{self, DailyUse, LedgerEvent, Whom};
 
 use crate::arguments::{NewToken, Token};

@@ -1,8 +1,8 @@
 //! `skep tool`, and a person's word on a call that waits.
 
-use skep_brain::home::Home;
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::v1::{AcceptToolRequest, DecideCallRequest, ListToolsRequest, Mission, UpstreamTool};
 
 use crate::arguments::Tool;

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::{Error, Result};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_proto::v1::{OpenDashboardRequest, WatchMissionsRequest};
 use url::Url;
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use bytesize::ByteSize;
-use skep_brain::home::Home;
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::v1::{BackupReport, BackupRequest, CollectReport, CollectRequest};
 
 use crate::arguments::Upkeep;

@@ -17,10 +17,9 @@ mod zones;
 
 use std::path::PathBuf;
 
-use skep_fleet::oracle::{DATABASE, DATABASE_FILE, Reply, Request, SEGMENTS, Table, Work};
-
 pub use database::Limits;
 pub use error::Error;
+use skep_fleet::oracle::{DATABASE, DATABASE_FILE, Reply, Request, SEGMENTS, Table, Work};
 
 #[derive(Clone, Debug)]
 pub struct Folders {

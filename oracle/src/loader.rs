@@ -7,6 +7,7 @@ mod batch;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use batch::Batch;
 use duckdb::Connection;
 use skep_fleet::Lane;
 use skep_fleet::oracle::Live;
@@ -14,7 +15,6 @@ use skep_fleet::oracle::Live;
 use crate::database::{self, NO_EXTENSIONS};
 use crate::schema::{self, STORAGE};
 use crate::{Error, Folders, Limits};
-use batch::Batch;
 
 /// Ids in one DELETE.
 const IDS_AT_ONCE: usize = 1000;

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, Winsize};
-use skep_brain::terminal::Legible;
+use skep_core::terminal::Legible;
 
 use crate::{Ran, World};
 

@@ -1,10 +1,9 @@
 //! What `setup` has done to the files that git tracks.
 
-use std::fs;
-use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, io};
 
 use bstr::ByteSlice;
 use gix_hash::{Kind, ObjectId};

@@ -1,9 +1,8 @@
 //! Tells whether an upper layer differs from the checkouts beneath it, at any path that they have.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use skep_proto::BEFORE;
 

@@ -5,18 +5,19 @@ mod missions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use skep_core::authority::Grant;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, blocking};
+use skep_git::{Author, Source};
 use skep_proto::v1::{AddEntryRequest, ContinueRequest, Environment, Order, RunRequest, Widening};
 use tonic::Status;
 
+use crate::Brain;
 use crate::auth::repos::Repos;
 use crate::auth::{Need, Principal, Proof, Role, decide, person, within_server_ceiling};
-use crate::authority::Grant;
 use crate::config::Config;
 use crate::knowledge::Scopes;
 use crate::mission::{Retry, Surroundings};
-use crate::repo::{Author, Source};
-use crate::terminal::inert_line;
-use crate::{Brain, Error, blocking, egress, forge};
 
 /// No repository lies there or above it.
 const NOWHERE: &str = "/proc";
@@ -43,7 +44,7 @@ pub fn beyond<T>(what: &str, key: &str) -> Result<T, Status> {
 }
 
 /// A checkout on the brain's machine also holds its owner's stashes and abandoned commits.
-fn require_shared(checkout: &str, base: &str) -> crate::Result<()> {
+fn require_shared(checkout: &str, base: &str) -> skep_core::Result<()> {
     let source = Source::open(checkout.as_ref())?;
     if source.pin(Some(base)).map_or(Ok(false), |commit| source.shares(&commit))? {
         return Ok(());
@@ -53,8 +54,8 @@ fn require_shared(checkout: &str, base: &str) -> crate::Result<()> {
 
 fn within_ceiling(config: &Config, hosts: &[String], tools: &[String]) -> Result<(), Status> {
     let ceiling = &config.server.ceiling;
-    let [hosts, most] = [hosts, &ceiling.hosts].map(|words| egress::expand(&config.egress, words));
-    if let Some(host) = egress::first_beyond(&hosts?, &most?) {
+    let [hosts, most] = [hosts, &ceiling.hosts].map(|words| skep_core::egress::expand(&config.egress, words));
+    if let Some(host) = skep_core::egress::first_beyond(&hosts?, &most?) {
         return beyond(host, "hosts");
     }
     let tools = config.mcp.allow(tools)?;
@@ -173,8 +174,10 @@ impl Access {
             (None, Proof::Browser(opener)) => Some(opener.directory.display().to_string()),
             (None, _) => None,
         };
-        let checkout =
-            order.repo.clone().filter(|repo| !forge::is_url(repo) && !self.is_own_user() && !order.uploaded);
+        let checkout = order
+            .repo
+            .clone()
+            .filter(|repo| !skep_core::remote::is_url(repo) && !self.is_own_user() && !order.uploaded);
         if let Some((checkout, base)) = checkout.zip(order.base.clone()) {
             blocking(move || require_shared(&checkout, &base)).await?;
         }
@@ -223,7 +226,7 @@ impl Access {
     }
 
     /// The inner error names a host or a tool that a remote caller could not get for this repository.
-    async fn could_ask_for(&self, grant: Grant, keys: Vec<String>) -> crate::Result<Result<(), Status>> {
+    async fn could_ask_for(&self, grant: Grant, keys: Vec<String>) -> skep_core::Result<Result<(), Status>> {
         let home = self.brain.home.clone();
         blocking(move || {
             let config = Config::load(&home)?;
@@ -253,7 +256,7 @@ impl Access {
             // One person's file must not replace another's that has the same path.
             Some(_) => request.source = format!("{}:{}", person(&self.principal.name), request.source),
             None => {
-                let url = egress::web_url(&request.source)
+                let url = skep_net::web_url(&request.source)
                     .map_err(|problem| Error::usage(format!("it {problem}")))?;
                 let host = format!(
                     "{}:{}",

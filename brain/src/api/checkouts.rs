@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
+use skep_core::error::Context;
 use skep_proto::v1::{self, FetchReply, OfferReply, UploadInput, UploadReply, checkouts_server};
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::reply::{Many, Reply, open, produce};
 use super::service::Service;
-use crate::error::Context;
 
 /// An upload holds a thread, and its caller's other uploads back.
 const SILENCE: Duration = Duration::from_secs(60);
 
-async fn next(input: &mut Streaming<UploadInput>) -> crate::Result<Option<UploadInput>> {
+async fn next(input: &mut Streaming<UploadInput>) -> skep_core::Result<Option<UploadInput>> {
     let step = "receive the upload";
     tokio::time::timeout(SILENCE, input.message()).await.context(step)?.context(step)
 }

@@ -11,13 +11,13 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, StatusCode};
+use skep_net::oidc::ADVERT_PATH;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 use url::Url;
 
 use super::{address, guard};
 use crate::Brain;
-use crate::auth::oidc::ADVERT_PATH;
 use crate::auth::{Need, Role, ServerConfig, too_often};
 use crate::pace::Pace;
 

@@ -24,6 +24,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
+use skep_core::Result;
+use skep_core::caller::Caller;
+use skep_core::error::Context;
+use skep_core::home::{Home, Socket};
 use skep_proto::v1::brain_server::BrainServer;
 use skep_proto::v1::checkouts_server::CheckoutsServer;
 use skep_proto::v1::fleet_server::FleetServer;
@@ -43,15 +47,12 @@ pub use self::http::routes;
 use self::peer::Client;
 use self::service::Service;
 use self::site::Bound;
+use crate::Brain;
 use crate::auth::{RPCS, ServerConfig};
-use crate::caller::Caller;
 use crate::config::Config;
-use crate::error::Context;
-use crate::home::{Home, Socket};
 use crate::jail::Jailer;
 use crate::ledger::Ledger;
 use crate::telemetry::{Followers, Telemetry};
-use crate::{Brain, Result};
 
 /// How long an on-demand brain waits for the command that started it.
 const FIRST_CLIENT: Duration = Duration::from_secs(10);

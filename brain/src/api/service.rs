@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use skep_core::error::Context;
+use skep_core::{Error, blocking};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{
     self, Chunk, JailInput, JailOutput, Mission, MissionRequest, brain_server, jail_input, jail_output,
@@ -14,11 +16,10 @@ use tonic::{Request, Response, Status, Streaming};
 use super::access::Access;
 use super::reply::{Many, Reply, open, produce};
 use super::site::Site;
-use crate::error::Context;
 use crate::knowledge::Scopes;
 use crate::ledger::audit;
 use crate::mission::{Addressee, Seen, Surroundings, Trial, is_running};
-use crate::{Brain, Error, blocking, doctor};
+use crate::{Brain, doctor};
 
 #[derive(Clone)]
 pub struct Service {

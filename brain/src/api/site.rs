@@ -9,6 +9,8 @@ use std::time::Duration;
 use axum::body::Body;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
+use skep_core::error::Context;
+use skep_core::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore};
@@ -19,9 +21,7 @@ use super::http::Front;
 use super::service::Service;
 use super::tls::Tls;
 use crate::auth::ServerConfig;
-use crate::error::Context;
 use crate::web::Dashboard;
-use crate::{Error, Result};
 
 const MAX_CONNECTIONS: usize = 4096;
 /// Listed proxies have no limit of their own.

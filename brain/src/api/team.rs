@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::params;
+use skep_core::error::Context;
+use skep_core::{Result, blocking};
 use skep_proto::v1::{self, ChangedMissions, EventList, SearchAuditRequest, Token, team_server};
 use tokio::sync::mpsc;
 use tonic::{Request, Response};
@@ -11,15 +13,14 @@ use tonic::{Request, Response};
 use super::reply::{Many, Reply, open, produce};
 use super::service::Service;
 use super::site::Site;
+use crate::Brain;
 use crate::auth::repos::Repos;
 use crate::auth::{Need, Proof, Role, decide};
 use crate::config::Config;
 use crate::daily::Daily;
-use crate::error::Context;
 use crate::knowledge::Scopes;
 use crate::ledger::Snapshot;
 use crate::mission::IN_SCOPE;
-use crate::{Brain, Result, blocking};
 
 const CHANGES_PACE: Duration = Duration::from_millis(250);
 

@@ -6,10 +6,9 @@ use std::time::SystemTime;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use skep_core::error::Context;
+use skep_core::{Error, Result, document};
 use tokio_rustls::TlsAcceptor;
-
-use crate::error::Context;
-use crate::{Error, Result, document, egress};
 
 pub struct Tls {
     /// The certificate's, and the key's.
@@ -37,8 +36,8 @@ fn load([chain, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
     let key = PrivateKeyDer::from_pem_slice(read("key_file", key)?.as_bytes()).map_err(|_| {
         Error::usage("server.key_file holds no PEM private key").hint("it must have no passphrase")
     })?;
-    let builder =
-        rustls::ServerConfig::builder_with_provider(egress::provider()).with_safe_default_protocol_versions();
+    let builder = rustls::ServerConfig::builder_with_provider(skep_net::provider())
+        .with_safe_default_protocol_versions();
     let mut config =
         builder.context("prepare TLS")?.with_no_client_auth().with_single_cert(chain, key).map_err(
             |cause| {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use skep_core::Result;
+use skep_core::authority::Grant;
+use skep_core::home::Home;
+
 use super::repos::Repos;
-use crate::authority::Grant;
 use crate::config::Config;
-use crate::home::Home;
-use crate::{Result, egress};
 
 /// Whether a principal came in with a token or through the provider.
 pub(crate) fn is_remote(principal: &str) -> bool {
@@ -21,11 +22,12 @@ pub(crate) fn within_server_ceiling(
     keys: &[String],
     grant: Grant,
 ) -> Result<Grant> {
-    let ceiling = egress::expand(&config.egress, &config.server.ceiling.hosts)?;
+    let ceiling = skep_core::egress::expand(&config.egress, &config.server.ceiling.hosts)?;
     let permitted = |rules: BTreeSet<String>, of_repo: &[String]| -> Result<BTreeSet<String>> {
         // Every mission on the repository has the hosts of its entries in `[[repos]]`.
-        let given = egress::expand(&config.egress, of_repo)?;
-        let is_within = |rule: &String| egress::first_beyond(&[rule.clone()].into(), &ceiling).is_none();
+        let given = skep_core::egress::expand(&config.egress, of_repo)?;
+        let is_within =
+            |rule: &String| skep_core::egress::first_beyond(&[rule.clone()].into(), &ceiling).is_none();
         Ok(rules.into_iter().filter(|rule| given.contains(rule) || is_within(rule)).collect())
     };
     let [of_repo, for_setup] = Repos::new(home, config)?.hosts(keys);

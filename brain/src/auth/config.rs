@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de};
+use skep_core::document::{is_name, resolve};
 use url::Url;
 
 use super::Role;
-use crate::config::{Config, is_name, resolve};
+use crate::config::Config;
 use crate::daily::Daily;
-use crate::egress;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -124,7 +124,7 @@ impl Config {
     pub(crate) fn settle_team(&mut self, file: &Path) -> Result<(), String> {
         self.server.settle(file)?;
         self.oidc.as_mut().map(|oidc| oidc.settle(file)).transpose()?;
-        egress::expand(&self.egress, &self.server.ceiling.hosts)
+        skep_core::egress::expand(&self.egress, &self.server.ceiling.hosts)
             .map_err(|error| format!("server.ceiling.hosts: {error}"))?;
         self.mcp
             .allow(&self.server.ceiling.tools)

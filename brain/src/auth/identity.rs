@@ -6,11 +6,12 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
+use skep_core::Result;
+use skep_core::chain::digest;
 
 use super::{Principal, Proof, person, token};
+use crate::Brain;
 use crate::ledger::Entry;
-use crate::ledger::chain::digest;
-use crate::{Brain, Result};
 
 /// The digests of all the names that a person is known by.
 type Names = BTreeSet<String>;

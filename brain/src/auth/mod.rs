@@ -17,6 +17,7 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use skep_core::lock;
 use tokio::sync::watch;
 use tonic::Status;
 
@@ -25,9 +26,9 @@ pub use self::config::{AccessConfig, Ceiling, ServerConfig};
 pub(crate) use self::identity::NotSecond;
 pub use self::principal::{Principal, Proof, person, without_email};
 pub use self::rule::{Need, RPCS, Role, decide, need_of};
+use crate::Brain;
 use crate::config::Config;
 use crate::pace::Pace;
-use crate::{Brain, lock};
 
 const MAX_BEARER_BYTES: usize = 16 * 1024;
 /// How soon an open stream notices a change to the allowlist. It notices a revocation at once.
@@ -55,7 +56,7 @@ fn refused(why: impl std::fmt::Display) -> Status {
     Status::unauthenticated(format!("{why}\nhint: run `skep login`, or set SKEP_TOKEN to a valid token"))
 }
 
-fn broken_configuration(error: &crate::Error) -> Status {
+fn broken_configuration(error: &skep_core::Error) -> Status {
     tracing::error!("{}", error.message);
     Status::unavailable("the brain's configuration is broken\nhint: its log says how")
 }

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use skep_core::home::Home;
+use skep_core::{Result, blocking};
 use tokio::sync::watch;
 use tonic::Status;
 
 use super::oidc::Claims;
 use super::repos::Repos;
 use super::{AccessConfig, Role, broken_configuration, refused};
+use crate::Brain;
 use crate::config::Config;
 use crate::daily::{Account, Daily};
-use crate::home::Home;
 use crate::mission::Surroundings;
-use crate::{Brain, Result, blocking};
 
 /// A name's parts hold no colon, and nothing that a terminal or a page would act on.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'@').remove(b'+');

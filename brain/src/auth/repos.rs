@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use crate::config::{self, Config, RepoConfig};
-use crate::forge::{self, Forges};
-use crate::home::Home;
-use crate::repo::key;
-use crate::{Error, Result};
+use skep_core::home::Home;
+use skep_core::{Error, Result};
+use skep_forge::Forges;
+use skep_git::key;
+
+use crate::config::{Config, RepoConfig};
 
 pub struct Repos<'a> {
     home: &'a Home,
@@ -21,9 +22,9 @@ impl<'a> Repos<'a> {
 
     /// A URL as it is, or the whole path.
     fn spelt(&self, written: &str) -> String {
-        match forge::is_url(written) {
+        match skep_core::remote::is_url(written) {
             true => written.to_owned(),
-            false => config::resolve(&self.home.config, written.as_ref()).display().to_string(),
+            false => skep_core::document::resolve(&self.home.config, written.as_ref()).display().to_string(),
         }
     }
 
@@ -54,12 +55,12 @@ impl<'a> Repos<'a> {
             return Ok(repo);
         }
         let hint = "give a URL on one of the brain's forges, or a name that `skep whoami` lists";
-        if !forge::is_url(text) {
+        if !skep_core::remote::is_url(text) {
             return Err(Error::failed("a remote caller can't name a path on the brain's machine").hint(hint));
         }
         let remote = self.forges.locate(text)?;
         let is_it = |repo: &&RepoConfig| {
-            forge::is_url(&repo.repo)
+            skep_core::remote::is_url(&repo.repo)
                 && self.forges.locate(&repo.repo).is_ok_and(|it| it.key() == remote.key())
         };
         match self.config.repos.iter().find(is_it) {
@@ -86,6 +87,8 @@ impl<'a> Repos<'a> {
     /// Each entry of `[[repos]]` that a remote caller can name.
     pub fn listed(&self) -> impl Iterator<Item = &'a String> {
         let words = self.config.repos.iter();
-        words.filter_map(|repo| repo.name.as_ref().or(Some(&repo.repo).filter(|url| forge::is_url(url))))
+        words.filter_map(|repo| {
+            repo.name.as_ref().or(Some(&repo.repo).filter(|url| skep_core::remote::is_url(url)))
+        })
     }
 }

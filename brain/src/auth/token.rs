@@ -6,17 +6,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::{Error, Result, blocking, random_hex, surely};
 use skep_proto::v1::{CreateTokenRequest, Token};
 use tonic::Status;
 
 use super::repos::Repos;
 use super::{Proof, Role, refused};
+use crate::Brain;
 use crate::config::Config;
 use crate::daily::Daily;
-use crate::error::Context;
-use crate::ledger::chain::digest;
 use crate::ledger::{Entry, READ, Record};
-use crate::{Brain, Error, Result, blocking, random_hex, surely};
 
 pub const PREFIX: &str = "skep_";
 const ID_BYTES: usize = 6;

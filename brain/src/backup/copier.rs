@@ -6,10 +6,9 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use skep_core::Result;
+use skep_core::error::Context;
 use walkdir::WalkDir;
-
-use crate::Result;
-use crate::error::Context;
 
 pub const PRIVATE: u32 = 0o600;
 

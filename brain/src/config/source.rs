@@ -10,9 +10,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use skep_core::home::Home;
+use skep_core::{Error, Result, document, lock};
+
 use super::Config;
-use crate::home::Home;
-use crate::{Error, Result, document, lock};
 
 /// A changed file counts once nobody has written to it for this long.
 const QUIET: Duration = Duration::from_millis(100);

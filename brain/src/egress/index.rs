@@ -10,17 +10,17 @@ use percent_encoding::percent_decode_str;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde::{Deserialize, Deserializer, de};
+use skep_core::caller::Caller;
+use skep_core::document::resolve;
+use skep_core::egress::policy::Rule;
+use skep_core::egress::target::{Host, Target};
+use skep_core::error::Context;
+use skep_core::redact::{MIN_SECRET_BYTES, Redactor};
+use skep_core::secret::Secret;
+use skep_core::secret_command::{SecretCommand, sources};
+use skep_core::{Error, Result};
 use tokio_rustls::TlsAcceptor;
 use url::Url;
-
-use super::policy::Rule;
-use super::target::{Host, Target};
-use crate::caller::Caller;
-use crate::config::resolve;
-use crate::error::Context;
-use crate::redact::{MIN_SECRET_BYTES, Redactor};
-use crate::secret::{Secret, SecretCommand, sources};
-use crate::{Error, Result};
 
 const CERTIFY: &str = "make the mission's certificate authority";
 
@@ -41,7 +41,7 @@ pub struct IndexConfig {
 
 fn address<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
     let wrong = |problem| de::Error::custom(format!("an index's url {problem}"));
-    let url = super::web_url(&String::deserialize(from)?).map_err(wrong)?;
+    let url = skep_net::web_url(&String::deserialize(from)?).map_err(wrong)?;
     if url.query().or(url.fragment()).is_some() {
         return Err(wrong("may not have a query or a fragment"));
     }
@@ -57,7 +57,7 @@ impl IndexConfig {
                 "needs one of token_env, token_file and token_command",
             ),
             (
-                self.token_env.as_deref().is_none_or(crate::secret::is_variable_name),
+                self.token_env.as_deref().is_none_or(skep_core::secret::is_variable_name),
                 "takes the name of a variable in token_env, not the token itself",
             ),
             (self.user.is_none() || self.header.is_none(), "has both user and header: keep one"),
@@ -127,7 +127,7 @@ pub struct Indexes {
 }
 
 impl Indexes {
-    /// `rules` come from [`super::expand`].
+    /// `rules` come from [`skep_core::egress::expand`].
     pub fn new(
         configured: &BTreeMap<String, IndexConfig>,
         rules: &BTreeSet<String>,
@@ -201,7 +201,7 @@ fn certify(authority: &Authority, host: &Host) -> Result<TlsAcceptor> {
     let key = KeyPair::generate().context(CERTIFY)?;
     own.use_authority_key_identifier_extension = true;
     let chain = vec![own.signed_by(&key, authority).context(CERTIFY)?.der().clone()];
-    let builder = rustls::ServerConfig::builder_with_provider(super::provider());
+    let builder = rustls::ServerConfig::builder_with_provider(skep_net::provider());
     let builder = builder.with_safe_default_protocol_versions().context(CERTIFY)?.with_no_client_auth();
     let config = builder.with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into());
     Ok(Arc::new(config.context(CERTIFY)?).into())

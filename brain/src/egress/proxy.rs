@@ -13,16 +13,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
+use skep_core::egress::policy::{Policy, Rule, Verdict};
+use skep_core::egress::target::Target;
+use skep_core::egress::{EgressConfig, EgressFact};
+use skep_core::{Error, Result};
+use skep_net::Network;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
 pub use self::meter::Upload;
 use self::meter::{Budget, Outbound, Tally};
-use super::policy::{Policy, Rule, Verdict};
-use super::target::Target;
-use super::{EgressConfig, EgressFact, Indexes, Network};
+use super::Indexes;
 use crate::witness::Witness;
-use crate::{Error, Result};
 
 /// For a request's head, and for a TLS ClientHello.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -55,7 +57,7 @@ struct Shared {
 struct Denial(StatusCode, String);
 
 impl Proxy {
-    /// `rules` come from [`super::expand`], and `flag` is the flag or setting that a refusal suggests.
+    /// `rules` come from [`skep_core::egress::expand`], and `flag` is the flag or setting that a refusal suggests.
     pub fn new(
         rules: &BTreeSet<String>,
         flag: &'static str,
@@ -149,7 +151,7 @@ impl Proxy {
         }
         let (status, refusal) = match verdict {
             Verdict::Dial(addresses) => return Ok(addresses),
-            Verdict::Unlisted => (StatusCode::FORBIDDEN, super::policy::unlisted(target, flag)),
+            Verdict::Unlisted => (StatusCode::FORBIDDEN, skep_core::egress::policy::unlisted(target, flag)),
             Verdict::NotPublic(address) => (
                 StatusCode::FORBIDDEN,
                 format!(

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
+use skep_core::caller::Caller;
+use skep_core::secret::Secret;
+use skep_core::secret_command::{SecretCommand, sources};
+use skep_core::{Error, Result, document};
 use skep_fleet::Lane;
 use skep_fleet::store::{S3, Store};
+use skep_net::Network;
 
-use crate::caller::Caller;
 use crate::config::Config;
-use crate::egress::Network;
-use crate::secret::{Secret, SecretCommand, sources};
-use crate::{Error, Result, document};
 
 const ACCESS_KEY: &str = "AWS_ACCESS_KEY_ID";
 const SECRET_KEY: &str = "AWS_SECRET_ACCESS_KEY";
@@ -110,7 +111,7 @@ impl FleetConfig {
             let bucket = rest.split('/').next().unwrap_or_default();
             !bucket.is_empty() && bucket.bytes().all(|c| c.is_ascii_alphanumeric() || b".-_".contains(&c))
         };
-        let folder = |path: &str| crate::config::resolve(file, path.as_ref()).display().to_string();
+        let folder = |path: &str| skep_core::document::resolve(file, path.as_ref()).display().to_string();
         self.store = Some(match store.split_once("://") {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") && is_bucket(rest) => {
                 format!("s3://{rest}")

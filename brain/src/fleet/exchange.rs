@@ -5,6 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
+use skep_core::caller::Caller;
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking};
 use skep_fleet::PublicKey;
 use skep_fleet::bulletin::{Bulletin, Content, Intents, Manifest};
 use skep_fleet::pins::{Peer, Pins, Refusal, Standing};
@@ -12,13 +16,10 @@ use skep_fleet::signed::Flaw;
 use skep_fleet::store::{Item, Store, StoreError};
 
 use super::peers::{self, PINS};
-use crate::caller::Caller;
+use crate::Brain;
 use crate::config::Config;
 use crate::ledger::{Entry, Record};
 use crate::mission::BRAIN;
-use crate::redact::Redactor;
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking};
 
 /// Folders of brains that are not pinned. Anyone who can write the store can make more.
 const MAX_NEWCOMERS: usize = 1024;

@@ -6,6 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
+use skep_core::{Result, blocking};
 use skep_fleet::PublicKey;
 use skep_fleet::bulletin::{Listed, Manifest};
 use skep_fleet::oracle::Live;
@@ -13,11 +17,8 @@ use skep_fleet::oracle::Live;
 use super::scope::Scope;
 use super::shelf::{self, Shelf};
 use super::{peers, segments};
+use crate::Brain;
 use crate::config::Config;
-use crate::error::Context;
-use crate::home::Home;
-use crate::terminal::inert_line;
-use crate::{Brain, Result, blocking};
 
 const OWN: &str = "own";
 const PEERS: &str = "peers";

@@ -20,14 +20,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use skep_core::Error;
+use skep_core::home::Home;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 
 pub(crate) use self::claims::Stake;
 pub use self::claims::subject;
 pub use self::config::FleetConfig;
 pub(crate) use self::holdings::Holdings;
-use crate::Error;
-use crate::home::Home;
 
 const QUERIES_AT_ONCE: u32 = 4;
 

@@ -4,13 +4,14 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use crate::forge::{self, Forges};
-use crate::redact::Redactor;
-use crate::repo::Source;
-use crate::{config, scan};
+use skep_core::redact::Redactor;
+use skep_core::scan;
+use skep_forge::Forges;
+use skep_git::Source;
+use skep_git::key::of_path;
 
 /// How many checkouts are followed from one remote to the next.
 const MAX_CHECKOUTS: usize = 16;
@@ -85,7 +86,7 @@ pub fn of_entry(forges: &Forges, file: &Path, text: &str) -> (BTreeSet<String>, 
         let names = all_of_url(forges, text);
         return (names.iter().cloned().collect(), !names.is_empty());
     };
-    let path = config::resolve(file, written);
+    let path = skep_core::document::resolve(file, written);
     let source = Source::find(&path).ok().flatten();
     let mut names: BTreeSet<String> = source.iter().flat_map(|source| of_source(forges, source)).collect();
     names.insert(of_path(&path));
@@ -100,18 +101,5 @@ pub fn of_entry(forges: &Forges, file: &Path, text: &str) -> (BTreeSet<String>, 
 
 fn as_path(text: &str) -> Option<&Path> {
     let text = text.trim();
-    text.strip_prefix("file://").or((!forge::is_url(text)).then_some(text)).map(Path::new)
-}
-
-/// Links are followed as far as the path still exists. A checkout and its `.git` are one.
-pub fn of_path(path: &Path) -> String {
-    let mut real = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(real.pop()),
-            part => real.push(part),
-        }
-        real = real.canonicalize().unwrap_or(real);
-    }
-    real.display().to_string().trim_end_matches("/.git").to_owned()
+    text.strip_prefix("file://").or((!skep_core::remote::is_url(text)).then_some(text)).map(Path::new)
 }

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_fleet::PublicKey;
 use skep_fleet::bulletin::{Bulletin, Content, Intents, Manifest};
 use skep_fleet::pins::{self, Peer, Pins, Refusal, Standing};
 use skep_proto::v1;
 
 use super::exchange::document;
+use crate::Brain;
 use crate::config::Config;
 use crate::ledger::{Entry, Record};
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result};
 
 pub const PINS: &str = "pins";
 

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use skep_core::Result;
+use skep_core::caller::Caller;
+use skep_core::error::Context;
 use skep_fleet::bulletin::Intents;
 use skep_fleet::{Row, segment};
 use skep_proto::v1::outgoing::Part;
@@ -11,9 +14,7 @@ use tokio::sync::mpsc;
 
 use super::exchange::Exchange;
 use super::publish::Difference;
-use crate::caller::Caller;
-use crate::error::Context;
-use crate::{Brain, Result};
+use crate::Brain;
 
 /// The columns keep their order.
 fn object(row: &Row) -> String {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::{Error, Result, blocking};
 use skep_fleet::bulletin::{Listed, Manifest};
 use skep_fleet::signed;
 use skep_fleet::store::{Item, StoreError};
@@ -12,9 +14,7 @@ use skep_proto::v1::SyncReport;
 
 use super::exchange::Exchange;
 use super::shelf::Shelf;
-use crate::error::Context;
 use crate::ledger::Record;
-use crate::{Error, Result, blocking};
 
 /// What differs between a manifest and the segments that the store has.
 pub struct Difference<'a> {

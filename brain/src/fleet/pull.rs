@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use jiff::Timestamp;
+use skep_core::{Result, blocking};
 use skep_fleet::bulletin::{Listed, MAX_SEGMENT_ROWS, MAX_SKEW, Manifest};
 use skep_fleet::pins::Peer;
 use skep_fleet::signed::{self, Domain, Flaw};
@@ -12,7 +13,6 @@ use skep_proto::v1::SyncReport;
 
 use super::exchange::Exchange;
 use super::{holdings, shelf};
-use crate::{Result, blocking};
 
 /// Why a segment is not here.
 enum Lack {

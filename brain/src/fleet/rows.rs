@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
+use skep_core::Result;
+use skep_core::chain::Event;
+use skep_core::egress::target::{Host, Target};
 use skep_fleet::Row;
 use skep_fleet::lane::{ActionRow, UsageRow};
 use skep_fleet::value::{Id, MicroUsd, Name, Word};
 
 use super::scope::{About, Scope};
-use crate::Result;
-use crate::egress::target::{Host, Target};
 use crate::ledger::Snapshot;
-use crate::ledger::chain::Event;
 use crate::mission::Profile;
 
 /// The fleet's own upkeep. If these made rows, each sync or query would call for another.
@@ -165,9 +165,9 @@ fn usage(event: &Event, action: &ActionRow, of: Option<&Profile>) -> Option<Usag
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use skep_core::egress::policy::Rule;
 
     use super::*;
-    use crate::egress::policy::Rule;
 
     #[test]
     fn a_name_that_a_bee_chose_under_a_wildcard_is_shown_as_the_rule() {

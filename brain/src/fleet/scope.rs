@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use skep_core::chain::digest;
+use skep_core::terminal::inert_line;
+use skep_core::{Result, blocking};
 use skep_fleet::Lane;
+use skep_forge::Forges;
 
 use super::names;
+use crate::Brain;
 use crate::config::Config;
-use crate::forge::Forges;
-use crate::ledger::chain::digest;
-use crate::terminal::inert_line;
-use crate::{Brain, Result, blocking};
 
 /// For each `[[repos]]` entry as it is written, every name that it has stood for.
 const RESOLVED: &str = "ceilings";

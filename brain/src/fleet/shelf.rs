@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
 use skep_fleet::bulletin::Listed;
 use skep_fleet::{Identity, Lane, blocks, segment, signed};
 
 use super::rows::{self, QUIET};
 use super::scope::Scope;
-use crate::Result;
-use crate::error::Context;
-use crate::home::Home;
 use crate::ledger::Snapshot;
 
 const INDEX: &str = "index.json";

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use skep_core::caller::Caller;
+use skep_core::{Result, surely};
 use skep_proto::v1::SyncReport;
 
 use super::FleetConfig;
 use super::exchange::Exchange;
-use crate::caller::Caller;
+use crate::Brain;
 use crate::config::Config;
 use crate::mission::BRAIN;
-use crate::{Brain, Result, surely};
 
 const MAX_PROBLEMS: usize = 100;
 

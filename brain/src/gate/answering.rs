@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use rusqlite::params;
+use skep_core::Result;
 
 use super::Trigger;
-use crate::Result;
 use crate::ledger::Entry;
 
 pub const NOT_THIS_QUESTION: &str =

@@ -3,6 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use skep_core::authority::Tier;
+use skep_core::error::Kind;
+use skep_core::terminal::inert;
+use skep_core::{Error, Result, blocking};
 use skep_proto::v1::{ContinueRequest, Order, Question, RunRequest};
 
 use super::answering::{NOT_THIS_QUESTION, follows_question};
@@ -15,12 +19,9 @@ use super::queue::{self, Ending, Queued};
 use super::trust::Trust;
 use super::{Fault, GateConfig, Message, Trigger, outbox, words};
 use crate::auth::repos::Repos;
-use crate::authority::Tier;
 use crate::config::Config;
-use crate::error::Kind;
+use crate::daily;
 use crate::mission::{Addressee, Glance, Summoned, Summons, Surroundings};
-use crate::terminal::inert;
-use crate::{Error, Result, blocking, daily};
 
 const MAX_TRIES: u32 = 5;
 

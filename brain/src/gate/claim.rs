@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use skep_core::chain::digest;
+use skep_core::{Error, Result};
 use skep_fleet::value::is_name;
 use skep_proto::v1::Intent;
 use tokio::time::{Instant, sleep, timeout};
@@ -14,9 +16,7 @@ use super::desk::Desk;
 use super::{GateConfig, Trigger};
 use crate::config::Config;
 use crate::fleet::Stake;
-use crate::ledger::chain::digest;
 use crate::mission::BRAIN;
-use crate::{Error, Result};
 
 /// For a peer's claim of the same moment to reach the store, and between two looks.
 const SETTLING: Duration = Duration::from_secs(1);

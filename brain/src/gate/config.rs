@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use skep_core::authority::{Grant, Tier};
+use skep_core::caller::Caller;
+use skep_core::chain::digest;
+use skep_core::document::{is_name, resolve};
+use skep_core::secret::Secret;
+use skep_core::secret_command::SecretCommand;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, document};
 
 use super::kinds::Kind;
 use super::trust::{Ceiling, Ids, Limits, Strangers};
-use crate::authority::{Grant, Tier};
-use crate::caller::Caller;
-use crate::config::{Config, is_name, resolve};
-use crate::ledger::chain::digest;
-use crate::secret::{Secret, SecretCommand};
-use crate::terminal::inert_line;
-use crate::{Error, Result, document};
+use crate::config::Config;
 
 const MAX_GATES: usize = 200;
 const MAX_CLAIM_WAIT: Duration = Duration::from_hours(1);
@@ -68,7 +70,7 @@ impl GateConfig {
 
     pub(crate) fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let names = self.kind.table().secrets().into_iter().filter_map(|source| source.env);
-        names.filter(|name| crate::secret::is_variable_name(name))
+        names.filter(|name| skep_core::secret::is_variable_name(name))
     }
 
     pub(crate) fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
@@ -162,7 +164,7 @@ pub struct Setup<'a> {
 impl Setup<'_> {
     pub fn secret(&self, Source { key, env, file, command }: Source<'_>) -> Result<Secret> {
         match (env, file, command) {
-            (Some(name), None, None) if !crate::secret::is_variable_name(name) => {
+            (Some(name), None, None) if !skep_core::secret::is_variable_name(name) => {
                 Err(Error::usage(format!("{key}_env takes the name of a variable, not the secret itself")))
             }
             (Some(name), None, None) => self.own.secret(name).ok_or_else(|| {

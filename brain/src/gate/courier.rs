@@ -3,6 +3,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use skep_core::chain::digest;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::wording::cut;
+use skep_core::{Error, Result, scan};
 use skep_proto::v1::Question;
 
 use super::decide::has_ended;
@@ -10,11 +14,7 @@ use super::desk::{Desk, backoff};
 use super::dispatch::TICK;
 use super::outbox::{self, Post};
 use super::{Answer, Fault, Message, words};
-use crate::ledger::chain::digest;
 use crate::mission::{Glance, is_running};
-use crate::terminal::{inert, inert_line};
-use crate::wording::cut;
-use crate::{Error, Result, scan};
 
 /// While a message's headline stays the same, it is edited no more often.
 const EDIT_PACE: Duration = Duration::from_secs(10);

@@ -1,7 +1,8 @@
 //! What a trigger means, given who sent it and its thread's mission. It is pure.
 
+use skep_core::authority::Tier;
+
 use super::Trigger;
-use crate::authority::Tier;
 use crate::mission::Glance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,10 +98,10 @@ pub fn decide(asker: Asker, mission: Option<&Glance>) -> Step {
 
 #[cfg(test)]
 mod tests {
+    use skep_core::untrusted::Untrusted;
     use skep_proto::v1;
 
     use super::*;
-    use crate::untrusted::Untrusted;
 
     const TIERS: [Tier; 3] = [Tier::Untrusted, Tier::Collaborator, Tier::Owner];
 

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert_line;
+use skep_core::{Result, scan};
+
 use super::station::Station;
 use super::{Answer, Fault, Gate};
+use crate::Brain;
 use crate::ledger::Entry;
-use crate::redact::Redactor;
-use crate::terminal::inert_line;
-use crate::{Brain, Result, scan};
 
 /// A gate that needs a person is opened anew this often, with its files as they then are.
 pub const REOPENING: Duration = Duration::from_secs(30);

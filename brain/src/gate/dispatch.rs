@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use skep_core::{Error, Result};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::desk::Desk;
 use super::queue::{self, Ending, Queued};
 use super::{Message, outbox};
-use crate::{Error, Result};
 
 const THREADS_AT_ONCE: usize = 64;
 /// Each may fetch a repository.

@@ -1,16 +1,17 @@
 //! Turns a trigger into a request. Its text becomes the directive, and can set nothing else.
 
+use skep_core::untrusted::Untrusted;
+use skep_core::wording::cut_start;
+use skep_core::{Error, Result};
 use skep_proto::v1::Order;
 
 use super::inbox::MAX_CONTEXT_BYTES;
 use super::trust::Trust;
 use super::{GateConfig, Trigger};
+use crate::Brain;
 use crate::auth::repos::Repos;
 use crate::config::Config;
 use crate::mission::{Rehearsal, Surroundings, file};
-use crate::untrusted::Untrusted;
-use crate::wording::cut_start;
-use crate::{Brain, Error, Result};
 
 /// The directive, where the only words are a stranger's.
 const REPORTED: &str = "Resolve a reported problem\n\nIts report is in the conversation below. Work out from the \

@@ -6,16 +6,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::json;
+use skep_core::Result;
+use skep_core::authority::Tier;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::untrusted::Untrusted;
+use skep_core::wording::cut;
 
 use super::decide::Wish;
 use super::desk::Desk;
 use super::{GateConfig, Inbox, Trigger, outbox, queue, words};
-use crate::Result;
-use crate::authority::Tier;
 use crate::ledger::{Entry, Record};
-use crate::terminal::{inert, inert_line};
-use crate::untrusted::Untrusted;
-use crate::wording::cut;
 
 const MAX_TEXT_BYTES: usize = 32 * 1024;
 /// Of others' words: more is cut off.

@@ -1,12 +1,13 @@
 //! What `skep gate ls` shows.
 
+use skep_core::Result;
 use skep_proto::v1;
 
 use super::queue;
 use super::station::Health;
+use crate::Brain;
 use crate::config::Config;
 use crate::ledger::Entry;
-use crate::{Brain, Result};
 
 fn count(entry: &Entry<'_>, key: &str, gate: v1::Gate) -> Result<v1::Gate> {
     let count = |sql| Ok(u64::from(entry.value::<u32>(sql, [key])?.unwrap_or_default()));

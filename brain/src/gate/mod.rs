@@ -29,6 +29,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 
 pub use self::config::{GateConfig, Setup, Source};
 pub use self::message::Message;
@@ -36,8 +38,6 @@ pub(crate) use self::queue::mark_served;
 pub(crate) use self::review::review_ceilings;
 pub(crate) use self::station::Gates;
 pub use self::trigger::{Adopted, Sender, Trigger};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 pub type Answer<T> = Result<T, Fault>;
 

@@ -1,12 +1,12 @@
 //! The outbox's SQL: what a gate has yet to say, and what its service has.
 
 use rusqlite::params;
+use skep_core::Result;
+use skep_core::chain::digest;
+use skep_core::error::Context;
 
 use super::Message;
 use super::queue::now;
-use crate::Result;
-use crate::error::Context;
-use crate::ledger::chain::digest;
 use crate::ledger::{Entry, WRITE};
 
 /// A message that may be out of date on its service.

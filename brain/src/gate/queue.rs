@@ -2,11 +2,11 @@
 
 use rusqlite::params;
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::{Error, Result};
 
 use super::{Trigger, outbox};
-use crate::error::Context;
 use crate::ledger::{Entry, WRITE};
-use crate::{Error, Result};
 
 const REFUSALS_KEPT: u32 = 10_000;
 const ENDED: &str = "('succeeded', 'no_changes', 'failed', 'cancelled')";

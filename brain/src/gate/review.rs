@@ -1,15 +1,16 @@
 //! What the gates of a repository leave to a rework, which feedback on a pull request starts without them.
 
+use skep_core::authority::{Grant, Tier};
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_proto::v1::Order;
 
 use super::kinds::Kind;
 use super::{GateConfig, Sender};
+use crate::Brain;
 use crate::auth::repos::Repos;
-use crate::authority::{Grant, Tier};
 use crate::config::Config;
-use crate::home::Home;
 use crate::mission::Surroundings;
-use crate::{Brain, Error, Result};
 
 impl GateConfig {
     /// Whether its missions work on the repository with these keys. It blocks.

@@ -6,21 +6,22 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking, lock, scan};
+use skep_net::Network;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::desk::{Desk, REOPENING};
 use super::errand::Brief;
 use super::{Gate, GateConfig, Setup};
+use crate::Brain;
 use crate::config::Config;
-use crate::egress::Network;
-use crate::error::Context;
 use crate::ledger::{READ, Record};
 use crate::mission::BRAIN;
 use crate::pace::Pace;
-use crate::redact::Redactor;
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking, lock, scan};
 
 /// The gates that `skep serve` found at its start.
 #[derive(Default)]

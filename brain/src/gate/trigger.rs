@@ -1,9 +1,8 @@
 //! What a gate hands to the core.
 
 use serde::{Deserialize, Serialize};
-
-use crate::authority::Tier;
-use crate::untrusted::Untrusted;
+use skep_core::authority::Tier;
+use skep_core::untrusted::Untrusted;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

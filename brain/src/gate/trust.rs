@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use serde::{Deserialize, Deserializer, de};
+use skep_core::Result;
+use skep_core::authority::{Allowance, Authority, Grant, Tier};
 
 use super::{GateConfig, Sender, Trigger};
-use crate::authority::{Allowance, Authority, Grant, Tier};
 use crate::config::Config;
 use crate::daily::{Account, Daily};
-use crate::{Result, egress};
 
 /// People, by their service's ids.
 #[derive(Clone, Debug, Default)]
@@ -145,7 +145,8 @@ impl GateConfig {
         let most = match tier {
             Tier::Owner => return Ok(None),
             Tier::Collaborator => {
-                let hosts = hosts.as_ref().map(|it| egress::expand(&config.egress, it)).transpose()?;
+                let hosts =
+                    hosts.as_ref().map(|it| skep_core::egress::expand(&config.egress, it)).transpose()?;
                 let tools = tools.as_ref().map(|it| config.mcp.allow(it)).transpose()?;
                 let or_all = |named: &Option<BTreeSet<String>>, all| named.as_ref().unwrap_or(all).clone();
                 Grant {

@@ -85,7 +85,7 @@ pub fn refusal(why: &str) -> Message {
 
 /// For the context of a new mission in the thread of an earlier one.
 pub fn recap(earlier: &v1::Mission) -> String {
-    let cut = |text: &str| crate::wording::cut(text, 8 * 1024).into_owned();
+    let cut = |text: &str| skep_core::wording::cut(text, 8 * 1024).into_owned();
     let outcome = earlier.reason.iter().chain(&earlier.summary).map(|text| format!("\n{}", cut(text)));
     let state = state(earlier);
     let asked = cut(&earlier.directive);

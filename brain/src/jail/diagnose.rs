@@ -1,7 +1,7 @@
 //! Says why a jail did not start, and how to mend that.
 
-use crate::Error;
-use crate::terminal::inert_line;
+use skep_core::Error;
+use skep_core::terminal::inert_line;
 
 pub fn of_sandbox(error: skep_sandbox::Error) -> Error {
     let hint = match &error {

@@ -3,15 +3,15 @@
 use std::net::Shutdown;
 use std::time::Duration;
 
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
 use skep_sandbox::cgroup::{self, Breach};
 use skep_sandbox::{Jail, Mount, Spec};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::{Jailer, View, diagnose};
-use crate::Result;
-use crate::error::Context;
-use crate::terminal::inert_line;
 
 pub struct Errand {
     pub view: View,

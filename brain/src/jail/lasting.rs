@@ -12,6 +12,9 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_git::Size;
 use skep_proto::EARLIER_HOME;
 use skep_sandbox::Overlay;
 use tempfile::TempDir;
@@ -19,9 +22,6 @@ use tempfile::TempDir;
 use super::scratch::{OUTBOUND, PREPARE, hold, scratch_mount};
 use super::stack::make_layer;
 use super::{Jailer, Scratch, layers};
-use crate::Result;
-use crate::error::Context;
-use crate::repo::Size;
 
 const LAYOUT: &str = "layout.json";
 const NOTE: &str = "note.json";
@@ -209,7 +209,7 @@ impl Lasting {
         if self.is_intact() || self.top() == self.scratch.root {
             return Ok(None);
         }
-        let layer = self.scratch.root.join(format!("layer-{}", crate::random_hex(4)?));
+        let layer = self.scratch.root.join(format!("layer-{}", skep_core::random_hex(4)?));
         make_layer(&layer).context(PREPARE).map(Some)
     }
 

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use skep_core::limits::Limits;
+use skep_core::{Error, Result};
 use skep_sandbox::cgroup::Breach;
 use skep_sandbox::{Exit, Mount};
 use tokio::net::UnixStream;
 
-use super::{Limits, Scratch, View, check_mount_count};
-use crate::{Error, Result, repo};
+use super::{Scratch, View, check_mount_count};
 
 /// The setting `jail.launcher`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -34,7 +35,9 @@ impl Sight<'_> {
     pub fn mounts(&self, objects: Option<&Path>, limits: &Limits) -> Result<Vec<Mount>> {
         let mut own = self.scratch.mounts(self.read_only);
         check_mount_count(own.len())?;
-        own.extend(objects.map(|from| Mount::ReadOnly { from: from.to_owned(), to: repo::OBJECTS.into() }));
+        own.extend(
+            objects.map(|from| Mount::ReadOnly { from: from.to_owned(), to: skep_git::OBJECTS.into() }),
+        );
         let temporary = |to: &str| Mount::Temporary { bytes: limits.temporary.0, to: to.into() };
         own.extend(["/tmp", "/var/tmp", "/dev/shm"].map(temporary));
         Ok(own)

@@ -3,7 +3,7 @@
 //! A layer is never synced to disk, so it is used only until the machine restarts.
 
 mod dependencies;
-mod inspection;
+pub(super) mod inspection;
 mod unchanged;
 
 use std::collections::BTreeSet;
@@ -14,17 +14,17 @@ use std::time::SystemTime;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_git::Size;
 use skep_proto::{BEFORE, LAYER_LABEL as LABEL};
 use skep_sandbox::Mount;
 
 pub use self::dependencies::Dependencies;
 pub use self::inspection::Inputs;
 use super::{Jailer, Scratch};
-use crate::Result;
-use crate::error::Context;
-use crate::home::Home;
-use crate::ledger::chain::digest;
-use crate::repo::Size;
 
 /// The part of a layer that the brain wrote from git objects.
 pub const CHECKOUT: &str = "checkout";

@@ -135,7 +135,7 @@ type Chunks = BoxStream<'static, Result<Chunk, Status>>;
 
 impl Shared {
     fn with<T>(&self, access: impl FnOnce(&mut Offer) -> T) -> T {
-        access(&mut crate::lock(&self.offer))
+        access(&mut skep_core::lock(&self.offer))
     }
 
     /// Every call starts here, and waits its turn.
@@ -287,7 +287,7 @@ impl Link for Shared {
             }
             baseline.extend_from_slice(&data);
         }
-        crate::blocking(move || super::lasting::replace(&file, &baseline)).await?;
+        skep_core::blocking(move || super::lasting::replace(&file, &baseline)).await?;
         Ok(Response::new(Acknowledged {}))
     }
 

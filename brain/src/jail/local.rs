@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use skep_core::error::Context;
+use skep_core::{Error, Result};
 use skep_proto::BEE;
 use skep_sandbox::cgroup::{Breach, Version};
 use skep_sandbox::{Exit, Jail, Spec};
@@ -10,15 +12,13 @@ use tokio::net::UnixStream;
 
 use super::launcher::{Launcher, Running, Sight};
 use super::{Jailer, diagnose};
-use crate::error::Context;
-use crate::{Error, Result};
 
 #[async_trait]
 impl Launcher for Jailer {
     async fn start(&self, sight: Sight<'_>) -> Result<(Box<dyn Running>, UnixStream)> {
         let own = [sight.mounts(sight.objects, &self.limits)?, vec![self.bee_mount()]].concat();
         let mounts = sight.view.mounts(own);
-        let limits = self.limits.for_cgroup();
+        let limits = crate::jail::cgroup_limits(&self.limits);
         let spec = Spec { mounts, argv: vec![BEE.to_owned()], limits, address_space: None };
         let (jail, link) =
             Jail::start_on(&self.bwrap, spec, sight.scratch.overlay()).await.map_err(diagnose::of_sandbox)?;

@@ -6,7 +6,7 @@ mod kubernetes;
 mod lasting;
 mod launcher;
 mod layers;
-mod limits;
+
 pub mod link;
 mod local;
 mod scratch;
@@ -20,6 +20,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use skep_core::caller::Caller;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::limits::Limits;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 pub use skep_proto::BEE;
 use skep_proto::v1::{Assignment, TroubleKind, Watch};
 use skep_sandbox::cgroup::Breach;
@@ -34,20 +40,15 @@ pub use self::kubernetes::{KubernetesConfig, is_lost};
 pub use self::lasting::{Lasting, Shelf};
 pub use self::launcher::Place;
 use self::launcher::{Running, Sight};
+pub use self::layers::inspection::is_still_set_up;
 pub use self::layers::{CacheConfig, Layers, Name as LayerName};
-pub use self::limits::Limits;
 use self::link::{Collection, Offer, Served};
 pub use self::scratch::Scratch;
 pub use self::view::{View, search_path};
 pub use self::workspace::{Checkout, Mode, Seeding};
 use crate::busy::Activity;
-use crate::caller::Caller;
 use crate::config::Config;
-use crate::error::Context;
-use crate::home::Home;
-use crate::terminal::inert_line;
 use crate::witness::Recorded;
-use crate::{Error, Result};
 
 /// The caller's variables that decide what a jail sees. None is a secret.
 pub const VARIABLES: &[&str] =
@@ -278,4 +279,12 @@ fn enforcement(held: &BTreeMap<&str, &str>) -> BTreeMap<String, String> {
         ("temporary", "sized tmpfs"),
     ];
     otherwise.into_iter().chain(held.clone()).map(|(name, how)| (name.to_owned(), how.to_owned())).collect()
+}
+
+fn cgroup_limits(limits: &Limits) -> skep_sandbox::cgroup::Limits {
+    skep_sandbox::cgroup::Limits {
+        memory_bytes: limits.memory.0,
+        processes: limits.processes,
+        cpus: limits.cpus,
+    }
 }

@@ -10,6 +10,10 @@ use std::os::unix::fs::lchown;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking};
+use skep_git::Size;
 use skep_proto::{BEFORE, CHANGED, HOME, POD_FOLDER, SCRATCH, WORKSPACE};
 use skep_sandbox::{Jail, Mount, Overlay, Spec, system};
 
@@ -19,10 +23,6 @@ use super::launcher::Launcher;
 use super::stack::Stack;
 use super::{BEE, Jailer};
 use crate::busy::Busy;
-use crate::error::Context;
-use crate::repo::Size;
-use crate::terminal::inert_line;
-use crate::{Error, Result, blocking};
 
 pub(super) const PREPARE: &str = "prepare a workspace";
 /// A removal takes a jail of its own, which would compete with whatever waited for this one.
@@ -155,7 +155,7 @@ impl Jailer {
         let spec = Spec {
             mounts: [system::libraries(), vec![self.bee_mount()], own].concat(),
             argv: vec![BEE.to_owned(), job.to_owned()],
-            limits: super::Limits::default().for_cgroup(),
+            limits: crate::jail::cgroup_limits(&skep_core::limits::Limits::default()),
             address_space: None,
         };
         let (mut jail, link) = Jail::start_on(&self.bwrap, spec, overlay).await.context("start a jail")?;
@@ -234,7 +234,7 @@ impl Scratch {
     /// Moves it among the scratches, so that it goes when it is dropped, or else when the next brain starts.
     pub(super) fn bin(mut self) -> Result<Self> {
         let folder = std::mem::take(&mut self.root);
-        let root = self.jailer.scratches.join(crate::random_hex(8)?);
+        let root = self.jailer.scratches.join(skep_core::random_hex(8)?);
         fs::create_dir_all(&self.jailer.scratches)
             .and_then(|()| fs::rename(folder, &root))
             .context(PREPARE)?;

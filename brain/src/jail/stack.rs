@@ -4,20 +4,19 @@
 //! cached checkouts, what `setup` left in those, and last any dependencies. So whatever an earlier `setup` did to a tracked
 //! path lies hidden, and no protected path can have become a link that a mount would follow.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
+use std::{fs, io};
 
+use skep_core::error::Context;
+use skep_core::{Result, blocking};
+use skep_git::Size;
 use skep_sandbox::Overlay;
 
 use super::layers::{self, CHECKOUT, Content, Inputs, LEFT, Layer, Name};
 use super::scratch::PREPARE;
 use super::{Jailer, Scratch};
-use crate::error::Context;
-use crate::repo::Size;
-use crate::{Result, blocking};
 
 /// A `setup` that ran quicker than this on a seed leaves too little for another layer.
 const WORTH_A_LAYER: Duration = Duration::from_secs(1);
@@ -126,7 +125,7 @@ impl Jailer {
         let jailer = self.clone();
         blocking(move || {
             static KEEPING: Mutex<()> = Mutex::new(());
-            let _turn = crate::lock(&KEEPING);
+            let _turn = skep_core::lock(&KEEPING);
             let is_new = |name: &Name| name.commit() == stack.commit && !stack.rivals.contains(name);
             let is_first = |family: &&String| !jailer.layers.in_family(family).iter().any(is_new);
             stack.frozen = Some(match stack.seeds.as_ref().filter(|_| is_kept).filter(is_first) {

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::caller::Caller;
+use skep_core::caller::Caller;
 
 /// Where one of these is a link, its real folder is looked at too.
 const LINKED_PROGRAMS: [&str; 8] = ["cargo", "node", "python", "python3", "go", "java", "mvn", "gradle"];

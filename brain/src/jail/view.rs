@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use skep_core::caller::Caller;
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_proto::{HOME, WORKSPACE};
 use skep_sandbox::{Mount, system};
 
 use super::toolchain::{self, Toolchain};
-use crate::caller::Caller;
 use crate::config::Config;
-use crate::home::Home;
-use crate::{Error, Result};
 
 /// Kernel interfaces, live sockets, and the places that a jail has of its own.
 const RESERVED: [&str; 7] = ["/run", "/proc", "/sys", "/dev", "/skep", WORKSPACE, HOME];

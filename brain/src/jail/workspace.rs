@@ -6,6 +6,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Deserialize;
+use skep_core::error::Context;
+use skep_core::{Error, Result, blocking};
+use skep_git::{Delta, Store};
 use skep_proto::PROBED;
 use skep_sandbox::Overlay;
 
@@ -13,9 +16,6 @@ use super::layers::{self, CHECKOUT, Content, Inputs, Layer, Name};
 use super::scratch::PREPARE;
 use super::stack::{Stack, make_layer};
 use super::{Jailer, Scratch};
-use crate::error::Context;
-use crate::repo::{Delta, Store};
-use crate::{Error, Result, blocking};
 
 /// The caller's variable that outranks `jail.workspace`.
 pub const VARIABLE: &str = "SKEP_WORKSPACE";
@@ -256,7 +256,7 @@ impl Jailer {
         // Tasks that start together wait for one of them, and other commits seldom do.
         static TURNS: [Mutex<()>; 16] = [const { Mutex::new(()) }; 16];
         let turn = &TURNS[commit.bytes().map(usize::from).sum::<usize>() % TURNS.len()];
-        let _turn = crate::lock(turn);
+        let _turn = skep_core::lock(turn);
         let known = self.layers.in_family(family).into_iter().filter(|name| name.commit() == commit);
         if let Some(layer) = known.filter_map(|name| self.layers.hold(&name)?.pop()).next() {
             return Ok(Some(layer));

@@ -5,15 +5,16 @@ use std::time::Duration;
 use bytes::BytesMut;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::{Error, Result};
+use skep_net::{Network, Redirects, web_url};
 use skep_proto::MAX_DOCUMENT_BYTES;
 
 use super::intake::{Document, too_large};
+use crate::Brain;
 use crate::config::Config;
-use crate::egress::{Network, Redirects, web_url};
-use crate::error::Context;
 use crate::ledger::Record;
 use crate::mission::Surroundings;
-use crate::{Brain, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -39,7 +40,7 @@ impl Brain {
                     .client
                     .get(url.clone())
                     .header(ACCEPT, "text/markdown, text/*, application/pdf, */*;q=0.1");
-                let mut response = request.send().await.map_err(crate::error::causes).context("fetch it")?;
+                let mut response = request.send().await.map_err(skep_net::causes).context("fetch it")?;
                 let header = |name| {
                     response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned)
                 };
@@ -55,7 +56,7 @@ impl Brain {
                 let mut body = BytesMut::new();
                 let declared = response.content_length().unwrap_or_default();
                 while declared.max(body.len() as u64) <= MAX_DOCUMENT_BYTES as u64 {
-                    match response.chunk().await.map_err(crate::error::causes).context("fetch all of it")? {
+                    match response.chunk().await.map_err(skep_net::causes).context("fetch all of it")? {
                         Some(chunk) => body.extend_from_slice(&chunk),
                         None => return Ok(Document::of_download(url.path(), media_type, body.freeze())),
                     }

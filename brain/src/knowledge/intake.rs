@@ -7,16 +7,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use regex::bytes::Regex;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::{MAX_DOCUMENT_BYTES, MAX_ENTRY_BYTES};
 use skep_sandbox::cgroup;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::Brain;
 use crate::config::Config;
 use crate::jail::{BEE, Errand, Jailer, Outcome, View};
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result};
 
 const MEMORY_BYTES: u64 = 1 << 30;
 const TIMEOUT: Duration = Duration::from_mins(1);

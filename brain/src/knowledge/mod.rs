@@ -12,6 +12,12 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
+use skep_core::chain::digest;
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking, scan};
+use skep_forge::Forges;
+use skep_git::key;
 use skep_proto::v1::{self, AddEntryReply, AddEntryRequest, KnowledgeEntry, RemoveEntryReply};
 
 pub(crate) use self::intake::tidy;
@@ -19,15 +25,10 @@ pub use self::intake::{is_readable, too_large};
 use self::query::Query;
 pub use self::store::Scopes;
 use self::store::{Draft, EVERYONE};
+use crate::Brain;
 use crate::config::Config;
-use crate::forge::Forges;
 use crate::ledger::Snapshot;
-use crate::ledger::chain::digest;
 use crate::mission::Surroundings;
-use crate::redact::Redactor;
-use crate::repo::key;
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking, scan};
 
 const USUAL_RESULTS: u32 = 10;
 const MAX_RESULTS: u32 = 100;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use rusqlite::{Connection, params};
+use skep_core::Result;
+use skep_core::error::Context;
 
 use super::query::Query;
 use super::store::{self, IN_SCOPES, Known, PLACE_BITS, Scopes};
-use crate::Result;
-use crate::error::Context;
 use crate::ledger::READ;
 
 /// How many passages one pass ranks, once they come from enough entries.

@@ -2,14 +2,14 @@
 
 use rusqlite::{Connection, Params, Row, params};
 use serde_json::json;
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, random_hex};
 use skep_proto::v1::KnowledgeEntry;
 
 use super::query::spaced;
-use crate::error::Context;
-use crate::ledger::chain::digest;
 use crate::ledger::{Entry, READ, Record, WRITE};
-use crate::terminal::inert_line;
-use crate::{Error, Result, random_hex};
 
 /// The scope of an entry that is for all repositories.
 pub const EVERYONE: &str = "";
@@ -227,7 +227,7 @@ pub fn add(entry: &mut Entry<'_>, draft: Draft) -> Result<(Known, &'static str)>
 fn title(text: &str) -> String {
     let heading = text.lines().take(30).find(|line| line.starts_with("# "));
     let line = heading.or_else(|| text.lines().find(|line| line.contains(char::is_alphanumeric)));
-    crate::wording::cut(line.unwrap_or_default().trim_start_matches(['#', ' ']), 120).into_owned()
+    skep_core::wording::cut(line.unwrap_or_default().trim_start_matches(['#', ' ']), 120).into_owned()
 }
 
 pub(super) fn vet(entry: &mut Entry<'_>, known: Known, principal: &str, sha256: String) -> Result<Known> {

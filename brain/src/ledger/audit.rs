@@ -1,20 +1,15 @@
-//! Exports a ledger, and verifies a ledger or an export.
-
-use std::io::{BufRead, Read};
+//! Exports a ledger, and verifies it.
 
 use rusqlite::Connection;
+use skep_core::Result;
+use skep_core::chain::{Event, Follower, digest};
+use skep_core::error::Context;
+use skep_core::home::Home;
 use skep_fleet::PublicKey;
 use skep_proto::v1::AuditVerdict;
 
 use super::Snapshot;
-use super::chain::{Event, Follower, Head, digest};
 use super::store::{self, EVENT_COLUMNS, READ};
-use crate::Result;
-use crate::error::Context;
-use crate::home::Home;
-use crate::terminal::inert_line;
-
-const MAX_LINE_BYTES: u64 = 4 * 1024 * 1024;
 
 fn each_event(
     db: &Connection,
@@ -53,7 +48,7 @@ pub fn verify_ledger(home: &Home, key: &PublicKey, head: Option<String>) -> Audi
     let mut chain = Follower::new(head.into_iter().chain(outer.iter().map(|outer| outer.head.clone())));
     let verify = || {
         let Snapshot(db) = Snapshot::take(home).map_err(|error| error.message)?;
-        each_event(&db, None, |event| chain.follow(&event).map_err(crate::Error::failed))
+        each_event(&db, None, |event| chain.follow(&event).map_err(skep_core::Error::failed))
             .map_err(|error| error.message)?;
         chain.finish(&store::checkpoint(&db)?, key)?;
         if !outer?.is_signed_by(key) {
@@ -65,7 +60,7 @@ pub fn verify_ledger(home: &Home, key: &PublicKey, head: Option<String>) -> Audi
         }
     };
     let result = { verify }();
-    verdict(chain, result)
+    chain.verdict(result)
 }
 
 fn edited_text(db: &Connection) -> rusqlite::Result<Option<String>> {
@@ -77,75 +72,4 @@ fn edited_text(db: &Connection) -> rusqlite::Result<Option<String>> {
         }
     }
     Ok(None)
-}
-
-/// Without `key`, the export's own key is taken, and `head` must be its last event: anyone can
-/// sign a chain, and add to one.
-pub fn verify_export(
-    mut export: impl BufRead,
-    key: Option<&PublicKey>,
-    head: Option<String>,
-) -> AuditVerdict {
-    let mut chain = Follower::new(head.clone());
-    let verify = || {
-        let mut signed: Option<Head> = None;
-        for number in 1.. {
-            let mut line = String::new();
-            match export.by_ref().take(MAX_LINE_BYTES).read_line(&mut line) {
-                Ok(0) => break,
-                Ok(_) => {}
-                Err(cause) => return Err(format!("could not read line {number}: {cause}")),
-            }
-            let line = line.trim_start_matches('\u{feff}').trim();
-            match (&signed, serde_json::from_str::<Event>(line)) {
-                _ if line.is_empty() => {}
-                (Some(_), _) => return Err(format!("line {number} comes after the signed head")),
-                (None, _) if line.starts_with('[') => {
-                    return Err(format!(
-                        "line {number} starts an array: export without --json, for one event a line"
-                    ));
-                }
-                (None, Ok(_)) if repeats_a_field(line) => {
-                    return Err(format!("line {number} was edited: it repeats a field"));
-                }
-                (None, Ok(event)) => chain.follow(&event)?,
-                (None, Err(cause)) => {
-                    let format = serde_json::from_str::<serde_json::Value>(line)
-                        .ok()
-                        .and_then(|it| it["v"].as_u64()?.try_into().ok());
-                    super::chain::require_known(&format!("line {number}"), format.unwrap_or_default())?;
-                    let neither =
-                        |_| format!("line {number} is neither an event nor the signed head: {cause}");
-                    signed = Some(serde_json::from_str(line).map_err(neither)?);
-                }
-            }
-        }
-        let signed = signed.ok_or("the tail was cut: the signed head is missing")?;
-        let own = signed.key.parse::<PublicKey>().map_err(|_| "the signed head's key is malformed")?;
-        chain.finish(&signed, key.unwrap_or(&own)).map_err(|problem| match key {
-            Some(key) if *key != own => format!("{problem}; for another brain's export, give its --key"),
-            _ => problem,
-        })?;
-        if key.is_none() && !head.is_some_and(|head| head.trim().eq_ignore_ascii_case(&chain.head)) {
-            return Err(format!("the chain is whole, but nothing vouches for its signer {own}: give --key"));
-        }
-        Ok(())
-    };
-    let result = { verify }();
-    verdict(chain, result)
-}
-
-/// A parser keeps the last of two fields with one name, so no hash covers the first, which a reader may believe.
-fn repeats_a_field(line: &str) -> bool {
-    let fields = |json: &str| {
-        let unescaped = json.replace(r"\\", "").replace(r#"\""#, "");
-        unescaped.split('"').step_by(2).map(|outside| outside.matches(':').count()).sum::<usize>()
-    };
-    serde_json::from_str::<serde_json::Value>(line)
-        .is_ok_and(|kept| fields(&kept.to_string()) != fields(line))
-}
-
-fn verdict(chain: Follower, result: Result<(), String>) -> AuditVerdict {
-    let problem = result.err().map(|problem| inert_line(problem, 400));
-    AuditVerdict { ok: problem.is_none(), events: chain.events, head: chain.head, problem }
 }

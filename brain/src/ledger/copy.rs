@@ -4,10 +4,11 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
+
 use super::{Snapshot, store};
-use crate::Result;
-use crate::error::Context;
-use crate::home::Home;
 
 const COPY: &str = "copy the ledger";
 

@@ -4,7 +4,7 @@
 //! and answers only once that is durable.
 
 pub mod audit;
-pub mod chain;
+
 mod copy;
 pub(crate) mod search;
 mod snapshot;
@@ -12,6 +12,9 @@ mod store;
 
 use std::sync::{Arc, mpsc};
 
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_fleet::Identity;
 use tokio::sync::{oneshot, watch};
 
@@ -19,9 +22,6 @@ pub use self::snapshot::Snapshot;
 use self::store::Store;
 pub use self::store::{Entry, Record, Stored};
 pub(crate) use self::store::{READ, WRITE};
-use crate::error::Context;
-use crate::home::Home;
-use crate::{Error, Result};
 
 const MAX_BATCH: usize = 256;
 

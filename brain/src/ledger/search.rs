@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use rusqlite::params;
+use skep_core::error::Context;
+use skep_core::{Error, Result};
 use skep_proto::v1::{EventList, LedgerEvent, SearchAuditRequest};
 
 use super::store::{self, EVENT_COLUMNS};
 use super::{READ, Snapshot};
-use crate::error::Context;
-use crate::{Error, Result};
 
 const MAX_EVENTS: u32 = 1000;
 
@@ -38,7 +38,8 @@ impl Snapshot {
         let values = params![from.cast_signed(), below.cast_signed(), mission, principal, kind, limit];
         let mut statement = self.0.prepare(&sql).context(READ)?;
         let events = statement.query_map(values, |row| {
-            let super::chain::Event { seq, time, principal, mission, kind, data, .. } = store::event(row)?;
+            let skep_core::chain::Event { seq, time, principal, mission, kind, data, .. } =
+                store::event(row)?;
             Ok(LedgerEvent { seq, time, principal, mission, kind, data: data.to_string() })
         });
         Ok(EventList { events: events.and_then(Iterator::collect).context(READ)? })

@@ -5,12 +5,12 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params};
+use skep_core::Result;
+use skep_core::chain::Event;
+use skep_core::error::Context;
+use skep_core::home::Home;
 
-use super::chain::Event;
 use super::store::{self, EVENT_COLUMNS, READ, Stored};
-use crate::Result;
-use crate::error::Context;
-use crate::home::Home;
 
 pub struct Snapshot(pub(super) Connection);
 

@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, params};
 use serde_json::Value;
+use skep_core::chain::{Event, FORMAT, Head, ORIGIN};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_fleet::Identity;
 use tokio::sync::oneshot;
 
 pub use self::entry::Entry;
-use super::chain::{Event, FORMAT, Head, ORIGIN};
-use crate::error::Context;
-use crate::home::Home;
-use crate::{Error, Result};
 
 /// The version that [`SCHEMA`] creates. No release wrote a lower one.
 const VERSION: u32 = 6;
@@ -222,7 +222,7 @@ fn check_tail(db: &Connection, head_path: &Path, identity: &Identity) -> Result<
     let outer = read_head(head_path)?;
     let inner = checkpoint(db)?;
     let key = identity.public_key();
-    super::chain::require_known("its head", outer.v.max(inner.v))?;
+    skep_core::chain::require_known("its head", outer.v.max(inner.v))?;
     if !outer.is_signed_by(&key) || !inner.is_signed_by(&key) {
         return Err("its head is not signed by this brain's identity".to_owned());
     }

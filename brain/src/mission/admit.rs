@@ -5,6 +5,10 @@ pub(super) mod repo_file;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use skep_core::authority::{Allowance, Authority, Grant, Tier};
+use skep_core::caller::Caller;
+use skep_core::{Error, Result};
+use skep_git::{Author, Globs, Protection, Store};
 use skep_proto::v1::{Order, RunRequest};
 
 use super::cast::Cast;
@@ -12,19 +16,14 @@ use super::finding::Test;
 use super::outfit::{Outfit, Surroundings};
 use super::reach::{Found, Reach};
 use super::role::BUILDER;
-use super::services;
-use super::session;
 use super::state::{Mission, Plan, Start, Swarm};
 use super::swarm::SwarmConfig;
 use super::task::{Crew, Duty, TaskPlan};
-use super::{bench, order};
+use super::{bench, order, services, session};
 use crate::auth::person;
-use crate::authority::{Allowance, Authority, Grant, Tier};
-use crate::caller::Caller;
 use crate::config::{Config, RepoConfig};
-use crate::repo::{Author, Globs, Protection, Store};
 use crate::retention::NewFolder;
-use crate::{Brain, Error, Result, egress, fleet, jail, runner};
+use crate::{Brain, fleet, jail, runner};
 
 const DEFAULT_TIMEOUT_MS: u64 = 3600 * 1000;
 const DEFAULT_REPAIRS: u32 = 5;
@@ -44,8 +43,8 @@ pub fn grant(config: &Config, order: &Order, from: &Path, settings: &[&RepoConfi
         allow_setup.extend_from_slice(&settings.allow_setup);
     }
     Ok(Grant {
-        hosts: egress::expand(&config.egress, &allow)?,
-        setup_hosts: egress::expand(&config.egress, &allow_setup)?,
+        hosts: skep_core::egress::expand(&config.egress, &allow)?,
+        setup_hosts: skep_core::egress::expand(&config.egress, &allow_setup)?,
         mounts: order.mount.iter().map(|path| from.join(path).components().collect()).collect(),
         variables: order.env.iter().cloned().collect(),
         tools: config.mcp.allow(&order.tools)?,
@@ -102,7 +101,7 @@ pub fn admit(brain: &Brain, request: RunRequest, around: &Surroundings) -> Resul
         server.token(name, &[&around.caller, &brain.own])?;
     }
 
-    let id = crate::random_hex(6)?;
+    let id = skep_core::random_hex(6)?;
     let folder = NewFolder::make(&brain.home, &id)?;
     let mut repo_names = reach.names(&named);
     let repo_keys = reach.keys(&named);
@@ -221,7 +220,7 @@ pub(super) fn vet_protection(store: &Store, plan: &Plan) -> Result<Vec<String>> 
 
 /// The caller's variables that may be stored: not a proxy's address if it holds a password.
 fn settings(caller: &Caller) -> BTreeMap<String, String> {
-    let network = egress::VARIABLES
+    let network = skep_net::VARIABLES
         .iter()
         .filter(|name| caller.setting(name).is_some_and(|value| !value.contains('@')));
     let value = |name: &&str| Some(((*name).to_owned(), caller.setting(name)?.to_owned()));

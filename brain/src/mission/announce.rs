@@ -1,17 +1,17 @@
 //! Opens a mission's pull request, or tells it of a rework.
 
+use skep_core::untrusted::Untrusted;
+use skep_core::wording::cut;
+use skep_core::{Error, Result, scan};
+use skep_forge::describe::{Description, Spend, TEMPLATE_PATHS};
+use skep_forge::{Forge, NewPull, State, describe};
+
 use super::drive::Drive;
 use super::event::Event;
 use super::outfit::shell_words;
 use super::publish::kept;
 use super::state::{PullPlan, PullRequest};
 use super::task::TaskPlan;
-use crate::forge::describe::{self, Description, Spend, TEMPLATE_PATHS};
-use crate::forge::{Forge, NewPull, State};
-use crate::scan;
-use crate::untrusted::Untrusted;
-use crate::wording::cut;
-use crate::{Error, Result};
 
 impl Drive {
     /// Opens the pull request. After a rework it comments instead, and leaves people's edits alone.

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use skep_core::terminal::revealed;
+use skep_core::{Error, Result, surely};
 use skep_proto::v1;
 use tokio::sync::mpsc;
 
 use super::event::{Event, Fact};
 use super::outreach::Call;
-use crate::terminal::revealed;
+use crate::Brain;
 use crate::tools::upstream::{CallStage, ToolFact};
-use crate::{Brain, Error, Result, surely};
 
 pub struct Held {
     pub task: usize,

@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use skep_core::authority::Tier;
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
+use skep_git::intake::Round;
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{Output, ServiceNeed};
 use tokio::sync::mpsc;
@@ -28,15 +33,11 @@ use super::task::Task;
 use super::toolbox::Toolbox;
 use super::vigil::Pulse;
 use super::workspace::{self, Collected, Workspace};
-use crate::authority::Tier;
+use crate::jail;
 use crate::jail::{Scratch, View};
 use crate::model::{ModelFact, ModelId, SignIn};
-use crate::repo::intake::Round;
 use crate::runner::{self, Launch, Runner};
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
 use crate::witness::Witness;
-use crate::{Error, Result, jail};
 
 /// Where a runner works. Only a writer's workspace outlasts the attempt.
 enum Place {
@@ -194,7 +195,8 @@ impl Drive {
             return Ok(launch);
         }
         let redactor = self.outfit.redactor.clone();
-        crate::blocking(move || runner::home::furnish(launch, runner::home::read(&listed, &redactor)?)).await
+        skep_core::blocking(move || runner::home::furnish(launch, runner::home::read(&listed, &redactor)?))
+            .await
     }
 
     async fn prompt(&self, number: usize) -> Result<Vec<Bytes>> {

@@ -13,6 +13,11 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
+use skep_core::authority::Authority;
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, blocking};
+use skep_git::{Protection, Store};
 
 pub use self::seeding::listed_paths;
 pub use self::shell::BROKEN_PIPE;
@@ -20,13 +25,8 @@ use super::event::Fact;
 use super::missing::missing_tool;
 use super::outfit::Outfit;
 use super::state::{CheckResult, Plan};
-use crate::authority::Authority;
 use crate::jail::{Checkout, Scratch};
-use crate::repo::{Protection, Store};
 use crate::runner::Launch;
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
-use crate::{Error, Result, blocking};
 
 /// Whoever a bench works for: a mission, or a person at a terminal.
 #[async_trait]

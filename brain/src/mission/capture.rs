@@ -7,12 +7,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-
-use crate::Result;
-use crate::error::Context;
-use crate::redact::{RedactedStream, Redactor};
-use crate::terminal::Inert;
-use crate::untrusted::Untrusted;
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::redact::{RedactedStream, Redactor};
+use skep_core::terminal::Inert;
+use skep_core::untrusted::Untrusted;
 
 /// How much of the end goes into a report or the next prompt.
 const EXCERPT_BYTES: usize = 8 * 1024;

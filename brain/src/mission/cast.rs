@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use skep_core::authority::Allowance;
+use skep_core::{Error, Result};
 use skep_proto::v1::{Order, RoleOrder, TaskOrder};
 
 use super::order;
 use super::role::{self, BUILDER, PLANNER, REVIEWER};
 use super::task::{Crew, Duty, Origin, TaskPlan};
-use crate::authority::Allowance;
 use crate::config::Config;
 use crate::model::{self, ModelId, Providers};
-use crate::{Error, Result, runner};
+use crate::runner;
 
 const AGENT_ATTEMPTS: u32 = 3;
 

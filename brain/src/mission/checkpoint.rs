@@ -4,6 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::{Error, Result, blocking};
+use skep_git::Store;
+use skep_git::intake::{Intake, Round, Rounds};
 use skep_proto::v1::Collecting;
 use skep_proto::v1::change::Part;
 use tokio::sync::{mpsc, oneshot};
@@ -15,13 +20,9 @@ use super::event::{Event, Fact};
 use super::remainder::{AsideKind, Remainder};
 use super::state::Mission;
 use super::workspace::Workspace;
-use crate::error::Context;
+use crate::Brain;
 use crate::jail::link::Collection;
 use crate::jail::{Jailer, View};
-use crate::redact::Redactor;
-use crate::repo::Store;
-use crate::repo::intake::{Intake, Round, Rounds};
-use crate::{Brain, Error, Result, blocking};
 
 /// With the time that a checkpoint takes, no work is older than 30 s when it is safe.
 const INTERVAL: Duration = Duration::from_secs(15);

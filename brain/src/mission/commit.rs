@@ -3,6 +3,11 @@
 use std::sync::Arc;
 
 use git2::Oid;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Result, redact, scan};
+use skep_git::intake::Round;
+use skep_git::{Globs, Guard, Merged, Store};
 
 use super::drive::Drive;
 use super::event::{Event, Outcome, Work};
@@ -10,11 +15,6 @@ use super::outfit::shell_words;
 use super::patch;
 use super::state::FileChange;
 use super::task::{Conflict, Origin, Task};
-use crate::repo::intake::Round;
-use crate::repo::{Globs, Guard, Merged, Store};
-use crate::terminal::{inert, inert_line};
-use crate::untrusted::Untrusted;
-use crate::{Result, redact, scan};
 
 /// So many files that gained a mark of redaction are named.
 const MAX_MARKED: usize = 10;
@@ -158,7 +158,7 @@ impl Drive {
         let mut subject = inert_line(scan::mask(&self.outfit.redactor, &subject), 72);
         // A forge acts on a commit's mentions, references and `[skip ci]`, and these words are a gate's sender's.
         if self.mission.plan.summoned.is_some() {
-            subject = crate::forge::describe::title(&subject);
+            subject = skep_forge::describe::title(&subject);
         }
         format!(
             "{subject}\n\nSkep-Mission: {}\nSkep-Task: {}\nSkep-Runner: {}\n{model}",

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use skep_core::authority::Grant;
+use skep_core::{Error, Result, blocking, surely};
+use skep_forge::State;
 use skep_proto::v1::{self, ContinueRequest, Order};
 use tokio_util::sync::CancellationToken;
 
@@ -11,9 +14,7 @@ use super::machine::Stamp;
 use super::outfit::Surroundings;
 use super::state::PullPlan;
 use super::{commit, order, stamp};
-use crate::authority::Grant;
-use crate::forge::State;
-use crate::{Brain, Error, Result, blocking, daily, surely};
+use crate::{Brain, daily};
 
 impl Brain {
     /// The same mission gets one more task, and is queued again. `request.id` is its whole id, and the

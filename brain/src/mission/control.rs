@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use skep_core::redact::Redactor;
+use skep_core::{Error, Result, surely};
 use skep_proto::v1;
 
 use super::event::{Event, Outcome};
@@ -11,8 +13,7 @@ use super::shown::{Seen, question_gone};
 use super::state::{Mission, Status};
 use super::{commit, live, present, stamp};
 use crate::config::Config;
-use crate::redact::Redactor;
-use crate::{Brain, Error, Result, daily, surely};
+use crate::{Brain, daily};
 
 const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
 const MAX_WORDS_BYTES: usize = 32 * 1024;

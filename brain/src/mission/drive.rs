@@ -6,6 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use skep_core::authority::Authority;
+use skep_core::error::Kind;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::{Error, Result, blocking};
+use skep_git::{Protection, Store};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{self, Capture};
@@ -16,14 +21,10 @@ use super::machine::Effect;
 use super::outfit::{Outfit, Surroundings};
 use super::purse::Purse;
 use super::state::Mission;
-use crate::authority::Authority;
 use crate::config::Config;
-use crate::error::Kind;
 use crate::model::Budget;
-use crate::repo::{Protection, Store};
-use crate::terminal::{inert, inert_line};
 use crate::witness::Witness;
-use crate::{Brain, Error, Result, blocking, jail, runner};
+use crate::{Brain, jail, runner};
 
 /// How many pods in a row a task may lose before it fails.
 const MAX_LOSSES: u32 = 3;
@@ -144,7 +145,7 @@ impl Drive {
     }
 
     fn count_losses(&self, is_lost: bool) -> u32 {
-        let mut all = crate::lock(&self.losses);
+        let mut all = skep_core::lock(&self.losses);
         let losses = all.entry(self.task).or_default();
         *losses = if is_lost { *losses + 1 } else { 0 };
         *losses

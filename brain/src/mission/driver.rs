@@ -5,6 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use skep_core::error::Kind;
+use skep_core::terminal::inert;
+use skep_core::{Error, Result, blocking};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,9 +19,7 @@ use super::live::Claim;
 use super::machine::Effect;
 use super::outfit::Surroundings;
 use super::state::Mission;
-use crate::error::Kind;
-use crate::terminal::inert;
-use crate::{Brain, Error, Result, blocking};
+use crate::Brain;
 
 /// The brain itself, as the ledger names it.
 pub const BRAIN: &str = "brain";

@@ -3,6 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
+use skep_core::authority::Grant;
+use skep_core::chain::digest;
+use skep_core::egress::EgressFact;
+use skep_core::redact::Redactor;
+use skep_core::untrusted::Untrusted;
 
 use super::expiry::Holding;
 use super::finding::Report;
@@ -10,14 +15,9 @@ use super::remainder::Remainder;
 use super::state::{CheckResult, FileChange, Mission, PullRequest};
 use super::task::{Conflict, TaskPlan};
 use super::widening::{Refused, Widening};
-use crate::authority::Grant;
-use crate::egress::EgressFact;
 use crate::ledger::Record;
-use crate::ledger::chain::digest;
 use crate::model::ModelFact;
-use crate::redact::Redactor;
 use crate::tools::upstream::ToolFact;
-use crate::untrusted::Untrusted;
 
 /// What an attempt left behind.
 #[derive(Clone, Debug, Default)]

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 
 use super::event::Event;
 use super::finding::Test;
@@ -13,9 +15,8 @@ use super::removal::Shelved;
 use super::state::Mission;
 use super::task::{Crew, Task};
 use super::{commit, stamp};
+use crate::Brain;
 use crate::ledger::Stored;
-use crate::untrusted::Untrusted;
-use crate::{Brain, Error, Result};
 
 const REMOVED: &str = "[removed by retention]";
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Deserializer, de};
+use skep_core::{Error, Result, document};
 use skep_proto::v1::{CriterionOrder, Order, RoleOrder, TaskOrder};
 
 use super::services::Written;
-use crate::{Error, Result, config, document, forge};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -200,8 +200,10 @@ pub fn read(path: &Path) -> Result<Order> {
     let unreadable = |cause| Error::usage(format!("could not read {name}: {cause}"));
     let file: MissionFile = document::toml(&name, std::fs::File::open(path).map_err(unreadable)?)?;
     let path = std::path::absolute(path).map_err(unreadable)?;
-    let resolve = |written: String| config::resolve(&path, written.as_ref()).display().to_string();
-    let locate = |written: String| if forge::is_url(&written) { written } else { resolve(written) };
+    let resolve =
+        |written: String| skep_core::document::resolve(&path, written.as_ref()).display().to_string();
+    let locate =
+        |written: String| if skep_core::remote::is_url(&written) { written } else { resolve(written) };
     let role = |(name, RoleFile { runner, model, command })| (name, RoleOrder { runner, model, command });
     let criterion = |CriterionFile { id, text, check, by }| CriterionOrder { id, text, check, by };
     Ok(Order {

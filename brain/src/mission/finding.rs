@@ -4,9 +4,8 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::Error;
-use crate::untrusted::Untrusted;
+use skep_core::Error;
+use skep_core::untrusted::Untrusted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

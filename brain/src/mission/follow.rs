@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use skep_core::authority::{Allowance, Grant};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, blocking};
+use skep_forge::{Feedback, FeedbackKind, Forge, State};
+
 use super::drive::Drive;
 use super::driver::BRAIN;
 use super::event::Event;
 use super::machine::Stamp;
 use super::state::{Mission, PullPlan, PullRequest};
-use crate::authority::{Allowance, Grant};
 use crate::config::Config;
-use crate::forge::{Feedback, FeedbackKind, Forge, State};
 use crate::gate::kinds::forge::addressed;
-use crate::untrusted::Untrusted;
-use crate::{Error, Result, auth, blocking, gate};
+use crate::{auth, gate};
 
 /// Polls slow down as a pull request stays quiet.
 const QUICKEST: Duration = Duration::from_secs(2);

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use skep_core::{Error, Result, lock};
 use skep_proto::{CHUNK_BYTES, MODEL_ADDRESS, TOOLS_ADDRESS};
 use tokio::io::{AsyncReadExt, DuplexStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::event::{Event, Fact};
+use crate::Brain;
 use crate::auth::person;
 use crate::jail::link::{Visitor, Visitors};
 use crate::ledger::Record;
-use crate::{Brain, Error, Result, lock};
 
 /// A quarter of a link's streams, so that the agent keeps its way to the model.
 const MAX_CONNECTIONS: usize = 64;

@@ -3,11 +3,13 @@
 use std::fs;
 use std::path::PathBuf;
 
+use skep_core::home::Home;
+use skep_core::{Error, Result};
+
 use super::driver::BRAIN;
 use super::event::Event;
 use super::state::Mission;
-use crate::home::Home;
-use crate::{Brain, Error, Result};
+use crate::Brain;
 
 /// With less than this free, a jail's writes may have been refused.
 const LEAST_FREE_BYTES: u64 = 256 * 1024;

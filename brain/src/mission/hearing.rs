@@ -1,7 +1,8 @@
 //! Follows what a runner prints: its current action, its last words, and whether it says it failed.
 
+use skep_core::untrusted::Untrusted;
+
 use crate::runner::{Runner, Said};
-use crate::untrusted::Untrusted;
 
 const MAX_LINE_BYTES: usize = 1024 * 1024;
 const MAX_SUMMARY_BYTES: usize = 16 * 1024;
@@ -78,8 +79,9 @@ impl Hearing {
     }
 
     /// Redacted first and cut second, so that a cut can't leave half of a secret.
-    pub fn summary(&self, redactor: &crate::redact::Redactor) -> Option<Untrusted> {
-        let text = crate::scan::mask(redactor, &redactor.text(&crate::terminal::inert(&self.summary)));
+    pub fn summary(&self, redactor: &skep_core::redact::Redactor) -> Option<Untrusted> {
+        let text =
+            skep_core::scan::mask(redactor, &redactor.text(&skep_core::terminal::inert(&self.summary)));
         let is_whole = self.summary.len().max(text.len()) <= MAX_SUMMARY_BYTES;
         let text = if is_whole {
             text.trim().to_owned()

@@ -1,17 +1,18 @@
 //! What a bee is told of knowledge, what it can look up, and the lessons that it leaves.
 
+use skep_core::authority::Tier;
+use skep_core::redact::Redactor;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Result, blocking};
+
 use super::drive::Drive;
 use super::event::{Event, Fact};
 use super::{commit, stamp};
-use crate::authority::Tier;
 use crate::knowledge::query::Query;
 use crate::knowledge::search::{Hit, search};
 use crate::knowledge::store::{self, Draft, Known};
 use crate::knowledge::{Scopes, tidy};
 use crate::ledger::Snapshot;
-use crate::redact::Redactor;
-use crate::untrusted::Untrusted;
-use crate::{Result, blocking};
 
 const MAX_PROMPTED: usize = 8;
 const MAX_FOUND: usize = 5;
@@ -133,7 +134,7 @@ impl Drive {
             mission: Some(self.mission.id.clone()),
         };
         if draft.text.is_empty() {
-            return Err(crate::Error::usage("the lesson is empty"));
+            return Err(skep_core::Error::usage("the lesson is empty"));
         }
         let (known, _) = self.brain.ledger.transact(move |entry| store::add(entry, draft)).await?;
         Ok(format!("The lesson is entry {}.", known.id))

@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use skep_core::caller::Caller;
+use skep_core::chain::digest;
+use skep_core::{Error, Result};
 use skep_fleet::value::is_name;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -13,11 +16,9 @@ use super::event::Event;
 use super::machine::Effect;
 use super::outfit::Surroundings;
 use super::state::Mission;
-use crate::caller::Caller;
+use crate::Brain;
 use crate::config::Config;
 use crate::fleet::Stake;
-use crate::ledger::chain::digest;
-use crate::{Brain, Error, Result};
 
 /// How long a command's reply waits for the store, so that it can carry a warning.
 const GLANCE: Duration = Duration::from_millis(500);

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
+use skep_core::authority::Grant;
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking};
 use skep_proto::v1::{self, ListRequest};
 use tokio::sync::mpsc;
 
 use super::state::{Mission, Status};
 use super::{present, stored};
-use crate::authority::Grant;
-use crate::error::Context;
+use crate::Brain;
 use crate::knowledge::Scopes;
 use crate::ledger::{READ, Snapshot};
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking};
 
 /// No view of the ledger stays open while a slow client reads.
 const PAGE: u32 = 256;

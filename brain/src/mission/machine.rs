@@ -14,13 +14,13 @@ mod petition;
 mod sequel;
 
 use jiff::Timestamp;
+use skep_core::{Error, Result};
 
 use super::event::{Event, Fact};
 use super::state::{Awaits, Mission, Status};
 use super::task::{Stage, Told};
 use crate::model::ModelFact;
 use crate::tools::upstream::ToolFact;
-use crate::{Error, Result};
 
 pub const MAX_RESTARTS: u32 = 3;
 

@@ -1,8 +1,9 @@
 //! Tells a tool that the jail lacks, or a broken pipe, from a project that is broken.
 
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+
 use super::bench::BROKEN_PIPE;
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
 
 /// The shell's status for a command that it could not find.
 const NOT_FOUND: i32 = 127;

@@ -70,6 +70,8 @@ mod workspace;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use skep_core::{Error, Result, blocking, surely};
+use skep_git::Store;
 use skep_proto::v1::{self, RunRequest};
 
 pub use self::control::Addressee;
@@ -97,8 +99,7 @@ pub(crate) use self::watching::Feeds;
 pub use self::widening::Retry;
 use crate::knowledge::Scopes;
 use crate::ledger::{Entry, Record};
-use crate::repo::Store;
-use crate::{Brain, Error, Result, blocking, daily, surely};
+use crate::{Brain, daily};
 
 fn store(folder: &Path) -> Result<Store> {
     Store::open(&folder.join("git"))

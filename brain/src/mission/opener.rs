@@ -8,6 +8,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
+use skep_core::authority::{Allowance, Authority, Grant};
+use skep_core::secret::Secret;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, scan};
+use skep_git::Source;
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::Output;
 use tokio::io::{AsyncWriteExt, DuplexStream};
@@ -20,15 +25,11 @@ use tokio_util::task::TaskTracker;
 use super::drive::Drive;
 use super::event::Fact;
 use super::outfit::{Outfit, Step, Surroundings, plain};
-use crate::authority::{Allowance, Authority, Grant};
+use crate::Brain;
 use crate::config::Config;
 use crate::ledger::Record;
-use crate::repo::Source;
-use crate::secret::Secret;
-use crate::terminal::inert_line;
 use crate::tools::upstream::{self, ServerConfig, Session};
 use crate::witness::Witness;
-use crate::{Brain, Error, Result, egress, scan};
 
 const LAST_WORDS_BYTES: usize = 8192;
 /// How long a server has to end by itself.
@@ -83,7 +84,7 @@ impl Opener {
         let server = self.config.mcp.named(name)?;
         let token = server.token(name, &[&self.around.caller, &self.brain.own])?;
         let grant = Grant {
-            hosts: egress::expand(&self.config.egress, &server.allow)?,
+            hosts: skep_core::egress::expand(&self.config.egress, &server.allow)?,
             mounts: server.mount.iter().cloned().collect(),
             allowance: Allowance { upload_bytes: Some(self.config.limits.upload.0), ..Allowance::default() },
             ..Grant::default()
@@ -125,7 +126,7 @@ impl Opener {
                 Error { message: format!("could not reach the MCP server {name}: {why}"), ..error }
             })?;
         let session = Arc::new(Session::new(name, server, service, redactor, connection));
-        crate::lock(&self.sessions).push(Arc::clone(&session));
+        skep_core::lock(&self.sessions).push(Arc::clone(&session));
         Ok(session)
     }
 
@@ -180,7 +181,7 @@ impl Opener {
 
     /// Returns when no process of a server is left, and every call is on the record.
     pub async fn close(&self) {
-        let sessions = std::mem::take(&mut *crate::lock(&self.sessions));
+        let sessions = std::mem::take(&mut *skep_core::lock(&self.sessions));
         self.tasks.close();
         let leave = async {
             join_all(sessions.iter().map(|session| session.end())).await;

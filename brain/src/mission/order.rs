@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::v1::{CriterionOrder, Order, TaskOrder};
 
 use super::finding::{Criterion, Test};
 use super::role::{self, Roles};
 use super::swarm::MAX_PARALLEL;
 use super::task::Duty;
-use crate::terminal::inert_line;
-use crate::{Error, Result};
 
 const MAX_ITEMS: usize = 200;
 const MAX_ATTEMPTS: u32 = 100;
@@ -180,7 +180,7 @@ pub fn sort(tasks: &[TaskOrder]) -> Result<Vec<&TaskOrder>> {
     }
     let stuck: Vec<&str> =
         tasks.iter().zip(unmet).filter(|(_, unmet)| *unmet > 0).map(|(it, _)| &it.id[..]).collect();
-    let named = crate::terminal::inert_line(stuck.join(", "), 1000);
+    let named = skep_core::terminal::inert_line(stuck.join(", "), 1000);
     require(stuck.is_empty(), format!("these tasks wait for each other in a cycle: {named}"))?;
     Ok(sorted)
 }

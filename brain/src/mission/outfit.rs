@@ -6,6 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
+use skep_core::authority::{Authority, Grant};
+use skep_core::caller::Caller;
+use skep_core::redact::Redactor;
+use skep_core::{Error, Result};
+use skep_git::Store;
+use skep_net::Network;
 use skep_proto::v1::{Assignment, Environment, Output};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -14,20 +20,16 @@ use super::event::Fact;
 use super::services::Beside;
 use super::session::Window;
 use super::variables::{self, Variables};
-use crate::authority::{Authority, Grant};
-use crate::caller::Caller;
 use crate::config::Config;
 use crate::daily::Account;
-use crate::egress::{self, Indexes, Network, Proxy, Upload};
+use crate::egress::{Indexes, Proxy, Upload};
 use crate::jail::link::{Collection, Offer};
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
 use crate::model::{Budget, Gateway, Providers, Route};
-use crate::redact::Redactor;
-use crate::repo::Store;
 use crate::runner::Launch;
 use crate::tools::{self, Toolbox};
 use crate::witness::Witness;
-use crate::{Brain, Error, Result};
+use crate::{Brain, egress};
 
 /// Where a command came from. It is kept in memory only.
 #[derive(Clone, Default)]

@@ -6,6 +6,9 @@ use std::sync::Arc;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use serde_json::Value;
+use skep_core::chain::digest;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use tokio_util::task::TaskTracker;
 
 use super::drive::Drive;
@@ -14,11 +17,8 @@ use super::event::{Event, Fact};
 use super::opener::Opener;
 use super::ration::Ration;
 use super::state::Mission;
-use crate::ledger::chain::digest;
-use crate::terminal::inert_line;
 use crate::tools::Tool;
 use crate::tools::upstream::{CallStage, Declared, Session, ToolFact, bee_name, pins};
-use crate::{Error, Result};
 
 const MAX_CALLS: u32 = 2000;
 const MAX_ARGUMENT_BYTES: usize = 256 << 10;
@@ -202,6 +202,6 @@ impl Outreach {
             call.record(CallStage::Answered { ok, result_sha256: digest(&reply) }).await?;
             Ok(if ok { Ok(reply) } else { Err(reply) })
         });
-        crate::error::Context::context(sent.await, "finish the call")?
+        skep_core::error::Context::context(sent.await, "finish the call")?
     }
 }

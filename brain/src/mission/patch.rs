@@ -5,17 +5,18 @@ use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::{Error, Result, blocking};
+use skep_git::Store;
 use skep_proto::CHUNK_BYTES;
 
 use super::checkpoint;
 use super::expiry::Holding;
 use super::outfit::Surroundings;
 use super::state::Mission;
+use crate::Brain;
 use crate::config::Config;
-use crate::error::Context;
-use crate::redact::Redactor;
-use crate::repo::Store;
-use crate::{Brain, Error, Result, blocking};
 
 const KEEP: &str = "keep the refused change";
 /// After this long, a diff shows the last checkpoint and waits for no newer one.

@@ -1,5 +1,6 @@
 //! A mission as the API shows it.
 
+use skep_core::terminal::inert;
 use skep_proto::v1;
 
 use super::finding::{Judge, Ruling};
@@ -7,7 +8,6 @@ use super::live::Live;
 use super::state::{Mission, Status};
 use super::task::{Stage, Task};
 use crate::model::Usage;
-use crate::terminal::inert;
 
 /// Whether it goes on without a person's help.
 pub fn is_running(view: &v1::Mission) -> bool {

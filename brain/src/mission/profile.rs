@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skep_core::egress::policy::Rule;
+use skep_core::redact::Redactor;
+use skep_core::{Result, scan};
 use skep_fleet::Row;
 use skep_fleet::lane::{FindingRow, MissionRow, TaskRow};
 use skep_fleet::value::{Directive, Id, MicroUsd, Name, Word};
 
 use super::task::Task;
-use crate::egress::policy::Rule;
 use crate::ledger::Stored;
-use crate::redact::Redactor;
-use crate::{Result, scan};
 
 pub struct Profile {
     /// Every name that its repository went by, to match ceilings against.

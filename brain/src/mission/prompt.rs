@@ -1,10 +1,11 @@
 //! Writes a task's prompt. Only the operator's words, named files, vetted knowledge and a planner's or
 //! parent's prompt instruct. The rest is fenced.
 
+use skep_core::untrusted::Untrusted;
+
 use super::finding::Finding;
 use super::state::Mission;
 use super::task::{Duty, Origin, Task};
-use crate::untrusted::Untrusted;
 
 /// How many earlier continuations a prompt recalls, and how much of each text.
 const MAX_EARLIER: usize = 8;
@@ -68,7 +69,7 @@ pub fn write(
 
 /// What a continuation is told of the rounds before it.
 fn earlier(mission: &Mission, task: &Task) -> String {
-    let cut = |text: &str| crate::wording::cut(text, MAX_EARLIER_BYTES).into_owned();
+    let cut = |text: &str| skep_core::wording::cut(text, MAX_EARLIER_BYTES).into_owned();
     let rounds = mission.continuations().filter(|it| it.landed && !it.spared && it.plan.id != task.plan.id);
     let asked: Vec<&String> = rounds.filter_map(|it| it.plan.prompt.as_ref()).collect();
     let mut lines = vec![format!("First asked: {}", cut(&mission.purpose()))];

@@ -1,11 +1,12 @@
 //! Hands finished work over, as a local branch or a push.
 
+use skep_core::{Error, Result};
+use skep_forge::{Forge, Forges, State};
+use skep_git::{Pushed, Source, Wire};
+
 use super::drive::Drive;
 use super::event::Event;
 use super::state::PullPlan;
-use crate::forge::{Forge, Forges, State};
-use crate::repo::{Pushed, Source, Wire};
-use crate::{Error, Result};
 
 const KEPT: &str = "the commit is kept, and `skep retry ID` publishes it without running the agent again";
 

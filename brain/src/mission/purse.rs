@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use skep_core::lock;
+
 use super::state::Mission;
-use crate::lock;
 use crate::model::Budget;
 
 pub struct Purse {

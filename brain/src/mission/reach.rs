@@ -12,18 +12,20 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use serde_json::json;
+use skep_core::chain::digest;
+use skep_core::remote::Remote;
+use skep_core::{Error, Result};
+use skep_forge::{Forge, Forges, NewPull};
+use skep_git::{Listing, Source, Wire, key};
+use skep_net::Network;
 use skep_proto::v1::Order;
 
 use super::outfit::Surroundings;
 use super::state::PullPlan;
-use crate::config::{self, Config, RepoConfig};
-use crate::egress::Network;
+use crate::Brain;
+use crate::config::{Config, RepoConfig};
 use crate::fleet::names;
-use crate::forge::{self, Forge, Forges, NewPull, Remote};
 use crate::ledger::Record;
-use crate::ledger::chain::digest;
-use crate::repo::{Listing, Source, Wire, key};
-use crate::{Brain, Error, Result};
 
 const DEFAULT_ROUNDS: u32 = 5;
 
@@ -90,7 +92,7 @@ impl<'a> Reach<'a> {
     pub fn named(&self) -> Result<Named> {
         match self.order.repo.as_deref().unwrap_or_default() {
             _ if self.order.uploaded => self.named_upload(),
-            url if forge::is_url(url) => self.forges.locate(url).map(Named::Remote),
+            url if skep_core::remote::is_url(url) => self.forges.locate(url).map(Named::Remote),
             path => {
                 // Of all that can be wrong with an order, this is what to hear of first.
                 let source = Source::open(&self.around.directory.join(path))?.seen_by(&self.around.caller);
@@ -105,7 +107,8 @@ impl<'a> Reach<'a> {
             Named::Remote(remote) => self.means(&settings.repo, remote),
             Named::Unknown(_) => false,
             Named::Local(source) => {
-                let path = config::resolve(&self.brain.home.config, settings.repo.as_ref()).canonicalize();
+                let path = skep_core::document::resolve(&self.brain.home.config, settings.repo.as_ref())
+                    .canonicalize();
                 path.is_ok_and(|path| source.folders().contains(&path))
             }
         };
@@ -134,7 +137,8 @@ impl<'a> Reach<'a> {
     }
 
     fn means(&self, text: &str, remote: &Remote) -> bool {
-        forge::is_url(text) && self.forges.locate(text).is_ok_and(|other| other.key() == remote.key())
+        skep_core::remote::is_url(text)
+            && self.forges.locate(text).is_ok_and(|other| other.key() == remote.key())
     }
 
     /// `branch` is what the mission would publish. A trial has none.
@@ -196,8 +200,10 @@ impl<'a> Reach<'a> {
 
     fn with_origin(&self, source: Source, branch: &str) -> Result<Found> {
         let base = source.pin(self.order.base.as_deref())?;
-        let origin =
-            source.origin_for_pushing(&self.forges)?.filter(|url| forge::is_url(url)).ok_or_else(|| {
+        let origin = source
+            .origin_for_pushing(&self.forges)?
+            .filter(|url| skep_core::remote::is_url(url))
+            .ok_or_else(|| {
                 Error::usage("--pr needs a remote named origin, on a forge")
                     .hint("add one: git remote add origin URL")
             })?;

@@ -7,6 +7,10 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
+use skep_core::authority::{Authority, Grant};
+use skep_core::untrusted::Untrusted;
+use skep_core::wording::cache_notice;
+use skep_core::{Error, Result, blocking};
 use skep_proto::v1::jail_output::Part;
 use skep_proto::v1::{JailStep, Order};
 use tokio::sync::mpsc;
@@ -20,12 +24,9 @@ use super::services::{self, Service};
 use super::state::Plan;
 use super::trial::{Program, Tree, Trial, Viewer};
 use super::{order, patch};
-use crate::authority::{Authority, Grant};
 use crate::config::Config;
 use crate::jail::Scratch;
-use crate::untrusted::Untrusted;
-use crate::wording::cache_notice;
-use crate::{Brain, Error, Result, blocking, jail};
+use crate::{Brain, jail};
 
 /// What a trial runs besides a command of its own, and what it says first.
 #[derive(Default)]

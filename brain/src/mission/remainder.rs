@@ -1,13 +1,12 @@
 //! The part of a task's work that is not in its commit.
 
 use serde::{Deserialize, Serialize};
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert_line;
+use skep_core::{Result, scan};
+use skep_git::Store;
+use skep_git::intake::Round;
 use skep_proto::v1::AsideSource;
-
-use crate::redact::Redactor;
-use crate::repo::Store;
-use crate::repo::intake::Round;
-use crate::terminal::inert_line;
-use crate::{Result, scan};
 
 const MAX_NAME_CHARS: usize = 60;
 

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::{Error, Result, blocking, surely};
 use skep_proto::v1;
 
 use super::event::Event;
 use super::expiry::Holding;
 use super::workspace::{self, Note};
-use crate::error::Context;
-use crate::home::Home;
+use crate::Brain;
 use crate::jail::Shelf;
-use crate::{Brain, Error, Result, blocking, surely};
 
 /// A workspace or a home that a mission has left.
 #[derive(Clone)]

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use skep_core::authority::Allowance;
+use skep_core::egress::policy;
+use skep_core::egress::policy::Rule;
+use skep_core::egress::target::{Host, Target};
+
 use super::outfit::shell_words;
 use super::state::{HostUse, Mission, Status};
-use crate::authority::Allowance;
-use crate::egress::policy::{self, Rule};
-use crate::egress::target::{Host, Target};
 
 /// A bee can ask for any number of hosts, and a person must be able to read the command.
 const MAX_HOSTS: usize = 10;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, document};
 
 use super::order;
 use super::task::Duty;
-use crate::terminal::inert_line;
-use crate::{Error, Result, document};
 
 pub const PLANNER: &str = "planner";
 pub const BUILDER: &str = "builder";

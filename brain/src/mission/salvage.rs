@@ -4,17 +4,18 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use skep_core::redact::Redactor;
+use skep_core::{Result, blocking};
+use skep_git::Repaired;
 
 use super::checkpoint::Checkpoints;
 use super::remainder::AsideKind;
 use super::state::Mission;
 use super::task::Stage;
 use super::workspace::{self, Collected, Note, Workspace};
+use crate::Brain;
 use crate::config::Config;
 use crate::jail::{Jailer, Shelf, View};
-use crate::redact::Redactor;
-use crate::repo::Repaired;
-use crate::{Brain, Result, blocking};
 
 /// So many workspaces of missions that have stopped stay as a cache, for a retry or a resume.
 const MAX_CACHED: usize = 8;

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use skep_core::Result;
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::receipt::Envelope;
 
 use super::drive::Drive;
 use super::event::Event;
 use super::present::closer;
 use super::state::Plan;
-use crate::Result;
-use crate::error::Context;
-use crate::ledger::chain::digest;
-use crate::receipt::Envelope;
 
 /// A receipt goes into a pull request, and a home folder's path names its owner. It is written as `~`.
 fn without_home(plan: &Plan, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<String> {

@@ -5,6 +5,7 @@ mod account;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use skep_core::{Error, Result};
 use skep_proto::v1::{self, ServiceNeed, ServiceNews, ServiceOrder};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,6 @@ use super::session::Window;
 use super::{file, order};
 use crate::jail::link::Visitors;
 use crate::jail::{self, Ended};
-use crate::{Error, Result};
 
 const MAX_SERVICES: usize = 16;
 const DEFAULT_TIMEOUT_MS: u64 = 60 * 1000;

@@ -8,6 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, StreamExt};
 use git2::Oid;
+use skep_core::redact::Redactor;
+use skep_core::secret::Secret;
+use skep_core::terminal::{Legible, inert_line};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 use skep_proto::v1::session_input::Part;
 use skep_proto::v1::{Order, Output, SessionStart, WindowSize};
 use tokio::sync::{mpsc, watch};
@@ -19,12 +24,8 @@ use super::drive::Drive;
 use super::event::{Fact, Failure};
 use super::task::{Duty, TaskPlan};
 use super::vigil::Pulse;
-use crate::redact::Redactor;
+use crate::Brain;
 use crate::runner::{Runner, Runners};
-use crate::secret::Secret;
-use crate::terminal::{Legible, inert_line};
-use crate::untrusted::Untrusted;
-use crate::{Brain, Error, Result};
 
 const DEFAULT_TIMEOUT_MS: u64 = 24 * 3600 * 1000;
 /// How long a seat is offered. Whoever follows the mission takes it at once.

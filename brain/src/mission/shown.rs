@@ -6,14 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use skep_core::chain::digest;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::v1;
 
 use super::state::{Mission, Status};
 use super::task::{Question, Task};
+use crate::Brain;
 use crate::auth::person;
-use crate::ledger::chain::digest;
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result};
 
 /// As many as git shows at the least.
 const MIN_COMMIT_DIGITS: usize = 7;

@@ -7,6 +7,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use skep_core::authority::{Allowance, Authority, Grant, Spent};
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 
 pub use self::plan::{Plan, PullPlan, Start, Swarm};
 use super::changes::{ChangeSum, PublishedFigures};
@@ -15,12 +19,8 @@ use super::finding::{Finding, Ruling};
 use super::outfit::shell_words;
 use super::tally;
 use super::task::{Task, TaskPlan};
-use crate::authority::{Allowance, Authority, Grant, Spent};
 use crate::daily::Account;
 use crate::model::Usage;
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 pub const FORMAT: u32 = 2;
 

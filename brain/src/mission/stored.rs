@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex};
 use hashlink::LruCache;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, lock};
 
 use super::state::{FORMAT, Mission};
 use super::task::{Origin, Task};
-use crate::error::Context;
 use crate::ledger::{Entry, Record, Snapshot, Stored};
-use crate::terminal::inert_line;
-use crate::{Error, Result, lock};
 
 const TASK: &str = "task";
 const FINDING: &str = "finding";

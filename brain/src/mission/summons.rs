@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::authority::{Grant, Tier};
+use skep_core::untrusted::Untrusted;
 use skep_proto::v1::{self, Order};
 
 use super::cast::Cast;
@@ -10,12 +13,10 @@ use super::outfit::{Surroundings, is_own_user};
 use super::reach::Reach;
 use super::state::Mission;
 use super::{admit, order, present};
-use crate::authority::{Grant, Tier};
 use crate::config::Config;
 use crate::ledger::Entry;
 use crate::model::Providers;
-use crate::untrusted::Untrusted;
-use crate::{Brain, Result, jail};
+use crate::{Brain, jail};
 
 /// A request that one of a gate's triggers makes.
 #[derive(Clone, Debug, Default)]

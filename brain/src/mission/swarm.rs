@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
+use skep_core::document;
 use tokio::sync::watch;
-
-use crate::document;
 
 pub const MAX_PARALLEL: u32 = 1000;
 

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking, surely};
+use skep_git::{Guard, Source, Store};
 use skep_proto::v1::{TakeReply, TakenBranch};
 use tokio_util::sync::CancellationToken;
 
@@ -12,9 +15,7 @@ use super::outfit::Surroundings;
 use super::remainder::{AsideKind, plain_name};
 use super::state::{Mission, Status};
 use super::task::{Task, Update};
-use crate::repo::{Guard, Source, Store};
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking, surely};
+use crate::Brain;
 
 /// A name that is taken gets a number, up to this one.
 const MAX_NUMBER: u32 = 100;
@@ -189,11 +190,11 @@ impl Drive {
     }
 
     fn unchecked_message(&self) -> String {
-        let purpose = crate::scan::mask(&self.outfit.redactor, &self.mission.purpose());
+        let purpose = skep_core::scan::mask(&self.outfit.redactor, &self.mission.purpose());
         let mut subject =
             inert_line(purpose.lines().find(|line| !line.trim().is_empty()).unwrap_or_default(), 60);
         if self.mission.plan.summoned.is_some() {
-            subject = crate::forge::describe::title(&subject);
+            subject = skep_forge::describe::title(&subject);
         }
         let id = &self.mission.id;
         format!(

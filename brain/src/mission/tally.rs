@@ -1,10 +1,10 @@
 //! Adds up what a mission's jails did.
 
+use skep_core::egress::EgressFact;
 use skep_proto::v1::Reading;
 
 use super::event::{Fact, via};
 use super::state::{HostUse, Tally};
-use crate::egress::EgressFact;
 use crate::model::{ModelFact, Usage};
 use crate::tools::upstream::{CallStage, ToolFact};
 

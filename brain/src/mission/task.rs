@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use skep_core::authority::Allowance;
+use skep_core::untrusted::Untrusted;
 
 use super::remainder::Remainder;
 use super::state::Status;
 use super::widening::Refused;
-use crate::authority::Allowance;
 use crate::model::Usage;
-use crate::untrusted::Untrusted;
 
 /// What a role may do. Only a writer's changes are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

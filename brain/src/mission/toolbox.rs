@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use skep_core::error::Context;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, scan};
 use skep_proto::v1::TaskOrder;
 
 use super::drive::Drive;
@@ -20,11 +24,7 @@ use super::role::{self, BUILDER};
 use super::state::Mission;
 use super::task::{Duty, Origin, TaskPlan};
 use super::vigil::Pulse;
-use crate::error::Context;
-use crate::terminal::{inert, inert_line};
 use crate::tools::{self, Tool};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result, scan};
 
 const MAX_CALLS: u32 = 500;
 const MAX_LESSONS: u32 = 10;
@@ -155,7 +155,7 @@ impl Toolbox {
         let event = Event::Petition(self.task, petition);
         let brain = Arc::clone(&drive.brain);
         let id = drive.mission.id.clone();
-        crate::surely(async move { brain.interject(&id, &bee, event).await }).await
+        skep_core::surely(async move { brain.interject(&id, &bee, event).await }).await
     }
 
     async fn answer(&self, call: Call) -> Result<String> {

@@ -1,5 +1,9 @@
 //! `skep update`: merges the base, as it is now, into a mission's branch.
 
+use skep_core::terminal::{inert, inert_line};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, scan};
+use skep_git::{Guard, Merged, Source, Store};
 use skep_proto::v1::Order;
 
 use super::drive::Drive;
@@ -7,10 +11,6 @@ use super::event::{Continuation, Event};
 use super::machine::Stamp;
 use super::reach::Reach;
 use super::task::{Conflict, Update};
-use crate::repo::{Guard, Merged, Source, Store};
-use crate::terminal::{inert, inert_line};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result, scan};
 
 impl Drive {
     /// Completes `next`, which has the branch's commit. Returns false if the branch holds the base already.

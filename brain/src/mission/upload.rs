@@ -5,6 +5,10 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::limits::Limits;
+use skep_core::{Error, Result, blocking};
+use skep_git::{MAX_OFFERED, Quarantine, Source, Store};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{FetchReply, Order, UploadInput, UploadStart};
 use tokio::sync::mpsc;
@@ -12,12 +16,9 @@ use tokio::sync::mpsc;
 use super::expiry::Holding;
 use super::outfit::Surroundings;
 use super::reach::Reach;
+use crate::Brain;
 use crate::config::Config;
-use crate::error::Context;
-use crate::jail::Limits;
 use crate::ledger::Record;
-use crate::repo::{MAX_OFFERED, Quarantine, Source, Store};
-use crate::{Brain, Error, Result, blocking};
 
 const MAX_OBJECTS: u64 = 200_000;
 /// An upload has at most one part for each object, and one more for this many bytes.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use skep_core::caller::Caller;
+use skep_core::classify::{Class, classify, passwords_in};
+use skep_core::redact::Redactor;
+use skep_core::secret::Secret;
+use skep_core::{Error, Result, scan};
 use skep_proto::v1::Order;
-
-use crate::caller::Caller;
-use crate::redact::Redactor;
-use crate::secret::{Class, Secret, classify, passwords_in};
-use crate::{Error, Result, scan};
 
 /// A mission's variables, with the values that its present caller brought.
 pub struct Variables {

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use skep_core::{Result, lock};
 use skep_proto::v1::Mission;
 use tokio::sync::{mpsc, watch};
 
 use super::is_running;
-use crate::{Brain, Result, lock};
+use crate::Brain;
 
 /// Views come at most this often, and less often for each task that they hold and each watcher they go to.
 const PACE: Duration = Duration::from_millis(10);

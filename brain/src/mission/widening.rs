@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use git2::Oid;
 use serde::{Deserialize, Serialize};
+use skep_core::authority::Allowance;
+use skep_core::{Error, Result, blocking};
+use skep_git::{Globs, Guard, Protection, Remedy, Store};
 use skep_proto::v1;
 use tokio_util::sync::CancellationToken;
 
@@ -16,10 +19,8 @@ use super::shown::Seen;
 use super::state::Mission;
 use super::task::Task;
 use super::{order, patch};
-use crate::authority::Allowance;
 use crate::config::Config;
-use crate::repo::{Globs, Guard, Protection, Remedy, Store};
-use crate::{Brain, Error, Result, blocking, egress, model};
+use crate::{Brain, model};
 
 /// What a person adds to a mission that has failed or was cancelled.
 #[derive(Clone, Debug, Default)]
@@ -138,8 +139,8 @@ fn read(config: &Config, mission: &Mission, asked: v1::Widening) -> Result<Widen
         }
     }
     Ok(Widening {
-        hosts: egress::expand(&config.egress, &order.allow)?,
-        setup_hosts: egress::expand(&config.egress, &order.allow_setup)?,
+        hosts: skep_core::egress::expand(&config.egress, &order.allow)?,
+        setup_hosts: skep_core::egress::expand(&config.egress, &order.allow_setup)?,
         unprotect: order.unprotect,
         allow_secret: order.allow_secret,
         allowance,

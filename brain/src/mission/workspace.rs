@@ -5,16 +5,16 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::authority::{Allowance, Authority, Grant};
+use skep_git::intake::Round;
 
 use super::bench::User;
 use super::drive::Drive;
 use super::remainder::{AsideKind, Remainder};
 use super::state::{CheckResult, Mission};
 use super::task::Origin;
-use crate::Result;
-use crate::authority::{Allowance, Authority, Grant};
 use crate::jail::{Jailer, Lasting, Shelf};
-use crate::repo::intake::Round;
 
 /// What the brain knows of a workspace. It is kept in the workspace's folder.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -163,7 +163,7 @@ impl Drive {
                 if old.note.keeps_home {
                     old.lasting.shelve_home(&name, &old.note.grant)?;
                 }
-                let folder = old.lasting.rename(&format!("{name}-{}", crate::random_hex(4)?))?;
+                let folder = old.lasting.rename(&format!("{name}-{}", skep_core::random_hex(4)?))?;
                 let id = &mission.id;
                 let line = format!(
                     "files of an earlier attempt, which stay in {} until `skep rm {id}`",
@@ -211,8 +211,8 @@ impl Drive {
             // it has asked for.
             let may_need_setup =
                 has_setup && collected.is_finished && collected.is_whole && tree != store.tree_of(&origin)?;
-            let is_set_up =
-                !may_need_setup || read.is_some_and(|read| store.is_still_set_up(&read, &origin, &start));
+            let is_set_up = !may_need_setup
+                || read.is_some_and(|read| crate::jail::is_still_set_up(store, &read, &origin, &start));
             Ok(collected.tree == tree.to_string() && is_set_up)
         })
         .await

@@ -3,11 +3,11 @@
 //! A request in flight holds the most that it could cost. Another starts only if something would be
 //! left even then, and otherwise waits to see what those in flight really cost.
 
+use skep_core::authority::Allowance;
+use skep_core::{Error, Result};
 use tokio::sync::watch;
 
 use super::Usage;
-use crate::authority::Allowance;
-use crate::{Error, Result};
 
 const DAILY: &str = "a daily budget";
 

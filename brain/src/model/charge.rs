@@ -1,5 +1,6 @@
 //! The account of one request, which is settled once however the request ends.
 
+use skep_core::Result;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::budget::{Budget, Hold};
@@ -7,7 +8,6 @@ use super::endpoint::Endpoint;
 use super::meter::{BYTES_PER_TOKEN, Meter, Tokens};
 use super::vet::Vetted;
 use super::{ModelFact, Price, Route, Usage};
-use crate::Result;
 use crate::witness::{Recorded, Witness};
 
 /// What is held for a request that sets no limit on its output.

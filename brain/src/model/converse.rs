@@ -7,13 +7,13 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 
 use super::{Api, Budget, Gateway, ModelFact, ModelId, Route};
-use crate::error::Context;
-use crate::redact::Redactor;
-use crate::untrusted::Untrusted;
 use crate::witness::Witness;
-use crate::{Error, Result};
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// A local model on a slow processor needs minutes.

@@ -3,13 +3,13 @@
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+use skep_core::Result;
+use skep_core::error::Context;
 use url::Url;
 
 use super::meter::Format;
 use super::refusal::Refusal;
 use super::{Api, Provider, SignIn};
-use crate::Result;
-use crate::error::Context;
 
 #[derive(Debug)]
 pub struct Endpoint {

@@ -13,6 +13,11 @@ use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use skep_core::classify::is_placeholder_key;
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::secret_command::SecretCommand;
+use skep_core::{Error, lock};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -24,11 +29,7 @@ use super::refusal::Refusal;
 use super::reply::{self, Body};
 use super::vet::vet;
 use super::{Api, ModelFact, Route};
-use crate::error::Context;
-use crate::redact::Redactor;
-use crate::secret::{SecretCommand, is_placeholder_key};
 use crate::witness::Witness;
-use crate::{Error, lock};
 
 pub const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -188,7 +189,7 @@ impl Shared {
     }
 
     /// The route's key, and what any other command has printed, may be newer than the mission's redactor.
-    fn renewed_redactor(&self, route: &Route) -> crate::Result<Redactor> {
+    fn renewed_redactor(&self, route: &Route) -> skep_core::Result<Redactor> {
         let key = route.provider.command.as_ref().and(route.provider.key.clone());
         let printed =
             SecretCommand::known().into_iter().chain(key.map(|key| (route.provider.name.clone(), key)));
@@ -275,10 +276,10 @@ impl Shared {
     }
 }
 
-async fn keyed(mut route: Route) -> crate::Result<Route> {
+async fn keyed(mut route: Route) -> skep_core::Result<Route> {
     if route.provider.command.is_some() {
         let provider = route.provider.clone();
-        route.provider = crate::blocking(move || provider.keyed()).await?;
+        route.provider = skep_core::blocking(move || provider.keyed()).await?;
     }
     Ok(route)
 }
@@ -286,5 +287,5 @@ async fn keyed(mut route: Route) -> crate::Result<Route> {
 /// The innermost error, without the URL, whose query may be private.
 fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
-    crate::error::root_cause(&error)
+    skep_core::error::root_cause(&error)
 }

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use http::StatusCode;
 use serde_json::Value;
+use skep_core::Error;
+use skep_core::untrusted::Untrusted;
 use tokio::sync::SetOnce;
 
 use super::Route;
 use super::refusal::Refusal;
-use crate::Error;
-use crate::untrusted::Untrusted;
 
 /// How many faults in a row, of a kind that could pass, end the mission.
 pub const MAX_STRIKES: u32 = 5;

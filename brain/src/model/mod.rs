@@ -21,6 +21,9 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use skep_core::Error;
+use skep_core::untrusted::Untrusted;
+use skep_net::Network;
 use skep_proto::MODEL_ADDRESS;
 
 pub use self::budget::Budget;
@@ -31,9 +34,6 @@ pub use self::provider::{
     Dialect, KEY_VARIABLES, Provider, ProviderConfig, Providers, SUBSCRIPTION_VARIABLE, SignIn, VARIABLES,
     base_url, is_placeholder,
 };
-use crate::Error;
-use crate::egress::Network;
-use crate::untrusted::Untrusted;
 
 /// What a bee has in place of a key. The gateway ignores it.
 pub const PLACEHOLDER_KEY: &str = "skep-placeholder";

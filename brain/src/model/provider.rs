@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use skep_core::caller::Caller;
+use skep_core::classify::is_placeholder_key;
+use skep_core::secret::Secret;
+use skep_core::secret_command::{SecretCommand, sources};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 use url::Url;
 
 use super::Api;
-use crate::caller::Caller;
-use crate::secret::{Secret, SecretCommand, is_placeholder_key, sources};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 /// The variables that the built-in providers read.
 pub const VARIABLES: &[&str] = &[

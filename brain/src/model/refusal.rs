@@ -4,11 +4,11 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use serde_json::json;
+use skep_core::Error;
+use skep_core::redact::Redactor;
+use skep_core::untrusted::Untrusted;
 
 use super::reply::Body;
-use crate::Error;
-use crate::redact::Redactor;
-use crate::untrusted::Untrusted;
 
 const MAX_REASON_CHARS: usize = 400;
 

@@ -9,10 +9,10 @@ use http::{HeaderName, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
+use skep_core::redact::{RedactedStream, Redactor};
 
 use super::charge::Charge;
 use super::meter::{Format, Meter};
-use crate::redact::{RedactedStream, Redactor};
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 

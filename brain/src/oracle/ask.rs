@@ -6,22 +6,23 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use serde_json::json;
+use skep_core::caller::Caller;
+use skep_core::terminal::inert;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, lock, scan};
 use skep_fleet::Lane;
 use skep_fleet::lane::BRAIN;
 use skep_fleet::oracle::{MAX_SQL_BYTES, Table};
+use skep_net::Network;
 use skep_proto::v1;
 
 use super::{Visit, present, row_cap};
-use crate::caller::Caller;
+use crate::Brain;
 use crate::daily::{self, Account};
-use crate::egress::Network;
 use crate::ledger::{Entry, Record};
 use crate::mission::Fact;
 use crate::model::{ModelFact, Providers, Route, Speaker, Turn};
-use crate::terminal::inert;
-use crate::untrusted::Untrusted;
 use crate::witness::Witness;
-use crate::{Brain, Error, Result, lock, scan};
 
 const MAX_QUESTION_BYTES: usize = 4096;
 const MAX_REPAIRS: u32 = 2;

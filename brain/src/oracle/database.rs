@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking, surely};
 use skep_fleet::oracle::{Live, Reply, Table, Work};
 use tokio_util::sync::CancellationToken;
 
 use super::Oracle;
+use crate::Brain;
 use crate::config::Config;
-use crate::error::Context;
 use crate::fleet::{self, Holdings};
-use crate::home::Home;
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, blocking, surely};
 
 const PREPARE: &str = "prepare the oracle's database";
 

@@ -10,16 +10,17 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use skep_core::caller::Caller;
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert;
+use skep_core::{Error, Result, document, scan};
 use skep_fleet::oracle::{MAX_SQL_BYTES, Table};
 use skep_proto::v1;
 
 pub(crate) use self::program::Oracle;
-use crate::caller::Caller;
+use crate::Brain;
 use crate::config::Config;
 use crate::ledger::Record;
-use crate::redact::Redactor;
-use crate::terminal::inert;
-use crate::{Brain, Error, Result, document, scan};
 
 const USUAL_ROWS: u32 = 1000;
 const MAX_ROWS: u32 = 1_000_000;

@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_fleet::oracle::{DATABASE, MAX_TABLE_BYTES, PROTOCOL, Reply, Request, SEGMENTS, Work};
 use skep_sandbox::{Mount, cgroup};
 use tokio_util::sync::CancellationToken;
 
 use super::database;
 use crate::config::Config;
-use crate::error::Context;
 use crate::jail::{Errand, Jailer, Outcome, View};
-use crate::terminal::inert_line;
-use crate::{Brain, Error, Result, fleet};
+use crate::{Brain, fleet};
 
 const PROGRAM: &str = "/skep/oracle";
 const LIBRARY: &str = "libduckdb.so";

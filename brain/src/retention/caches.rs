@@ -9,16 +9,16 @@ use std::time::{Duration, SystemTime};
 
 use jiff::SignedDuration;
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::{Result, blocking};
+use skep_git::Source;
 use skep_proto::v1::CollectReport;
 
 use super::Sweep;
 use super::folder::{self, is_temporary};
 use crate::config::Config;
-use crate::error::Context;
 use crate::jail::{Jailer, LayerName, Layers};
 use crate::ledger::{READ, Record, Snapshot};
-use crate::repo::Source;
-use crate::{Result, blocking};
 
 /// A mission that is being admitted is not in the ledger yet, so what it may be using is left for this long.
 const ADMISSION: SignedDuration = SignedDuration::from_hours(1);
@@ -147,7 +147,7 @@ fn discard(tree: &Path, horizon: SystemTime) -> Result<()> {
     if held.try_lock().is_err() || !folder::is_untouched_since(tree, horizon) {
         return Ok(());
     }
-    let bin = parent.join(format!(".{}", crate::random_hex(8)?));
+    let bin = parent.join(format!(".{}", skep_core::random_hex(8)?));
     fs::rename(tree, &bin).context(&step)?;
     folder::remove(&bin)
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de};
+use skep_core::document;
+use skep_core::document::parse_duration;
 
-use crate::document::{self, parse_duration};
 use crate::mission::Holding;
 
 const SECOND: Duration = Duration::from_secs(1);

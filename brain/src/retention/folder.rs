@@ -7,10 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use skep_core::Result;
+use skep_core::error::Context;
 use walkdir::WalkDir;
-
-use crate::Result;
-use crate::error::Context;
 
 /// What is in a folder, which need not exist.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {

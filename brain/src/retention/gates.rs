@@ -1,12 +1,12 @@
 //! Deletes the words that gates still hold: senders' names, reasons, and what a removed gate left unsent.
 
 use serde_json::json;
+use skep_core::Result;
+use skep_core::error::Context;
 
 use super::Sweep;
 use super::texts::note_erasure;
-use crate::Result;
 use crate::config::Config;
-use crate::error::Context;
 use crate::ledger::{Record, WRITE};
 
 /// `?1` is the horizon, and `?2` has the keys of the configured gates, which will deal with what waits.

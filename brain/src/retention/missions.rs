@@ -8,13 +8,13 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use rusqlite::Row;
+use skep_core::error::Context;
+use skep_core::{Result, blocking};
 use skep_proto::v1::CollectReport;
 
 use super::{Sweep, folder};
-use crate::error::Context;
 use crate::ledger::{READ, Snapshot};
 use crate::mission::{self, Holding, Removed, Shelved};
-use crate::{Result, blocking};
 
 /// How many missions share one commit of the ledger.
 const AT_ONCE: usize = 32;

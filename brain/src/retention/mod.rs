@@ -14,14 +14,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use skep_core::{Result, surely};
 use skep_proto::v1::{CollectReport, CollectRequest};
 
 pub use self::config::RetentionConfig;
 pub(crate) use self::remains::NewFolder;
 pub(crate) use self::texts::erasures;
+use crate::Brain;
 use crate::config::Config;
 use crate::mission::BRAIN;
-use crate::{Brain, Result, surely};
 
 /// A report has at most this many lines of each kind.
 const MAX_LINES: usize = 100;

@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::home::Home;
 use tempfile::{TempDir, TempPath};
 use walkdir::WalkDir;
 
 use super::folder;
-use crate::error::Context;
-use crate::home::Home;
-use crate::{Brain, Result};
+use crate::Brain;
 
 /// It has an empty file for each mission that has a folder and may not be in the ledger yet.
 const ADMITTING: &str = "admitting";

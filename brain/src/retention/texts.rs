@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::{Result, blocking};
 use skep_proto::v1::CollectReport;
 
 use super::Sweep;
-use crate::error::Context;
 use crate::ledger::{Entry, READ, Record, Snapshot};
-use crate::{Result, blocking};
 
 /// So many go in one transaction, which missions wait for.
 const AT_ONCE: usize = 1000;

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use skep_core::error::Kind;
+use skep_core::{Error, Result};
+
 use super::builtin::Builtin;
 use super::command::Command;
 use super::{Runner, Runners, all, locate};
-use crate::error::Kind;
 use crate::model::{Api, ModelId, Provider, Providers};
-use crate::{Error, Result};
 
 pub struct Choice {
     pub runner: &'static dyn Runner,
@@ -134,7 +135,7 @@ fn named_model(text: &str, apis: &[Api], providers: &Providers) -> Result<ModelI
         (None, [only]) => only,
         (None, _) => {
             let known = providers.all().into_iter().filter(|(_, api, _)| apis.contains(api));
-            let text = crate::terminal::inert_line(text, 80);
+            let text = skep_core::terminal::inert_line(text, 80);
             return Err(Error::usage(format!("the model `{text}` names no provider"))
                 .hint(format!("write {}", listed(known.map(|(name, ..)| format!("{name}/{text}"))))));
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use skep_core::document::resolve;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 
 use super::defined::Defined;
 use super::{Launch, Runner, all, home};
-use crate::config::resolve;
 use crate::model::{Api, ModelId};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,7 +47,7 @@ impl RunnerConfig {
                 "needs each of its models as PROVIDER/NAME",
             ),
             (
-                self.env.keys().all(|it| crate::secret::is_variable_name(it)),
+                self.env.keys().all(|it| skep_core::secret::is_variable_name(it)),
                 "has an env name that is not valid",
             ),
         ];

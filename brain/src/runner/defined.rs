@@ -2,11 +2,13 @@
 
 use std::sync::Mutex;
 
+use skep_core::lock;
+
 use super::command::Command;
 use super::config::RunnerConfig;
 use super::{Launch, Runner, Said};
 use crate::model::{Api, Dialect, ModelId};
-use crate::{lock, tools};
+use crate::tools;
 
 #[derive(Clone, Copy)]
 pub struct Defined {
@@ -70,7 +72,7 @@ impl Runner for Defined {
     }
 
     fn read(&self, line: &[u8]) -> Option<Said> {
-        let line = crate::untrusted::Untrusted::from_bytes(line);
+        let line = skep_core::untrusted::Untrusted::from_bytes(line);
         (!line.raw().trim().is_empty()).then_some(Said::Text(line))
     }
 

@@ -1,11 +1,11 @@
 //! Google's Gemini CLI.
 
 use serde_json::{Value, json};
+use skep_core::untrusted::Untrusted;
 
 use super::{Launch, Runner, Said};
 use crate::model::{Api, Dialect, ModelId, PLACEHOLDER_KEY};
 use crate::tools::{self, PATIENCE, SERVER_NAME};
-use crate::untrusted::Untrusted;
 
 /// Both tools run at the provider.
 const POLICY: &str = r#"[[rule]]

@@ -6,14 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, document, scan};
 use skep_proto::v1::HomeFile;
 use walkdir::WalkDir;
 
 use super::Launch;
-use crate::error::Context;
-use crate::redact::Redactor;
-use crate::terminal::inert_line;
-use crate::{Error, Result, document, scan};
 
 /// They travel in one message of the link.
 const MAX_BYTES: u64 = 3 << 20;

@@ -16,14 +16,14 @@ mod opencode;
 mod tests;
 
 use serde_json::Value;
+use skep_core::Result;
+use skep_core::untrusted::Untrusted;
 use skep_proto::v1::HomeFile;
 
 pub use self::choose::{Choice, choose, choose_among};
 pub use self::config::{RunnerConfig, Runners};
 pub use self::locate::{Installed, locate};
-use crate::Result;
 use crate::model::{Api, Dialect, ModelId};
-use crate::untrusted::Untrusted;
 
 /// In the order in which they are tried when no runner is named.
 const RUNNERS: &[&dyn Runner] = &[

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use skep_core::document::resolve;
 
 use super::fields::Sensitivity;
-use crate::config::resolve;
 
 const MAX_SINKS: usize = 8;
 

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, params};
+use skep_core::Result;
+use skep_core::chain::Event;
+use skep_core::error::Context;
 
 use super::fields::{ENDED, WAITING};
-use crate::Result;
-use crate::error::Context;
-use crate::ledger::chain::Event;
 use crate::ledger::{READ, Snapshot};
 use crate::model::Usage;
 

@@ -6,15 +6,15 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
+use skep_core::chain::Event;
+use skep_core::redact::Redactor;
+use skep_core::{Result, scan};
 use skep_fleet::value::Cell;
 
 use super::fields::*;
 use super::history;
 use crate::ledger::Snapshot;
-use crate::ledger::chain::Event;
 use crate::mission::Profile;
-use crate::redact::Redactor;
-use crate::{Result, scan};
 
 pub const FORMAT: u32 = 1;
 

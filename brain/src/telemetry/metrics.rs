@@ -7,13 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TextEncoder};
+use skep_core::chain::Event;
+use skep_core::error::Context;
+use skep_core::{Result, blocking, lock};
 
 use super::fields::{ENDED, OUTCOMES, PURPOSES, STATUSES};
 use super::history;
-use crate::error::Context;
-use crate::ledger::chain::Event;
+use crate::Brain;
 use crate::ledger::{READ, Snapshot};
-use crate::{Brain, Result, blocking, lock};
 
 const PREPARE: &str = "prepare the metrics";
 const REQUEST_SECONDS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];

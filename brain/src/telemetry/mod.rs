@@ -14,15 +14,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use skep_core::Result;
+use skep_core::redact::Redactor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::config::{Level, LogFormat, TelemetryConfig};
 pub(crate) use self::fields::ENDED;
 pub use self::metrics::Telemetry;
+use crate::Brain;
 use crate::config::Config;
-use crate::redact::Redactor;
-use crate::{Brain, Result};
 
 /// How long a brain that exits waits for its followers. The next brain writes what a sink still lacks.
 const LAST_WORDS: Duration = Duration::from_secs(3);

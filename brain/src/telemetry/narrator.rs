@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use skep_core::redact::Redactor;
+use skep_core::{Result, blocking};
 
 use super::fields::Sensitivity;
 use super::lifecycle::{Line, Screen};
 use super::{Bell, STRIDE};
+use crate::Brain;
 use crate::ledger::Snapshot;
-use crate::redact::Redactor;
-use crate::{Brain, Result, blocking};
 
 pub async fn narrate(brain: Arc<Brain>, mut told: u64, redactor: Redactor, mut bell: Bell) {
     let screen = Screen { ceiling: Sensitivity::Internal, redactor };

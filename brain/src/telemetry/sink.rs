@@ -7,6 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::{Result, blocking};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,11 +19,8 @@ use self::file::{SinkFile, Stamp, Tail};
 use super::config::SinkConfig;
 use super::lifecycle::Screen;
 use super::{Bell, STRIDE};
-use crate::error::Context;
+use crate::Brain;
 use crate::ledger::Snapshot;
-use crate::ledger::chain::digest;
-use crate::redact::Redactor;
-use crate::{Brain, Result, blocking};
 
 /// A file that takes longer to open and check is refused in the log alone.
 const OPENING: Duration = Duration::from_secs(5);

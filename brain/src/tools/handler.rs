@@ -10,10 +10,10 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
+use skep_core::terminal::inert_line;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{SERVER_NAME, Tool, Toolbox};
-use crate::terminal::inert_line;
 
 /// In later versions rmcp sends nothing before the result, and clients give up on a long call.
 const VERSIONS: &[ProtocolVersion] =

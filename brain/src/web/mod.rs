@@ -20,14 +20,15 @@ mod words;
 
 use std::sync::Arc;
 
+use skep_core::Result;
+use skep_core::error::Context;
 use url::Url;
 
 use self::cookies::Cookies;
 pub use self::routes::{Route, routes};
 use self::sessions::Sessions;
+use crate::Brain;
 use crate::auth::Proof;
-use crate::error::Context;
-use crate::{Brain, Result};
 
 #[derive(Clone)]
 pub struct Dashboard {

@@ -71,8 +71,8 @@ impl From<Status> for Problem {
     }
 }
 
-impl From<crate::Error> for Problem {
-    fn from(error: crate::Error) -> Self {
+impl From<skep_core::Error> for Problem {
+    fn from(error: skep_core::Error) -> Self {
         Status::from(error).into()
     }
 }

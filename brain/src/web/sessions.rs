@@ -10,13 +10,13 @@ use hashlink::LinkedHashMap;
 use jiff::Timestamp;
 use ring::hmac;
 use sha2::{Digest, Sha256};
+use skep_core::{Result, lock, random_hex};
 use skep_proto::v1::Whom;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Proof;
-use crate::{Result, lock, random_hex};
 
 /// How the root of every session starts.
 pub const ROOT_PREFIX: &str = "/s/";

@@ -8,6 +8,9 @@ use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use maud::html;
 use serde::{Deserialize, Serialize};
+use skep_core::error::Context;
+use skep_core::random_hex;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::WhoAmIRequest;
 use skep_proto::v1::team_client::TeamClient;
 use url::{Position, Url};
@@ -20,9 +23,6 @@ use super::visit::{FORM_SEAL, api};
 use super::words::address;
 use crate::auth::Proof;
 use crate::auth::oidc::Pending;
-use crate::error::Context;
-use crate::random_hex;
-use crate::terminal::inert_line;
 
 const PROVIDER_SECONDS: i64 = 600;
 /// It has to fit in a cookie.
@@ -56,7 +56,7 @@ pub fn destination(origin: &Url, next: &str) -> String {
 }
 
 impl Dashboard {
-    fn browser(&self, headers: &HeaderMap) -> crate::Result<String> {
+    fn browser(&self, headers: &HeaderMap) -> skep_core::Result<String> {
         let is_ours = |name: &String| name.len() == 64 && name.bytes().all(|it| it.is_ascii_hexdigit());
         self.cookies().get(headers, BROWSER).filter(is_ours).map_or_else(|| random_hex(32), Ok)
     }

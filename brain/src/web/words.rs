@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
+use skep_core::terminal::{inert_line, revealed};
+pub use skep_core::wording::dollars;
 use skep_proto::v1::{Mission, Usage};
 use url::form_urlencoded;
 
 use crate::auth::person;
-use crate::terminal::{inert_line, revealed};
-pub use crate::wording::dollars;
 
 /// A field without the browser's CRLFs or surrounding space, unless nothing is left.
 pub fn typed(field: &str) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use skep_brain::{Result, document};
+use skep_core::{Result, document};
 use toml::Value;
 
 use super::folder::{Folder, at, pairs, place, setting};

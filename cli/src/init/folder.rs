@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use skep_brain::error::Context;
-use skep_brain::repo::Source;
-use skep_brain::terminal::{inert_line, revealed};
-use skep_brain::{Error, Result, document};
+use skep_core::error::Context;
+use skep_core::terminal::{inert_line, revealed};
+use skep_core::{Error, Result, document};
+use skep_git::Source;
 
 const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
 const MAX_DEPTH: usize = 2;

@@ -1,6 +1,6 @@
 //! Go's modules.
 
-use skep_brain::Result;
+use skep_core::Result;
 
 use super::folder::{Folder, pairs, place, setting, variable};
 use super::probe::Tool;

@@ -1,6 +1,6 @@
 //! Maven and Gradle. Both fetch parts of a test runner only when it runs, so `setup` runs the tests once.
 
-use skep_brain::Result;
+use skep_core::Result;
 
 use super::folder::{Folder, at_home, pairs, setting};
 use super::probe::Tool;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use skep_brain::{Error, Result};
+use skep_core::{Error, Result};
 
 use super::folder::{Folder, at_home, pairs, place, setting, variable};
 use super::probe::Tool;

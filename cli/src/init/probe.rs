@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use skep_brain::caller::Caller;
-use skep_brain::egress::policy::Rule;
-use skep_brain::error::Context;
-use skep_brain::home::Home;
-use skep_brain::{Result, jail};
+use skep_brain::jail;
+use skep_core::Result;
+use skep_core::caller::Caller;
+use skep_core::egress::policy::Rule;
+use skep_core::error::Context;
+use skep_core::home::Home;
 use skep_proto::v1::{JailInput, Order, RunRequest, jail_input, jail_output};
 use tokio::runtime::Runtime;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use skep_brain::{Result, document};
+use skep_core::{Result, document};
 use toml::Value;
 
 use super::folder::{Folder, at, at_home, pairs, place, setting, variable};

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
-use skep_brain::egress::policy::Rule;
-use skep_brain::egress::target::Target;
-use skep_brain::error::Context;
-use skep_brain::{Result, egress};
+use skep_core::Result;
+use skep_core::egress::policy::Rule;
+use skep_core::egress::target::Target;
+use skep_core::error::Context;
 use url::Url;
 
 use super::folder::Folder;
@@ -178,7 +178,7 @@ impl<'a> Recipe<'a> {
     /// Takes the hosts that default registries send downloads to. It asks only those that `allowed` covers.
     pub fn follow_downloads(&mut self, allowed: &BTreeSet<String>) {
         for (tool, host) in std::mem::take(&mut self.defaults).into_values() {
-            let is_allowed = egress::first_beyond(&[host.clone()].into(), allowed).is_none();
+            let is_allowed = skep_core::egress::first_beyond(&[host.clone()].into(), allowed).is_none();
             if let Some(line) = tool.download.filter(|_| is_allowed && self.hosts.contains(&host)) {
                 self.hosts.extend(self.prober.try_out(tool.program, line, vec![host]).host);
             }

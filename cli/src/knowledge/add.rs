@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use skep_brain::error::Kind;
 use skep_brain::knowledge::{is_readable, too_large};
-use skep_brain::terminal::{inert, inert_line};
-use skep_brain::{Error, Result};
+use skep_core::error::Kind;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::{Error, Result};
 use skep_proto::MAX_DOCUMENT_BYTES;
 use skep_proto::v1::{AddEntryRequest, ListEntriesRequest};
 use tonic::{Code, Response, Status};

@@ -1,8 +1,8 @@
 //! Follows a mission until it stops, and turns Ctrl-C into a cancellation.
 
-use skep_brain::error::Context;
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::v1::Mission;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 

@@ -1,8 +1,8 @@
 //! The commands for work that was never published: `skep take` and `skep rm`.
 
-use skep_brain::home::Home;
-use skep_brain::terminal::{inert, inert_line};
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::terminal::{inert, inert_line};
+use skep_core::{Error, Result};
 use skep_proto::v1::{ListRequest, Mission, TakeReply, TakenBranch};
 use tokio_stream::StreamExt;
 

@@ -1,9 +1,9 @@
 //! `skep ask`: prints a model's answer, with the SQL and the rows that it rests on.
 
 use serde::Serialize;
-use skep_brain::Result;
-use skep_brain::home::Home;
-use skep_brain::terminal::{inert, inert_line};
+use skep_core::Result;
+use skep_core::home::Home;
+use skep_core::terminal::{inert, inert_line};
 use skep_proto::v1::{AskReply, AskRequest, Usage};
 
 use super::input;

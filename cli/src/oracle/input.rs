@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use skep_brain::{Error, Result, document};
+use skep_core::{Error, Result, document};
 use skep_fleet::oracle::MAX_SQL_BYTES;
 
 /// `name` is what messages call the text.

@@ -1,7 +1,7 @@
 //! `skep sql`: runs one query, and prints its rows.
 
-use skep_brain::home::Home;
-use skep_brain::{Error, Result};
+use skep_core::home::Home;
+use skep_core::{Error, Result};
 use skep_proto::v1::SqlRequest;
 
 use super::csv::csv;

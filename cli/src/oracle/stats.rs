@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use console::style;
-use skep_brain::Result;
-use skep_brain::home::Home;
+use skep_core::Result;
+use skep_core::home::Home;
 use skep_fleet::oracle::USAGE_BY_PERSON;
 use skep_proto::v1::SqlRequest;
 

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use skep_brain::Result;
-use skep_brain::error::Context;
-use skep_brain::wording::{dollars, is_dollars};
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::wording::{dollars, is_dollars};
 use skep_proto::v1;
 
 use crate::grid::{self, grid};

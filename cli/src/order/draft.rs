@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
-use skep_brain::error::Context;
-use skep_brain::repo::Source;
-use skep_brain::{Result, document};
+use skep_core::error::Context;
+use skep_core::{Result, document};
+use skep_git::Source;
 use skep_proto::v1::Order;
 
 const FILE: &str = ".skep.toml";

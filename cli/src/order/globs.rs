@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use skep_brain::error::Context;
-use skep_brain::repo::Source;
-use skep_brain::terminal::inert_line;
-use skep_brain::{Error, Result};
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_git::Source;
 
 /// The same globs, as they read from the top of the checkout that `repo` names, or else of this one.
 pub fn from_here(repo: Option<&str>, globs: Vec<String>) -> Result<Vec<String>> {

@@ -1,7 +1,7 @@
 //! What a person is asked to judge: a plan, the criteria, and bees' questions and calls.
 
 use console::style;
-use skep_brain::terminal::inert_line;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::{Criterion, Evidence, HeldCall, Mission, Question};
 
 use crate::quote;

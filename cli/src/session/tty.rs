@@ -6,9 +6,9 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use rustix::termios::{self, OptionalActions, SpecialCodeIndex, Termios};
-use skep_brain::Result;
-use skep_brain::error::Context;
-use skep_brain::terminal::{LAST_ANSWER, LAST_QUESTION, Screen};
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_core::terminal::{LAST_ANSWER, LAST_QUESTION, Screen};
 use skep_proto::v1::WindowSize;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;

@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use skep_brain::Result;
-use skep_brain::caller::Caller;
 use skep_brain::config::Config;
 use skep_brain::gate::kinds::Kind;
 use skep_brain::gate::{Answer, Gate, Inbox, Setup, Trigger};
+use skep_core::Result;
+use skep_core::caller::Caller;
 
 use super::server::client;
 

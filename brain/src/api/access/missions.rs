@@ -4,8 +4,7 @@ use skep_proto::v1::Mission;
 use tonic::Status;
 
 use super::{Access, denied};
-use crate::auth::{Need, Role, decide};
-use crate::auth::{NotSecond, is_remote, person};
+use crate::auth::{Need, NotSecond, Role, decide, is_remote, person};
 use crate::config::Config;
 
 fn not_second(id: &str, why: NotSecond) -> Status {

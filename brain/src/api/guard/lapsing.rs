@@ -10,10 +10,9 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use http::HeaderMap;
 use http_body::Frame;
+use skep_core::lock;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
-
-use crate::lock;
 
 type Lapse = Shared<BoxFuture<'static, Status>>;
 type Inner = Arc<Mutex<Option<Body>>>;

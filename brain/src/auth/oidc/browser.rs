@@ -9,13 +9,15 @@ use openidconnect::{
     RedirectUrl, Scope, TokenResponse,
 };
 use serde::{Deserialize, Serialize};
+use skep_core::secret::Secret;
+use skep_core::{Error, Result};
+use skep_net::oidc::{Client, Provider, trouble};
 use url::Url;
 
-use super::{Claims, Client, OidcConfig, Provider, trouble};
+use super::{Claims, OidcConfig};
+use crate::Brain;
 use crate::auth::Proof;
 use crate::config::Config;
-use crate::secret::Secret;
-use crate::{Brain, Error, Result};
 
 /// A sign-in that has begun. Only the browser that began it may hold this.
 #[derive(Serialize, Deserialize)]
@@ -68,8 +70,10 @@ impl Brain {
             (None, Some(file)) => Some(Secret::from_file(file)?),
             (None, None) => {
                 let command = oidc.client_secret_command.clone();
-                crate::blocking(move || command.map(|it| it.get("oidc.client_secret_command")).transpose())
-                    .await?
+                skep_core::blocking(move || {
+                    command.map(|it| it.get("oidc.client_secret_command")).transpose()
+                })
+                .await?
             }
         };
         let provider = self.usual_provider(config, oidc).await?;

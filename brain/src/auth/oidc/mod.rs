@@ -1,37 +1,22 @@
 //! Sign-in with an OpenID Connect provider: its settings, and finding its endpoints and keys.
 
 mod browser;
-pub mod client;
-mod transport;
 mod verify;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use openidconnect::core::{
-    CoreAuthDisplay, CoreClaimName, CoreClaimType, CoreClient, CoreClientAuthMethod, CoreGrantType,
-    CoreJsonWebKey, CoreJweContentEncryptionAlgorithm, CoreJweKeyManagementAlgorithm, CoreResponseMode,
-    CoreResponseType, CoreSubjectIdentifierType,
-};
-use openidconnect::{
-    AdditionalProviderMetadata, ClientId, ClientSecret, DeviceAuthorizationUrl, EndpointMaybeSet,
-    EndpointNotSet, EndpointSet, IssuerUrl, ProviderMetadata,
-};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use skep_core::document::resolve;
+use skep_core::secret_command::{SecretCommand, sources};
+use skep_core::{Result, document};
+use skep_net::oidc::{Advert, is_safe};
 use url::Url;
 
 pub use self::browser::Pending;
-pub use self::transport::is_safe;
-use self::transport::{Transport, trouble};
 pub(super) use self::verify::Cache;
 pub use self::verify::Claims;
-use crate::config::resolve;
-use crate::secret::{Secret, SecretCommand, sources};
-use crate::{Error, Result, document};
-
-/// Where a brain says how to get a token for it, as RFC 9728 has it.
-pub const ADVERT_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// The `[oidc]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -102,65 +87,5 @@ impl OidcConfig {
             skep_takes_id_token: self.audience.is_none(),
             skep_parameters: self.parameters.clone(),
         }
-    }
-}
-
-/// None of it is secret.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Advert {
-    resource: String,
-    authorization_servers: [String; 1],
-    scopes_supported: Vec<String>,
-    skep_client_id: String,
-    skep_takes_id_token: bool,
-    skep_parameters: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct DeviceEndpoint {
-    device_authorization_endpoint: Option<DeviceAuthorizationUrl>,
-}
-
-impl AdditionalProviderMetadata for DeviceEndpoint {}
-
-type Metadata = ProviderMetadata<
-    DeviceEndpoint,
-    CoreAuthDisplay,
-    CoreClientAuthMethod,
-    CoreClaimName,
-    CoreClaimType,
-    CoreGrantType,
-    CoreJweContentEncryptionAlgorithm,
-    CoreJweKeyManagementAlgorithm,
-    CoreJsonWebKey,
-    CoreResponseMode,
-    CoreResponseType,
-    CoreSubjectIdentifierType,
->;
-
-type Client =
-    CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet, EndpointMaybeSet>;
-
-struct Provider {
-    metadata: Metadata,
-    transport: Transport,
-}
-
-impl Provider {
-    async fn discover(issuer: &str, http: reqwest::Client) -> Result<Self> {
-        let step = format!("read the settings of the OIDC provider {issuer}");
-        let transport = Transport(http);
-        let issuer = IssuerUrl::new(issuer.to_owned()).map_err(|cause| trouble(&step, &cause))?;
-        let metadata = Metadata::discover_async(issuer, &transport).await;
-        Ok(Self { metadata: metadata.map_err(|cause| trouble(&step, &cause))?, transport })
-    }
-
-    fn client(&self, id: &str, secret: Option<Secret>) -> Result<Client> {
-        let none = || Error::failed("the OIDC provider has no token endpoint");
-        let tokens = self.metadata.token_endpoint().ok_or_else(none)?.clone();
-        let secret = secret.map(|secret| ClientSecret::new(secret.expose().to_owned()));
-        let client =
-            CoreClient::from_provider_metadata(self.metadata.clone(), ClientId::new(id.to_owned()), secret);
-        Ok(client.set_token_uri(tokens))
     }
 }

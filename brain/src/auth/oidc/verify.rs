@@ -15,14 +15,16 @@ use openidconnect::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use skep_core::{Error, Result, lock};
+use skep_net::Network;
+use skep_net::oidc::Provider;
 use tonic::Status;
 
-use super::{OidcConfig, Provider};
+use super::OidcConfig;
+use crate::Brain;
 use crate::auth::{Proof, refused};
 use crate::config::Config;
-use crate::egress::Network;
 use crate::pace::Pace;
-use crate::{Brain, Error, Result, lock};
 
 /// None of these takes a shared secret, so a public key can't be used to sign.
 const ALGORITHMS: [Algorithm; 9] = [
@@ -91,16 +93,17 @@ pub struct Cache {
     fetches: Pace<()>,
 }
 
-impl Provider {
-    fn check(
-        &self,
+impl Claims {
+    /// Checks a token against the keys that `provider` has now.
+    fn checked(
+        provider: &Provider,
         oidc: &OidcConfig,
         jwt: &Jwt,
         audience: &str,
         nonce: Option<&Nonce>,
     ) -> Result<Claims, Flaw> {
-        let issuer = self.metadata.issuer().clone();
-        let keys = self.metadata.jwks().clone();
+        let issuer = provider.metadata.issuer().clone();
+        let keys = provider.metadata.jwks().clone();
         let types = ["jwt", "at+jwt"].map(|name| JsonWebTokenType::new(name.to_owned()).normalize());
         let verifier =
             CoreIdTokenVerifier::new_public_client(ClientId::new(audience.to_owned()), issuer, keys)
@@ -190,11 +193,11 @@ impl Brain {
                 Status::unavailable("the brain can't reach its OIDC provider\nhint: its log says why")
             })
         };
-        match provider(FRESH).await?.check(oidc, &jwt, audience, nonce) {
+        match Claims::checked(&*provider(FRESH).await?, oidc, &jwt, audience, nonce) {
             // The provider may have a new key, under a new id or the old one.
             Err(Flaw::SignatureVerification(
                 SignatureVerificationError::NoMatchingKey | SignatureVerificationError::CryptoError(_),
-            )) => provider(Duration::ZERO).await?.check(oidc, &jwt, audience, nonce),
+            )) => Claims::checked(&*provider(Duration::ZERO).await?, oidc, &jwt, audience, nonce),
             checked => checked,
         }
         .map_err(explained)

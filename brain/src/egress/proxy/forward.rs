@@ -12,6 +12,8 @@ use hyper::client::conn::http1::{self as client, SendRequest};
 use hyper::ext::ReasonPhrase;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use skep_core::egress::target::{Host, Target};
+use skep_net::Stream;
 use tokio::sync::{Mutex, mpsc};
 use tokio_rustls::TlsConnector;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -19,8 +21,6 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use super::meter::Outbound;
 use super::tunnel::Tunnel;
 use super::{Denial, HEAD_TIMEOUT, MAX_HEAD_BYTES, Proxy, lending};
-use crate::egress::network::Stream;
-use crate::egress::target::{Host, Target};
 
 /// With `Proxy-*` and whatever `Connection` names, these concern one hop only.
 const HOP_BY_HOP: [&str; 7] =

@@ -6,10 +6,10 @@ use std::ops::RangeInclusive;
 
 use bstr::ByteSlice;
 use rustls::server::Acceptor;
+use skep_core::egress::target::{Host, Target, WEB_PORTS};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{HEAD_TIMEOUT, MAX_HEAD_BYTES};
-use crate::egress::target::{Host, Target, WEB_PORTS};
 
 /// Every kind of TLS record, since a server may skip an alert that comes before the hello.
 const TLS_RECORDS: RangeInclusive<u8> = 20..=24;

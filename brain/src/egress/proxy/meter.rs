@@ -6,14 +6,14 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
+use skep_core::egress::EgressFact;
+use skep_core::egress::target::Target;
+use skep_core::{Error, lock};
+use skep_net::Stream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::SetOnce;
 
-use crate::egress::EgressFact;
-use crate::egress::network::Stream;
-use crate::egress::target::Target;
 use crate::witness::{Recorded, Witness};
-use crate::{Error, lock};
 
 /// The bytes that may still be sent. Its clones share them.
 #[derive(Clone)]

@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use futures_util::FutureExt;
+use skep_core::caller::Caller;
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::caller::Caller;
 use crate::egress::fixture::{OK, client_hello, head, listen, reply, rest};
 
 const LISTED: [u8; 4] = [127, 0, 0, 2];

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
+use skep_net::causes;
+use skep_net::oidc::is_safe;
 use url::Url;
 
-use crate::auth::oidc::is_safe;
-use crate::error::causes;
 use crate::gate::{Answer, Fault};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 /// How long an ordinary call may take.
 pub const PATIENCE: Duration = Duration::from_secs(20);

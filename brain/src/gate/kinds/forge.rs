@@ -11,19 +11,21 @@ use async_trait::async_trait;
 use http::HeaderMap;
 use ring::hmac;
 use serde::Deserialize;
+use skep_core::home::Home;
+use skep_core::remote::Remote;
+use skep_core::secret::Secret;
+use skep_core::secret_command::SecretCommand;
+use skep_core::untrusted::Untrusted;
+use skep_core::wording::cut;
+use skep_core::{Error, Result, document};
+use skep_forge::talk::{Failure, Item, Said, Thread};
+use skep_forge::{Forge, ForgeKind, Forges, describe, talk};
 
 use self::mention::Mention;
 use self::poll::{Poll, Progress};
 use super::{Kind, Table};
 use crate::config::Config;
-use crate::forge::talk::{self, Failure, Item, Said, Thread};
-use crate::forge::{self, Forge, ForgeKind, Forges, Remote, describe};
 use crate::gate::{Answer, Fault, Gate, Inbox, Message, Setup, Source, Trigger};
-use crate::home::Home;
-use crate::secret::{Secret, SecretCommand};
-use crate::untrusted::Untrusted;
-use crate::wording::cut;
-use crate::{Error, Result, document};
 
 const POLLS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
 /// Together they are under what the core keeps, so that a long thread does not push its issue out.
@@ -107,7 +109,7 @@ impl Table for Keys {
         if self.label.as_ref().is_some_and(|label| !(1..=255).contains(&label.trim().len())) {
             return Err(Error::usage("label must have 1 to 255 bytes"));
         }
-        if !forge::is_url(setup.repo) {
+        if !skep_core::remote::is_url(setup.repo) {
             return Err(Error::usage("repo must be the URL of a repository on a forge"));
         }
         let forges = Forges::new(&setup.config.forges, &[setup.own])?;

@@ -7,9 +7,9 @@ mod slack;
 mod telegram;
 
 use serde::Deserialize;
+use skep_core::Result;
 
 use super::{Gate, Setup, Source};
-use crate::Result;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]

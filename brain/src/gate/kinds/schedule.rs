@@ -8,11 +8,11 @@ use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 
 use super::Table;
 use crate::gate::{Answer, Fault, Gate, Inbox, Message, Sender, Setup, Trigger};
-use crate::terminal::inert_line;
-use crate::{Error, Result};
 
 /// A sleep does not notice a clock that is set, or a machine that is suspended.
 const LONGEST_REST: Duration = Duration::from_secs(30);

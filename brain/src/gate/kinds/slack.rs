@@ -13,14 +13,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use skep_core::secret_command::SecretCommand;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 
 use self::api::Api;
 use self::posted::{Bot, Posted};
 use super::{Table, chat};
 use crate::gate::{Answer, Fault, Gate, Inbox, Message, Setup, Source, Trigger};
-use crate::secret::SecretCommand;
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 const API: &str = "https://slack.com/api";
 /// `chat.update` takes 4,000 characters. Bytes are the strictest reading of that.

@@ -11,13 +11,14 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use skep_core::secret::Secret;
+use skep_core::secret_command::SecretCommand;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, lock};
 
 use self::update::{Bot, Place, Update};
 use super::{Table, chat};
 use crate::gate::{Answer, Fault, Gate, Inbox, Message, Setup, Source};
-use crate::secret::{Secret, SecretCommand};
-use crate::terminal::inert_line;
-use crate::{Error, Result, lock};
 
 const API: &str = "https://api.telegram.org";
 /// Under the half minute after which many proxies close a silent connection.

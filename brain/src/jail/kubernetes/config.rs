@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
+use skep_core::document;
 
 use crate::jail::Place;
-use crate::{config, document};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -52,7 +52,7 @@ impl Default for KubernetesConfig {
 
 impl KubernetesConfig {
     pub fn settle(&mut self, file: &Path, launcher: Place) -> Result<(), String> {
-        self.kubeconfig = self.kubeconfig.take().map(|path| config::resolve(file, &path));
+        self.kubeconfig = self.kubeconfig.take().map(|path| skep_core::document::resolve(file, &path));
         let is_label = |name: &String| {
             (1..=63).contains(&name.len())
                 && name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-'))

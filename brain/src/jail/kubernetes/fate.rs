@@ -1,10 +1,9 @@
 //! Reads from a pod's status whether it runs, and if it never will, why.
 
 use k8s_openapi::api::core::v1::Pod;
-
-use crate::Error;
-use crate::jail::Limits;
-use crate::terminal::inert_line;
+use skep_core::Error;
+use skep_core::limits::Limits;
+use skep_core::terminal::inert_line;
 
 const LOST: &str = "the cluster was at fault and not the work, so it is worth another try";
 pub const NEEDS: &str = "a bee's pod must be allowed Unconfined seccomp and AppArmor profiles, user namespaces, and \

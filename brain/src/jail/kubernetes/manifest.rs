@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use skep_core::limits::Limits;
 use skep_proto::POD_FOLDER;
 use skep_sandbox::BEE_ID;
 
 use super::KubernetesConfig;
-use crate::jail::Limits;
 
 pub const PROGRAM: &str = "skep-bee";
 

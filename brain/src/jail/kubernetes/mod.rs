@@ -16,20 +16,21 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1;
 use kube::api::{Api, DeleteParams, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use skep_core::chain::digest;
+use skep_core::error::Context;
+use skep_core::home::Home;
+use skep_core::limits::Limits;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use tokio::sync::OnceCell;
 
 pub use self::config::KubernetesConfig;
 pub use self::fate::is_lost;
 pub(super) use self::pod::Pod;
 use self::tenancy::Tenancy;
-use super::{Limits, Place};
+use super::Place;
 use crate::busy::Busy;
 use crate::config::Config;
-use crate::error::Context;
-use crate::home::Home;
-use crate::ledger::chain::digest;
-use crate::terminal::inert_line;
-use crate::{Error, Result};
 
 /// For one request that nobody waits for.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -58,7 +59,7 @@ impl Cluster {
 
     /// A pod that runs, and answers.
     pub async fn pod(&self, limits: &Limits, busy: &Busy) -> Result<Pod> {
-        let name = format!("skep-bee-{}", crate::random_hex(8)?);
+        let name = format!("skep-bee-{}", skep_core::random_hex(8)?);
         let labels =
             [("app.kubernetes.io/name", "skep-bee"), ("skep-brain", &self.brain), ("skep-run", &RUN)];
         let manifest = manifest::pod(&name, &BTreeMap::from(labels), &self.config, limits);
@@ -100,14 +101,14 @@ impl Cluster {
         }?;
         self.config.namespace.iter().for_each(|name| found.default_namespace.clone_from(name));
         // Credentials may come from a program that the file names.
-        crate::blocking(move || kube::Client::try_from(found).map_err(|cause| unusable(&cause))).await
+        skep_core::blocking(move || kube::Client::try_from(found).map_err(|cause| unusable(&cause))).await
     }
 }
 
 /// The error for a request that failed.
 fn refused(cause: kube::Error) -> Error {
     let kube::Error::Api(status) = &cause else {
-        let root = crate::error::root_cause(&cause);
+        let root = skep_core::error::root_cause(&cause);
         return fate::lost(&format!("could not be reached: {cause}: {root}"));
     };
     let hint = match status.code {

@@ -9,6 +9,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use kube::api::{AttachParams, AttachedProcess};
+use skep_core::error::Context;
+use skep_core::limits::Limits;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking};
 use skep_proto::v1::pod_client::PodClient;
 use skep_proto::v1::pod_mount::Source;
 use skep_proto::v1::{Acknowledged, PodExit, PodGreeting, PodInput, PodMount, PodOutput};
@@ -26,11 +30,7 @@ use tonic::{Code, Status};
 
 use super::tenancy::{News, Tenancy};
 use super::{PATIENCE, archive, fate, manifest};
-use crate::error::Context;
-use crate::jail::Limits;
 use crate::jail::launcher::{Launcher, Running, Sight};
-use crate::terminal::inert_line;
-use crate::{Error, Result, blocking};
 
 /// A pod that answers no ping for twice this long is lost.
 const SILENCE: Duration = Duration::from_secs(60);

@@ -5,6 +5,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{Api, DeleteParams, ListParams, PostParams, WatchEvent, WatchParams};
+use skep_core::limits::Limits;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -12,9 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::fate::{self, Fate};
 use super::{PATIENCE, refused};
 use crate::busy::Busy;
-use crate::jail::Limits;
-use crate::terminal::inert_line;
-use crate::{Error, Result};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// How long the cluster may take to say why a pod has gone silent.

@@ -6,15 +6,15 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use skep_core::error::Context;
+use skep_core::{Result, blocking};
+use skep_git::{Size, Store};
 use skep_proto::{QUESTION, SCRATCH};
 use skep_sandbox::Mount;
 
 use super::{Content, KEEP, LEFT, Layer, family};
-use crate::error::Context;
 use crate::jail::stack::make_layer;
 use crate::jail::{Checkout, Jailer, Scratch, Seeding};
-use crate::repo::{Size, Store};
-use crate::{Result, blocking};
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Dependencies {

@@ -6,18 +6,18 @@ use std::path::PathBuf;
 use futures_util::{FutureExt, StreamExt, future, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::error::Context;
+use skep_git::Store;
 use skep_proto::BEE;
 use skep_proto::v1::{Assignment, Output};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Content, Layer};
-use crate::Result;
-use crate::error::Context;
 use crate::jail::link::Offer;
 use crate::jail::stack::{Frozen, Stack};
 use crate::jail::{Jailer, Job, Scratch, View};
-use crate::repo::Store;
 
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// After this long, `setup` runs again anyway, since a version that is not pinned may have moved on.
@@ -94,20 +94,19 @@ impl Stack {
     }
 }
 
-impl Store {
-    /// Whether a runner's workspace that was set up for the commit `from` will do for `to`, given the files
-    /// that `setup` has `read`.
-    ///
-    /// It is kinder to new files than a seed is, since the runner has written them in that very workspace.
-    pub fn is_still_set_up(&self, read: &BTreeSet<String>, from: &str, to: &str) -> bool {
-        let folder = |path: &str| path.rsplit_once('/').map_or(0, |(folder, _)| folder.len());
-        let is_near = |path: &String| {
-            let beside = &path[..folder(path)];
-            beside.is_empty() || read.iter().any(|file| &file[..folder(file)] == beside)
-        };
-        self.step(from, to)
-            .is_some_and(|step| read.is_disjoint(&step.edited) && !step.added_or_removed.iter().any(is_near))
-    }
+/// Whether a runner's workspace that was set up for the commit `from` will do for `to`, given the files
+/// that `setup` has `read`.
+///
+/// It is kinder to new files than a seed is, since the runner has written them in that very workspace.
+pub fn is_still_set_up(store: &Store, read: &BTreeSet<String>, from: &str, to: &str) -> bool {
+    let folder = |path: &str| path.rsplit_once('/').map_or(0, |(folder, _)| folder.len());
+    let is_near = |path: &String| {
+        let beside = &path[..folder(path)];
+        beside.is_empty() || read.iter().any(|file| &file[..folder(file)] == beside)
+    };
+    store
+        .step(from, to)
+        .is_some_and(|step| read.is_disjoint(&step.edited) && !step.added_or_removed.iter().any(is_near))
 }
 
 impl Jailer {

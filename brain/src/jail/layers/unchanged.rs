@@ -25,7 +25,7 @@ pub struct Watch {
 }
 
 pub fn is_unchanged(layer: &Layer) -> bool {
-    let mut verified = crate::lock(&VERIFIED);
+    let mut verified = skep_core::lock(&VERIFIED);
     verified.retain(|watch| rustix::io::ioctl_fionread(&watch.events) == Ok(0));
     verified.iter().any(|watch| watch.name == layer.name)
 }
@@ -43,7 +43,7 @@ pub async fn watch(layers: &[&Layer]) -> Option<Watch> {
 impl Watch {
     /// Notes that its layer has been found intact.
     pub fn confirm(self) {
-        let mut verified = crate::lock(&VERIFIED);
+        let mut verified = skep_core::lock(&VERIFIED);
         verified.retain(|watch| watch.name != self.name);
         verified.push_front(self);
         verified.truncate(MAX_WATCHED_LAYERS);

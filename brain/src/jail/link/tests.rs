@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use skep_core::caller::Caller;
+use skep_net::Network;
 use skep_proto::v1::link_client::LinkClient;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -11,8 +13,6 @@ use tonic::Code;
 use tonic::transport::Channel;
 
 use super::*;
-use crate::caller::Caller;
-use crate::egress::Network;
 use crate::witness::Witness;
 
 type Bee = LinkClient<Channel>;

@@ -4,11 +4,11 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use skep_core::Result;
+use skep_core::chain::{Event, FORMAT, digest};
+use skep_core::error::Context;
 
 use super::{READ, Record, Stored, WRITE, damaged, last, mission};
-use crate::Result;
-use crate::error::Context;
-use crate::ledger::chain::{Event, FORMAT, digest};
 
 /// One unit of work in the ledger.
 pub struct Entry<'a> {

@@ -1,11 +1,11 @@
 //! Which `.skep.toml` applies. Missions and trials all ask here, so `skep run` uses the one that `skep check` did.
 
+use skep_core::{Result, document};
+use skep_git::Store;
 use skep_proto::v1::Order;
 
 use crate::mission::file::RepoFile;
 use crate::mission::order;
-use crate::repo::Store;
-use crate::{Result, document};
 
 const FILE: &str = ".skep.toml";
 

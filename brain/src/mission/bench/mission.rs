@@ -4,12 +4,14 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
+use skep_core::Result;
+use skep_core::authority::Authority;
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
 use skep_proto::v1::{Output, ServiceNeed};
 use tokio::sync::mpsc;
 
 use super::{Bench, Host, Line, Purpose, User, judge};
-use crate::Result;
-use crate::authority::Authority;
 use crate::jail;
 use crate::mission::capture::Capture;
 use crate::mission::drive::Drive;
@@ -18,8 +20,6 @@ use crate::mission::event::{Event, Fact, Outcome};
 use crate::mission::outfit::{Outfit, Step};
 use crate::mission::services::Company;
 use crate::mission::state::{CheckResult, Plan};
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
 
 impl Drive {
     /// See [`Bench::prepare`].

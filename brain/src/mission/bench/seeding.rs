@@ -2,18 +2,18 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use skep_core::authority::Grant;
+use skep_core::chain::digest;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
 use skep_proto::{HOME, WORKSPACE};
 
 use super::User;
-use crate::authority::Grant;
 use crate::config::{Config, RepoConfig};
 use crate::jail::Seeding;
-use crate::ledger::chain::digest;
 use crate::mission::order;
 use crate::mission::outfit::Outfit;
 use crate::mission::state::Plan;
-use crate::terminal::inert_line;
-use crate::{Error, Result};
 
 /// `None` if nothing may be kept: a passed variable is a secret.
 pub fn of(plan: &Plan, grant: &Grant, outfit: &Outfit, user: User, is_on_base: bool) -> Option<Seeding> {

@@ -1,8 +1,9 @@
 //! How a `setup` line or a check is run, so that no failure inside it goes unseen.
 
+use skep_core::untrusted::Untrusted;
+
 use crate::jail;
 use crate::runner::Launch;
-use crate::untrusted::Untrusted;
 
 const GUARDED: &str = include_str!("lines.bash");
 /// An older `sh` has no `pipefail`.

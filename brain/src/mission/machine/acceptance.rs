@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
+
 use super::Stamp;
 use crate::mission::finding::{Finding, Judge, Report, Ruling, Severity, Test};
 use crate::mission::role::{BUILDER, REVIEWER};
 use crate::mission::state::{Awaits, CheckResult, Mission, Status};
 use crate::mission::task::{Crew, Duty, Origin, Stage, TaskPlan, Verdict};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 /// Those that block are counted apart, so that no bee can use up their room with trifles.
 const MAX_FINDINGS: usize = 200;

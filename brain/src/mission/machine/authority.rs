@@ -1,12 +1,13 @@
 //! The part of the mission's pure logic that changes its authority after it has started.
 
+use skep_core::authority::{Allowance, Authority, Grant};
+use skep_core::egress::policy::Rule;
+use skep_core::{Error, Result};
+
 use super::Stamp;
-use crate::authority::{Allowance, Authority, Grant};
-use crate::egress::policy::Rule;
 use crate::mission::retries::Unlisted;
 use crate::mission::state::{Mission, Status};
 use crate::mission::widening::Widening;
-use crate::{Error, Result};
 
 impl Mission {
     /// The only way in which a mission gets more than it began with. A retry follows it.

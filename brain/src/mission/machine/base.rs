@@ -1,10 +1,11 @@
 //! What the checks say of work that changes nothing, and of the base beneath work that fails.
 
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+
 use super::Stamp;
 use crate::mission::event::Failure;
 use crate::mission::state::{CheckResult, Mission, Status};
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
 
 /// Of the failed checks, this many are compared with the base in a mission's reason.
 const MAX_COMPARED: usize = 5;

@@ -1,13 +1,14 @@
 //! What a task's attempts, checks and merges lead to.
 
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+
 use super::{Effect, Stamp};
 use crate::mission::event::{Failure, Outcome, Work};
 use crate::mission::missing::advice_on;
 use crate::mission::remainder::AsideKind;
 use crate::mission::state::{CheckResult, Mission, Status};
 use crate::mission::task::{Duty, Origin, Stage};
-use crate::terminal::inert_line;
-use crate::untrusted::Untrusted;
 
 impl Mission {
     /// Returns false if the task is not at the step that this is the outcome of.

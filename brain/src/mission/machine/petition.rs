@@ -1,13 +1,14 @@
 //! What a bee may ask of its mission, and a person's answer. A refusal's text goes to the bee.
 
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
+
 use super::Stamp;
 use crate::mission::event::Petition;
 use crate::mission::machine::Effect;
 use crate::mission::shown::question_gone;
 use crate::mission::state::{Awaits, Mission, Status};
 use crate::mission::task::{Duty, Origin, Question, Task, TaskPlan, Verdict};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result};
 
 const MAX_QUESTIONS: usize = 5;
 

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use skep_core::{Error, Result};
+
 use crate::mission::event::Continuation;
 use crate::mission::state::{Mission, Status};
 use crate::mission::task::{Crew, Origin, Stage, Task, TaskPlan};
-use crate::{Error, Result};
 
 const MAX_CONTINUATIONS: usize = 100;
 

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use skep_core::authority::{Allowance, Authority, Grant};
+use skep_core::untrusted::Untrusted;
 
 use super::tests::{crew, plan, report};
 use super::*;
-use crate::authority::{Allowance, Authority, Grant};
 use crate::mission::event::{Failure, Outcome, Petition, Work};
 use crate::mission::finding::{Criterion, Severity, Test};
 use crate::mission::state::{CheckResult, PullPlan, PullRequest};
 use crate::mission::task::{Conflict, Duty, Origin, TaskPlan};
 use crate::model::Usage;
-use crate::untrusted::Untrusted;
 
 const MAX_STEPS: u64 = 5000;
 

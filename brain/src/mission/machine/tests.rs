@@ -1,9 +1,10 @@
+use skep_core::untrusted::Untrusted;
+
 use super::*;
 use crate::mission::event::{Failure, Outcome, Petition, Work};
 use crate::mission::finding::{Report, Severity};
 use crate::mission::state::{CheckResult, Plan, Swarm};
 use crate::mission::task::{Conflict, Crew, Duty, TaskPlan};
-use crate::untrusted::Untrusted;
 
 pub fn crew(duty: Duty, attempts: u32) -> Crew {
     Crew { duty, attempts, ..Crew::default() }

@@ -1,22 +1,21 @@
 //! An order whose base the caller has uploaded.
 
+use skep_core::chain::digest;
+use skep_core::{Error, Result};
+use skep_git::{Depot, Source};
+
 use super::{Found, Named, Reach};
 use crate::auth::person;
-use crate::forge;
-use crate::ledger::chain::digest;
-use crate::repo::{Depot, Source};
-use crate::{Error, Result};
 
 impl Reach<'_> {
     /// The brain's own repository that the upload belongs to, if there is one.
     fn shared(&self) -> Result<Option<Named>> {
-        let named =
-            self.order.repo.as_deref().filter(|text| !text.is_empty()).map(|text| {
-                match forge::is_url(text) {
-                    true => self.forges.locate(text).map(Named::Remote),
-                    false => Source::open(&self.around.directory.join(text)).map(Named::Local),
-                }
-            });
+        let named = self.order.repo.as_deref().filter(|text| !text.is_empty()).map(|text| {
+            match skep_core::remote::is_url(text) {
+                true => self.forges.locate(text).map(Named::Remote),
+                false => Source::open(&self.around.directory.join(text)).map(Named::Local),
+            }
+        });
         named.transpose()
     }
 

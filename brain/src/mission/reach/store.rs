@@ -4,14 +4,14 @@ use std::fs::File;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use skep_core::{Error, Result};
+use skep_git::{Settings, Source, Store, Wanted, Wire};
 use skep_proto::v1::Order;
 
 use super::{Found, Reach};
 use crate::config::RepoConfig;
 use crate::mission::drive::Drive;
 use crate::mission::submodule_notes;
-use crate::repo::{Settings, Source, Store, Wanted, Wire};
-use crate::{Error, Result, forge};
 
 const SUBMODULES: &str = "submodules.json";
 
@@ -56,7 +56,7 @@ impl Reach<'_> {
         let supply = Supply { source: Some(&found.source), url: found.url.as_ref(), own, policy: &policy };
         let notes = store.mending(|store| self.complete(store, &found.base, &supply, refuse))?;
         // A later caller may stand in another folder.
-        policy.listed.retain(|address| forge::is_url(address) || address.starts_with('/'));
+        policy.listed.retain(|address| skep_core::remote::is_url(address) || address.starts_with('/'));
         store.keep_record(SUBMODULES, &policy)?;
         Ok((Store::open(store.path())?, notes))
     }

@@ -1,9 +1,10 @@
 //! Decides which submodules may enter a mission's store.
 
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_git::{Source, Wanted};
+
 use super::{Reach, wait};
-use crate::repo::{Source, Wanted};
-use crate::terminal::inert_line;
-use crate::{Error, Result, forge};
 
 impl Reach<'_> {
     /// Only a submodule that the operator lists gets a token, a host path or a private address.
@@ -13,7 +14,7 @@ impl Reach<'_> {
         listed: &[&String],
         own: Option<&String>,
     ) -> Result<Source> {
-        if wanted.address.starts_with("file://") || !forge::is_url(&wanted.address) {
+        if wanted.address.starts_with("file://") || !skep_core::remote::is_url(&wanted.address) {
             let real = |text: &str| {
                 self.around.directory.join(text.trim_start_matches("file://")).canonicalize().ok()
             };

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use skep_core::redact::{RedactedStream, Redactor};
+use skep_core::terminal::{Inert, inert_line};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result};
 use skep_proto::v1::service_news::Part;
 use skep_proto::v1::{ServiceFault, ServiceNews};
 
 use super::Service;
+use crate::jail;
 use crate::mission::capture::Capture;
 use crate::mission::missing::missing_tool;
-use crate::redact::{RedactedStream, Redactor};
-use crate::terminal::{Inert, inert_line};
-use crate::untrusted::Untrusted;
-use crate::{Error, Result, jail};
 
 const TAIL_BYTES: usize = 8 * 1024;
 const TAIL_LINES: usize = 8;

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use skep_core::Result;
+use skep_core::authority::Authority;
+use skep_core::home::Home;
+use skep_git::{Author, Fingerprint, Source};
 
-use crate::Result;
-use crate::authority::Authority;
-use crate::home::Home;
 use crate::mission::finding::{Criterion, Severity};
 use crate::mission::services::Service;
 use crate::mission::task::Crew;
-use crate::repo::{Author, Fingerprint, Source};
 
 /// The bounds on a mission's graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ pub struct Plan {
     /// Every name that the repository went by, the one for people first. Empty if they are unknown.
     #[serde(default)]
     pub repo_names: Vec<String>,
-    /// See [`crate::repo::key`]. A mission from before there were any has none.
+    /// See [`skep_git::key`]. A mission from before there were any has none.
     #[serde(default)]
     pub repo_keys: Vec<String>,
     /// What the mission claims, if the operator said.

@@ -20,6 +20,9 @@ use hyper::body::{Frame, Incoming};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
+use skep_core::authority::Allowance;
+use skep_core::redact::Redactor;
+use skep_core::secret::Secret;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
@@ -27,9 +30,6 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::reply::Body;
 use super::*;
-use crate::authority::Allowance;
-use crate::redact::Redactor;
-use crate::secret::Secret;
 use crate::witness::Witness;
 
 const KEY: &str = "made-up-key-0123456789";

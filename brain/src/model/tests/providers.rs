@@ -1,8 +1,9 @@
 //! Where a provider's address and key come from.
 
-use crate::Result;
-use crate::caller::Caller;
-use crate::error::Kind;
+use skep_core::Result;
+use skep_core::caller::Caller;
+use skep_core::error::Kind;
+
 use crate::model::{ModelId, Providers, VARIABLES, jail_variables};
 
 /// The URL and key of the provider `name`.

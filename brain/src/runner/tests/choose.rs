@@ -1,8 +1,9 @@
 //! Which runner and model a mission gets, and what the operator is told when there is none.
 
+use skep_core::caller::Caller;
+use skep_core::error::Kind::{MissingSecret, Usage};
+
 use super::*;
-use crate::caller::Caller;
-use crate::error::Kind::{MissingSecret, Usage};
 use crate::model::Providers;
 
 /// `have` lists the programs installed, the keys set and, as `local`, a configured provider. `flags` is

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
+use skep_core::error::Context;
+use skep_core::{Error, Result};
 
-use crate::error::Context;
 use crate::telemetry::lifecycle::{FORMAT, Line};
-use crate::{Error, Result};
 
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 const OWNER_ONLY: u32 = 0o600;

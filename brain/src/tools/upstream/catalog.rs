@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use skep_core::{Error, Result, surely};
 use skep_proto::v1::{ToolList, UpstreamTool};
 
 use super::{Declared, ServerConfig, pins};
+use crate::Brain;
 use crate::config::Config;
 use crate::ledger::Entry;
 use crate::mission::{Opener, Surroundings};
-use crate::{Brain, Error, Result, surely};
 
 fn present(
     entry: &Entry<'_>,

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
-
-use crate::caller::Caller;
-use crate::egress::web_url;
-use crate::ledger::chain::digest;
-use crate::redact::MIN_SECRET_BYTES;
-use crate::secret::{Secret, SecretCommand, sources};
-use crate::terminal::inert_line;
-use crate::{Error, Result, config, document};
+use skep_core::caller::Caller;
+use skep_core::chain::digest;
+use skep_core::redact::MIN_SECRET_BYTES;
+use skep_core::secret::Secret;
+use skep_core::secret_command::{SecretCommand, sources};
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, document};
+use skep_net::web_url;
 
 /// Providers take 64 characters, and agents put up to 11 before a tool's name.
 const MAX_BEE_NAME: usize = 53;
@@ -161,9 +161,9 @@ impl Servers {
                 .mount
                 .iter_mut()
                 .chain(&mut server.token_file)
-                .for_each(|path| *path = config::resolve(file, path));
+                .for_each(|path| *path = skep_core::document::resolve(file, path));
             if let Some(program) = server.command.first_mut().filter(|program| program.contains('/')) {
-                *program = config::resolve(file, program.as_ref()).display().to_string();
+                *program = skep_core::document::resolve(file, program.as_ref()).display().to_string();
             }
         }
         Ok(())

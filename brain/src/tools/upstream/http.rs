@@ -8,14 +8,15 @@ use http::{HeaderName, HeaderValue};
 use reqwest::redirect;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use skep_core::egress::EgressConfig;
+use skep_core::secret::Secret;
+use skep_core::{Error, Result};
+use skep_net::{Judged, Network, Redirects, web_url};
 use url::Url;
 
 use super::session::{MAX_MESSAGE_BYTES, Service, greet};
 use super::{ALLOW, ServerConfig, ToolFact};
-use crate::egress::{EgressConfig, Judged, Network, Redirects, web_url};
-use crate::secret::Secret;
 use crate::witness::Witness;
-use crate::{Error, Result};
 
 /// The connection lasts as long as the `Judged`.
 pub async fn connect(

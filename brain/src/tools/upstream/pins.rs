@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use skep_core::Result;
 
 use super::Declared;
-use crate::Result;
 use crate::ledger::{Entry, Record};
 
 #[derive(Serialize, Deserialize)]

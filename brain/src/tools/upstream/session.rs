@@ -10,16 +10,16 @@ use rmcp::transport::IntoTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{ClientCacheConfig, Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
+use skep_core::chain::digest;
+use skep_core::redact::Redactor;
+use skep_core::terminal::{inert, inert_line, revealed};
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, scan};
+use skep_net::Judged;
 use tokio::sync::Mutex;
 
 use super::{ServerConfig, bee_name};
-use crate::egress::Judged;
-use crate::ledger::chain::digest;
-use crate::redact::Redactor;
-use crate::terminal::{inert, inert_line, revealed};
 use crate::tools::Tool;
-use crate::untrusted::Untrusted;
-use crate::{Error, Result, scan};
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_PAGES: usize = 20;

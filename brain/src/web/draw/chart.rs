@@ -1,8 +1,7 @@
 //! Line and bar charts. Their marks stretch to any width, and their words stay the page's size.
 
 use maud::{Markup, html};
-
-use crate::terminal::inert_line;
+use skep_core::terminal::inert_line;
 
 const GRID_LINES: usize = 4;
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use maud::{Markup, html};
+use skep_core::terminal::inert_line;
 use skep_proto::v1::Task;
 
-use crate::terminal::inert_line;
 use crate::web::words::tone;
 
 pub const MAX_DRAWN: usize = 200;

@@ -6,9 +6,9 @@ use jiff::civil::DateTime;
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use skep_core::terminal::inert_line;
 use skep_proto::v1::{LedgerEvent, SearchAuditRequest};
 
-use crate::terminal::inert_line;
 use crate::web::layout::{Page, empty, scroller};
 use crate::web::problem::{Answer, Problem};
 use crate::web::visit::Visit;

@@ -4,9 +4,9 @@ use axum::extract::{Form, Path};
 use bytesize::ByteSize;
 use maud::html;
 use serde::Deserialize;
+use skep_core::terminal::revealed;
 use skep_proto::v1::{EntryRequest, VetEntryRequest};
 
-use crate::terminal::revealed;
 use crate::web::layout::{Page, card};
 use crate::web::problem::Answer;
 use crate::web::visit::Visit;

@@ -3,10 +3,10 @@
 use axum::extract::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
+use skep_core::terminal::inert_line;
 use skep_proto::v1::{ListRequest, Mission};
 
 use crate::mission::is_running;
-use crate::terminal::inert_line;
 use crate::web::layout::{Page, empty};
 use crate::web::problem::Answer;
 use crate::web::visit::Visit;

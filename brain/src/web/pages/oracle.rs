@@ -6,16 +6,16 @@ use jiff::civil::DateTime;
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value;
+use skep_core::terminal::inert;
+use skep_core::wording::{dollars, is_dollars};
 use skep_fleet::oracle::USAGE_BY_PERSON;
 use skep_proto::v1::{AskReply, AskRequest, SqlRequest, Table};
 
-use crate::terminal::inert;
 use crate::web::draw::chart;
 use crate::web::layout::{Page, card, scroller};
 use crate::web::problem::Answer;
 use crate::web::visit::Visit;
 use crate::web::words::{compact, count, spend, typed};
-use crate::wording::{dollars, is_dollars};
 
 const MAX_ROWS: u32 = 500;
 const MAX_BARS: usize = 20;

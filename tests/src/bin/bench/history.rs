@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skep_brain::home::Home;
-use skep_brain::ledger::chain::digest;
 use skep_brain::ledger::{Entry, Ledger, Record, Snapshot, Stored};
+use skep_core::chain::digest;
+use skep_core::home::Home;
 use skep_tests::stub::{OUTSIDE, Request, Stub, respond};
 use skep_tests::{Ran, World, until};
 
@@ -156,7 +156,7 @@ impl Recording {
 }
 
 /// Its parts are all tasks, so a part's place is its number.
-fn put_mission(entry: &mut Entry<'_>, stored: &Stored, record: Record) -> skep_brain::Result<()> {
+fn put_mission(entry: &mut Entry<'_>, stored: &Stored, record: Record) -> skep_core::Result<()> {
     let id = record.mission.clone().expect("a mission's event");
     for (number, (kind, part)) in stored.parts.iter().enumerate() {
         entry.put_part(&id, kind, number, part)?;

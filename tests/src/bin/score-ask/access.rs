@@ -5,9 +5,9 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use skep_brain::config::{self, Config};
-use skep_brain::home::Home;
-use skep_brain::{egress, model};
+use skep_brain::config::Config;
+use skep_brain::model;
+use skep_core::home::Home;
 use skep_tests::{tool, until};
 use toml::{Table, Value};
 
@@ -22,7 +22,7 @@ pub struct Access {
 
 impl Access {
     /// The providers and keys that the user's own `skep` would use.
-    pub fn of_user() -> skep_brain::Result<Self> {
+    pub fn of_user() -> skep_core::Result<Self> {
         let home = Home::from_environment()?;
         let providers = Config::load(&home)?.providers;
         let text = std::fs::read_to_string(&home.config).unwrap_or_default();
@@ -30,7 +30,7 @@ impl Access {
         config.retain(|table, _| BORROWED.contains(&table));
         config.iter_mut().for_each(|(key, value)| anchor(key, value, &home.config));
         let keys = providers.values().filter_map(|provider| provider.key_env.as_deref());
-        let names = keys.chain([model::VARIABLES, egress::VARIABLES].concat());
+        let names = keys.chain([model::VARIABLES, skep_net::VARIABLES].concat());
         let variables = names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
         Ok(Self { config, variables: variables.collect() })
     }
@@ -42,7 +42,7 @@ fn anchor(key: &str, value: &mut Value, file: &Path) {
         Value::Table(table) => table.iter_mut().for_each(|(key, value)| anchor(key, value, file)),
         Value::Array(values) => values.iter_mut().for_each(|value| anchor(key, value, file)),
         Value::String(path) if ["key_file", "ca_files", "bwrap"].contains(&key) => {
-            *path = config::resolve(file, path.as_ref()).display().to_string();
+            *path = skep_core::document::resolve(file, path.as_ref()).display().to_string();
         }
         _ => {}
     }

@@ -10,13 +10,12 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use access::{Access, Llama};
 use clap::Parser;
+use question::Question;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use skep_tests::World;
-
-use access::{Access, Llama};
-use question::Question;
 
 const SHOWN_ROWS: usize = 6;
 

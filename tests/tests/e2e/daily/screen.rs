@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use regex::Regex;
-use skep_brain::terminal::{LAST_QUESTION, Screen};
+use skep_core::terminal::{LAST_QUESTION, Screen};
 
 /// Each reaches the clipboard, a file or a printer, or has a terminal type what was put in it.
 const HOSTILE: &[&str] = &[

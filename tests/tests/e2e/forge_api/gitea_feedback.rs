@@ -1,7 +1,7 @@
 //! Which reviews and checks count, on a real Gitea.
 
 use serde_json::json;
-use skep_brain::forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
+use skep_forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
 use skep_tests::forges::{Fault, Response, eventually};
 
 use super::*;

@@ -1,9 +1,9 @@
 //! Inspecting and publishing, on a real Gitea.
 
 use serde_json::{Value, json};
-use skep_brain::forge::State;
-use skep_brain::forge::describe::{self, Description};
-use skep_brain::untrusted::Untrusted;
+use skep_core::untrusted::Untrusted;
+use skep_forge::describe::Description;
+use skep_forge::{State, describe};
 use skep_tests::forges::{Fault, Hold, Response, eventually};
 
 use super::*;

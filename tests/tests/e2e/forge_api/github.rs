@@ -1,8 +1,8 @@
 //! The GitHub client and its mock, both held to GitHub's OpenAPI description.
 
 use serde_json::{Value, json};
-use skep_brain::forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
-use skep_brain::forge::State;
+use skep_forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
+use skep_forge::State;
 use skep_tests::forges::{Fault, Github, Request};
 
 use super::*;

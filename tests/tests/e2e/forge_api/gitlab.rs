@@ -1,8 +1,8 @@
 //! The GitLab client, against a mock.
 
 use serde_json::{Value, json};
-use skep_brain::forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
-use skep_brain::forge::State;
+use skep_forge::FeedbackKind::{ChangesRequested, Comment, FailedCheck};
+use skep_forge::State;
 use skep_tests::forges::{Fault, Gitlab, Response};
 
 use super::*;

@@ -8,8 +8,8 @@ mod github;
 mod gitlab;
 mod transport;
 
-use skep_brain::caller::Caller;
-use skep_brain::forge::{Activity, FeedbackKind, Forge, Forges, NewPull};
+use skep_core::caller::Caller;
+use skep_forge::{Activity, FeedbackKind, Forge, Forges, NewPull};
 use skep_tests::forges::{Gitea, Proxy, Repo, User, client};
 
 const BRANCH: &str = "skep/m1";
@@ -40,7 +40,7 @@ fn said(activity: &Activity) -> Vec<(FeedbackKind, &str)> {
 }
 
 #[track_caller]
-fn assert_fails<T: std::fmt::Debug>(outcome: skep_brain::Result<T>, words: &str) {
+fn assert_fails<T: std::fmt::Debug>(outcome: skep_core::Result<T>, words: &str) {
     let error = outcome.unwrap_err().to_string();
     assert!(error.contains(words), "expected `{words}` in: {error}");
 }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use skep_brain::authority::Tier::{self, Collaborator, Untrusted};
 use skep_brain::gate::{self, Message, Trigger};
+use skep_core::authority::Tier;
+use skep_core::authority::Tier::{Collaborator, Untrusted};
 use skep_tests::forges::{Desk, Fault, Gitea, Proxy, Repo, Response, User};
 
 pub const KEY: &str = "0123456789abcdef0123456789abcdef";

@@ -2,10 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use skep_brain::authority::Tier::{Collaborator, Untrusted};
-use skep_brain::caller::Caller;
-use skep_brain::forge::Forges;
 use skep_brain::gate::{self, Message};
+use skep_core::authority::Tier::{Collaborator, Untrusted};
+use skep_core::caller::Caller;
+use skep_forge::Forges;
 use skep_tests::forges::{Desk, Fault, Github, Response, client};
 
 use super::forge_gitea::{KEY, acts, adopted};

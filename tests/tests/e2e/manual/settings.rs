@@ -3,8 +3,8 @@
 use std::fs;
 
 use skep_brain::config::Config;
-use skep_brain::home::Home;
 use skep_brain::mission::file;
+use skep_core::home::Home;
 
 use super::{Page, assert_none, captured, files};
 

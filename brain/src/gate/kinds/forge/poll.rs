@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use skep_core::authority::Tier;
+use skep_core::error::Context;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, lock};
+use skep_forge::talk::{Editor, History, Item, Person, Said, Talk, Thread, Topic};
+use skep_forge::{Forge, talk};
 
 use super::{Keys, fault};
-use crate::authority::Tier;
-use crate::error::Context;
-use crate::forge::Forge;
-use crate::forge::talk::{self, Editor, History, Item, Person, Said, Talk, Thread, Topic};
 use crate::gate::{Adopted, Answer, Fault, Inbox, Sender, Trigger};
-use crate::untrusted::Untrusted;
-use crate::{Error, lock};
 
 const FORMAT: u32 = 1;
 /// How long after its date a forge may take to list something.

@@ -6,12 +6,12 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use skep_core::Error;
+use skep_core::secret::Secret;
+use skep_core::terminal::inert_line;
 
-use crate::Error;
 use crate::gate::kinds::chat;
 use crate::gate::{Answer, Fault};
-use crate::secret::Secret;
-use crate::terminal::inert_line;
 
 pub const WHICH_TOKEN: &str = "token is the bot's (xoxb-…), and app_token is the app-level one (xapp-…)";
 const OPEN: &str = "apps.connections.open";

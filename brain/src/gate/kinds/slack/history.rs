@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use skep_core::Result;
 
 use super::api::{Api, Pace};
 use super::posted::{Bot, Posted};
-use crate::Result;
 use crate::gate::{Answer, Fault, Inbox, Trigger};
 
 /// Covers a socket that was dead before that was known, and clocks that differ.

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use skep_core::untrusted::Untrusted;
 
 use crate::gate::kinds::chat::Words;
 use crate::gate::{Sender, Trigger};
-use crate::untrusted::Untrusted;
 
 /// The subtypes that a person writes. The others are edits, joins, topics and the like.
 const WRITTEN: [&str; 3] = ["thread_broadcast", "file_share", "me_message"];

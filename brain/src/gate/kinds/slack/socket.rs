@@ -8,6 +8,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+use skep_core::error::Context;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_net::causes;
+use skep_net::oidc::is_safe;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::WebSocketStream;
@@ -20,12 +25,8 @@ use url::Url;
 use super::api::Api;
 use super::history;
 use super::posted::{Bot, Posted};
-use crate::auth::oidc::is_safe;
-use crate::error::{Context, causes};
 use crate::gate::kinds::chat;
 use crate::gate::{Answer, Fault, Inbox, Trigger};
-use crate::terminal::inert_line;
-use crate::{Error, Result};
 
 /// After this much silence Slack is pinged, and after as much again the socket is dead.
 const SILENCE: Duration = Duration::from_secs(10);

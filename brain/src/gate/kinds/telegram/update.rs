@@ -6,10 +6,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use skep_core::untrusted::Untrusted;
 
 use crate::gate::kinds::chat::Words;
 use crate::gate::{Sender, Trigger};
-use crate::untrusted::Untrusted;
 
 #[derive(Clone, Default, Deserialize)]
 pub struct Bot {

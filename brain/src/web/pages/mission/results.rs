@@ -3,13 +3,13 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use maud::{Markup, html};
+use skep_core::wording::cache_notice;
 use skep_proto::v1::{Mission, MissionFinding};
 
 use crate::mission::is_running;
 use crate::web::layout::card;
 use crate::web::pages::missions::tasks_done;
 use crate::web::words::{compact, count, dollars, exact, pill, sentence, short, span};
-use crate::wording::cache_notice;
 
 pub fn lines(added: u64, removed: u64) -> Markup {
     html! { span.lines { ins { "+" (added) } " " del { "−" (removed) } } }

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use maud::{Markup, html};
+use skep_core::terminal::{inert, inert_line};
 use skep_proto::v1::{LogsRequest, Mission, Task};
 
-use crate::terminal::{inert, inert_line};
 use crate::web::draw::graph::{self, MAX_DRAWN};
 use crate::web::layout::{card, scroller};
 use crate::web::problem::Answer;

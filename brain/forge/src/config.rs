@@ -1,0 +1,170 @@
+//! A `[forges.NAME]` table, and the checked forge that it describes.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use skep_core::caller::Caller;
+use skep_core::remote::{ForgeAddress, MAX_URL_BYTES};
+use skep_core::secret::Secret;
+use skep_core::secret_command::SecretCommand;
+use skep_core::{Error, Result, secret};
+use url::Url;
+
+use crate::kinds::ForgeKind;
+
+/// These give github.com and gitlab.com with no configuration.
+pub const VARIABLES: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN"];
+
+/// Each well-known forge's host, kind and variables.
+pub(super) const WELL_KNOWN: [(&str, ForgeKind, &[&str]); 2] = [
+    ("github.com", ForgeKind::Github, &["GITHUB_TOKEN", "GH_TOKEN"]),
+    ("gitlab.com", ForgeKind::Gitlab, &["GITLAB_TOKEN"]),
+];
+
+const MAX_TOKEN_BYTES: usize = 8192;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ForgeConfig {
+    pub kind: ForgeKind,
+    /// Where a browser finds the forge. It may have a path prefix.
+    pub url: String,
+    /// The API's root, where it is not in the usual place.
+    pub api_url: Option<String>,
+    pub token_env: Option<String>,
+    pub token_file: Option<PathBuf>,
+    pub token_command: Option<SecretCommand>,
+    pub app_id: Option<u64>,
+    pub app_key_env: Option<String>,
+    pub app_key_file: Option<PathBuf>,
+    pub app_key_command: Option<SecretCommand>,
+}
+
+impl ForgeConfig {
+    pub(super) fn well_known(host: &str, kind: ForgeKind) -> Self {
+        Self {
+            kind,
+            url: format!("https://{host}"),
+            api_url: None,
+            token_env: None,
+            token_file: None,
+            token_command: None,
+            app_id: None,
+            app_key_env: None,
+            app_key_file: None,
+            app_key_command: None,
+        }
+    }
+
+    /// Where the token or the App's key is, or what is wrong with the table.
+    fn source(&self) -> Result<(Option<&str>, Option<&PathBuf>), &'static str> {
+        let tokens =
+            skep_core::secret_command::sources(&self.token_env, &self.token_file, &self.token_command);
+        let keys =
+            skep_core::secret_command::sources(&self.app_key_env, &self.app_key_file, &self.app_key_command);
+        match (self.app_id, tokens, keys) {
+            (None, 0 | 1, 0) => Ok((self.token_env.as_deref(), self.token_file.as_ref())),
+            (None, _, 0) if self.token_command.is_some() => {
+                Err("has token_command and another token: keep one")
+            }
+            (None, _, 0) => Err("has both token_env and token_file: keep one"),
+            (None, ..) => Err("has an App's key but no app_id"),
+            _ if self.kind != ForgeKind::Github => Err("has app_id, which only kind = \"github\" takes"),
+            (_, 0, 1) => Ok((self.app_key_env.as_deref(), self.app_key_file.as_ref())),
+            (_, 0, _) => Err("needs exactly one of app_key_env and app_key_file beside app_id"),
+            _ => Err("has both a token and an App: keep one"),
+        }
+    }
+}
+
+/// A secret, with the variable or file that it came from.
+#[derive(Clone, Debug)]
+pub(super) struct Key {
+    pub source: String,
+    pub secret: Secret,
+}
+
+#[derive(Debug)]
+pub(super) struct Site {
+    pub name: String,
+    pub kind: ForgeKind,
+    /// Both end in a slash.
+    pub url: Url,
+    pub api: Url,
+    pub app_id: Option<u64>,
+    /// The token, or the App's private key. Its absence matters only once this forge is used.
+    pub key: Result<Key>,
+}
+
+impl Site {
+    pub fn address(&self) -> ForgeAddress {
+        ForgeAddress { name: self.name.clone(), url: self.url.clone(), nests: self.kind.dialect().nests }
+    }
+
+    pub fn new(name: &str, config: &ForgeConfig, callers: &[&Caller]) -> Result<Self> {
+        let wrong = |what: &str| Error::usage(format!("[forges.{name}] in config.toml {what}"));
+        let root = |key: &str, text: &str| {
+            folder_url(text).ok_or_else(|| {
+                wrong(&format!("needs an http or https URL with no user, password or query in {key}"))
+            })
+        };
+        let url = root("url", &config.url)?;
+        let usual_api = (config.kind.dialect().api_root)(&url);
+        let api = root("api_url", config.api_url.as_deref().unwrap_or(&usual_api))?;
+        let command = config.token_command.as_ref().or(config.app_key_command.as_ref());
+        let mut key = match config.source().map_err(wrong)? {
+            (_, Some(path)) => {
+                Secret::from_file(path).map(|secret| Key { source: path.display().to_string(), secret })
+            }
+            (Some(variable), _) if !secret::is_variable_name(variable) => {
+                return Err(wrong("needs the name of a variable in its *_env key, not the secret itself"));
+            }
+            (Some(variable), _) => from_variables(name, &[variable], callers),
+            // With no caller, the forges are wanted only for their addresses.
+            (None, None) if let Some(command) = command.filter(|_| !callers.is_empty()) => {
+                let source = format!("the command under [forges.{name}]");
+                command.get(&source).map(|secret| Key { source, secret })
+            }
+            (None, None) => {
+                match WELL_KNOWN.iter().find(|known| url.as_str() == format!("https://{}/", known.0)) {
+                    Some((.., variables)) => from_variables(name, variables, callers),
+                    None => Err(Error::missing_secret(format!("the forge {name} has no token"))
+                        .hint(format!("set token_env or token_file under [forges.{name}] in config.toml"))),
+                }
+            }
+        };
+        if config.app_id.is_none() {
+            key = key.and_then(fit_for_a_header);
+        }
+        Ok(Self { name: name.to_owned(), kind: config.kind, url, api, app_id: config.app_id, key })
+    }
+}
+
+fn folder_url(text: &str) -> Option<Url> {
+    let url = Url::parse(&format!("{}/", text.trim().trim_end_matches('/'))).ok()?;
+    let plain = url.username().is_empty() && url.password().is_none();
+    let bare = url.query().is_none() && url.fragment().is_none();
+    (text.len() <= MAX_URL_BYTES && matches!(url.scheme(), "http" | "https") && plain && bare).then_some(url)
+}
+
+fn from_variables(forge: &str, variables: &[&str], callers: &[&Caller]) -> Result<Key> {
+    let from = |caller: &&Caller| {
+        variables
+            .iter()
+            .find_map(|name| Some(Key { source: (*name).to_owned(), secret: caller.secret(name)? }))
+    };
+    callers.iter().find_map(from).ok_or_else(|| {
+        let names = variables.join(" or ");
+        Error::missing_secret(format!("the forge {forge} needs {names}, which is not set"))
+            .hint(format!("export {names}, then try again"))
+    })
+}
+
+fn fit_for_a_header(key: Key) -> Result<Key> {
+    let token = key.secret.expose();
+    if token.len() <= MAX_TOKEN_BYTES && token.chars().all(|c| c.is_ascii_graphic()) {
+        return Ok(key);
+    }
+    Err(Error::usage(format!("{} does not hold a token", key.source))
+        .hint("a token is one word of ASCII, at most 8 KiB long"))
+}

@@ -1,0 +1,284 @@
+//! The one HTTP layer under every forge: it keeps a token inside its own API and bounds every wait.
+
+mod cache;
+mod clock;
+mod failure;
+mod paging;
+mod wait;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::header::{ACCEPT, IF_NONE_MATCH, LOCATION, USER_AGENT};
+use http::{HeaderMap, Method, StatusCode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use skep_core::Error;
+use skep_core::secret::Secret;
+use skep_net::Credential;
+use url::Url;
+
+pub use self::failure::{Answer, Failure, Refusable};
+pub(super) use self::wait::backoff;
+use crate::config::{Key, Site};
+
+/// For one exchange, body included.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_REDIRECTS: usize = 3;
+const MAX_ATTEMPTS: u32 = 4;
+const AGENT: &str = concat!("skep/", env!("CARGO_PKG_VERSION"));
+
+/// Where each request's token comes from.
+#[async_trait]
+pub(super) trait Tokens: Send + Sync {
+    async fn token(&self) -> Answer<Secret>;
+
+    /// The forge turned `token` down. Says whether asking again could give a better one.
+    async fn discard(&self, _token: &Secret) -> bool {
+        false
+    }
+
+    /// What to do about a token that the forge turns down.
+    fn remedy(&self) -> String;
+}
+
+#[async_trait]
+impl Tokens for Key {
+    async fn token(&self) -> Answer<Secret> {
+        Ok(self.secret.clone())
+    }
+
+    fn remedy(&self) -> String {
+        format!("put a valid token in {}", self.source)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Http(Arc<Shared>);
+
+struct Shared {
+    client: reqwest::Client,
+    site: Arc<Site>,
+    tokens: Arc<dyn Tokens>,
+    cache: cache::Cache,
+    embargo: wait::Embargo,
+    clock: clock::Clock,
+}
+
+#[derive(Clone)]
+struct Reply {
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+/// Escapes text for use as one path segment or one query value.
+pub(super) fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+impl Http {
+    pub fn new(client: reqwest::Client, site: &Arc<Site>, tokens: Arc<dyn Tokens>) -> Self {
+        let (cache, embargo, clock) = Default::default();
+        Self(Arc::new(Shared { client, site: Arc::clone(site), tokens, cache, embargo, clock }))
+    }
+
+    pub async fn token(&self) -> Answer<Secret> {
+        self.0.tokens.token().await
+    }
+
+    /// `path` is relative to the API's root, here and below.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Answer<T> {
+        self.json(Method::GET, path, None).await
+    }
+
+    /// Never repeated once the forge may have acted on it.
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
+        self.json(Method::POST, path, Some(&body)).await
+    }
+
+    /// The `data` of a GraphQL query, which is null where the forge has none to give.
+    pub async fn query(&self, query: &str, id: &str) -> Answer<Value> {
+        // GitHub Enterprise and GitLab have it beside the versioned API.
+        let api = &self.0.site.api;
+        let is_versioned = ["/api/v3/", "/api/v4/"].iter().any(|end| api.path().ends_with(end));
+        let url = api.join(if is_versioned { "../graphql" } else { "graphql" });
+        let url = url.map_err(|_| self.fault("has no such address in its API"))?;
+        let asked = serde_json::json!({ "query": query, "variables": { "id": id } });
+        let reply = self.call(&Method::POST, &url, Some(&asked)).await?;
+        let mut answer: Value = self.decode(&url, &reply)?;
+        // GitHub's limit on queries comes with the status 200.
+        if answer["errors"][0]["type"] == "RATE_LIMITED" {
+            return Err(self.rate_limited(wait::asked(&reply.headers).unwrap_or(wait::MAX_WAIT)));
+        }
+        Ok(answer.get_mut("data").map(Value::take).unwrap_or_default())
+    }
+
+    /// `body` must set fields to values, so that repeating it is harmless. So must [`Self::put`]'s.
+    pub async fn patch(&self, path: &str, body: Value) -> Answer<()> {
+        self.call(&Method::PATCH, &self.url(path)?, Some(&body)).await.map(drop)
+    }
+
+    pub async fn put<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
+        self.json(Method::PUT, path, Some(&body)).await
+    }
+
+    /// What is already gone counts as deleted.
+    pub async fn delete(&self, path: &str) -> Answer<()> {
+        self.call(&Method::DELETE, &self.url(path)?, None).await.unless(&[404]).map(drop)
+    }
+
+    /// Takes the first step of a push, which changes nothing. Only this shows a token's own scopes
+    /// on every forge. Any answer but a refusal is left for the real push to report.
+    pub async fn is_push_refused(&self, repository: &Url, credential: &Credential) -> bool {
+        let url = format!("{repository}/info/refs?service=git-receive-pack");
+        if !credential.covers(&url) {
+            return false;
+        }
+        let request = self.0.client.get(url).timeout(TIMEOUT).header(USER_AGENT, AGENT);
+        let sent = request.basic_auth(&credential.username, Some(credential.token.expose())).send().await;
+        sent.is_ok_and(|response| matches!(response.status().as_u16(), 401 | 403))
+    }
+
+    async fn json<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Answer<T> {
+        let url = self.url(path)?;
+        let reply = self.call(&method, &url, body).await?;
+        self.decode(&url, &reply)
+    }
+
+    fn url(&self, path: &str) -> Answer<Url> {
+        self.own(&self.0.site.api, path).ok_or_else(|| self.fault("has no such address in its API"))
+    }
+
+    /// Resolves a reference, provided that it stays in this forge's API: another forge may share
+    /// the origin under another prefix.
+    fn own(&self, from: &Url, reference: &str) -> Option<Url> {
+        from.join(reference).ok().filter(|url| url.as_str().starts_with(self.0.site.api.as_str()))
+    }
+
+    fn fault(&self, what: &str) -> Failure {
+        Error::failed(format!("the forge {} {what}", self.0.site.name))
+            .hint("check its kind, url and api_url in config.toml")
+            .into()
+    }
+
+    fn decode<T: DeserializeOwned>(&self, url: &Url, reply: &Reply) -> Answer<T> {
+        // Serde's own message would quote the forge's text.
+        serde_json::from_slice(&reply.body).map_err(|cause| {
+            let place = format!("line {}, column {}", cause.line(), cause.column());
+            self.fault(&format!("did not answer {} as its API should ({place})", url.path()))
+        })
+    }
+
+    /// One request to its end: a successful reply, or the last failure.
+    async fn call(&self, method: &Method, url: &Url, body: Option<&Value>) -> Answer<Reply> {
+        let repeatable = method != Method::POST;
+        let mut attempt = 0;
+        let mut patience = wait::MAX_WAIT;
+        let mut renewed = false;
+        loop {
+            self.0.embargo.wait(&mut patience).await.map_err(|left| self.rate_limited(left))?;
+            attempt += 1;
+            let token = self.token().await?;
+            let (failure, again) = match self.follow(method, url, body, &token).await {
+                Ok(reply) if reply.status.is_success() => return Ok(reply),
+                Ok(reply) => match wait::rate_limit(&reply, attempt) {
+                    Some(pause) => {
+                        self.0.embargo.set(pause);
+                        (self.rate_limited(pause), true)
+                    }
+                    None if reply.status == 401 && !renewed && self.0.tokens.discard(&token).await => {
+                        renewed = true;
+                        continue;
+                    }
+                    None => {
+                        if let Some(pause) = wait::retry_after(&reply.headers) {
+                            self.0.embargo.set(pause);
+                        }
+                        let failure = self.refusal(method, url, &reply, &token);
+                        (failure, repeatable && reply.status.is_server_error())
+                    }
+                },
+                Err(failure) => {
+                    let again = failure.was_not_sent() || repeatable && failure.is_transient();
+                    (failure, again)
+                }
+            };
+            if !again || attempt >= MAX_ATTEMPTS {
+                return Err(failure);
+            }
+            tokio::time::sleep(backoff(attempt)).await;
+        }
+    }
+
+    /// A renamed repository redirects. The method and body are kept, whichever status says so.
+    async fn follow(
+        &self,
+        method: &Method,
+        url: &Url,
+        body: Option<&Value>,
+        token: &Secret,
+    ) -> Answer<Reply> {
+        let mut url = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let reply = self.exchange(method, &url, body, token).await?;
+            if !matches!(reply.status.as_u16(), 301 | 302 | 307 | 308) {
+                return Ok(reply);
+            }
+            url = header(&reply.headers, LOCATION.as_str())
+                .and_then(|location| self.own(&url, location))
+                .ok_or_else(|| self.fault("redirected outside its own API, where its token never goes"))?;
+        }
+        Err(self.fault("redirected too many times"))
+    }
+
+    async fn exchange(
+        &self,
+        method: &Method,
+        url: &Url,
+        body: Option<&Value>,
+        token: &Secret,
+    ) -> Answer<Reply> {
+        let mut request = (self.0.client.request(method.clone(), url.clone()))
+            .timeout(TIMEOUT)
+            .bearer_auth(token.expose())
+            .header(USER_AGENT, AGENT)
+            .header(ACCEPT, "application/json");
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let cached = if method == Method::GET { self.0.cache.get(url) } else { None };
+        if let Some((tag, _)) = &cached {
+            request = request.header(IF_NONE_MATCH, tag);
+        }
+        let mut response = request.send().await.map_err(|cause| self.unreachable(cause, token))?;
+        self.0.clock.note(response.headers());
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|cause| self.unreachable(cause, token))? {
+            if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+                return Err(self.fault("sent an answer of over 16 MiB"));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        let reply =
+            Reply { status: response.status(), headers: response.headers().clone(), body: bytes.into() };
+        Ok(match cached {
+            Some((_, earlier)) if reply.status == StatusCode::NOT_MODIFIED => cache::refresh(earlier, &reply),
+            _ => {
+                if method == Method::GET && reply.status == StatusCode::OK {
+                    self.0.cache.put(url, &reply);
+                }
+                reply
+            }
+        })
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}

@@ -1,0 +1,227 @@
+//! GitHub's API, on github.com and GitHub Enterprise.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::github_app::App;
+use super::wire::{Permissions, Pull, Repo, Review, Written};
+use super::{Api, Check, Dialect, Facts, PullFacts, Pulls, Remark, User, likeliest};
+use crate::NewPull;
+use crate::http::{Answer, Http, Refusable, Tokens, escape};
+
+pub(super) const DIALECT: Dialect = Dialect {
+    api_root: |url| match url.host_str() {
+        Some(host) if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
+        _ => format!("{url}api/v3"),
+    },
+    nests: false,
+    git_user: "x-access-token",
+    page_size: ("per_page", 100),
+    scopes: "the token needs the scope repo, or write permission for contents, pull requests and commit statuses",
+    open: |to| {
+        let app = to.site.app_id.map(|id| App::new(id, &to).map(Arc::new)).transpose()?;
+        let tokens: Arc<dyn Tokens> = match &app {
+            Some(app) => app.clone(),
+            None => Arc::new(to.key),
+        };
+        let http = Http::new(to.client, to.site, tokens);
+        Ok((http.clone(), Arc::new(Github { repo: Repo::new(&http, to.path), app })))
+    },
+};
+
+struct Github {
+    repo: Repo,
+    app: Option<Arc<App>>,
+}
+
+#[derive(Deserialize)]
+struct Repository {
+    full_name: String,
+    default_branch: String,
+    archived: bool,
+    has_pull_requests: Option<bool>,
+    permissions: Option<Permissions>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    #[serde(rename = "type")]
+    kind: String,
+    ruleset_id: Option<u64>,
+    #[serde(default)]
+    parameters: Value,
+}
+
+#[derive(Deserialize)]
+struct Inline {
+    #[serde(flatten)]
+    written: Written,
+    pull_request_review_id: Option<u64>,
+    path: String,
+    line: Option<u64>,
+    original_line: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct CheckRuns {
+    check_runs: Vec<CheckRun>,
+}
+
+#[derive(Deserialize)]
+struct CheckRun {
+    id: u64,
+    name: String,
+    conclusion: Option<String>,
+    #[serde(default)]
+    output: Value,
+    #[serde(default)]
+    check_suite: Value,
+}
+
+impl Rule {
+    /// Whether it stops the first push of a branch, or a rework's.
+    fn refuses(&self, branch: &str) -> bool {
+        match self.kind.as_str() {
+            "creation" | "update" | "pull_request" | "merge_queue" => true,
+            "required_deployments" | "required_status_checks" | "workflows" => true,
+            "branch_name_pattern" => {
+                let pattern = self.parameters["pattern"].as_str().unwrap_or_default();
+                let matches = match self.parameters["operator"].as_str() {
+                    Some("starts_with") => Some(branch.starts_with(pattern)),
+                    Some("ends_with") => Some(branch.ends_with(pattern)),
+                    Some("contains") => Some(branch.contains(pattern)),
+                    Some("regex") => regex::Regex::new(pattern).ok().map(|regex| regex.is_match(branch)),
+                    _ => None,
+                };
+                matches == Some(self.parameters["negate"] == true)
+            }
+            _ => false,
+        }
+    }
+}
+
+#[async_trait]
+impl Api for Github {
+    fn pulls(&self) -> &dyn Pulls {
+        &self.repo
+    }
+
+    async fn facts(&self) -> Answer<Facts> {
+        let Repo { http, at } = &self.repo;
+        let found: Repository = http.get(at).await?;
+        let branches: Vec<IgnoredAny> = http.get(&format!("{at}/branches?per_page=1")).await?;
+        // These permissions are a user's. An installation's token gets none, or all false.
+        let is_installation = self.app.is_some() || http.token().await?.expose().starts_with("ghs_");
+        Ok(Facts {
+            path: found.full_name,
+            default_branch: (!branches.is_empty()).then_some(found.default_branch),
+            archived: found.archived,
+            takes_pulls: found.has_pull_requests.unwrap_or(true),
+            can_push: found.permissions.filter(|_| !is_installation).map(|may| may.push),
+        })
+    }
+
+    async fn rule_against(&self, branch: &str) -> Answer<Option<String>> {
+        let Repo { http, at } = &self.repo;
+        // Some plans and older servers have no rulesets.
+        let rules = http
+            .list::<Rule>(&format!("{at}/rules/branches/{}", escape(branch)))
+            .await
+            .unless(&[403, 404])?;
+        for rule in rules.into_iter().flatten().filter(|rule| rule.refuses(branch)) {
+            let set: Value = match rule.ruleset_id {
+                Some(id) => {
+                    http.get(&format!("{at}/rulesets/{id}")).await.unless(&[403, 404])?.unwrap_or_default()
+                }
+                None => Value::Null,
+            };
+            if !matches!(set["current_user_can_bypass"].as_str(), Some("always" | "exempt")) {
+                let set = set["name"]
+                    .as_str()
+                    .map_or("a ruleset".to_owned(), |name| format!("the ruleset `{name}`"));
+                return Ok(Some(format!("the {} rule of {set}", rule.kind)));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn account(&self) -> Answer<Option<String>> {
+        if let Some(app) = &self.app {
+            return app.account().await.map(Some);
+        }
+        // An installation's token may not ask, and the one that comes ready-made is a workflow's.
+        let user = self.repo.http.get::<User>("user").await.unless(&[403])?;
+        Ok(Some(user.map_or("github-actions[bot]".to_owned(), |user| user.login)))
+    }
+
+    async fn can_write(&self, _pull: u64, user: &User) -> Answer<bool> {
+        Ok(self.repo.has_write_permission(user).await.unless(&[403, 404])?.unwrap_or(false))
+    }
+
+    async fn find_pull(&self, new: &NewPull) -> Answer<Option<PullFacts>> {
+        let Repo { http, at } = &self.repo;
+        // The filter needs the owner's present name, which the URL may not have.
+        let found: Repository = http.get(at).await?;
+        let owner = found.full_name.split('/').next().unwrap_or_default();
+        let head = escape(&format!("{owner}:{}", new.head));
+        let pulls: Vec<Pull> = http.list(&format!("{at}/pulls?state=all&head={head}")).await?;
+        let ours = |pull: &Pull| !pull.is_from_a_fork() && pull.head.branch == new.head;
+        Ok(likeliest(pulls.into_iter().filter(ours).map(Into::into)))
+    }
+
+    async fn create_pull(&self, new: &NewPull) -> Answer<PullFacts> {
+        let NewPull { head, base, title, body, draft, .. } = new;
+        self.repo
+            .create_pull(json!({ "head": head, "base": base, "title": title, "body": body, "draft": draft }))
+            .await
+    }
+
+    async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> Answer<bool> {
+        let Repo { http, at } = &self.repo;
+        let found: Value = http.get(&format!("{at}/commits/{commit}?per_page=1")).await?;
+        let Some(login) = found["author"]["login"].as_str() else { return Ok(false) };
+        let now: Value =
+            http.post(&format!("{at}/issues/{pull}/assignees"), json!({ "assignees": [login] })).await?;
+        Ok(now["assignees"].as_array().into_iter().flatten().any(|user| user["login"] == login))
+    }
+
+    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
+        let Repo { http, at } = &self.repo;
+        let reviews = self.repo.reviews(pull).await?;
+        let standing: Vec<&Review> = reviews.iter().filter(|review| review.stands(&reviews)).collect();
+        let mut comments: Vec<Inline> = http.list(&format!("{at}/pulls/{pull}/comments")).await?;
+        comments.retain(|it| standing.iter().any(|review| Some(review.id) == it.pull_request_review_id));
+        let inline =
+            comments.into_iter().filter_map(|it| it.written.inline(it.path, it.line.or(it.original_line)));
+        Ok(standing.iter().filter_map(|review| review.remark()).chain(inline).collect())
+    }
+
+    async fn check_runs(&self, commit: &str) -> Answer<Vec<Check>> {
+        let Repo { http, at } = &self.repo;
+        let path = format!("{at}/commits/{commit}/check-runs?filter=latest");
+        // A fine-grained personal token may have no way to read these.
+        let runs = http.list_in(&path, |page: CheckRuns| page.check_runs).await.unless(&[403, 404])?;
+        let mut runs = runs.unwrap_or_default();
+        let mut seen = BTreeSet::new();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.id));
+        runs.retain(|run| seen.insert((run.check_suite["id"].as_u64(), run.name.clone())));
+        let check = |run: CheckRun| {
+            let words = ["title", "summary", "text"].iter().filter_map(|part| run.output[part].as_str());
+            Check {
+                description: words.collect::<Vec<_>>().join("\n"),
+                passed: match run.conclusion.as_deref() {
+                    Some("success") => Some(true),
+                    Some("failure" | "timed_out") => Some(false),
+                    _ => None,
+                },
+                name: run.name,
+            }
+        };
+        Ok(runs.into_iter().map(check).collect())
+    }
+}

@@ -1,0 +1,55 @@
+//! The forges' APIs: from a pasted URL to one pull request and what people say about it.
+//!
+//! A token goes to its own forge and nowhere else. Every write can be repeated, after a failure or a
+//! restart, without leaving a second copy. Whatever a forge says is untrusted.
+
+mod config;
+
+pub mod describe;
+mod feedback;
+mod http;
+mod inspect;
+mod kinds;
+mod publish;
+mod registry;
+
+pub mod talk;
+
+use std::sync::Arc;
+
+use skep_core::Result;
+use skep_core::remote::Remote;
+use skep_net::Credential;
+
+pub use crate::config::{ForgeConfig, VARIABLES};
+pub use crate::feedback::{Activity, Feedback, FeedbackKind, State};
+pub use crate::inspect::Repository;
+pub use crate::kinds::ForgeKind;
+pub use crate::publish::{NewPull, Pull, STATUS_CONTEXT};
+pub use crate::registry::Forges;
+
+/// One repository on one forge. Clones share their cached answers and their App token.
+#[derive(Clone)]
+pub struct Forge {
+    site: Arc<config::Site>,
+    remote: Remote,
+    http: http::Http,
+    api: Arc<dyn kinds::Api>,
+}
+
+impl Forge {
+    pub fn kind(&self) -> ForgeKind {
+        self.site.kind
+    }
+
+    /// What git signs in with. Ask again before each fetch or push: an App's token is short-lived.
+    pub async fn git_credential(&self) -> Result<Credential> {
+        Ok(Credential::new(self.site.kind.dialect().git_user, self.http.token().await?, &self.site.url))
+    }
+}
+
+impl std::fmt::Debug for Forge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Forge").field(&self.remote.url.as_str()).finish()
+    }
+}

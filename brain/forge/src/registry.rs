@@ -1,0 +1,75 @@
+//! The forges that one command knows of.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use skep_core::caller::Caller;
+use skep_core::remote::{ForgeAddresses, Remote};
+use skep_core::secret::Secret;
+use skep_core::{Error, Result};
+
+use crate::Forge;
+use crate::config::{ForgeConfig, Site, WELL_KNOWN};
+use crate::kinds::Connection;
+
+#[derive(Clone, Debug)]
+pub struct Forges {
+    sites: Vec<Arc<Site>>,
+    addresses: ForgeAddresses,
+}
+
+impl std::ops::Deref for Forges {
+    type Target = ForgeAddresses;
+
+    fn deref(&self) -> &ForgeAddresses {
+        &self.addresses
+    }
+}
+
+impl Forges {
+    /// `callers` are searched for variables in order. A missing secret is no error until [`Self::open`].
+    pub fn new(config: &BTreeMap<String, ForgeConfig>, callers: &[&Caller]) -> Result<Self> {
+        let mut sites: Vec<Arc<Site>> = Vec::new();
+        for (name, table) in config {
+            let site = Site::new(name, table, callers)?;
+            if let Some(twin) = sites.iter().find(|other| other.url == site.url) {
+                return Err(Error::usage(format!("the forges {} and {name} have the same url", twin.name))
+                    .hint("remove one of them from config.toml"));
+            }
+            sites.push(Arc::new(site));
+        }
+        for (host, kind, _) in WELL_KNOWN {
+            let site = Site::new(host, &ForgeConfig::well_known(host, kind), callers)?;
+            if sites.iter().all(|other| other.url != site.url) {
+                sites.push(Arc::new(site));
+            }
+        }
+        let addresses = ForgeAddresses::new(sites.iter().map(|site| site.address()).collect());
+        Ok(Self { sites, addresses })
+    }
+
+    /// `None` for a repository on an unknown host. `client` must not follow redirects.
+    pub fn open(&self, remote: &Remote, client: reqwest::Client) -> Result<Option<Forge>> {
+        let Some(name) = &remote.forge else { return Ok(None) };
+        let serves = |site: &&Arc<Site>| {
+            site.name == *name && Remote::on(&site.address(), &remote.path).is_ok_and(|same| same == *remote)
+        };
+        let site = self.sites.iter().find(serves).ok_or_else(|| {
+            Error::usage(format!("the forge {name} does not serve {}", remote.url))
+                .hint(format!("restore [forges.{name}] in config.toml"))
+        })?;
+        let connection = Connection { site, key: site.key.clone()?, path: &remote.path, client };
+        let (http, api) = (site.kind.dialect().open)(connection)?;
+        Ok(Some(Forge { site: Arc::clone(site), remote: remote.clone(), http, api }))
+    }
+
+    /// Each token and App key, with its variable or file. An App's short-lived tokens are not here.
+    pub fn secrets(&self) -> Vec<(String, Secret)> {
+        let keys = self.sites.iter().filter_map(|site| site.key.as_ref().ok());
+        keys.map(|key| (key.source.clone(), key.secret.clone())).collect()
+    }
+}
+
+#[cfg(test)]
+#[path = "registry_tests.rs"]
+mod tests;

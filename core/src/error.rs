@@ -1,0 +1,105 @@
+//! The brain's one error type: what failed, then what to do about it.
+
+use std::fmt::{self, Display};
+
+/// A message travels in a header, at up to three times its size, and a client takes 16 KiB of those.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The request or the configuration is wrong.
+    Usage,
+    /// A secret that the work needs was not supplied.
+    MissingSecret,
+    /// The work failed or was refused.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { kind: Kind::Usage, message: message.into(), hint: None }
+    }
+
+    pub fn missing_secret(message: impl Into<String>) -> Self {
+        Self { kind: Kind::MissingSecret, message: message.into(), hint: None }
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        let message = message.into();
+        let hint = tells_of_full_disk(&message)
+            .then(|| "the disk is full: free some space, then try again".to_owned());
+        Self { kind: Kind::Failed, message, hint }
+    }
+
+    /// Later lines may quote a program's output, and so a jail's own limits.
+    pub fn is_disk_full(&self) -> bool {
+        self.message.lines().next().is_some_and(tells_of_full_disk)
+    }
+
+    /// Adds the remedy, unless a more specific one is already there.
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint.get_or_insert_with(|| hint.into());
+        self
+    }
+}
+
+/// The system, SQLite and libgit2 each report a full disk in words of their own.
+fn tells_of_full_disk(message: &str) -> bool {
+    ["No space left on device", "disk is full", "Disk quota exceeded"]
+        .iter()
+        .any(|words| message.contains(words))
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.hint {
+            Some(hint) => write!(f, "{}\nhint: {hint}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the step at which a library call failed.
+pub trait Context<T> {
+    /// `step` completes the sentence "could not …".
+    fn context(self, step: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, step: impl Display) -> Result<T> {
+        self.map_err(|cause| Error::failed(format!("could not {step}: {cause}")))
+    }
+}
+
+/// An error's words, and then those of each cause beneath it.
+pub fn chain(error: &dyn std::error::Error) -> Vec<String> {
+    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect()
+}
+
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    chain(error).pop().unwrap_or_default()
+}
+
+impl From<Error> for tonic::Status {
+    fn from(mut error: Error) -> Self {
+        if error.message.len() > MAX_MESSAGE_BYTES {
+            error.message.replace_range(error.message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
+        }
+        match error.kind {
+            Kind::Usage | Kind::MissingSecret => Self::invalid_argument(error.to_string()),
+            Kind::Failed => Self::failed_precondition(error.to_string()),
+        }
+    }
+}

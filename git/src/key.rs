@@ -1,0 +1,41 @@
+//! The keys that tell one repository from another, where a match grants something.
+//!
+//! A remote repository's is `host[:port]/owner/name`. A checkout has its origin's, and then its own folder.
+
+use std::path::{Component, Path, PathBuf};
+
+use skep_core::Result;
+use skep_core::remote::ForgeAddresses;
+
+use crate::Source;
+
+/// Never empty. Worktrees share the folder.
+pub fn of_source(forges: &ForgeAddresses, source: &Source) -> Vec<String> {
+    let git_folder = source.folders().pop().unwrap_or_default();
+    // A commit can hold a bare repository that claims any origin, but it can't hold a `.git`.
+    let is_operators = git_folder.iter().any(|name| name == ".git");
+    let origin = source.origin(forges).filter(|origin| is_operators && skep_core::remote::is_url(origin));
+    let origin = origin.and_then(|origin| forges.locate(&origin).ok()).map(|remote| remote.key());
+    origin.into_iter().chain([of_path(&git_folder)]).collect()
+}
+
+/// For a URL, or a path that starts at `from`.
+pub fn of_text(forges: &ForgeAddresses, from: &Path, text: &str) -> Result<Vec<String>> {
+    if skep_core::remote::is_url(text) {
+        return Ok(vec![forges.locate(text)?.key()]);
+    }
+    Ok(of_source(forges, &Source::open(&from.join(text))?))
+}
+
+/// Links are followed as far as the path still exists. A checkout and its `.git` are one.
+pub fn of_path(path: &Path) -> String {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(real.pop()),
+            part => real.push(part),
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    real.display().to_string().trim_end_matches("/.git").to_owned()
+}

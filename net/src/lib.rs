@@ -1,0 +1,19 @@
+//! The one outbound HTTP client.
+//!
+//! A [`Network`] holds the operator's upstream proxies and certificate authorities, and makes every client
+//! and connection from them.
+
+mod credential;
+mod failure;
+mod network;
+pub mod oidc;
+mod redirects;
+
+pub use self::credential::Credential;
+pub use self::failure::causes;
+pub use self::network::{Judged, Network, Stream, VARIABLES, provider};
+pub use self::redirects::{Redirects, web_url};
+
+#[cfg(test)]
+#[expect(dead_code, reason = "some of it is for the proxy's tests")]
+mod fixture;
