@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use skep_brain::config::Config;
+use skep_core::config::Outline;
 use skep_core::error::Context;
 use skep_core::home::Home;
 use skep_core::terminal::revealed;
@@ -39,7 +39,7 @@ pub fn path_text(path: &Path) -> Result<String> {
 }
 
 /// The rules that the configuration already gives a checkout's `setup`.
-pub fn standing(home: &Home, config: &Config, source: &Source) -> Result<BTreeSet<String>> {
+pub fn standing(home: &Home, config: &Outline, source: &Source) -> Result<BTreeSet<String>> {
     let is_it = |repo: &str| {
         let path = skep_core::document::resolve(&home.config, repo.as_ref()).canonicalize();
         path.is_ok_and(|path| source.folders().contains(&path))
@@ -82,7 +82,7 @@ impl Entry {
         };
         let more =
             format!("{gap}{}", self.lines()).replace('\n', if old.contains("\r\n") { "\r\n" } else { "\n" });
-        document::toml::<Config>(&name, format!("{old}{more}").as_bytes()).map_err(|error| {
+        document::toml::<Outline>(&name, format!("{old}{more}").as_bytes()).map_err(|error| {
             Error::usage(format!("a [[repos]] table can't be added: {}", error.message))
                 .hint("add the hosts by hand, or write each of its `repos` as a [[repos]] table")
         })?;

@@ -13,7 +13,7 @@ mod upkeep;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use skep_brain::mission::file::milliseconds;
+use skep_core::mission::file::milliseconds;
 
 pub use self::deciding::Decided;
 use self::deciding::Wider;

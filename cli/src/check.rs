@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use serde::Serialize;
-use skep_brain::config::Config;
+use skep_core::config::Outline;
 use skep_core::home::Home;
 use skep_core::terminal::{inert, inert_line};
 use skep_core::{Error, Result};
@@ -91,7 +91,8 @@ pub async fn run(home: &Home, check: Check, output: Output) -> Result<u8> {
 fn offer(home: &Home, Refused { host, during_setup }: &Refused, entry: &mut Entry) -> Result<()> {
     // A rule for a private address would stop every later mission, until `egress.private` lists it.
     if !is_remote()
-        && let Err(error) = skep_core::egress::expand(&Config::load(home)?.egress, std::slice::from_ref(host))
+        && let Err(error) =
+            skep_core::egress::expand(&Outline::load(home)?.egress, std::slice::from_ref(host))
     {
         output::warn(&error.to_string());
         return Ok(());
@@ -111,7 +112,7 @@ fn name_in_config(home: &Home, typed: &str, checkout: Option<&Source>) -> Result
     if let Some(source) = checkout {
         return allowance::path_text(&source.root());
     }
-    let named = Config::load(home)?.repos.into_iter().find(|entry| entry.name.as_deref() == Some(typed));
+    let named = Outline::load(home)?.repos.into_iter().find(|entry| entry.name.as_deref() == Some(typed));
     match named.map(|entry| entry.repo) {
         Some(repo) if !skep_core::remote::is_url(&repo) => {
             allowance::path_text(&skep_core::document::resolve(&home.config, repo.as_ref()))

@@ -4,16 +4,17 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use bytesize::ByteSize;
-use skep_brain::config::Config;
-use skep_brain::mission::variables::Variables;
 use skep_core::caller::Caller;
+use skep_core::config::Outline;
 use skep_core::error::Context;
 use skep_core::home::Home;
+use skep_core::mission::variables::Variables;
 use skep_core::redact::Redactor;
 use skep_core::remote::ForgeAddresses;
+use skep_core::repository::Author;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
-use skep_git::{Author, Globs, Guard, MAX_OFFERED, Protection, Source};
+use skep_git::{Globs, Guard, MAX_OFFERED, Protection, Source};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::checkouts_client::CheckoutsClient;
 use skep_proto::v1::{FetchRequest, Mission, OfferRequest, Order, RunRequest, UploadInput, UploadStart};
@@ -27,7 +28,7 @@ use crate::server::is_remote;
 /// Settles where an order starts, and gives a remote brain the commits that it lacks. Unless `needs_repo`,
 /// a checkout that the brain can't know of is not sent.
 pub async fn prepare(home: &Home, request: &mut RunRequest, needs_repo: bool) -> Result<()> {
-    let author = Author::or_skep(request.author_name.clone(), request.author_email.clone());
+    let author = skep_git::author_or_skep(request.author_name.clone(), request.author_email.clone());
     let passed: Caller = request.environment.iter().flat_map(|it| it.passed.clone()).collect();
     let order = request.order.get_or_insert_default();
     let is_path = |text: &&str| match is_remote() {
@@ -92,9 +93,9 @@ fn include_uncommitted(
         return Err(Error::usage("--dirty with --pr would publish your uncommitted files unseen")
             .hint("commit and push them first, or leave --pr out"));
     }
-    let config = Config::load(home)?;
-    let caller: Caller = crate::order::variables(&config).into_iter().collect();
-    let mut secrets = config.secrets(&[&caller]);
+    let config = Outline::load(home)?;
+    let caller: Caller = crate::order::variables(&config.secrets).into_iter().collect();
+    let mut secrets = config.secrets.values(&[&caller], Vec::new());
     secrets.extend(Variables::new(&order.env, passed).secrets());
     let guard = Guard {
         protection: Protection::new(&[], &[])?,

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use skep_brain::mission::forward::forwardable;
 use skep_core::home::Home;
+use skep_core::mission::order::forwardable;
 use skep_core::{Error, Result};
 use skep_proto::pipe;
 use skep_proto::v1::forward_input::Part;

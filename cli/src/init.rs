@@ -19,7 +19,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use skep_brain::config::Config;
+use skep_core::config::Outline;
 use skep_core::error::Context;
 use skep_core::home::Home;
 use skep_core::terminal::inert_line;
@@ -55,7 +55,7 @@ pub fn run(runtime: &Runtime, home: &Home, init: Init, output: Output) -> Result
     if !source.has_checkout() {
         return Err(Error::usage("a bare repository has no files to read").hint("run this in a clone of it"));
     }
-    Config::load(home)?;
+    Outline::load(home)?;
     let path = source.root().join(FILE);
     let mut recipe = Recipe::new(Prober::new(runtime, home, source.folders()));
     let projects = survey(&Folder::top(&source)?, &mut recipe)?;
@@ -88,7 +88,7 @@ pub fn run(runtime: &Runtime, home: &Home, init: Init, output: Output) -> Result
     let mut added = false;
     let mut entries = String::new();
     for is_second_look in [false, true] {
-        let config = Config::load(home)?;
+        let config = Outline::load(home)?;
         let told = recipe.hosts.clone();
         if is_second_look {
             recipe.follow_downloads(&allowance::standing(home, &config, &source)?);
@@ -171,7 +171,7 @@ fn survey(top: &Folder, recipe: &mut Recipe) -> Result<Vec<String>> {
 }
 
 /// The recipe's hosts that the configuration could allow, and doesn't yet.
-fn lacking(home: &Home, config: &Config, source: &Source, recipe: &mut Recipe) -> Result<BTreeSet<String>> {
+fn lacking(home: &Home, config: &Outline, source: &Source, recipe: &mut Recipe) -> Result<BTreeSet<String>> {
     if recipe.hosts.len() > MAX_HOSTS {
         recipe.hosts.clear();
         recipe.note(format!(

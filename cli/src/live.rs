@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use console::{Term, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
-use skep_brain::mission::is_running;
+use skep_core::mission::state::is_running;
 use skep_core::terminal::inert_line;
 use skep_proto::v1::{Mission, Task};
 

@@ -5,8 +5,8 @@ mod kept;
 
 use std::io::IsTerminal;
 
-use skep_brain::mission::is_running;
 use skep_core::home::Home;
+use skep_core::mission::state::is_running;
 use skep_core::{Error, Result};
 use skep_proto::v1::{
     AnswerRequest, CloseFindingRequest, ContinueRequest, ListRequest, LogsRequest, Mission, MissionRequest,

@@ -6,11 +6,10 @@ pub mod globs;
 use std::collections::HashMap;
 use std::path::Path;
 
-use skep_brain::config::Config;
-use skep_brain::mission;
+use skep_core::config::{DeclaredSecrets, Outline};
 use skep_core::error::Context;
 use skep_core::home::Home;
-use skep_core::{Error, Result, document};
+use skep_core::{Error, Result, document, mission};
 use skep_git::Source;
 use skep_proto::v1::{Environment, Order, RunRequest};
 
@@ -20,10 +19,9 @@ use crate::server::is_remote;
 const MAX_PASSED_BYTES: usize = 128 * 1024;
 
 /// The variables that the brain may want, and no others.
-pub fn variables(config: &Config) -> HashMap<String, String> {
-    config
-        .variables()
-        .into_iter()
+pub fn variables(secrets: &DeclaredSecrets) -> HashMap<String, String> {
+    let names = secrets.wanted_variables().chain(skep_net::VARIABLES.iter().copied()).map(str::to_owned);
+    names
         .chain(skep_git::variables())
         .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
         .collect()
@@ -49,7 +47,7 @@ pub fn environment(home: &Home, passed: &[String]) -> Result<Environment> {
         std::env::current_dir().context("find the current folder")?.into_os_string().into_string();
     let directory =
         directory.map_err(|_| Error::usage("the current folder's name is not UTF-8").hint("rename it"))?;
-    Ok(Environment { variables: variables(&Config::load(home)?), directory, passed })
+    Ok(Environment { variables: variables(&Outline::load(home)?.secrets), directory, passed })
 }
 
 /// Adds what the jail gets to `order`, and separates the values of `--env` from it.

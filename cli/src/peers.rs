@@ -1,7 +1,7 @@
 //! `skep peer`: this brain's key, and the keys that it has pinned.
 
-use skep_brain::config::Config;
 use skep_core::Result;
+use skep_core::config::Outline;
 use skep_core::error::Context;
 use skep_core::home::Home;
 use skep_proto::v1::{self, ListPeersRequest, RevokeRequest, TrustRequest};
@@ -30,7 +30,7 @@ async fn own(home: &Home, ssh: bool, output: Output) -> Result<u8> {
         let whom = team(home).await?.who_am_i(v1::WhoAmIRequest {}).await.remote()?.into_inner();
         (whom.brain, whom.key.parse().context("read the brain's key")?)
     } else {
-        (Config::load(home)?.name(), home.identity()?.public_key())
+        (Outline::load(home)?.name(), home.identity()?.public_key())
     };
     let ssh_key = key.to_openssh().context("spell the key")?;
     let key = key.to_string();

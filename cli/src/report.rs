@@ -4,7 +4,7 @@ mod decisions;
 
 use bytesize::ByteSize;
 use console::style;
-use skep_brain::mission::decision_command;
+use skep_core::mission::review::decision_command;
 use skep_core::terminal::{inert, inert_line};
 use skep_core::wording::{cache_notice, dollars};
 use skep_proto::v1::{ChangeTotals, Mission, Usage};

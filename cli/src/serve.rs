@@ -8,14 +8,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
-use skep_brain::api::Server;
-use skep_brain::config::Config;
-use skep_brain::telemetry::{Level, LogFormat};
 use skep_core::caller::Caller;
 use skep_core::error::Context;
 use skep_core::home::Home;
 use skep_core::redact::Redactor;
 use skep_core::{Error, Result};
+use skep_server::api::Server;
+use skep_server::config::Config;
+use skep_server::config::telemetry::{Level, LogFormat};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::log::Log;
@@ -118,9 +118,11 @@ fn log_to_file(home: &Home) -> Result<()> {
 /// Takes the variables that the brain needs, and wipes the secret ones from the environment.
 #[expect(unsafe_code)]
 fn take_environment(config: &Config) -> Caller {
-    let own = crate::order::variables(config).into_iter().collect();
+    let own = crate::order::variables(&config.declared_secrets).into_iter().collect();
     let proxies = skep_net::VARIABLES.iter().filter(|name| name.to_lowercase().ends_with("_proxy"));
-    for name in config.secret_variables().into_iter().chain(proxies.map(|name| (*name).to_owned())) {
+    for name in
+        config.declared_secrets.variables().iter().cloned().chain(proxies.map(|name| (*name).to_owned()))
+    {
         let Ok(c_name) = std::ffi::CString::new(name.clone()) else { continue };
         // SAFETY: no other thread exists yet. `getenv` gives null or a string in this process's own
         // writable memory, which is overwritten up to its end. Unsetting alone would leave it in /proc.

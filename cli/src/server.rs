@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use skep_brain::config::Config;
+use skep_core::config::Outline;
 use skep_core::error::Context;
 use skep_core::home::Home;
 use skep_core::{Error, Result};
@@ -55,8 +55,9 @@ impl Server {
             return Err(wrong("is neither HTTPS nor on loopback, so others could read your token"));
         }
         url = url.join("/").context("read SKEP_SERVER")?;
-        let config = Config::load(home)?;
-        let network = Network::new(&config.egress, &crate::order::variables(&config).into_iter().collect())?;
+        let config = Outline::load(home)?;
+        let network =
+            Network::new(&config.egress, &crate::order::variables(&config.secrets).into_iter().collect())?;
         Ok(Self { url, network })
     }
 

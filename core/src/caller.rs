@@ -1,7 +1,7 @@
 //! The part of a local caller's environment that travels with a command.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::secret::Secret;
 
@@ -48,4 +48,22 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Caller {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
         Self { variables: pairs.into_iter().map(|(name, value)| (name.into(), Secret::new(value))).collect() }
     }
+}
+
+/// The caller's `PATH` without links, and without the folders that a repository controls.
+pub fn search_path(caller: &Caller, repo: &[PathBuf]) -> Vec<PathBuf> {
+    let outside = |entry: &PathBuf| !is_in_repo(entry, caller, repo);
+    caller
+        .path()
+        .into_iter()
+        .filter(outside)
+        .filter_map(|entry| entry.canonicalize().ok())
+        .filter(outside)
+        .collect()
+}
+
+/// A repository at or above the home folder, such as one for dotfiles, is not what holds the tools.
+pub fn is_in_repo(path: &Path, caller: &Caller, repo: &[PathBuf]) -> bool {
+    let holds_home = |folder: &Path| caller.home().is_some_and(|home| home.starts_with(folder));
+    repo.iter().any(|folder| path.starts_with(folder) && !holds_home(folder))
 }

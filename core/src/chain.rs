@@ -1,6 +1,7 @@
 //! Events, signed heads, and the pure rules that make them a chain.
 
 mod export;
+mod record;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use skep_fleet::{Identity, PublicKey};
 use skep_proto::v1::AuditVerdict;
 
 pub use self::export::verify_export;
+pub use self::record::Record;
 use crate::terminal::inert_line;
 
 pub const FORMAT: u32 = 1;

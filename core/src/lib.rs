@@ -2,24 +2,33 @@
 //!
 //! Nothing here opens a connection, starts a program or stores anything.
 
+pub mod access;
 pub mod authority;
 pub mod caller;
 pub mod chain;
 pub mod classify;
+pub mod config;
+pub mod daily;
 pub mod document;
 pub mod egress;
+pub mod environment;
 pub mod error;
 pub mod home;
+pub mod knowledge;
 pub mod limits;
+pub mod mission;
+pub mod principal;
 pub mod receipt;
 pub mod redact;
 pub mod remote;
+pub mod repository;
 mod runtime;
 pub mod scan;
 pub mod secret;
-pub mod secret_command;
+pub mod secret_source;
 pub mod terminal;
 pub mod untrusted;
+pub mod usage;
 pub mod wording;
 
 pub use self::error::{Error, Result};

@@ -40,6 +40,10 @@ pub fn cache_notice(paths: &[String]) -> Option<String> {
         .then(|| format!("the checks start not from a clean clone, but with these from the cache: {paths}"))
 }
 
+pub fn shell_words(argv: &[String]) -> String {
+    shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" "))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

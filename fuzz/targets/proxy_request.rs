@@ -17,8 +17,8 @@ use skep_core::egress::target::Target;
 use skep_core::egress::EgressConfig;
 use skep_core::egress::EgressFact;
 use skep_net::Network;
-use skep_brain::egress::Proxy;
-use skep_brain::witness::Witness;
+use skep_engine::proxy::Proxy;
+use skep_engine::witness::Witness;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::{Builder, Runtime};
 

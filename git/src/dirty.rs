@@ -9,13 +9,14 @@ use bstr::ByteSlice;
 use bytesize::ByteSize;
 use git2::{ObjectType, Oid, Signature};
 use skep_core::error::Context;
+use skep_core::repository::Author;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result, scan};
 
 use self::status::{Entry, Status, Unstaged, as_path, bytes};
 use crate::guard::Changed;
 use crate::lfs::Pointer;
-use crate::{Author, FOLDER, Guard, SUBMODULE, Source, is_file, oid, some_of, tree};
+use crate::{FOLDER, Guard, SUBMODULE, Source, is_file, oid, some_of, tree};
 
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;

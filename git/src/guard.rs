@@ -11,7 +11,6 @@ use skep_core::redact::Redactor;
 use skep_core::{Error, Result, scan};
 
 use self::attributes::Sides;
-pub use self::remedy::Remedy;
 pub(super) use self::secrets::Changed;
 use crate::attributes::is_attributes;
 use crate::{Globs, Protection, RepoPath, SUBMODULE, Store, is_file};

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, Oid, Repository, RepositoryOpenFlags, Signature};
-use serde::{Deserialize, Serialize};
 use skep_core::error::Context;
+use skep_core::repository::Author;
 use skep_core::{Error, Result, document};
 use skep_fleet::Identity;
 
@@ -28,25 +28,6 @@ fsyncObjectFiles = true
 noprefix = false
 mnemonicprefix = false
 ";
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Author {
-    pub name: String,
-    pub email: String,
-}
-
-impl Author {
-    pub const SKEPS_EMAIL: &str = "skep@localhost";
-
-    /// The given identity if git can commit with it, and otherwise Skep's.
-    pub fn or_skep(name: Option<String>, email: Option<String>) -> Self {
-        let given = name.zip(email).filter(|(name, email)| {
-            !name.contains('\n') && !email.contains('\n') && Signature::now(name, email).is_ok()
-        });
-        let (name, email) = given.unwrap_or_else(|| ("Skep".to_owned(), Self::SKEPS_EMAIL.to_owned()));
-        Self { name, email }
-    }
-}
 
 pub struct Store {
     pub(super) repo: Repository,
@@ -165,4 +146,13 @@ impl Store {
         let content = std::str::from_utf8(&content).context(BUILD)?;
         Ok(self.repo.commit_signed(content, signature.trim_end(), None).context(BUILD)?.to_string())
     }
+}
+
+/// The given identity if git can commit with it, and otherwise Skep's.
+pub fn author_or_skep(name: Option<String>, email: Option<String>) -> Author {
+    let given = name.zip(email).filter(|(name, email)| {
+        !name.contains('\n') && !email.contains('\n') && Signature::now(name, email).is_ok()
+    });
+    let (name, email) = given.unwrap_or_else(|| ("Skep".to_owned(), Author::SKEPS_EMAIL.to_owned()));
+    Author { name, email }
 }

@@ -3,9 +3,10 @@
 use git2::{Oid, Signature};
 use skep_core::Result;
 use skep_core::error::Context;
+use skep_core::repository::Author;
 
 use crate::tree::Edits;
-use crate::{Author, FOLDER, Store, oid, tree};
+use crate::{FOLDER, Store, oid, tree};
 
 const BUILD: &str = "keep the work so far";
 /// A larger piece of work is never taken to be part of another.

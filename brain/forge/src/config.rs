@@ -3,23 +3,21 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use skep_core::caller::Caller;
+use skep_core::environment::{GITHUB_TOKENS, GITLAB_TOKENS};
 use skep_core::remote::{ForgeAddress, MAX_URL_BYTES};
 use skep_core::secret::Secret;
-use skep_core::secret_command::SecretCommand;
+use skep_core::secret_source::{SecretCommand, SecretSource};
 use skep_core::{Error, Result, secret};
 use url::Url;
 
 use crate::kinds::ForgeKind;
 
-/// These give github.com and gitlab.com with no configuration.
-pub const VARIABLES: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN"];
-
 /// Each well-known forge's host, kind and variables.
-pub(super) const WELL_KNOWN: [(&str, ForgeKind, &[&str]); 2] = [
-    ("github.com", ForgeKind::Github, &["GITHUB_TOKEN", "GH_TOKEN"]),
-    ("gitlab.com", ForgeKind::Gitlab, &["GITLAB_TOKEN"]),
-];
+pub(super) const WELL_KNOWN: [(&str, ForgeKind, &[&str]); 2] =
+    [("github.com", ForgeKind::Github, GITHUB_TOKENS), ("gitlab.com", ForgeKind::Gitlab, GITLAB_TOKENS)];
+
+/// Reads a secret for this crate, and gives it with the name of its variable or file.
+pub type Resolver<'a> = &'a dyn Fn(&SecretSource<'_>) -> Result<Option<(String, Secret)>>;
 
 const MAX_TOKEN_BYTES: usize = 8192;
 
@@ -59,9 +57,9 @@ impl ForgeConfig {
     /// Where the token or the App's key is, or what is wrong with the table.
     fn source(&self) -> Result<(Option<&str>, Option<&PathBuf>), &'static str> {
         let tokens =
-            skep_core::secret_command::sources(&self.token_env, &self.token_file, &self.token_command);
+            skep_core::secret_source::sources(&self.token_env, &self.token_file, &self.token_command);
         let keys =
-            skep_core::secret_command::sources(&self.app_key_env, &self.app_key_file, &self.app_key_command);
+            skep_core::secret_source::sources(&self.app_key_env, &self.app_key_file, &self.app_key_command);
         match (self.app_id, tokens, keys) {
             (None, 0 | 1, 0) => Ok((self.token_env.as_deref(), self.token_file.as_ref())),
             (None, _, 0) if self.token_command.is_some() => {
@@ -101,7 +99,7 @@ impl Site {
         ForgeAddress { name: self.name.clone(), url: self.url.clone(), nests: self.kind.dialect().nests }
     }
 
-    pub fn new(name: &str, config: &ForgeConfig, callers: &[&Caller]) -> Result<Self> {
+    pub fn new(name: &str, config: &ForgeConfig, resolve: Resolver<'_>) -> Result<Self> {
         let wrong = |what: &str| Error::usage(format!("[forges.{name}] in config.toml {what}"));
         let root = |key: &str, text: &str| {
             folder_url(text).ok_or_else(|| {
@@ -112,26 +110,20 @@ impl Site {
         let usual_api = (config.kind.dialect().api_root)(&url);
         let api = root("api_url", config.api_url.as_deref().unwrap_or(&usual_api))?;
         let command = config.token_command.as_ref().or(config.app_key_command.as_ref());
-        let mut key = match config.source().map_err(wrong)? {
-            (_, Some(path)) => {
-                Secret::from_file(path).map(|secret| Key { source: path.display().to_string(), secret })
-            }
-            (Some(variable), _) if !secret::is_variable_name(variable) => {
-                return Err(wrong("needs the name of a variable in its *_env key, not the secret itself"));
-            }
-            (Some(variable), _) => from_variables(name, &[variable], callers),
-            // With no caller, the forges are wanted only for their addresses.
-            (None, None) if let Some(command) = command.filter(|_| !callers.is_empty()) => {
-                let source = format!("the command under [forges.{name}]");
-                command.get(&source).map(|secret| Key { source, secret })
-            }
-            (None, None) => {
-                match WELL_KNOWN.iter().find(|known| url.as_str() == format!("https://{}/", known.0)) {
-                    Some((.., variables)) => from_variables(name, variables, callers),
-                    None => Err(Error::missing_secret(format!("the forge {name} has no token"))
-                        .hint(format!("set token_env or token_file under [forges.{name}] in config.toml"))),
-                }
-            }
+        let (variable, file) = config.source().map_err(wrong)?;
+        if variable.is_some_and(|variable| !secret::is_variable_name(variable)) {
+            return Err(wrong("needs the name of a variable in its *_env key, not the secret itself"));
+        }
+        let command_name = format!("the command under [forges.{name}]");
+        let mut source = SecretSource::new(command_name, variable, file.map(PathBuf::as_path), command);
+        if variable.is_none() {
+            let known = WELL_KNOWN.iter().find(|known| url.as_str() == format!("https://{}/", known.0));
+            source.variables.extend(known.into_iter().flat_map(|(.., variables)| *variables));
+        }
+        let mut key = match resolve(&source) {
+            Ok(Some((source, secret))) => Ok(Key { source, secret }),
+            Ok(None) => Err(missing(name, &source.variables)),
+            Err(error) => Err(error),
         };
         if config.app_id.is_none() {
             key = key.and_then(fit_for_a_header);
@@ -147,19 +139,6 @@ fn folder_url(text: &str) -> Option<Url> {
     (text.len() <= MAX_URL_BYTES && matches!(url.scheme(), "http" | "https") && plain && bare).then_some(url)
 }
 
-fn from_variables(forge: &str, variables: &[&str], callers: &[&Caller]) -> Result<Key> {
-    let from = |caller: &&Caller| {
-        variables
-            .iter()
-            .find_map(|name| Some(Key { source: (*name).to_owned(), secret: caller.secret(name)? }))
-    };
-    callers.iter().find_map(from).ok_or_else(|| {
-        let names = variables.join(" or ");
-        Error::missing_secret(format!("the forge {forge} needs {names}, which is not set"))
-            .hint(format!("export {names}, then try again"))
-    })
-}
-
 fn fit_for_a_header(key: Key) -> Result<Key> {
     let token = key.secret.expose();
     if token.len() <= MAX_TOKEN_BYTES && token.chars().all(|c| c.is_ascii_graphic()) {
@@ -167,4 +146,14 @@ fn fit_for_a_header(key: Key) -> Result<Key> {
     }
     Err(Error::usage(format!("{} does not hold a token", key.source))
         .hint("a token is one word of ASCII, at most 8 KiB long"))
+}
+
+fn missing(forge: &str, variables: &[&str]) -> Error {
+    if variables.is_empty() {
+        return Error::missing_secret(format!("the forge {forge} has no token"))
+            .hint(format!("set token_env or token_file under [forges.{forge}] in config.toml"));
+    }
+    let names = variables.join(" or ");
+    Error::missing_secret(format!("the forge {forge} needs {names}, which is not set"))
+        .hint(format!("export {names}, then try again"))
 }

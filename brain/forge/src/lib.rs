@@ -21,7 +21,7 @@ use skep_core::Result;
 use skep_core::remote::Remote;
 use skep_net::Credential;
 
-pub use crate::config::{ForgeConfig, VARIABLES};
+pub use crate::config::{ForgeConfig, Resolver};
 pub use crate::feedback::{Activity, Feedback, FeedbackKind, State};
 pub use crate::inspect::Repository;
 pub use crate::kinds::ForgeKind;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use skep_core::caller::Caller;
 use skep_core::remote::{ForgeAddresses, Remote};
 use skep_core::secret::Secret;
 use skep_core::{Error, Result};
@@ -27,11 +26,11 @@ impl std::ops::Deref for Forges {
 }
 
 impl Forges {
-    /// `callers` are searched for variables in order. A missing secret is no error until [`Self::open`].
-    pub fn new(config: &BTreeMap<String, ForgeConfig>, callers: &[&Caller]) -> Result<Self> {
+    ///  A missing secret is no error until [`Self::open`].
+    pub fn new(config: &BTreeMap<String, ForgeConfig>, resolve: crate::Resolver<'_>) -> Result<Self> {
         let mut sites: Vec<Arc<Site>> = Vec::new();
         for (name, table) in config {
-            let site = Site::new(name, table, callers)?;
+            let site = Site::new(name, table, resolve)?;
             if let Some(twin) = sites.iter().find(|other| other.url == site.url) {
                 return Err(Error::usage(format!("the forges {} and {name} have the same url", twin.name))
                     .hint("remove one of them from config.toml"));
@@ -39,13 +38,18 @@ impl Forges {
             sites.push(Arc::new(site));
         }
         for (host, kind, _) in WELL_KNOWN {
-            let site = Site::new(host, &ForgeConfig::well_known(host, kind), callers)?;
+            let site = Site::new(host, &ForgeConfig::well_known(host, kind), resolve)?;
             if sites.iter().all(|other| other.url != site.url) {
                 sites.push(Arc::new(site));
             }
         }
         let addresses = ForgeAddresses::new(sites.iter().map(|site| site.address()).collect());
         Ok(Self { sites, addresses })
+    }
+
+    /// Where the forges are. It reads no token.
+    pub fn addresses(config: &BTreeMap<String, ForgeConfig>) -> Result<ForgeAddresses> {
+        Ok(Self::new(config, &|_| Ok(None))?.addresses)
     }
 
     /// `None` for a repository on an unknown host. `client` must not follow redirects.

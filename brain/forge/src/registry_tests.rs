@@ -6,7 +6,6 @@ use skep_core::error::Kind;
 use skep_core::remote::is_url;
 
 use super::*;
-use crate::VARIABLES;
 
 const CONFIG: &str = r#"
 tea = { kind = "gitea", url = "http://tea.test:3000/git/", token_env = "TEA" }
@@ -15,18 +14,12 @@ one = { kind = "gitea", url = "https://both.test" }
 two = { kind = "github", url = "https://both.test/hub" }
 "#;
 
-fn configured(config: &str, callers: &[&Caller]) -> Result<Forges> {
-    Forges::new(&toml::from_str(config).unwrap(), callers)
+fn configured(config: &str) -> Result<Forges> {
+    Forges::new(&toml::from_str(config).unwrap(), &|_| Ok(None))
 }
 
 fn locate(pasted: &str) -> Result<Remote> {
-    configured(CONFIG, &[]).unwrap().locate(pasted)
-}
-
-fn open(forges: &Forges, pasted: &str) -> Result<Option<Forge>> {
-    #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    forges.open(&forges.locate(pasted).unwrap(), reqwest::Client::new())
+    configured(CONFIG).unwrap().locate(pasted)
 }
 
 #[test]
@@ -111,31 +104,6 @@ fn paths_are_not_urls() {
 }
 
 #[test]
-fn a_missing_token_is_named_only_when_its_forge_is_opened() {
-    let forges = configured(CONFIG, &[&Caller::from_iter([("GITLAB_TOKEN", "made-up")])]).unwrap();
-    for (pasted, name) in [
-        ("git@github.com:a/b", "GITHUB_TOKEN or GH_TOKEN"),
-        ("git@tea.test:a/b", "TEA"),
-        ("git@lab.test:a/b", "/no/such/token"),
-        ("https://both.test/hub/a/b", "token_env"),
-    ] {
-        let error = open(&forges, pasted).unwrap_err();
-        assert!(error.kind == Kind::MissingSecret && error.to_string().contains(name), "{error}");
-    }
-    assert!(open(&forges, "git@gitlab.com:a/b").unwrap().is_some());
-    assert!(open(&forges, "git@x.test:a/b").unwrap().is_none());
-}
-
-#[test]
-fn the_first_caller_with_a_token_wins() {
-    let first = Caller::from_iter([("GITHUB_TOKEN", " "), ("GH_TOKEN", "first")]);
-    let second = VARIABLES.iter().map(|name| (*name, "second")).collect();
-    let secrets = configured("", &[&first, &second]).unwrap().secrets();
-    let secrets: Vec<_> = secrets.iter().map(|(name, secret)| (name.as_str(), secret.expose())).collect();
-    assert_eq!(secrets, [("GH_TOKEN", "first"), ("GITLAB_TOKEN", "second")]);
-}
-
-#[test]
 fn a_contradictory_table_is_refused() {
     for (keys, why) in [
         ("kind = 'gitea', url = 'https://me:hush@x.test'", "no user"),
@@ -147,7 +115,7 @@ fn a_contradictory_table_is_refused() {
         ("kind = 'github', url = 'https://x.test', app_key_env = 'A'", "no app_id"),
         ("kind = 'gitlab', url = 'https://lab.test/'", "same url"),
     ] {
-        let error = configured(&format!("{CONFIG}new = {{ {keys} }}"), &[]).unwrap_err().to_string();
+        let error = configured(&format!("{CONFIG}new = {{ {keys} }}")).unwrap_err().to_string();
         assert!(error.contains(why) && !error.contains("hush"), "{error}");
     }
 }
@@ -155,7 +123,7 @@ fn a_contradictory_table_is_refused() {
 #[test]
 fn each_kinds_api_is_looked_for_in_its_usual_place() {
     let config = format!("{CONFIG}cloud = {{ kind = 'github', url = 'https://acme.ghe.com' }}");
-    let forges = configured(&config, &[]).unwrap();
+    let forges = configured(&config).unwrap();
     let expected = [
         "https://api.acme.ghe.com/",
         "https://lab.test/api/v4/",

@@ -1,7 +1,7 @@
 //! The flags for what runs beside a jail's program, and for reaching it.
 
 use clap::Args;
-use skep_brain::mission::file::milliseconds;
+use skep_core::mission::file::milliseconds;
 use skep_proto::v1::{Order, ServiceOrder};
 
 use crate::forward::Port;

@@ -1,7 +1,7 @@
 //! The flags and commands for a mission of many tasks.
 
 use clap::Args;
-use skep_brain::mission::file::milliseconds;
+use skep_core::mission::file::milliseconds;
 
 use super::GoOn;
 

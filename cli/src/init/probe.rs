@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use skep_brain::jail;
 use skep_core::Result;
 use skep_core::caller::Caller;
 use skep_core::egress::policy::Rule;
@@ -85,7 +84,8 @@ impl<'a> Prober<'a> {
         let mut environment = order::environment(self.home, &[])?;
         if !environment.directory.is_empty() {
             let caller: Caller = environment.variables.clone().into_iter().collect();
-            let path = std::env::join_paths(jail::search_path(&caller, &self.repo)).context("read PATH")?;
+            let path = std::env::join_paths(skep_core::caller::search_path(&caller, &self.repo))
+                .context("read PATH")?;
             environment.variables.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
             // No repository lies there or above it.
             environment.directory = "/proc".to_owned();

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use skep_brain::knowledge::{is_readable, too_large};
 use skep_core::error::Kind;
+use skep_core::knowledge::{is_readable, too_large};
 use skep_core::terminal::{inert, inert_line};
 use skep_core::{Error, Result};
 use skep_proto::MAX_DOCUMENT_BYTES;

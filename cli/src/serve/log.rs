@@ -9,12 +9,12 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
-use skep_brain::telemetry::{Level, LogFormat};
 use skep_core::Result;
 use skep_core::error::Context;
 use skep_core::redact::Redactor;
 use skep_core::scan::mask;
 use skep_core::terminal::{inert, inert_line};
+use skep_server::config::telemetry::{Level, LogFormat};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};

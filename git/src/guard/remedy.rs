@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use git2::Oid;
-use serde::{Deserialize, Serialize};
+use skep_core::repository::Remedy;
 use skep_core::{Error, Result};
 
 use super::{Changed, Guard, blob};
@@ -11,13 +11,6 @@ use crate::{RepoPath, Store};
 
 /// With more paths than this, their folders stand for them, so that a person can still read the command.
 const MAX_GLOBS: usize = 20;
-
-/// Values for `--unprotect` and `--allow-secret`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Remedy {
-    pub unprotect: BTreeSet<String>,
-    pub allow_secret: BTreeSet<String>,
-}
 
 impl Guard {
     /// Names the paths of a change that are protected or hold a secret. It does not say that a flag admits them.

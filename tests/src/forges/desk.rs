@@ -1,16 +1,16 @@
 //! A forge gate on its own, with an inbox that only takes notes.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use skep_brain::config::Config;
-use skep_brain::gate::kinds::Kind;
-use skep_brain::gate::{Answer, Gate, Inbox, Setup, Trigger};
 use skep_core::Result;
 use skep_core::caller::Caller;
+use skep_core::secret::Secret;
+use skep_engine::secrets;
+use skep_gates::kinds::Kind;
+use skep_gates::{Answer, Gate, Inbox, Setup, Source, Trigger};
 
 use super::server::client;
 
@@ -33,11 +33,16 @@ impl Desk {
 
     /// `forge` and `gate` are the keys of those tables, but for the token's and the gate's kind.
     pub async fn open(forge: &str, token: &str, repo: &str, gate: &str) -> Self {
-        let config: Config = toml::from_str(&format!("[forges.test]\ntoken_env = 'TOKEN'\n{forge}")).unwrap();
+        let forges = toml::from_str(&format!("[test]\ntoken_env = 'TOKEN'\n{forge}")).unwrap();
         let kind: Kind = toml::from_str(&format!("kind = 'forge'\n{gate}")).unwrap();
-        let own = Caller::from_iter([("TOKEN", token), ("HOOK", Self::HOOK)]);
-        let setup =
-            Setup { config: &config, file: Path::new("/config.toml"), own: &own, repo, client: client() };
+        let open_forge = || {
+            let forges = secrets::forges(&forges, &[&Caller::from_iter([("TOKEN", token)])])?;
+            let remote = forges.locate(repo)?;
+            Ok((forges.open(&remote, client())?.unwrap(), remote))
+        };
+        let hook = |source: Source<'_>| (source.key, Ok(Secret::new(Self::HOOK)));
+        let secrets = kind.table().secrets().into_iter().map(hook).collect();
+        let setup = Setup { repo, client: client(), secrets, open_forge: &open_forge };
         let gate = kind.table().open(&setup).unwrap();
         gate.check().await.unwrap();
         let began = Timestamp::from_second(Timestamp::now().as_second() + 1).unwrap();

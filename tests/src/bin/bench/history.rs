@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skep_brain::ledger::{Entry, Ledger, Record, Snapshot, Stored};
-use skep_core::chain::digest;
+use skep_core::chain::{Record, digest};
 use skep_core::home::Home;
+use skep_engine::ledger::{Entry, Ledger, Snapshot, Stored};
 use skep_tests::stub::{OUTSIDE, Request, Stub, respond};
 use skep_tests::{Ran, World, until};
 

@@ -5,9 +5,8 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use skep_brain::config::Config;
-use skep_brain::model;
 use skep_core::home::Home;
+use skep_server::config::Config;
 use skep_tests::{tool, until};
 use toml::{Table, Value};
 
@@ -24,13 +23,12 @@ impl Access {
     /// The providers and keys that the user's own `skep` would use.
     pub fn of_user() -> skep_core::Result<Self> {
         let home = Home::from_environment()?;
-        let providers = Config::load(&home)?.providers;
+        let secrets = Config::load(&home)?.declared_secrets.clone();
         let text = std::fs::read_to_string(&home.config).unwrap_or_default();
         let mut config: Table = text.parse().expect("a configuration that has just been loaded");
         config.retain(|table, _| BORROWED.contains(&table));
         config.iter_mut().for_each(|(key, value)| anchor(key, value, &home.config));
-        let keys = providers.values().filter_map(|provider| provider.key_env.as_deref());
-        let names = keys.chain([model::VARIABLES, skep_net::VARIABLES].concat());
+        let names = secrets.wanted_variables().chain(skep_net::VARIABLES.iter().copied());
         let variables = names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
         Ok(Self { config, variables: variables.collect() })
     }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, read_to_string};
 
-use skep_brain::web::routes;
+use skep_web::routes;
 
 use super::fixture::*;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use skep_brain::web::routes;
 use skep_tests::oidc::Provider;
+use skep_web::routes;
 
 use super::fixture::*;
 

@@ -9,7 +9,7 @@ mod gitlab;
 mod transport;
 
 use skep_core::caller::Caller;
-use skep_forge::{Activity, FeedbackKind, Forge, Forges, NewPull};
+use skep_forge::{Activity, FeedbackKind, Forge, NewPull};
 use skep_tests::forges::{Gitea, Proxy, Repo, User, client};
 
 const BRANCH: &str = "skep/m1";
@@ -17,7 +17,7 @@ const BRANCH: &str = "skep/m1";
 /// `keys` completes the forge's table, and finds `secret` in `$SECRET`.
 fn open(kind: &str, url: &str, keys: &str, secret: &str, path: &str) -> Forge {
     let config = toml::from_str(&format!("[test]\nkind = '{kind}'\nurl = '{url}'\n{keys}")).unwrap();
-    let forges = Forges::new(&config, &[&Caller::from_iter([("SECRET", secret)])]).unwrap();
+    let forges = skep_engine::secrets::forges(&config, &[&Caller::from_iter([("SECRET", secret)])]).unwrap();
     forges.open(&forges.locate(&format!("{url}/{path}")).unwrap(), client()).unwrap().unwrap()
 }
 

@@ -23,7 +23,7 @@ async fn token_for_one_forge_never_reaches_another() {
         lab.proxy.url()
     );
     let caller = Caller::from_iter([("TEA", bot.token.as_str()), ("LAB", Gitlab::TOKEN)]);
-    let forges = Forges::new(&toml::from_str(&config).unwrap(), &[&caller]).unwrap();
+    let forges = skep_engine::secrets::forges(&toml::from_str(&config).unwrap(), &[&caller]).unwrap();
     for (own, path, other) in [(&tea, repo.path.as_str(), &lab.proxy), (&lab.proxy, Gitlab::PROJECT, &tea)] {
         let remote = forges.locate(&format!("{}/{path}", own.url())).unwrap();
         let forge = forges.open(&remote, client()).unwrap().unwrap();

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use skep_brain::gate::{self, Message, Trigger};
 use skep_core::authority::Tier;
 use skep_core::authority::Tier::{Collaborator, Untrusted};
+use skep_gates::{Message, Trigger};
 use skep_tests::forges::{Desk, Fault, Gitea, Proxy, Repo, Response, User};
 
 pub const KEY: &str = "0123456789abcdef0123456789abcdef";
@@ -172,7 +172,10 @@ async fn a_failed_look_up_is_untrusted_a_rate_limit_waits_and_a_bad_item_is_set_
         Fault::Answer(Response::new(429, &Value::Null).header("retry-after", "900")),
     );
     let limited = desk.poll().await;
-    assert!(matches!(limited, Err(gate::Fault::RetryAfter(wait, _)) if wait.as_secs() > 890), "{limited:?}");
+    assert!(
+        matches!(limited, Err(skep_gates::Fault::RetryAfter(wait, _)) if wait.as_secs() > 890),
+        "{limited:?}"
+    );
     assert_eq!(desk.triggers().len(), 2);
 }
 
@@ -203,7 +206,7 @@ async fn an_issue_that_the_forge_refuses_to_show_holds_no_other_back() {
     repo.api(writer, "POST", "/issues", json!({ "title": "Two", "body": "@skep hidden" }));
     repo.comment(writer, 1, "@skep plain");
     proxy.inject("GET", "/issues/2/timeline", Fault::Answer(Response::new(403, &json!({}))));
-    assert!(matches!(desk.poll().await, Err(gate::Fault::Transient(_))));
+    assert!(matches!(desk.poll().await, Err(skep_gates::Fault::Transient(_))));
     assert_eq!(acts(&desk.triggers()), [(&writer.name[..], Collaborator, "plain")]);
     assert_eq!(acts(&desk.poll().await.unwrap()), [(&writer.name[..], Collaborator, "hidden")]);
 }

@@ -2,10 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use skep_brain::gate::{self, Message};
 use skep_core::authority::Tier::{Collaborator, Untrusted};
 use skep_core::caller::Caller;
-use skep_forge::Forges;
+use skep_gates::Message;
 use skep_tests::forges::{Desk, Fault, Github, Response, client};
 
 use super::forge_gitea::{KEY, acts, adopted};
@@ -52,7 +51,8 @@ async fn an_apps_token_may_write_on_issues_if_the_app_may() {
     let table = format!("[it]\nkind = 'github'\nurl = '{}'\napi_url = '{}'", hub.url(), hub.proxy.url());
     let config =
         toml::from_str(&format!("{table}\napp_id = {}\napp_key_env = 'KEY'", Github::APP_ID)).unwrap();
-    let forges = Forges::new(&config, &[&Caller::from_iter([("KEY", Github::app_key())])]).unwrap();
+    let forges =
+        skep_engine::secrets::forges(&config, &[&Caller::from_iter([("KEY", Github::app_key())])]).unwrap();
     let remote = forges.locate(&format!("{}/{}", hub.url(), Github::REPOSITORY)).unwrap();
     forges.open(&remote, client()).unwrap().unwrap().git_credential().await.unwrap();
     assert_eq!(hub.proxy.exchanges()[1].request.json()["permissions"]["issues"], "write");
@@ -157,7 +157,7 @@ async fn a_reply_is_found_and_edited_and_githubs_limits_and_signature_are_unders
     hub.proxy.inject("POST", "/comments", Fault::StoreThenFail);
     assert!(matches!(
         desk.gate.post("issue:1", KEY, &message("Working")).await,
-        Err(gate::Fault::Transient(_))
+        Err(skep_gates::Fault::Transient(_))
     ));
     let id = desk.gate.find("issue:1", KEY).await.unwrap().unwrap();
     desk.gate.edit("issue:1", &id, KEY, &message("Done")).await.unwrap();
@@ -176,8 +176,7 @@ async fn a_reply_is_found_and_edited_and_githubs_limits_and_signature_are_unders
     let spent = |reply: Response| {
         Fault::Answer(reply.header("x-ratelimit-remaining", "0").header("x-ratelimit-reset", &reset))
     };
-    let is_limited =
-        async || matches!(desk.poll().await, Err(gate::Fault::RetryAfter(wait, _)) if wait.as_secs() > 1000);
+    let is_limited = async || matches!(desk.poll().await, Err(skep_gates::Fault::RetryAfter(wait, _)) if wait.as_secs() > 1000);
     hub.proxy.inject(
         "POST",
         "/graphql",

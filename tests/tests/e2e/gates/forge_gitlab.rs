@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use skep_brain::gate::{Inbox, Message};
 use skep_core::authority::Tier::{Collaborator, Untrusted};
+use skep_gates::{Inbox, Message};
 use skep_tests::forges::{Desk, Fault, Gitlab, Response};
 
 use super::forge_gitea::{KEY, acts, adopted};

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use skep_brain::config::Config;
-use skep_brain::mission::file;
 use skep_core::home::Home;
+use skep_core::mission::file;
+use skep_server::config::Config;
 
 use super::{Page, assert_none, captured, files};
 

@@ -116,7 +116,7 @@ fn every_plain_route_has_a_rule_and_holds_every_role_to_it() {
         format!("{method} {path} {}", tokens.iter().map(admits).collect::<String>())
     };
     assert_eq!(
-        skep_brain::api::routes().into_iter().map(walk).collect::<Vec<_>>(),
+        skep_server::api::routes().into_iter().map(walk).collect::<Vec<_>>(),
         [
             format!("GET /.well-known/oauth-protected-resource {ANYONE}"),
             format!("GET /metrics {OBSERVERS_OF_ALL}"),

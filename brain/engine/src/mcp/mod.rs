@@ -1,0 +1,13 @@
+//! The operator's MCP servers, which the brain calls for a bee. All that they send is hostile input.
+
+mod config;
+mod http;
+pub(crate) mod pins;
+mod session;
+
+pub use self::config::{ServerConfig, Servers, bee_name};
+pub(crate) use self::http::connect;
+pub(crate) use self::session::{Declared, Session};
+
+/// The setting that lets a server reach or redirect to a host.
+pub const ALLOW: &str = "the server's `allow` in config.toml";

@@ -1,0 +1,89 @@
+//! More work on the branch and the pull request of a mission that has published a result.
+
+use skep_core::mission::event::{Continuation, Event};
+use skep_core::mission::machine::Stamp;
+use skep_core::mission::order;
+use skep_core::{Error, Result, blocking, surely};
+use skep_proto::v1::{self, ContinueRequest, Order};
+use tokio_util::sync::CancellationToken;
+
+use super::Missions;
+use super::admit::reach::store::complete;
+use super::deliver::branch::take_up_branch;
+use super::deliver::update::prepare_update;
+use super::job::Job;
+use super::store::{commit, stamp};
+use crate::daily;
+use crate::invocation::Surroundings;
+
+impl Missions {
+    /// The same mission gets one more task, and is queued again. `request.id` is its whole id, and the
+    /// request's own environment is not read.
+    pub async fn continue_mission(
+        &self,
+        around: Surroundings,
+        request: ContinueRequest,
+    ) -> Result<v1::Mission> {
+        let ContinueRequest { id, directive, command, review, update, base, .. } = request;
+        let directive = directive.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        order::validate(&Order {
+            directive: directive.clone(),
+            command: command.clone(),
+            ..Order::default()
+        })?;
+        if directive.is_none() && command.is_empty() && !update {
+            let hint = format!("say what to do next, as in: skep continue {id} \"Now add tests\"");
+            return Err(Error::usage("there is nothing to do").hint(hint));
+        }
+        let busy = self.instance.activity.begin();
+        let by = around.principal.clone();
+        let update = update.then(Default::default);
+        let mut next = Continuation { by, directive, command, review, update, ..Continuation::default() };
+
+        // What would be refused is found before anything is fetched, and disturbs no follower.
+        let mission = self.store.mission(&id).await?;
+        mission.clone().apply(&Event::Continued(next.clone()), Stamp::default())?;
+        let missions = self.clone();
+        let seen = around.clone();
+        let stop = CancellationToken::new();
+        let _waiting = stop.clone().drop_guard();
+        let job = blocking(move || Job::of(missions.store, mission, seen, stop)).await?;
+        job.outfit.passed()?;
+        let redactor = &job.outfit.redactor;
+        let hidden = |error: Error| Error { message: redactor.text(&error.message), ..error };
+        next.directive = next.directive.map(|text| redactor.text(&text));
+        next.tip = take_up_branch(&job).await.map_err(hidden)?;
+        next.notes.extend(complete(&job, &next.tip).await.map_err(hidden)?);
+        if next.update.is_some() && !prepare_update(&job, &mut next, base).await.map_err(hidden)? {
+            let mut shown = self.views.show(&id).await?;
+            shown.notes.push("the branch holds its base already, so there is nothing to merge".to_owned());
+            return Ok(shown);
+        }
+
+        let missions = self.clone();
+        surely(async move {
+            let memory = missions.store.memory.clone();
+            let of = id.clone();
+            let asked = around.clone();
+            let queue = missions.instance.ledger.transact(move |entry| {
+                let before = memory.load(entry, &of)?;
+                let event = Event::Continued(next);
+                let mut after = before.clone().apply(&event, stamp(entry)?)?;
+                daily::begin(entry, &asked.accounts)?;
+                after.draw_on(&asked.accounts);
+                asked.impose_terms(&mut after);
+                asked.serve_trigger(entry, &of)?;
+                commit(entry, &memory, asked.principal, &event, &before, after)
+            });
+            queue.await?;
+            // Only now is it certain that whoever holds the mission was merely following it.
+            let claim = missions.store.live.seize(&id, busy).await;
+            let mission = missions.store.mission(&id).await?;
+            if mission.has_work() {
+                missions.driver.launch(claim, mission, around);
+            }
+            missions.views.show(&id).await
+        })
+        .await
+    }
+}

@@ -1,0 +1,124 @@
+//! Follows an open pull request until it asks for a rework, or is merged or closed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use skep_core::mission::event::Event;
+use skep_core::mission::machine::Stamp;
+use skep_core::mission::state::{Mission, PullPlan, PullRequest};
+use skep_core::principal::BRAIN;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, blocking};
+use skep_forge::{Feedback, FeedbackKind, Forge, State};
+
+use super::origin::{open_forge, open_wire};
+use crate::mission::admit::reach::store::complete;
+use crate::mission::job::Job;
+use crate::mission::supervisor::Supervisor;
+
+/// Polls slow down as a pull request stays quiet.
+const QUICKEST: Duration = Duration::from_secs(2);
+const SLOWEST: Duration = Duration::from_secs(60);
+const MAX_DAYS: i64 = 30;
+/// More waits for the next round.
+const MAX_FEEDBACK_BYTES: usize = 128 * 1024;
+
+pub(crate) async fn follow(
+    job: &Job,
+    supervisor: &Arc<dyn Supervisor>,
+    plan: &PullPlan,
+    pull: &PullRequest,
+) -> Result<Event> {
+    let (mut forge, url) = open_forge(job, plan)?;
+    let began = Instant::now();
+    // A review that mentions a gate is that gate's to act on, and would otherwise be worked on twice.
+    let asked = Arc::clone(supervisor);
+    let keys = job.mission.plan.repo_keys.clone();
+    let is_taken = blocking(move || asked.gate_mentions(&keys)).await?;
+    let follow = async {
+        while jiff::Timestamp::now().duration_since(pull.opened).as_hours() < MAX_DAYS * 24 {
+            let looked = look(job, supervisor, &forge, &url, plan, pull, &is_taken).await;
+            // A forge that is down is asked again. `skep show` says what is wrong meanwhile.
+            let trouble = looked.as_ref().err().map(|error| job.outfit.redactor.text(&error.message));
+            job.store.live.update(&job.mission.id, |live| live.action = trouble);
+            match looked {
+                Ok(Some(event)) => return event,
+                Ok(None) => {}
+                Err(_) => forge = open_forge(job, plan).map_or(forge, |(renewed, _)| renewed),
+            }
+            tokio::time::sleep((began.elapsed() / 20).clamp(QUICKEST, SLOWEST)).await;
+        }
+        Event::Unfollowed { reason: format!("it has been open for {MAX_DAYS} days") }
+    };
+    job.stop.run_until_cancelled(follow).await.ok_or_else(|| Error::failed("stopped"))
+}
+
+async fn look(
+    job: &Job,
+    supervisor: &Arc<dyn Supervisor>,
+    forge: &Forge,
+    url: &url::Url,
+    plan: &PullPlan,
+    pull: &PullRequest,
+    is_taken: impl Fn(&str) -> bool,
+) -> Result<Option<Event>> {
+    let mission = &job.mission;
+    let activity = forge.poll_except(pull.number, is_taken).await?;
+    let is_new = |item: &Feedback| !mission.tasks.iter().any(|task| task.answers.contains(&item.id));
+    let fresh: Vec<Feedback> = activity.feedback.into_iter().filter(is_new).collect();
+    let reason = match activity.state {
+        State::Merged => "it was merged".to_owned(),
+        State::Closed => "it was closed".to_owned(),
+        State::Open if fresh.is_empty() => return Ok(None),
+        State::Open if mission.rounds >= plan.rounds => {
+            format!("it has new feedback, but --rounds allows {} reworks", plan.rounds)
+        }
+        State::Open if mission.is_budget_spent() => "it has new feedback, but the budget is spent".to_owned(),
+        State::Open => {
+            let wire = open_wire(job, forge, url.clone()).await?;
+            let branch = mission.branch_name();
+            let known = mission.head.clone();
+            let tip = job.in_store(move |store| store.fetch_branch(&wire, &branch, &known)).await?;
+            // Just after a push, a forge may still describe the commit before, and its failed checks.
+            if tip != activity.head {
+                return Ok(None);
+            }
+            hold_to_ceilings(job, supervisor, &fresh).await?;
+            let notes = complete(job, &tip).await?;
+            return Ok(Some(start_rework(job, tip, fresh, notes)));
+        }
+    };
+    Ok(Some(Event::Unfollowed { reason }))
+}
+
+/// Whoever steers, the work has at most their authority, and at most what its requester may have today.
+async fn hold_to_ceilings(job: &Job, supervisor: &Arc<dyn Supervisor>, feedback: &[Feedback]) -> Result<()> {
+    let authors: Vec<Option<i64>> = feedback.iter().map(|item| item.author_id).collect();
+    let asked = Arc::clone(supervisor);
+    let mission = Arc::clone(&job.mission);
+    let ceilings = blocking(move || asked.rework_ceilings(&mission, &authors));
+    let event = Event::Narrowed(ceilings.await?);
+    let narrowed = Mission::clone(&job.mission).apply(&event, Stamp::default())?;
+    if narrowed.plan.authority != job.mission.plan.authority {
+        job.store.transition(&job.mission.id, BRAIN, event).await?;
+    }
+    Ok(())
+}
+
+fn start_rework(job: &Job, tip: String, fresh: Vec<Feedback>, notes: Vec<String>) -> Event {
+    let mut answers = Vec::new();
+    let mut text = String::new();
+    for item in fresh {
+        if text.len() > MAX_FEEDBACK_BYTES {
+            break;
+        }
+        let kind = match item.kind {
+            FeedbackKind::ChangesRequested => "Changes requested by",
+            FeedbackKind::Comment => "Comment by",
+            FeedbackKind::FailedCheck => "Failed check:",
+        };
+        text += &format!("{kind} {}\n{}\n\n", item.author.raw(), item.text.raw());
+        answers.push(item.id);
+    }
+    Event::Rework { tip, answers, review: Untrusted::new(job.outfit.redactor.text(text.trim_end())), notes }
+}

@@ -1,0 +1,256 @@
+//! What running anything in a jail takes, gathered from the configuration and one caller.
+
+pub(crate) mod bench;
+pub mod forward;
+pub(crate) mod services;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use skep_core::authority::{Authority, Grant};
+use skep_core::mission::event::Fact;
+use skep_core::mission::variables;
+use skep_core::mission::variables::Variables;
+use skep_core::redact::Redactor;
+use skep_core::wording::shell_words;
+use skep_core::{Error, Result};
+use skep_git::Store;
+use skep_net::Network;
+use skep_proto::v1::{Assignment, Output};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::services::Beside;
+use super::store::seat::Window;
+use crate::instance::Instance;
+use crate::invocation::Surroundings;
+use crate::jail::link::{Collection, Offer};
+use crate::jail::{Ended, Jailer, Job, Scratch, View};
+use crate::model::{Budget, Gateway, Providers, Route};
+use crate::proxy;
+use crate::proxy::{Indexes, Proxy, Upload};
+use crate::runner::Launch;
+use crate::settings::Settings;
+use crate::tools::{self, Toolbox};
+use crate::witness::Witness;
+
+pub struct Outfit {
+    pub config: Arc<Settings>,
+    pub jailer: Jailer,
+    pub view: View,
+    /// The operator's folders that hold the repository.
+    pub repo: Vec<PathBuf>,
+    pub redactor: Redactor,
+    /// For what goes into a jail, where the values of `--env` are no secret and must stay as they are.
+    inward: Redactor,
+    pub providers: Providers,
+    pub network: Network,
+    pub indexes: Arc<Indexes>,
+    /// Every jail of the mission draws on it.
+    upload: Upload,
+    pub variables: Variables,
+}
+
+/// One program in one jail.
+pub struct Step<'a> {
+    /// `setup`, `runner`, `check`, `tool` or `trial`.
+    pub purpose: &'static str,
+    pub authority: Authority,
+    pub launch: Launch,
+    pub scratch: &'a Scratch,
+    pub objects: Option<&'a Path>,
+    pub read_only: &'a BTreeSet<PathBuf>,
+    pub input: BoxStream<'static, Bytes>,
+    pub output: mpsc::Sender<Output>,
+    /// Only a runner has these three.
+    pub changes: Option<Collection>,
+    pub gateway: Option<Gateway>,
+    pub tools: Option<Arc<dyn Toolbox>>,
+    pub witness: Witness<Fact>,
+}
+
+pub fn plain(argv: Vec<String>) -> Launch {
+    Launch { argv, ..Launch::default() }
+}
+
+impl Outfit {
+    pub fn new(
+        instance: &Instance,
+        config: Arc<Settings>,
+        around: &Surroundings,
+        repo: &[PathBuf],
+        grant: &Grant,
+    ) -> Result<Self> {
+        let jailer = Jailer::new(&instance.home, &config, &instance.activity)?
+            .heeding(&[&around.caller, &instance.own])?;
+        let network = Network::for_caller(&config.egress, &around.caller, &instance.own)?;
+        let mut view = match (config.jail.is_in_pods(), grant.mounts.first()) {
+            (false, _) => View::new(&instance.home, &config, &around.caller, repo),
+            (true, None) => View::of_image(&instance.home),
+            (true, Some(path)) => {
+                return Err(Error::usage(format!("{} can't be mounted: bees run in pods", path.display()))
+                    .hint("install what they need in kubernetes.image, or with --setup"));
+            }
+        };
+        view.mount(&grant.mounts)?;
+        let hosts = &grant.hosts | &grant.setup_hosts;
+        let indexes = Arc::new(Indexes::new(&config.indexes, &hosts, &[&around.caller, &instance.own])?);
+        view.trust(&[&network.extra_roots()?, indexes.authority.as_bytes()].concat());
+
+        let variables = Variables::new(&grant.variables, &around.passed);
+        let providers = around.providers(instance, &config);
+        // The redactor must know what their commands print. A failure matters only once they are used.
+        grant.models.iter().for_each(|model| drop(providers.keyed(model)));
+        for (name, server) in config.mcp.serving(&grant.tools).into_iter().flatten() {
+            drop(server.token(name, &[]));
+        }
+        let mut secrets = [network.secrets(), config.secrets(&[&around.caller, &instance.own])].concat();
+        let inward = Redactor::new(secrets.clone())?;
+        secrets.extend(variables.secrets());
+        let is_shared = config.is_shared || !around.accounts.is_empty();
+        Ok(Self {
+            config,
+            jailer,
+            view,
+            repo: repo.to_vec(),
+            redactor: Redactor::new(secrets)?.by_words(is_shared),
+            inward,
+            providers,
+            network,
+            indexes,
+            upload: grant.allowance.upload_bytes.into(),
+            variables,
+        })
+    }
+
+    /// Gives each jail an order's plain variables as well, unless one holds a secret.
+    pub fn with_vars(mut self, vars: &BTreeMap<String, String>) -> Result<Self> {
+        variables::refuse_secrets(vars, &self.redactor)?;
+        self.variables.add_plain(vars);
+        Ok(self)
+    }
+
+    /// The secrets that the operator passes by name. It fails if any name of `--env` has no value.
+    pub fn passed(&self) -> Result<Vec<(String, String)>> {
+        self.variables.secret_values()
+    }
+
+    pub fn gateway(
+        &self,
+        authority: &Authority,
+        budgets: Vec<Budget>,
+        witness: &Witness<Fact>,
+    ) -> Result<Gateway> {
+        let Grant { models, allowance, .. } = authority.grant();
+        let route = |model: &String| Route::new(model, &self.providers, &self.config.prices, &self.network);
+        let routes = models.iter().map(route).collect::<Result<Vec<_>>>()?;
+        if allowance.micro_usd.is_some() && routes.iter().any(|route| route.price.is_none()) {
+            return Err(Error::usage(
+                "--max-usd can't be enforced: config.toml no longer has the model's price",
+            ));
+        }
+        Ok(Gateway::new(routes, budgets, self.inward.clone(), witness.map(Fact::Model)))
+    }
+
+    /// Runs the step, on the record.
+    pub async fn run(&self, step: Step<'_>, stop: &CancellationToken) -> Result<Ended> {
+        self.run_in(None, Beside::default(), step, stop).await
+    }
+
+    /// With a window, the program is on a terminal.
+    pub async fn run_in(
+        &self,
+        window: Option<Window>,
+        beside: Beside,
+        step: Step<'_>,
+        stop: &CancellationToken,
+    ) -> Result<Ended> {
+        let (terminal, window) = window.unzip();
+        let Step { purpose, launch, witness, .. } = step;
+        let grant = step.authority.grant();
+        let hosts = &grant.hosts | &grant.setup_hosts;
+        let flag = match purpose {
+            "setup" => "--allow-setup",
+            "tool" => crate::mcp::ALLOW,
+            _ => "--allow",
+        };
+        let upload = self.upload.clone();
+        let facts = witness.map(Fact::Egress);
+        let proxy = Proxy::new(&hosts, flag, &self.config.egress, self.network.clone(), upload, facts)?;
+        let proxy = self.indexes.require_tokens().map(|()| proxy.with_indexes(Arc::clone(&self.indexes)))?;
+
+        let mut env: BTreeMap<String, String> = self.view.variables();
+        env.extend(self.indexes.jail_variables());
+        env.extend(proxy::jail_variables().into_iter().chain(launch.env).chain(self.variables.all()?));
+        let command = self.redactor.text(&shell_words(&launch.argv));
+        let program = match self.config.jail.is_in_pods() {
+            true => launch.argv.first().cloned().unwrap_or_default(),
+            false => resolve(&launch.argv, &env),
+        };
+        let mut home_files =
+            proxy::jail_home_files().into_iter().chain(launch.home_files).collect::<Vec<_>>();
+        // What `setup` leaves is cached for other people's missions, and a check sees only a commit.
+        if let Some(objects) = step.objects.filter(|_| ["runner", "trial"].contains(&purpose)) {
+            home_files.extend(Store::home_files(objects)?);
+        }
+        let (collecting, of_changes) = step.changes.map(Collection::split).unzip();
+        let assignment = Assignment {
+            argv: launch.argv,
+            env: env.into_iter().collect(),
+            copies: launch.copies,
+            home_files: home_files.into_iter().collect(),
+            collect: collecting.is_some(),
+            collecting,
+            watch: None,
+            terminal,
+            services: beside.services,
+            one_output: launch.one_output,
+            notes_reads: launch.notes_reads,
+        };
+        let stdio = Some((step.input, step.output));
+        let offer = Offer {
+            stdio,
+            window,
+            gateway: step.gateway,
+            proxy: Some(proxy),
+            tools: step.tools.map(tools::Server::new),
+            services: beside.news,
+            visitors: beside.visitors,
+            ..of_changes.unwrap_or_default()
+        };
+        let recorded = witness.record(Fact::JailStarting {
+            purpose,
+            command,
+            hosts: hosts.into_iter().collect(),
+            bwrap: step.scratch.bwrap(),
+            program,
+            seed: step.scratch.seed().map(str::to_owned),
+        });
+        let job = Job {
+            view: &self.view,
+            scratch: step.scratch,
+            objects: step.objects,
+            read_only: step.read_only,
+            assignment,
+            offer,
+            recorded,
+        };
+        let ended = self.jailer.run(job, stop).await?;
+        witness
+            .record(Fact::JailEnded { purpose, exit_code: ended.code, limits: ended.limits.clone() })
+            .await?;
+        Ok(ended)
+    }
+}
+
+/// The program that a jail will find. Every folder on its `PATH` is at the same place outside.
+fn resolve(argv: &[String], env: &BTreeMap<String, String>) -> String {
+    let name = argv.first().map_or("", String::as_str);
+    let in_workspace = name.contains('/') && !name.starts_with('/');
+    let path = env.get("PATH").filter(|_| !in_workspace).into_iter().flat_map(std::env::split_paths);
+    let found = path.map(|folder| folder.join(name)).find_map(|program| program.canonicalize().ok());
+    found.map_or_else(|| name.to_owned(), |program| program.display().to_string())
+}

@@ -1,0 +1,76 @@
+//! Services: programs that run in the jail beside a runner, a check or a tried command.
+
+mod account;
+
+use skep_core::Result;
+use skep_core::mission::services::Service;
+use skep_proto::v1::{self, ServiceNeed, ServiceNews, ServiceOrder};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::account::Account;
+pub use self::account::Faults;
+use super::{Outfit, Step};
+use crate::jail::link::Visitors;
+use crate::jail::{self, Ended};
+use crate::mission::store::capture::Capture;
+use crate::mission::store::seat::Window;
+
+/// What one jail has beside its program.
+#[derive(Default)]
+pub struct Company<'a> {
+    pub services: &'a [Service],
+    pub need: ServiceNeed,
+    /// For all that the services print.
+    pub log: Option<Capture>,
+    /// Hears each service's line as it starts, and then `None`.
+    pub progress: Option<Progress<'a>>,
+    pub visitors: Option<Visitors>,
+}
+
+type Progress<'a> = Box<dyn FnMut(Option<&str>) + Send + 'a>;
+
+/// The same, as a link offers it.
+#[derive(Default)]
+pub struct Beside {
+    pub services: Option<v1::Services>,
+    pub news: Option<mpsc::Sender<ServiceNews>>,
+    pub visitors: Option<Visitors>,
+}
+
+impl Outfit {
+    /// Runs the step with its services. If one fails it, the jail's status is 125.
+    pub async fn run_with(
+        &self,
+        company: Company<'_>,
+        window: Option<Window>,
+        step: Step<'_>,
+        stop: &CancellationToken,
+    ) -> Result<(Ended, Faults)> {
+        let Company { services, need, log, mut progress, visitors } = company;
+        let order = |Service { command, ready, timeout_ms }: Service| ServiceOrder {
+            command,
+            ready,
+            timeout_ms: Some(timeout_ms),
+        };
+        let each = services.iter().cloned().map(order).collect();
+        let assigned = v1::Services { each, need: need.into(), shell: jail::shell().to_owned() };
+        let (news, mut told) = mpsc::channel(4);
+        let (assigned, news) = (!services.is_empty()).then_some((assigned, news)).unzip();
+        let mut account = Account::new(services, &self.redactor, log);
+        let listen = async {
+            while let Some(news) = told.recv().await {
+                if let (Some(starting), Some(progress)) = (account.hear(news), &mut progress) {
+                    progress(starting);
+                }
+            }
+        };
+        let beside = Beside { services: assigned, news, visitors };
+        let (ended, ()) = tokio::join!(self.run_in(window, beside, step, stop), listen);
+        let ended = ended?;
+        let faults = account.close()?;
+        // Whatever stops a jail also kills its services.
+        let faults = if ended.trouble.is_some() { Faults::default() } else { faults };
+        Ok((ended, faults))
+    }
+}

@@ -1,0 +1,135 @@
+//! The benches of a mission, whose lines go to its log and its ledger.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
+use skep_core::Result;
+use skep_core::authority::Authority;
+use skep_core::mission::event::{Event, Fact, Outcome};
+use skep_core::mission::state::Plan;
+use skep_core::principal::BRAIN;
+use skep_core::terminal::inert_line;
+use skep_core::untrusted::Untrusted;
+use skep_proto::v1::{Output, ServiceNeed};
+use tokio::sync::mpsc;
+
+use crate::jail;
+use crate::mission::jails::bench::{Bench, Host, Line, Purpose, judge};
+use crate::mission::jails::services::Company;
+use crate::mission::jails::{Outfit, Step};
+use crate::mission::job::Job;
+use crate::mission::store::capture::Capture;
+
+pub(crate) async fn check(job: &Job, task: usize, commit: String) -> Result<Outcome> {
+    Ok(Outcome::Checked { results: judge(job, &commit, job.mission.checks_of(task)).await?, commit })
+}
+
+/// Every check runs, since one may need what another has built.
+pub(crate) async fn check_base(job: &Job) -> Result<Event> {
+    let plan = &job.mission.plan;
+    Ok(Event::BaseChecked { results: judge(job, &plan.base, &plan.checks).await? })
+}
+
+/// The mission's services, logged under `phase`. `excuse` is held while they start.
+pub(crate) fn services_for<'a>(
+    job: &'a Job,
+    phase: &str,
+    need: ServiceNeed,
+    excuse: impl Send + 'a,
+) -> Result<Company<'a>> {
+    let services = &job.mission.plan.services[..];
+    if services.is_empty() {
+        return Ok(Company::default());
+    }
+    let mut excuse = Some(excuse);
+    let progress = move |line: Option<&str>| match line {
+        Some(line) => job.progress().show_action(&format!("starting the service {line}")),
+        None => {
+            excuse.take();
+            job.progress().show_action("the services have started");
+        }
+    };
+    let log = Some(job.progress().capture("services", phase)?);
+    Ok(Company { services, need, log, progress: Some(Box::new(progress)), visitors: None })
+}
+
+#[async_trait]
+impl Host for Job {
+    fn plan(&self) -> &Plan {
+        &self.mission.plan
+    }
+
+    fn outfit(&self) -> &Outfit {
+        &self.outfit
+    }
+
+    fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    async fn current_authority(&self) -> Result<Authority> {
+        self.authority().await
+    }
+
+    async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
+    fn show_wait(&self, what: &str) {
+        self.progress().show_phase(what);
+    }
+
+    async fn tell(&self, text: &str) -> Result<()> {
+        self.progress().capture("log", text)?.finish().map(drop)
+    }
+
+    async fn record(&self, fact: Fact) -> Result<()> {
+        self.witness(BRAIN.to_owned(), || ()).record(fact).await
+    }
+
+    /// No attempt can mend a tool that the line itself names and the jail lacks.
+    async fn lacks(&self, tool: &str) -> Result<()> {
+        Err(jail::missing_tool(tool))
+    }
+
+    async fn run_line(&self, bench: &Bench<'_>, line: Line<'_>) -> Result<(i32, Untrusted)> {
+        let purpose = line.purpose.name();
+        let on_base = if self.task.is_none() { " on the base commit" } else { "" };
+        let cached = bench.scratch.seed().map(|seed| format!(", cached from {seed:.12}")).unwrap_or_default();
+        let phase = format!("{purpose}{on_base}{cached}: {}", inert_line(line.text, 200));
+        let mut capture = self.progress().begin_phase(&phase)?;
+        let company = match line.purpose {
+            Purpose::Setup => Company::default(),
+            Purpose::Check => services_for(self, &phase, ServiceNeed::Throughout, ())?,
+        };
+        let (output, mut printed) = mpsc::channel::<Output>(4);
+        let step = Step {
+            purpose,
+            authority: line.authority,
+            launch: line.launch,
+            scratch: &bench.scratch,
+            objects: Some(&self.objects),
+            read_only: &bench.read_only,
+            input: stream::empty().boxed(),
+            output,
+            changes: None,
+            gateway: None,
+            tools: None,
+            witness: self.witness(format!("bee:{}/{purpose}", self.mission.id), || ()),
+        };
+        let listen = async {
+            while let Some(Output { data, stderr }) = printed.recv().await {
+                self.progress().show_output(&capture.push(&data, stderr));
+            }
+        };
+        let (ended, ()) = tokio::join!(self.outfit.run_with(company, None, step, &self.stop), listen);
+        if let Some(fault) = ended.as_ref().ok().and_then(|(_, faults)| faults.fatal.as_ref()) {
+            capture.push(format!("\nskep: {fault}\n").as_bytes(), true);
+        }
+        let output = Capture::finish(capture);
+        let (ended, _) = ended?;
+        let output = output?;
+        ended.trouble.map_or(Ok((ended.code, output)), Err)
+    }
+}

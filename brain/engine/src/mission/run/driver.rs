@@ -1,0 +1,185 @@
+//! Does all that a mission's state calls for, at once, until it calls for nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use skep_core::error::Kind;
+use skep_core::mission::event::Event;
+use skep_core::mission::machine::Effect;
+use skep_core::mission::state::Mission;
+use skep_core::principal::BRAIN;
+use skep_core::terminal::inert;
+use skep_core::{Error, Result, blocking};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Workspaces;
+use super::perform::Performer;
+use super::places::Places;
+use crate::daily::DailyBudgets;
+use crate::invocation::Surroundings;
+use crate::mission::jails::forward::Forwards;
+use crate::mission::store::MissionStore;
+use crate::mission::store::live::Claim;
+use crate::mission::supervisor::{Lease, Looking, Supervisor};
+
+fn bug() -> Error {
+    Error::failed("the brain hit a bug; see its brain.log")
+}
+
+/// Sets missions to work, and holds what all running missions share.
+#[derive(Clone)]
+pub struct Driver {
+    pub store: MissionStore,
+    pub supervisor: Arc<dyn Supervisor>,
+    pub places: Places,
+    pub forwards: Forwards,
+    pub daily: DailyBudgets,
+}
+
+impl Driver {
+    /// Carries the mission on in the background.
+    pub fn launch(&self, claim: Claim, mission: Mission, around: Surroundings) -> Looking {
+        let (lease, looking) = self.supervisor.claim(&mission, &around.caller);
+        let driver = self.clone();
+        tokio::spawn(async move {
+            let id = mission.id.clone();
+            let driven = std::panic::AssertUnwindSafe(drive(&driver, &claim, lease, mission, around));
+            let Err(error) = driven.catch_unwind().await.unwrap_or_else(|_| Err(bug())) else { return };
+            let reason = inert(error.to_string());
+            let event = match error.kind {
+                Kind::MissingSecret => Event::Paused { reason: reason.clone() },
+                _ => Event::Failed { reason: reason.clone() },
+            };
+            // A mission that is only followed has succeeded. It waits for `skep resume`, or the next brain.
+            if driver.store.mission(&id).await.is_ok_and(|mission| !mission.status.is_active()) {
+                claim.stall(reason);
+            } else if let Err(unrecorded) = driver.store.transition(&id, BRAIN, event).await {
+                tracing::error!("mission {id}: {unrecorded}");
+                claim.stall(unrecorded.to_string());
+            }
+        });
+        looking
+    }
+}
+
+/// The effects under way, by their task.
+#[derive(Default)]
+struct Jobs {
+    running: BTreeMap<Option<usize>, (Effect, CancellationToken)>,
+    set: JoinSet<(Option<usize>, Result<()>)>,
+}
+
+impl Jobs {
+    /// Stops what is no longer due, and starts what is. A task's next effect waits until its last has
+    /// ended, and the mission's own until no bee is left.
+    fn reconcile(&mut self, performer: &Performer, due: Vec<Effect>) {
+        self.running.values().filter(|(effect, _)| !due.contains(effect)).for_each(|(_, stop)| stop.cancel());
+        for effect in due {
+            let task = effect.task();
+            if self.running.contains_key(&task) || (task.is_none() && !self.running.is_empty()) {
+                continue;
+            }
+            let stop = performer.job.stop.child_token();
+            let job = performer.for_task(task, stop.clone());
+            self.running.insert(task, (effect.clone(), stop));
+            self.set.spawn(job.carry_out(effect).map(move |done| (task, done)));
+        }
+    }
+}
+
+async fn prepare(
+    driver: &Driver,
+    mission: Mission,
+    around: Surroundings,
+    claim: &Claim,
+) -> Result<Performer> {
+    let daily = driver.daily.of(&driver.store.instance.ledger, &mission.accounts).await?;
+    let driver = driver.clone();
+    let stop = claim.cancelled.clone();
+    blocking(move || Performer::new(driver, mission, around, daily, stop)).await
+}
+
+/// Returns when no process of the mission is left.
+async fn drive(
+    driver: &Driver,
+    claim: &Claim,
+    lease: Lease,
+    mission: Mission,
+    around: Surroundings,
+) -> Result<()> {
+    let timeout = Duration::from_millis(mission.plan.timeout_ms);
+    let mut authority = mission.plan.authority.clone();
+    let mut performer = prepare(driver, mission, around, claim).await?;
+    let mut alarm = None;
+    let mut lease = Some(lease);
+    let mut jobs = Jobs::default();
+    let mut fault = None;
+    // A mission that has stopped for a person is launched anew, with that person's surroundings.
+    let mut has_stopped = false;
+    let tidied = |done: Result<()>| done.unwrap_or_else(|error| tracing::warn!("{error}"));
+    loop {
+        has_stopped |= !performer.job.mission.has_work();
+        let due = if has_stopped { Vec::new() } else { performer.job.mission.effects() };
+        // Waiting for a review is not work. Each rework has the whole time-out anew.
+        if due == [Effect::Follow] {
+            alarm = None;
+            lease = None;
+            performer.job.stop = claim.cancelled.clone();
+        } else if alarm.is_none() && !due.is_empty() {
+            // A rework may have less than the work before it. Its mounts, variables and budget must follow.
+            if authority != performer.job.mission.plan.authority {
+                authority = performer.job.mission.plan.authority.clone();
+                performer = prepare(
+                    driver,
+                    Mission::clone(&performer.job.mission),
+                    Surroundings {
+                        snapshot: driver.supervisor.snapshot(),
+                        ..Surroundings::clone(&performer.job.around)
+                    },
+                    claim,
+                )
+                .await?;
+            }
+            lease.get_or_insert_with(|| {
+                driver.supervisor.claim(&performer.job.mission, &performer.job.around.caller).0
+            });
+            let stop = claim.cancelled.child_token();
+            performer.job.stop = stop.clone();
+            alarm = Some(AbortOnDropHandle::new(tokio::spawn(
+                tokio::time::sleep(timeout).map(move |()| stop.cancel()),
+            )));
+        }
+        let is_halting = fault.is_some() || performer.job.stop.is_cancelled();
+        jobs.reconcile(&performer, if is_halting { Vec::new() } else { due });
+        let mut finished = None;
+        tokio::select! {
+            ended = jobs.set.join_next() => {
+                let Some(ended) = ended else { break };
+                let (task, done) = ended.map_err(|_| bug())?;
+                jobs.running.remove(&task);
+                finished = task;
+                fault = fault.or(done.err());
+            }
+            () = claim.nudged() => {}
+        }
+        match driver.store.mission(&performer.job.mission.id).await {
+            Ok(mission) => performer.job.mission = Arc::new(mission),
+            Err(error) => fault = fault.or(Some(error)),
+        }
+        if let Some(task) = finished {
+            tidied(Workspaces::of(&performer.job).settle(&performer.job.mission, task).await);
+        }
+    }
+    tidied(Workspaces::of(&performer.job).tidy(&performer.job.mission).await);
+    match fault {
+        // Whoever cancelled records that, under their own name.
+        _ if claim.cancelled.is_cancelled() || has_stopped => Ok(()),
+        Some(error) => Err(error),
+        None => Err(Error::failed(format!("timed out after {}", humantime::format_duration(timeout)))
+            .hint(format!("`skep retry {} --timeout TIME` allows more", performer.job.mission.id))),
+    }
+}

@@ -1,0 +1,69 @@
+//! The workspaces and homes that missions have left, as retention sees them.
+
+use std::collections::BTreeMap;
+
+use skep_core::Result;
+use skep_core::home::Home;
+use skep_core::mission::expiry::Holding;
+
+use super::workspace::{self, Note};
+use crate::jail::Shelf;
+use crate::ledger::Stored;
+
+/// A workspace or a home that a mission has left.
+#[derive(Clone)]
+pub struct Shelved {
+    pub(super) shelf: Shelf,
+    pub(super) name: String,
+    /// Whether it has no work that the mission's store lacks.
+    is_cache: bool,
+}
+
+impl Shelved {
+    /// By mission.
+    pub fn all(home: &Home) -> BTreeMap<String, Vec<Self>> {
+        let mut all: BTreeMap<String, Vec<Self>> = BTreeMap::new();
+        for shelf in [Shelf::Workspaces, Shelf::Homes] {
+            for name in shelf.names(&home.state) {
+                let is_cache = shelf == Shelf::Homes
+                    || shelf.note::<Note>(&home.state, &name).is_some_and(|it| it.is_cache());
+                all.entry(workspace::owner(&name).0.to_owned()).or_default().push(Self {
+                    shelf,
+                    name,
+                    is_cache,
+                });
+            }
+        }
+        all
+    }
+
+    pub fn is_only_copy(&self) -> bool {
+        !self.is_cache
+    }
+
+    /// A home holds a conversation, and a workspace holds a home.
+    pub fn goes_with(&self, holding: Holding) -> bool {
+        match holding {
+            Holding::Transcripts => self.is_cache,
+            Holding::Workspace => self.shelf == Shelf::Workspaces,
+            Holding::Messages => false,
+        }
+    }
+}
+
+/// Why the mission's git objects may be the only copy of its result. It opens a repository, so it blocks.
+pub fn only_copy(home: &Home, id: &str, stored: &Stored, shelved: &[Shelved]) -> Result<Option<String>> {
+    let mission = crate::mission::store::rows::parse(id, stored)?;
+    let delivered = mission.delivered.as_ref();
+    let repo = mission.plan.repo_in(home);
+    Ok(if mission.has_unpublished_work() || shelved.iter().any(Shelved::is_only_copy) {
+        Some("it has work that was never published".to_owned())
+    } else if delivered.is_some()
+        && mission.plan.pull.is_none()
+        && crate::mission::store::source_of(&mission.plan, home, None).is_err()
+    {
+        Some(format!("its branch went to {}, which can't be opened", repo.display()))
+    } else {
+        None
+    })
+}

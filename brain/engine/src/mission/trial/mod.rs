@@ -1,0 +1,292 @@
+//! `skep jail`: one command in a bee's jail, with no model, and nothing kept.
+
+mod rehearsal;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::stream::BoxStream;
+use skep_core::authority::Authority;
+use skep_core::chain::Record;
+use skep_core::egress::policy::Rule;
+use skep_core::egress::target::{Host, Target};
+use skep_core::egress::{EgressFact, policy};
+use skep_core::error::Context;
+use skep_core::mission::event::Fact;
+use skep_core::mission::order;
+use skep_core::mission::state::Plan;
+use skep_core::untrusted::Untrusted;
+use skep_core::{Error, Result, blocking};
+use skep_git::Source;
+use skep_proto::v1::jail_output::Part;
+use skep_proto::v1::{Order, Output, ServiceNeed};
+use tempfile::TempDir;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::rehearsal::Script;
+use super::admit::reach::{Named, Reach};
+use super::admit::{self, repo_file};
+use super::jails::forward::Forwards;
+use super::jails::services::Company;
+use super::jails::{Outfit, Step, bench, forward, plain};
+use super::run::Driver;
+use crate::instance::Instance;
+use crate::invocation::Surroundings;
+use crate::jail::{Ended, Scratch};
+use crate::runner::Launch;
+use crate::witness::Witness;
+
+/// How many refused hosts one jail names apart from its notes.
+const MAX_REFUSED: usize = 100;
+/// How much is kept of the end of a step's output.
+const LAST_BYTES: usize = 4096;
+
+pub struct Trial {
+    pub(super) instance: Arc<Instance>,
+    pub(super) forwards: Forwards,
+    pub outfit: Outfit,
+    /// As much of a mission's plan as says what to check out, set up and allow.
+    pub(super) plan: Plan,
+    pub(super) tree: Option<Tree>,
+    pub(super) script: Script,
+}
+
+/// What a trial's workspace holds.
+pub(super) struct Tree {
+    /// Where the store is.
+    pub folder: PathBuf,
+    pub commit: String,
+    /// The same folder, if it lasts only as long as the trial.
+    pub _own: Option<TempDir>,
+}
+
+/// Whoever watches a trial.
+pub(super) struct Viewer {
+    pub principal: String,
+    pub tell: mpsc::Sender<Part>,
+}
+
+/// One program of a trial, and where it runs.
+pub(super) struct Program<'a> {
+    pub purpose: &'static str,
+    pub authority: Authority,
+    pub launch: Launch,
+    pub scratch: &'a Scratch,
+    pub read_only: &'a BTreeSet<PathBuf>,
+    pub input: BoxStream<'static, Bytes>,
+}
+
+impl Viewer {
+    pub async fn note(&self, text: impl Into<String>) {
+        let _ = self.tell.send(Part::Note(text.into())).await;
+    }
+}
+
+impl Trial {
+    pub async fn prepare(driver: &Driver, order: Order, around: Surroundings) -> Result<Self> {
+        let instance = Arc::clone(&driver.store.instance);
+        let forwards = driver.forwards.clone();
+        let _waiting = around.abandoned.clone().drop_guard();
+        blocking(move || {
+            order::validate(&order)?;
+            let config = around.settings()?;
+            let reach = Reach::new(&instance, &config, &order, &around)?;
+            let named = match &order.repo {
+                Some(_) => Some(reach.named()?),
+                None if order.uploaded => Some(reach.named()?),
+                None => Source::find(&around.directory)?.map(Named::Local),
+            };
+            let configured = named.as_ref().map(|named| reach.settings(named)).unwrap_or_default();
+            let grant = admit::grant(&config, &order, &around.directory, &configured)?;
+            let folders = named.as_ref().map(Named::folders).unwrap_or_default();
+            let vars = skep_core::mission::variables::ordered(&order)?;
+            let outfit =
+                Outfit::new(&instance, config.clone(), &around, &folders, &grant)?.with_vars(&vars)?;
+            let mut plan = Plan { cache: bench::listed_paths(&configured, &outfit)?, ..Plan::default() };
+            let mut tree = None;
+            if let Some(named) = named {
+                plan.repo_keys = reach.keys(&named);
+                let found = reach.find(named, None)?;
+                let trials = instance.home.state.join("trials");
+                let folder = std::fs::create_dir_all(&trials)
+                    .and_then(|()| tempfile::tempdir_in(trials))
+                    .context("make a folder")?;
+                reach.store(folder.path(), &found, &configured)?;
+                plan.repo = found.source.root();
+                plan.start = admit::start(&order, &found, &around);
+                plan.base.clone_from(&found.base);
+                tree =
+                    Some(Tree { folder: folder.path().to_owned(), commit: found.base, _own: Some(folder) });
+            }
+            plan.authority = Authority::from_operator(grant);
+            let script = Script::of_command(&order, || {
+                let Some(tree) = &tree else { return Ok(Vec::new()) };
+                let (own, _) = repo_file::read(&super::store::open_git(&tree.folder)?, &tree.commit, &order)?;
+                skep_core::mission::services::of_repository(&own.services)
+            })?;
+            Ok(Self { outfit, plan, tree, script, instance, forwards })
+        })
+        .await
+    }
+
+    /// Sends the command's output and Skep's notes to `tell`, and stops if nobody listens.
+    pub async fn run(
+        &self,
+        principal: String,
+        argv: Vec<String>,
+        input: BoxStream<'static, Bytes>,
+        tell: mpsc::Sender<Part>,
+    ) -> Result<Ended> {
+        if argv.is_empty() {
+            return Err(Error::usage("there is no command").hint("give a program and its arguments"));
+        }
+        let viewer = self.greet(principal, tell).await;
+        let (scratch, read_only) = if self.script.is_rehearsal {
+            self.set_up(&viewer).await?
+        } else {
+            (self.bare_workspace(&viewer).await?, BTreeSet::new())
+        };
+        let program = Program {
+            purpose: "trial",
+            authority: self.plan.authority.for_check(),
+            launch: plain(argv),
+            scratch: &scratch,
+            read_only: &read_only,
+            input,
+        };
+        self.step(&viewer, program).await.map(|(ended, _)| ended)
+    }
+
+    pub(super) async fn greet(&self, principal: String, tell: mpsc::Sender<Part>) -> Viewer {
+        let viewer = Viewer { principal, tell };
+        for note in &self.script.notes {
+            viewer.note(note).await;
+        }
+        viewer
+    }
+
+    async fn bare_workspace(&self, viewer: &Viewer) -> Result<Scratch> {
+        let jailer = &self.outfit.jailer;
+        let make = async {
+            let Some(Tree { folder, commit, .. }) = &self.tree else {
+                return jailer.scratch(|_| Ok(())).await;
+            };
+            let wanted = bench::checkout(
+                &super::store::open_git(folder)?,
+                &self.plan.base,
+                self.plan.start.dirty,
+                commit,
+            );
+            jailer.workspace(wanted).await
+        };
+        // A pod may be long in coming.
+        tokio::select! { made = make => made, () = viewer.tell.closed() => Err(Error::failed("stopped")) }
+    }
+
+    /// Runs one program. Also gives the end of its output.
+    pub(super) async fn step(&self, viewer: &Viewer, program: Program<'_>) -> Result<(Ended, Untrusted)> {
+        let Viewer { principal, tell } = viewer;
+        let Program { purpose, authority, launch, scratch, read_only, input } = program;
+        let objects = self
+            .tree
+            .as_ref()
+            .map(|tree| super::store::open_git(&tree.folder).map(|it| it.objects()))
+            .transpose()?;
+        let stop = CancellationToken::new();
+        let mut last = Vec::new();
+        let (output, mut printed) = mpsc::channel::<Output>(4);
+        let step = Step {
+            purpose,
+            authority,
+            launch,
+            scratch,
+            objects: objects.as_deref(),
+            read_only,
+            input,
+            output,
+            changes: None,
+            gateway: None,
+            tools: None,
+            witness: self.witness(principal.clone(), tell),
+        };
+        let forward = async {
+            let mut filters = [(); 2].map(|()| self.outfit.redactor.stream());
+            loop {
+                let next = tokio::select! { next = printed.recv() => next, () = tell.closed() => None };
+                let Some(Output { data, stderr }) = next else { break };
+                let filter = &mut filters[usize::from(stderr)];
+                let data = if data.is_empty() { filter.finish() } else { filter.push(&data) };
+                last.extend_from_slice(&data);
+                last.drain(..last.len().saturating_sub(LAST_BYTES));
+                let data = data.into();
+                let _ = tell.send(Part::Output(Output { data, stderr })).await;
+            }
+            printed.close();
+            if tell.is_closed() {
+                stop.cancel();
+            }
+        };
+        let company = if purpose == "setup" { Company::default() } else { self.company(principal) };
+        let (ended, faults) = tokio::join!(self.outfit.run_with(company, None, step, &stop), forward).0?;
+        let fatal =
+            faults.fatal.map(|fault| Output { data: format!("skep: {fault}\n").into(), stderr: true });
+        for part in fatal.map(Part::Output).into_iter().chain(faults.notes.into_iter().map(Part::Note)) {
+            let _ = tell.send(part).await;
+        }
+        Ok((ended, Untrusted::new(String::from_utf8_lossy(&last).into_owned())))
+    }
+
+    fn company(&self, principal: &str) -> Company<'_> {
+        let Script { services, needs_services, jail_name, .. } = &self.script;
+        let need = if *needs_services { ServiceNeed::Throughout } else { ServiceNeed::Unspecified };
+        let visitors =
+            jail_name.clone().map(|name| self.forwards.open(forward::Host::trial(principal, name)));
+        Company { services, need, visitors, ..Company::default() }
+    }
+
+    pub(super) fn witness(&self, principal: String, tell: &mpsc::Sender<Part>) -> Witness<Fact> {
+        let ledger = self.instance.ledger.clone();
+        let redactor = self.outfit.redactor.clone();
+        let tell = tell.downgrade();
+        let named = Mutex::new(BTreeSet::new());
+        Witness::new(move |fact: Fact| {
+            let fact = fact.redacted(&redactor);
+            let note = match &fact {
+                Fact::Egress(
+                    EgressFact::Refused { refusal: why, .. } | EgressFact::Closed { cut: Some(why), .. },
+                ) => Some(why.clone()),
+                Fact::SetupAltered { note, .. } => Some(note.clone()),
+                _ => None,
+            };
+            // A note is dropped rather than waited for, if the client is far behind.
+            let _ = note.zip(tell.upgrade()).map(|(note, tell)| tell.try_send(Part::Note(note)).is_ok());
+            let record = Record { principal: principal.clone(), ..fact.record() };
+            let is_new = |rule: &String| {
+                named.lock().is_ok_and(|mut named| named.len() < MAX_REFUSED && named.insert(rule.clone()))
+            };
+            let refused = wanted_rule(&fact).filter(is_new).zip(tell.upgrade());
+            let recorded = ledger.transact(move |entry| entry.append(record));
+            async move {
+                let recorded = recorded.await;
+                if let Some((rule, tell)) = refused {
+                    let _ = tell.send(Part::Refused(rule)).await;
+                }
+                recorded
+            }
+            .boxed()
+        })
+    }
+}
+
+/// The rule whose absence is why a connection was refused.
+fn wanted_rule(fact: &Fact) -> Option<String> {
+    let Fact::Egress(EgressFact::Refused { host, port, refusal }) = fact else { return None };
+    let target = Target { host: Host::parse(host)?, port: *port };
+    let is_unlisted =
+        ["--allow", "--allow-setup"].iter().any(|flag| *refusal == policy::unlisted(&target, flag));
+    is_unlisted.then(|| Rule::allowing(&target).to_string())
+}

@@ -1,0 +1,79 @@
+//! The patch that `skep diff` prints: the latest commit, or the work so far of the attempts under way.
+
+use std::time::Duration;
+
+use skep_core::mission::expiry::Holding;
+use skep_core::mission::state::Mission;
+use skep_core::redact::Redactor;
+use skep_core::{Error, Result, blocking};
+
+use super::Views;
+use crate::invocation::Surroundings;
+use crate::mission::store::refused::{print, print_redacted};
+
+/// After this long, a diff shows the last checkpoint and waits for no newer one.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Views {
+    /// Gives `emit` the patch from the base to the latest work, whether or not that was accepted.
+    pub async fn diff(
+        &self,
+        id: &str,
+        around: Surroundings,
+        mut emit: impl FnMut(Vec<u8>) -> bool + Send + 'static,
+    ) -> Result<()> {
+        let running =
+            Vec::from_iter(self.store.live.get(id).doing.into_values().filter_map(|it| it.checkpointing));
+        crate::mission::store::checkpoints::take_now(&running, PATIENCE).await;
+
+        let mission = self.store.mission(id).await?;
+        mission.require(Holding::Workspace)?;
+        let folder = self.instance.home.mission(id);
+        let base = mission.plan.base.clone();
+        let unsettled = mission.tasks.iter().filter(|task| !task.is_settled());
+        let checkpoints = Vec::from_iter(unsettled.filter_map(|task| task.checkpoint.clone()));
+        let latest = mission.latest.clone();
+        if checkpoints.iter().all(|checkpoint| latest.as_ref() == Some(checkpoint)) {
+            return blocking(move || latest.map_or(Ok(()), |latest| print(&folder, &base, &latest, emit)))
+                .await;
+        }
+        let redactor = match running.into_iter().next() {
+            Some(attempt) => attempt.redactor,
+            None => self.redactor_for(&mission, &around)?,
+        };
+        blocking(move || {
+            let store = crate::mission::store::open_git(&folder)?;
+            if let [only] = &checkpoints[..]
+                && store.parent_of(only).as_ref() == Some(&mission.head)
+            {
+                return print_redacted(&store, &base, only, &redactor, emit);
+            }
+            // What has landed comes first, and then each task's own work.
+            print_redacted(&store, &base, &mission.head, &redactor, &mut emit)?;
+            for checkpoint in &checkpoints {
+                let from = store.parent_of(checkpoint).unwrap_or_else(|| base.clone());
+                print_redacted(&store, &from, checkpoint, &redactor, &mut emit)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// No scan has seen a checkpoint, and the values of `--env` are not stored.
+    fn redactor_for(&self, mission: &Mission, around: &Surroundings) -> Result<Redactor> {
+        let mut secrets = around.settings()?.secrets(&[&around.caller, &self.instance.own]);
+        for name in &mission.plan.authority.grant().variables {
+            let value = around.passed.variable(name).ok_or_else(|| {
+                Error::failed(format!(
+                    "the work so far may hold the value of --env {name}, which is needed to hide it"
+                ))
+                .hint(format!(
+                    "export {name} on the brain's machine, and run `skep diff {}` there",
+                    mission.id
+                ))
+            })?;
+            secrets.push((name.clone(), value.clone()));
+        }
+        Redactor::new(secrets)
+    }
+}

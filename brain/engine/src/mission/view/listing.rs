@@ -1,0 +1,160 @@
+//! Finds missions by id, repository and status, from indexes alone.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, params};
+use skep_core::authority::Grant;
+use skep_core::error::Context;
+use skep_core::mission::state::{Mission, Status};
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, blocking};
+use skep_proto::v1::{self, ListRequest};
+use tokio::sync::mpsc;
+
+use super::Views;
+use crate::knowledge::Scopes;
+use crate::ledger::{READ, Snapshot};
+
+/// No view of the ledger stays open while a slow client reads.
+const PAGE: u32 = 256;
+
+/// Whether the mission in the row is one of those in `?1`, which is [`Scopes::json`].
+pub const IN_SCOPE: &str = "(?1 IS NULL OR first_key IN (SELECT value FROM json_each(?1)) \
+                                   OR second_key IN (SELECT value FROM json_each(?1)))";
+
+/// The newest `count` missions below the row `before`.
+fn page(
+    db: &Connection,
+    scopes: &Scopes,
+    request: &ListRequest,
+    before: i64,
+    count: u32,
+) -> rusqlite::Result<Vec<(i64, String)>> {
+    let rows = |test: &str| format!("SELECT rowid FROM missions WHERE rowid < ?1 AND {test}");
+    // Each index is in the order of the rows, so SQLite merges them and stops at the limit.
+    let status = match (&request.status, request.waiting) {
+        (Some(_), _) => Some(rows("status = ?3")),
+        (None, true) => Some(rows("status IN ('queued', 'running', 'paused', 'awaiting_review')")),
+        (None, false) => None,
+    };
+    let places: Vec<(Option<String>, &str)> = match scopes {
+        Scopes::Every => vec![(status.is_none().then(|| rows("true")), "")],
+        Scopes::Only(keys) => {
+            let both = |key| ["first_key = ?2", "second_key = ?2"].map(|test| (Some(rows(test)), key));
+            keys.iter().map(String::as_str).flat_map(both).collect()
+        }
+    };
+    let mut found = BTreeMap::new();
+    for (place, key) in places {
+        let sets = place.iter().chain(&status).cloned().collect::<Vec<_>>().join(" INTERSECT ");
+        let sql = format!("SELECT rowid, id FROM missions WHERE rowid IN ({sets} ORDER BY 1 DESC LIMIT ?4)");
+        let mut statement = db.prepare_cached(&sql)?;
+        for row in statement.query_map(params![before, key, request.status, count], |row| row.try_into())? {
+            found.extend::<[(i64, String); 1]>([row?]);
+        }
+    }
+    Ok(found.into_iter().rev().take(count as usize).collect())
+}
+
+/// Stands in a listing for a mission whose row is damaged, or is of another version.
+fn unreadable(id: String, error: &Error) -> v1::Mission {
+    v1::Mission {
+        id,
+        status: "unreadable".to_owned(),
+        directive: error.message.clone(),
+        reason: Some(error.to_string()),
+        ..v1::Mission::default()
+    }
+}
+
+fn waits(mission: &v1::Mission) -> bool {
+    match mission.status.as_str() {
+        "paused" | "awaiting_review" => true,
+        "queued" | "running" => !mission.questions.is_empty() || !mission.calls.is_empty(),
+        _ => false,
+    }
+}
+
+impl Views {
+    /// A mission outside `scopes` is as one that does not exist.
+    pub async fn resolve_within(&self, scopes: Scopes, typed: &str) -> Result<String> {
+        let prefix = typed.trim().trim_start_matches("skep/").to_ascii_lowercase();
+        let typed = inert_line(typed, 40);
+        let listing = "`skep ls` lists the missions";
+        if prefix.is_empty() {
+            return Err(Error::usage("the mission's id is empty").hint(listing));
+        }
+        let ids = self.instance.ledger.transact(move |entry| {
+            let sql = format!("SELECT id FROM missions WHERE id >= ?2 AND id < ?2 || 'g' AND {IN_SCOPE}");
+            entry.column(&sql, params![scopes.json(), prefix])
+        });
+        match &ids.await?[..] {
+            [] => Err(Error::usage(format!("no mission's id starts with {typed}")).hint(listing)),
+            [id] => Ok(id.clone()),
+            many => Err(Error::usage(format!("{typed} is the start of {} missions' ids", many.len()))
+                .hint("type more of it")),
+        }
+    }
+
+    /// What the mission was granted and its repository's keys, if the brain's own user or a gate started it.
+    pub async fn own_users_grant(&self, id: &str) -> Result<Option<(Grant, Vec<String>)>> {
+        let Mission { requester, plan, .. } = self.store.mission(id).await?;
+        let is_own = requester.starts_with("unix:") || requester.starts_with("gate:");
+        Ok(is_own.then(|| (plan.authority.grant().clone(), plan.repo_keys)))
+    }
+
+    /// Sends the missions, newest first. `scopes` stands for the request's `repo` too.
+    pub async fn list(
+        self,
+        scopes: Scopes,
+        request: ListRequest,
+        sender: mpsc::Sender<v1::Mission>,
+    ) -> Result<()> {
+        if let Some(status) = &request.status {
+            serde_json::from_value::<Status>(status.as_str().into()).map_err(|_| {
+                Error::usage(format!("there is no status {}", inert_line(status, 40))).hint(
+                    "it is queued, running, paused, awaiting_review, succeeded, no_changes, failed or cancelled",
+                )
+            })?;
+        }
+        let mut before = i64::MAX;
+        if let Some(typed) = &request.before {
+            let id = self.resolve_within(scopes.clone(), typed).await?;
+            let row = self.instance.ledger.transact(|entry| {
+                let sql = "SELECT rowid FROM missions WHERE id = ?";
+                entry.value::<i64>(sql, [id])
+            });
+            before = row.await?.unwrap_or_default();
+        }
+        let mut left = request.limit.unwrap_or(u32::MAX);
+        while left > 0 {
+            let count = if request.waiting { PAGE } else { left.min(PAGE) };
+            let brain = self.clone();
+            let scopes = scopes.clone();
+            let asked = request.clone();
+            let missions: Vec<(i64, v1::Mission)> = blocking(move || {
+                let snapshot = Snapshot::take(&brain.instance.home)?;
+                let show = |(row, id): (i64, String)| match crate::mission::store::rows::read(&snapshot, &id)
+                {
+                    Ok(mission) => (row, super::present(mission, brain.store.live.get(&id))),
+                    Err(error) => (row, unreadable(id, &error)),
+                };
+                let found = page(snapshot.db(), &scopes, &asked, before, count).context(READ)?;
+                Ok(found.into_iter().map(show).collect())
+            })
+            .await?;
+            let is_last = missions.len() < count as usize;
+            for (row, mission) in missions {
+                before = row;
+                if left > 0 && (!request.waiting || waits(&mission)) {
+                    left -= 1;
+                    sender.send(mission).await.context("reach the client")?;
+                }
+            }
+            if is_last {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

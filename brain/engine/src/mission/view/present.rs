@@ -1,0 +1,220 @@
+//! A mission as the API shows it.
+
+use skep_core::mission::finding::closer;
+use skep_core::mission::state::{Mission, Status};
+use skep_core::mission::task::{Stage, Task};
+use skep_core::terminal::inert;
+use skep_core::usage::Usage;
+use skep_proto::v1;
+
+use crate::mission::store::live::Live;
+
+fn usage(used: Usage, requests: u64) -> v1::Usage {
+    let usd = used.micro_usd.map(|micro| micro as f64 / 1e6);
+    v1::Usage { input_tokens: used.input_tokens, output_tokens: used.output_tokens, usd, requests }
+}
+
+fn task(mission: &Mission, number: usize, live: &Live) -> v1::Task {
+    let task = &mission.tasks[number];
+    let id = |task: usize| mission.tasks[task].plan.id.clone();
+    let plan = &task.plan;
+    let crew = &task.plan.crew;
+    let doing = live.doing.get(&Some(number)).filter(|_| task.is_running()).cloned().unwrap_or_default();
+    let status = match task.status {
+        Status::Running if mission.status == Status::Paused || live.stalled.is_some() => Status::Paused,
+        Status::Running if doing.is_waiting => Status::Queued,
+        status => status,
+    };
+    let is_merging = status == Status::Running && matches!(task.stage, Stage::Merge(_));
+    v1::Task {
+        id: plan.id.clone(),
+        status: status.name().to_owned(),
+        attempts: task.attempts,
+        failures: task.failures.clone(),
+        role: crew.role.clone(),
+        runner: crew.runner.clone(),
+        model: crew.model.clone(),
+        needs: task.waits.iter().copied().map(id).collect(),
+        usage: Some(usage(task.usage, task.requests)),
+        label: plan.label.clone(),
+        prompt: plan.prompt.as_ref().filter(|_| plan.is_a_bees()).map(inert),
+        checks: plan.checks.iter().filter(|_| plan.is_a_bees()).map(inert).collect(),
+        parent: mission.lineage(number).nth(1).map(id),
+        verdict: task.told.verdict.as_ref().map(|it| if it.pass { "pass" } else { "fail" }.to_owned()),
+        conflicts: task.conflicts,
+        phase: doing.phase.or(is_merging.then(|| "merging".to_owned())),
+        action: doing.action,
+    }
+}
+
+fn finding(mission: &Mission, number: usize) -> v1::MissionFinding {
+    let finding = &mission.findings[number];
+    let report = &mission.findings[number].report;
+    v1::MissionFinding {
+        number: number as u32 + 1,
+        severity: report.severity.name().to_owned(),
+        title: inert(report.title.raw()),
+        path: report.path.as_ref().map(|path| inert(path.raw())),
+        line: report.line,
+        evidence: inert(report.evidence.raw()),
+        task: mission.tasks[finding.last].plan.id.clone(),
+        status: if finding.closed.is_some() { "closed" } else { "open" }.to_owned(),
+        blocking: mission.blocks(finding),
+        repairs: finding.repairs,
+        closed_by: finding.closed.as_ref().map(|ruling| closer(ruling).to_owned()),
+        closed_event: finding.closed.as_ref().map(|ruling| ruling.event),
+    }
+}
+
+fn criterion(mission: &Mission, number: usize) -> v1::Criterion {
+    // A commit that failed its checks never became the head, and one that was published may no longer be it.
+    let on = |commit: &String| mission.ruling_on(number, commit);
+    let criterion = &mission.plan.criteria[number];
+    let ruling = on(mission.latest.as_ref().unwrap_or(&mission.head)).or(on(&mission.head));
+    v1::Criterion {
+        id: criterion.id.clone(),
+        text: criterion.text.clone(),
+        kind: criterion.judge().name().to_owned(),
+        status: ruling.map_or("open", |ruling| if ruling.met { "met" } else { "unmet" }).to_owned(),
+        evidence: ruling.map(|ruling| v1::Evidence {
+            settled_by: ruling.by.name().to_owned(),
+            commit: ruling.commit.clone(),
+            event: ruling.event,
+            task: ruling.task.map(|task| mission.tasks[task].plan.id.clone()),
+        }),
+    }
+}
+
+fn questions(task: &Task) -> impl Iterator<Item = v1::Question> {
+    task.open_questions().map(|question| v1::Question {
+        id: task.question_id(question),
+        task: task.plan.id.clone(),
+        text: inert(question.text.raw()),
+    })
+}
+
+pub fn present(mission: Mission, live: Live) -> v1::Mission {
+    let tasks = (0..mission.tasks.len()).map(|number| task(&mission, number, &live)).collect();
+    let findings = (0..mission.findings.len()).map(|number| finding(&mission, number)).collect();
+    let criteria = (0..mission.plan.criteria.len()).map(|number| criterion(&mission, number)).collect();
+    let questions = mission.tasks.iter().flat_map(|task| questions(task)).collect();
+    let retries = mission.retries();
+    let reason = mission.reason_with_remedy();
+    let review_id = mission.review_id();
+    let model = mission.plan.model.clone();
+    let directive = mission.purpose();
+    let branch = mission.branch_name();
+    let budget_spent = mission.is_budget_spent();
+    let (checked, commit) = mission.result().unzip();
+    let calls = live.calls.iter().map(|(call, held)| v1::HeldCall {
+        call: *call,
+        task: mission.tasks[held.task].plan.id.clone(),
+        tool: held.tool.clone(),
+        arguments: held.shown.clone(),
+    });
+    let calls = calls.collect();
+    let knowledge = mission.tally.readings();
+    let tools = mission.tool_calls();
+    let continued_by = mission.continuations().filter_map(|task| task.continued_by.clone()).collect();
+    let changed = Some(mission.change_totals());
+    let unpublished = !mission.status.is_active() && mission.has_unpublished_work();
+    let change_refused = mission.tasks.iter().any(|task| task.refusal().is_some());
+    let mut remainders =
+        Vec::from_iter(mission.tasks.iter().flat_map(|task| task.remainder.notes(&mission.id)));
+    // The reason for a failure may name what was left out already.
+    let said = reason.as_deref().unwrap_or_default();
+    remainders.retain(|note| !note.strip_prefix("left out: ").is_some_and(|line| said.contains(line)));
+    let Mission { plan, tally, mut notes, delivered, .. } = mission;
+    notes.extend(remainders);
+    let following = mission.following && live.stalled.is_none();
+    if mission.following && !mission.status.is_active() {
+        notes.extend(
+            live.stalled.iter().map(|why| format!("following waits for `skep resume {}`: {why}", mission.id)),
+        );
+        notes
+            .extend(live.action.iter().map(|why| format!("following the pull request fails for now (`skep resume {}` gives it this terminal's token): {why}", mission.id)));
+    }
+    let stalled = live.stalled.filter(|_| mission.status.is_active());
+    let is_running = mission.status.is_active() && stalled.is_none();
+    v1::Mission {
+        id: mission.id,
+        requester: mission.requester,
+        continued_by,
+        unpublished,
+        change_refused,
+        widened_by: mission.widened_by.into_iter().collect(),
+        retries,
+        review_commit: review_id.is_some().then_some(mission.head),
+        review_id,
+        status: if stalled.is_some() { Status::Paused } else { mission.status }.name().to_owned(),
+        reason: stalled.or(reason).filter(|_| !is_running),
+        checked: checked.unwrap_or_default(),
+        dirty: plan.start.dirty,
+        uploaded_by: plan.start.uploader,
+        uploaded_to: plan.start.uploaded_to,
+        base_branch: plan.start.branch,
+        base: plan.base,
+        commit,
+        branch: delivered.map(|_| branch),
+        pr_url: mission.pull.map(|pull| pull.url),
+        following,
+        budget_spent,
+        mirror: plan.url.as_ref().map(|_| plan.repo.display().to_string()),
+        usage: Some(usage(tally.usage, tally.requests)),
+        directive,
+        tasks,
+        findings,
+        criteria,
+        questions,
+        calls,
+        removed: mission.removed.keys().map(|it| it.name().to_owned()).collect(),
+        knowledge,
+        tools: tools.into_iter().collect(),
+        awaits: mission.awaits.map(|what| what.name().to_owned()),
+        repo: plan.url.unwrap_or_else(|| plan.repo.display().to_string()),
+        runner: plan.runner,
+        model,
+        created: format!("{:.3}", mission.created),
+        ended: mission.ended.map(|time| format!("{time:.3}")),
+        checks: mission
+            .checks
+            .into_iter()
+            .map(|check| v1::Check {
+                command: check.command,
+                passed: check.exit_code == 0,
+                exit_code: check.exit_code,
+                duration_ms: check.duration_ms,
+                passed_on_base: check.passed_on_base,
+                output: check.output.map(|output| inert(output.raw())),
+            })
+            .collect(),
+        base_fails_checks: mission.base_fails_checks,
+        changes: mission
+            .changes
+            .into_iter()
+            .map(|it| v1::FileChange { path: it.path, added: it.added, removed: it.removed })
+            .collect(),
+        changed,
+        cache: plan.cache.clone(),
+        hosts: tally
+            .hosts
+            .into_iter()
+            .map(|(host, used)| v1::Host {
+                host,
+                allowed: used.connections > 0,
+                connections: used.connections,
+                sent_bytes: used.sent,
+                received_bytes: used.received,
+                refusal: used.refusal,
+            })
+            .collect(),
+        limits: tally.limits.into_iter().collect(),
+        notes: notes.into_iter().collect(),
+        summary: mission.summary.map(|summary| inert(summary.raw())),
+        wants_terminal: live.seat.is_some(),
+        phase: live.phase.filter(|_| is_running),
+        action: live.action.filter(|_| is_running),
+        vars: plan.vars.clone().into_iter().collect(),
+        env: plan.authority.grant().variables.iter().cloned().collect(),
+    }
+}

@@ -1,0 +1,122 @@
+//! Admits requests so that, however many come at once, spending passes a limit by one request at most.
+//!
+//! A request in flight holds the most that it could cost. Another starts only if something would be
+//! left even then, and otherwise waits to see what those in flight really cost.
+
+use skep_core::authority::Allowance;
+use skep_core::usage::Usage;
+use skep_core::{Error, Result};
+use tokio::sync::watch;
+
+const DAILY: &str = "a daily budget";
+
+#[derive(Clone)]
+pub struct Budget(watch::Sender<[Account; 2]>);
+
+/// One limit: tokens, or millionths of a dollar.
+struct Account {
+    /// `None` is no limit.
+    left: Option<u64>,
+    held: u128,
+    flag: &'static str,
+}
+
+/// A request's claim on the budget. Dropping it frees the claim and spends `cost`.
+pub struct Hold {
+    budget: Budget,
+    worst: Usage,
+    pub cost: Usage,
+}
+
+fn amounts(usage: Usage) -> [u64; 2] {
+    [usage.tokens(), usage.micro_usd.unwrap_or(0)]
+}
+
+impl Budget {
+    pub fn new(allowance: Allowance) -> Self {
+        Self::of([(allowance.tokens, "--max-tokens"), (allowance.micro_usd, "--max-usd")])
+    }
+
+    pub fn of_task(allowance: Allowance) -> Self {
+        Self::of([
+            (allowance.tokens, "max_tokens for this task"),
+            (allowance.micro_usd, "max_usd for this task"),
+        ])
+    }
+
+    pub fn of_day(allowance: Allowance) -> Self {
+        Self::of([(allowance.tokens, DAILY), (allowance.micro_usd, DAILY)])
+    }
+
+    /// For what was spent without a hold on this budget.
+    pub fn lower_to(&self, allowance: Allowance) {
+        self.0.send_modify(|accounts| {
+            for (account, most) in accounts.iter_mut().zip([allowance.tokens, allowance.micro_usd]) {
+                account.left = account.left.into_iter().chain(most).min();
+            }
+        });
+    }
+
+    fn of(limits: [(Option<u64>, &'static str); 2]) -> Self {
+        Self(watch::Sender::new(limits.map(|(left, flag)| Account { left, held: 0, flag })))
+    }
+
+    /// Waits for room, and fails once a limit is reached.
+    pub async fn hold(&self, worst: Usage) -> Result<Hold> {
+        let mut settled = self.0.subscribe();
+        loop {
+            let mut verdict = Ok(false);
+            self.0.send_if_modified(|accounts| {
+                verdict = admit(accounts, worst);
+                false
+            });
+            if verdict? {
+                return Ok(Hold { budget: self.clone(), worst, cost: Usage::default() });
+            }
+            // This can't fail, because `self` is a sender.
+            let _ = settled.changed().await;
+        }
+    }
+}
+
+fn admit(accounts: &mut [Account; 2], worst: Usage) -> Result<bool> {
+    if let Some(Account { flag, .. }) = accounts.iter().find(|account| account.left == Some(0)) {
+        if *flag == DAILY {
+            return Err(Error::failed("the daily budget is spent").hint(skep_core::daily::RENEWAL));
+        }
+        return Err(Error::failed(format!("the mission has spent what {flag} allows"))
+            .hint(format!("run it again with a higher {flag}")));
+    }
+    let [_, dollars] = &*accounts;
+    if dollars.left.is_some() && worst.micro_usd.is_none() {
+        if dollars.flag == DAILY {
+            return Err(Error::usage(
+                "a daily budget in dollars can't be enforced for a model with no known price",
+            )
+            .hint("add the model under [prices] in the brain's config.toml"));
+        }
+        return Err(Error::usage("--max-usd can't be enforced for a model with no known price")
+            .hint("add the model under [prices] in config.toml"));
+    }
+    let room = accounts.iter().all(|account| account.left.is_none_or(|left| account.held < left.into()));
+    if room {
+        accounts
+            .iter_mut()
+            .zip(amounts(worst))
+            .for_each(|(account, worst)| account.held += u128::from(worst));
+    }
+    Ok(room)
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.budget.0.send_modify(|accounts| {
+            for ((account, worst), cost) in
+                accounts.iter_mut().zip(amounts(self.worst)).zip(amounts(self.cost))
+            {
+                account.held -= u128::from(worst);
+                account.left = account.left.map(|left| left.saturating_sub(cost));
+            }
+        });
+    }
+}

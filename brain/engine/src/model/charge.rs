@@ -1,0 +1,110 @@
+//! The account of one request, which is settled once however the request ends.
+
+use skep_core::Result;
+use skep_core::usage::{ModelFact, Usage};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::budget::{Budget, Hold};
+use super::endpoint::Endpoint;
+use super::meter::{BYTES_PER_TOKEN, Meter, Tokens};
+use super::vet::Vetted;
+use super::{Price, Route};
+use crate::witness::{Recorded, Witness};
+
+/// What is held for a request that sets no limit on its output.
+const UNSTATED_OUTPUT_TOKENS: u64 = 256_000;
+/// Providers add a prompt of their own that describes tool calls.
+const HIDDEN_INPUT_TOKENS: u64 = 1_000;
+/// The status on the record when the bee left before the provider answered.
+const ABANDONED: u16 = 499;
+
+pub struct Charge {
+    pub status: u16,
+    /// Whether the provider may be billing for this request.
+    pub billable: bool,
+    pub meter: Meter,
+    model: String,
+    price: Option<Price>,
+    reserved: Usage,
+    /// `None` once settled.
+    holds: Option<Vec<Hold>>,
+    witness: Witness<ModelFact>,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Charge {
+    /// Returns once the budget has room and the request is on the record.
+    pub async fn open(
+        route: &Route,
+        endpoint: &Endpoint,
+        request: &Vetted,
+        budgets: &[Budget],
+        witness: &Witness<ModelFact>,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Self> {
+        let usage = |tokens| {
+            super::price::priced(if endpoint.free { Tokens::default() } else { tokens }, route.price)
+        };
+        let bytes = request.body.len() as u64;
+        let reserved = usage(Tokens { input: bytes.div_ceil(BYTES_PER_TOKEN), ..Tokens::default() });
+        // At worst each byte is a token, and each token is written to the dearest cache.
+        let input = bytes + HIDDEN_INPUT_TOKENS;
+        let output = request.max_output.unwrap_or(UNSTATED_OUTPUT_TOKENS);
+        let worst = usage(Tokens { input, cached: 0, cache_write: input, long_cache_write: input, output });
+        let mut holds = Vec::new();
+        for budget in budgets {
+            holds.push(budget.hold(worst).await?);
+        }
+        let charge = Self {
+            holds: Some(holds),
+            status: ABANDONED,
+            billable: false,
+            meter: Meter::new(endpoint.format, false),
+            model: route.model.to_string(),
+            price: route.price,
+            reserved,
+            witness: witness.clone(),
+            _slot: slot,
+        };
+        let model = charge.model.clone();
+        witness.record(ModelFact::Requested { model, endpoint: endpoint.name, reserved }).await?;
+        Ok(charge)
+    }
+
+    /// Spends what the request cost, and returns once that is on the record.
+    pub async fn settle(mut self) -> Result<()> {
+        match self.close() {
+            Some(recorded) => recorded.await,
+            None => Ok(()),
+        }
+    }
+
+    fn close(&mut self) -> Option<Recorded> {
+        let mut holds = self.holds.take()?;
+        let reading = self.meter.reading();
+        let mut tokens = if self.billable { reading.tokens } else { Tokens::default() };
+        let estimated = self.billable && !reading.exact;
+        if estimated {
+            tokens.input = if tokens.input > 0 { tokens.input } else { self.reserved.input_tokens };
+            tokens.output = tokens.output.max(reading.output_seen);
+        }
+        let passes = self.meter.other_passes().iter();
+        let cost = passes.fold(super::price::priced(tokens, self.price), |sum, pass| {
+            super::price::and_pass(sum, *pass, self.price)
+        });
+        holds.iter_mut().for_each(|hold| hold.cost = cost);
+        Some(self.witness.record(ModelFact::Answered {
+            model: self.model.clone(),
+            status: self.status,
+            reserved: self.reserved,
+            usage: cost,
+            estimated,
+        }))
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        drop(self.close());
+    }
+}

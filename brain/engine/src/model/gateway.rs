@@ -1,0 +1,292 @@
+//! Serves a bee's model requests: vet, reserve, record, add the key, relay.
+
+use std::convert::Infallible;
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use http::header::{CONTENT_ENCODING, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use skep_core::classify::is_placeholder_key;
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::usage::ModelFact;
+use skep_core::{Error, lock};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::budget::Budget;
+use super::charge::Charge;
+use super::endpoint::{Endpoint, Target};
+use super::health::Health;
+use super::refusal::Refusal;
+use super::reply::{self, Body};
+use super::vet::vet;
+use super::{Api, Route};
+use crate::witness::Witness;
+
+pub const MAX_BODY_BYTES: usize = 32 << 20;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// Requests wait while this much of their bodies is in memory, or this many are in flight.
+const MAX_BUFFERED_BYTES: usize = 2 * MAX_BODY_BYTES;
+const MAX_IN_FLIGHT: usize = 16;
+
+/// A request that fails costs nothing, so only this pace bounds its entries in the ledger.
+const REQUEST_PACE: Quota = Quota::per_second(count(10)).allow_burst(count(100));
+pub const REFUSAL_BURST: u32 = 20;
+const REFUSAL_PACE: Quota = Quota::per_minute(count(1)).allow_burst(count(REFUSAL_BURST));
+
+const fn count(positive: u32) -> NonZeroU32 {
+    NonZeroU32::MIN.saturating_add(positive - 1)
+}
+
+/// What came of a request that left. A fault here is already on the record, as its answer.
+type Exchanged = Result<Response<Body>, Refusal>;
+
+/// The gateway of one attempt.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
+
+struct Shared {
+    routes: Vec<Route>,
+    /// It learns each secret that a command prints while the gateway serves.
+    redactor: Mutex<Redactor>,
+    witness: Witness<ModelFact>,
+    budgets: Vec<Budget>,
+    health: Health,
+    slots: Arc<Semaphore>,
+    buffer: Semaphore,
+    requests: DefaultDirectRateLimiter,
+    refusals: DefaultDirectRateLimiter,
+}
+
+impl Gateway {
+    /// A request must fit every one of `budgets`. `redactor` must know every route's key.
+    pub fn new(
+        routes: Vec<Route>,
+        budgets: Vec<Budget>,
+        redactor: Redactor,
+        witness: Witness<ModelFact>,
+    ) -> Self {
+        Self(Arc::new(Shared {
+            routes,
+            redactor: Mutex::new(redactor),
+            witness,
+            budgets,
+            health: Health::default(),
+            slots: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            buffer: Semaphore::new(MAX_BUFFERED_BYTES),
+            requests: RateLimiter::direct(REQUEST_PACE),
+            refusals: RateLimiter::direct(REFUSAL_PACE),
+        }))
+    }
+
+    /// Serves one HTTP/1 connection from the jail. Dropping the future stops its work and still charges.
+    pub async fn serve(&self, io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let shared = Arc::clone(&self.0);
+        let service = service_fn(move |request| {
+            let shared = Arc::clone(&shared);
+            async move { Ok::<_, Infallible>(shared.answer(request).await) }
+        });
+        let mut server = http1::Builder::new();
+        if let Err(cause) =
+            server.max_buf_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(io), service).await
+        {
+            tracing::debug!("a connection to the model gateway ended: {cause}");
+        }
+    }
+
+    /// Resolves when the mission can't go on: its key is refused, its budget is spent, or its provider
+    /// keeps failing.
+    pub async fn fatal(&self) -> Error {
+        self.0.health.failure.wait().await.clone()
+    }
+
+    /// What [`Self::fatal`] would give now.
+    pub fn failure(&self) -> Option<Error> {
+        self.0.health.failure.get().cloned()
+    }
+}
+
+impl Shared {
+    async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+        let agent = request.headers().get(USER_AGENT).map(HeaderValue::as_bytes).unwrap_or_default();
+        let retries_429 = agent.starts_with(b"opencode/") || request.uri().path().starts_with("/gemini/");
+        let refusal = match self.forward(request).await {
+            Ok(Ok(response)) => return response,
+            Ok(Err(fault)) => fault.redacted(&lock(&self.redactor)),
+            Err(refusal) => self.note(refusal).await,
+        };
+        if retries_429 { refusal.without_429() } else { refusal }.response()
+    }
+
+    /// Puts a refusal on the record, unless there have been too many of late.
+    async fn note(&self, refusal: Refusal) -> Refusal {
+        let refusal = refusal.redacted(&lock(&self.redactor));
+        if self.refusals.check().is_ok()
+            && let Err(error) =
+                self.witness.record(ModelFact::Refused { reason: refusal.reason.clone() }).await
+        {
+            self.health.fail(error);
+        }
+        refusal
+    }
+
+    /// Fails if the request does not leave.
+    async fn forward(&self, request: Request<Incoming>) -> Result<Exchanged, Refusal> {
+        let fail = |error| self.health.fail(error);
+        let (head, body) = request.into_parts();
+        let slot = Arc::clone(&self.slots).acquire_owned().await.context("queue a request").map_err(fail)?;
+        // The body is read before any refusal: a client that is still writing would miss the answer.
+        let (body, _room) = self.read(body).await?;
+        if self.routes.is_empty() {
+            return Err(Refusal::forbidden(
+                "this mission has no model: give it one with --model PROVIDER/NAME",
+            ));
+        }
+        let target = Target::of(&head)?;
+        let endpoint = target.endpoint;
+        self.requests.until_ready().await;
+        let mut vetted = vet(endpoint.format, target.model.as_deref(), &body)?;
+        drop(body);
+        let route = self.route(endpoint.api(), target.model.as_deref().or(vetted.model.as_deref()))?;
+        if let Some(kind) = vetted.removed_tool.take() {
+            self.note(Refusal::forbidden(format!("removed the tool `{kind}`, which the provider would run")))
+                .await;
+        }
+        if let Some(error) = self.health.failure.get() {
+            return Err(Refusal::fatal(error));
+        }
+
+        let mut route = keyed(route.clone()).await.map_err(fail)?;
+        let headers = target.headers(&route.provider).map_err(fail)?;
+        let mut charge = Charge::open(&route, endpoint, &vetted, &self.budgets, &self.witness, slot)
+            .await
+            .map_err(fail)?;
+        let client = route.client.clone();
+        let body = Bytes::from(vetted.body);
+        let url = target.url(&route.provider, &route.model.name);
+        let send = |headers| client.post(url.clone()).headers(headers).body(body.clone()).send();
+        charge.billable = !endpoint.free;
+        let mut sent = send(headers).await;
+        if route.provider.command.is_some()
+            && sent.as_ref().is_ok_and(|it| it.status() == StatusCode::UNAUTHORIZED)
+        {
+            charge.billable = false;
+            charge.status = StatusCode::UNAUTHORIZED.as_u16();
+            route = keyed(route).await.map_err(fail)?;
+            charge.billable = !endpoint.free;
+            sent = send(target.headers(&route.provider).map_err(fail)?).await;
+        }
+        let redactor = self.renewed_redactor(&route).map_err(fail)?;
+        Ok(self.relay(&route, endpoint, sent, charge, &redactor).await)
+    }
+
+    /// The route's key, and what any other command has printed, may be newer than the mission's redactor.
+    fn renewed_redactor(&self, route: &Route) -> skep_core::Result<Redactor> {
+        let key = route.provider.command.as_ref().and(route.provider.key.clone());
+        let printed = crate::secrets::printed_secrets()
+            .into_iter()
+            .chain(key.map(|key| (route.provider.name.clone(), key)));
+        let mut redactor = lock(&self.redactor);
+        *redactor = redactor.with(printed.filter(|(_, secret)| !is_placeholder_key(secret)))?;
+        Ok(redactor.clone())
+    }
+
+    /// Takes room for the whole body first, so that requests can't each hold a part and wait forever.
+    async fn read(&self, mut body: Incoming) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let too_large = || Refusal::too_large(format!("the body is over {} MiB", MAX_BODY_BYTES >> 20));
+        let most = body.size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
+        if most > MAX_BODY_BYTES as u64 {
+            return Err(too_large());
+        }
+        let room = self.buffer.acquire_many(most as u32).await.context("make room for a request");
+        let mut room = room.map_err(|error| self.health.fail(error))?;
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| Refusal::invalid("the body was cut short"))?;
+            let data = frame.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > room.num_permits() {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        drop(room.split(room.num_permits() - bytes.len()));
+        Ok((bytes, room))
+    }
+
+    fn route(&self, api: Api, name: Option<&str>) -> Result<&Route, Refusal> {
+        let name = name.ok_or_else(|| Refusal::invalid("the request names no model"))?;
+        self.routes.iter().find(|route| route.provider.api == api && route.model.name == name).ok_or_else(
+            || {
+                let describe =
+                    |route: &Route| format!("`{}` on the {} API", route.model.name, route.provider.api);
+                let allowed = self.routes.iter().map(describe).collect::<Vec<_>>().join(", ");
+                Refusal::forbidden(format!(
+                    "the mission's --model is {allowed}, not `{name}` on the {api} API"
+                ))
+            },
+        )
+    }
+
+    async fn relay(
+        &self,
+        route: &Route,
+        endpoint: &Endpoint,
+        sent: reqwest::Result<reqwest::Response>,
+        mut charge: Charge,
+        redactor: &Redactor,
+    ) -> Exchanged {
+        let mut upstream = match sent {
+            Ok(upstream) => upstream,
+            Err(cause) => {
+                charge.status = StatusCode::BAD_GATEWAY.as_u16();
+                charge.billable &= !cause.is_connect();
+                return Err(self.health.unreachable(route, &redactor.text(&root_cause(cause))));
+            }
+        };
+        let status = upstream.status();
+        charge.status = status.as_u16();
+        charge.billable &= status.is_success();
+        if status.is_redirection() {
+            return Err(self
+                .health
+                .unreachable(route, "it answered with a redirect, which a key never follows"));
+        }
+        if upstream.headers().get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+            return Err(self.health.unreachable(route, "it compressed its reply, though asked not to"));
+        }
+        if status.is_success() {
+            self.health.answered();
+            return Ok(reply::pass(upstream, endpoint.format, charge, redactor));
+        }
+        let body = reply::read_error(&mut upstream, redactor).await;
+        charge.settle().await.map_err(|error| self.health.fail(error))?;
+        self.health.check_key(route, status, &body)?;
+        // Many servers have no endpoint for counting, and agents do without it.
+        if !endpoint.free {
+            self.health.declined(route, status, &body);
+        }
+        Ok(reply::pass_error(&upstream, body, redactor))
+    }
+}
+
+async fn keyed(mut route: Route) -> skep_core::Result<Route> {
+    if route.provider.command.is_some() {
+        let provider = route.provider.clone();
+        route.provider = skep_core::blocking(move || provider.keyed()).await?;
+    }
+    Ok(route)
+}
+
+/// The innermost error, without the URL, whose query may be private.
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    skep_core::error::root_cause(&error)
+}

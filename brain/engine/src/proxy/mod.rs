@@ -1,0 +1,20 @@
+//! The proxy that carries a jail's traffic.
+//!
+//! A name that no rule allows is never resolved. An allowed one is resolved once for each
+//! connection, and only an address that the policy passed is dialled, after it is on the record.
+
+mod index;
+mod jail;
+mod proxy;
+
+#[cfg(test)]
+use skep_net::provider;
+
+pub use self::index::{IndexConfig, Indexes};
+pub use self::jail::{jail_home_files, jail_variables, java_trust_store};
+pub use self::proxy::{Proxy, Upload};
+
+#[cfg(test)]
+#[path = "../../../../net/src/fixture.rs"]
+#[expect(dead_code, reason = "some of it is for the client's own tests")]
+mod fixture;

@@ -1,0 +1,178 @@
+//! Runners: how each coding agent is found, started against the gateway, and understood.
+
+mod builtin;
+mod choose;
+mod claude;
+mod codex;
+mod command;
+mod config;
+mod defined;
+mod gemini;
+pub(crate) mod home;
+mod locate;
+mod opencode;
+
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+use skep_core::Result;
+use skep_core::untrusted::Untrusted;
+use skep_proto::v1::HomeFile;
+
+pub use self::choose::{Choice, choose, choose_among};
+pub use self::config::{RunnerConfig, Runners};
+pub use self::locate::{Installed, locate};
+use crate::model::{Api, Dialect, ModelId};
+
+/// In the order in which they are tried when no runner is named.
+const RUNNERS: &[&dyn Runner] = &[
+    &claude::Claude,
+    &codex::Codex,
+    &gemini::Gemini,
+    &opencode::OpenCode,
+    &builtin::Builtin,
+    &command::Command,
+];
+
+pub trait Runner: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// What to find on the caller's `PATH`, unless every jail has it. `None` if the operator gives the program.
+    fn program(&self) -> Option<&'static str> {
+        Some(self.name())
+    }
+
+    /// How to install it.
+    fn install(&self) -> &'static str;
+
+    /// The APIs that it speaks, the preferred one first.
+    fn apis(&self) -> &'static [Api];
+
+    /// The model to use at that API's built-in provider.
+    fn default_model(&self, _api: Api) -> Option<&'static str> {
+        None
+    }
+
+    /// `program` is the absolute program in the jail, or the operator's command. The prompt always goes
+    /// on standard input.
+    fn launch(&self, program: &[String], model: Option<(&ModelId, Dialect)>) -> Launch;
+
+    /// Likewise for its interactive interface, if it has one. It must open ready for work, with no question
+    /// asked, and begin on `prompt`.
+    fn interface(
+        &self,
+        _program: &[String],
+        _model: Option<(&ModelId, Dialect)>,
+        _prompt: Option<&str>,
+    ) -> Option<Launch> {
+        None
+    }
+
+    /// Points its lesser work at these models, which the gateway passes beside the mission's own.
+    fn with_helpers(&self, launch: Launch, _helpers: &[ModelId]) -> Launch {
+        launch
+    }
+
+    /// Understands one line of standard output.
+    fn read(&self, line: &[u8]) -> Option<Said>;
+
+    /// Whether a run without [`Said::Finished`] has failed, even if it exits with 0.
+    fn reports_outcome(&self) -> bool;
+
+    /// Whether each [`Said::Text`] is a piece of a message, to be joined to the one just before it.
+    fn speaks_in_pieces(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    /// Each file's path, relative to the jail's home, and its text.
+    pub home_files: Vec<(String, String)>,
+    /// The operator's own, which are written before those.
+    pub copies: Vec<HomeFile>,
+    /// Whether standard error goes to standard output, so that the two keep their order.
+    pub one_output: bool,
+    /// Whether the bee notes which tracked files the program opens.
+    pub notes_reads: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Said {
+    /// A tool call, such as `Bash: cargo test`.
+    Action(Untrusted),
+    /// The agent's words. The last are its summary.
+    Text(Untrusted),
+    /// The agent is done, perhaps with final words.
+    Finished(Option<Untrusted>),
+    Failed(Untrusted),
+}
+
+pub fn all() -> &'static [&'static dyn Runner] {
+    RUNNERS
+}
+
+pub fn named(name: &str) -> Result<&'static dyn Runner> {
+    Runners::default().named(name)
+}
+
+impl Launch {
+    fn of(program: &[String]) -> Self {
+        Self { argv: program.to_vec(), ..Self::default() }
+    }
+
+    fn args<'a>(mut self, args: impl IntoIterator<Item = &'a str>) -> Self {
+        self.argv.extend(args.into_iter().map(str::to_owned));
+        self
+    }
+
+    fn env<'a>(mut self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        self.env.extend(pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self
+    }
+
+    /// With a placeholder in this variable, and not an API key, Claude Code asks as it does for a subscriber.
+    #[must_use]
+    pub fn as_subscriber(mut self) -> Self {
+        self.env.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
+        self.env([(skep_core::environment::SUBSCRIPTION_VARIABLE, crate::model::PLACEHOLDER_KEY)])
+    }
+
+    /// Takes out a run of the runner's own arguments.
+    fn without(mut self, args: &[&str]) -> Self {
+        if let Some(at) = self.argv.windows(args.len()).position(|these| these == args) {
+            self.argv.drain(at..at + args.len());
+        }
+        self
+    }
+
+    fn home_file(mut self, path: &str, text: String) -> Self {
+        self.home_files.push((path.to_owned(), text));
+        self
+    }
+}
+
+impl Said {
+    /// A call of `tool`, described by the most telling of its arguments.
+    fn action(tool: &Value, arguments: &Value) -> Option<Self> {
+        let telling =
+            ["command", "file_path", "filePath", "pattern", "path", "dir_path", "description", "message"];
+        let tool = tool.as_str()?;
+        Some(Self::Action(match telling.iter().find_map(|key| arguments[key].as_str()) {
+            Some(detail) => Untrusted::new(format!("{tool}: {detail}")),
+            None => Untrusted::new(tool),
+        }))
+    }
+
+    /// A failure, in the first of `reasons` that has words.
+    fn failed<const N: usize>(reasons: [&Value; N]) -> Self {
+        Self::Failed(reasons.into_iter().find_map(words).unwrap_or_else(|| Untrusted::new("no reason given")))
+    }
+}
+
+fn words(value: &Value) -> Option<Untrusted> {
+    value.as_str().filter(|text| !text.trim().is_empty()).map(Untrusted::new)
+}

@@ -1,0 +1,121 @@
+//! Runs the programs that print secrets, and remembers what each printed for a few minutes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Pid, Signal, kill_process_group};
+use skep_core::error::Context;
+use skep_core::redact::Redactor;
+use skep_core::secret::{MAX_FILE_BYTES, Secret};
+use skep_core::secret_source::SecretCommand;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result, lock, scan};
+
+const FRESH: Duration = Duration::from_mins(5);
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A caller's `PATH` may lead into a repository, whose code the brain never runs.
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const RUN: &str = "run a command that prints a secret";
+
+#[derive(Default)]
+struct Memory {
+    /// Held while the command runs, so that it runs once for all who ask.
+    turn: Arc<Mutex<()>>,
+    last: Option<(Instant, Secret)>,
+}
+
+static PRINTED: Mutex<BTreeMap<Vec<String>, Memory>> = Mutex::new(BTreeMap::new());
+
+fn printed() -> MutexGuard<'static, BTreeMap<Vec<String>, Memory>> {
+    lock(&PRINTED)
+}
+
+/// What each command last printed, for the redactor.
+pub fn printed_secrets() -> Vec<(String, Secret)> {
+    let last = |memory: &Memory| Some((SecretCommand::NAME.to_owned(), memory.last.clone()?.1));
+    printed().values().filter_map(last).collect()
+}
+
+/// Runs the command anew if its secret is old, or is the one that was just `refused`. `key` is the
+/// setting's name. It blocks.
+pub fn run_command(command: &SecretCommand, key: &str, refused: Option<&Secret>) -> Result<Secret> {
+    let argv = match command {
+        SecretCommand::Line(line) => vec!["sh".to_owned(), "-c".to_owned(), line.clone()],
+        SecretCommand::Words(words) => words.clone(),
+    };
+    let turn = Arc::clone(&printed().entry(argv.clone()).or_default().turn);
+    let _turn = lock(&turn);
+    let last = printed().get(&argv).and_then(|memory| memory.last.clone());
+    if let Some((since, secret)) = last
+        && since.elapsed() < FRESH
+        && refused.is_none_or(|refused| refused.expose() != secret.expose())
+    {
+        return Ok(secret);
+    }
+    let secret = run(&argv).map_err(|error| {
+        Error::missing_secret(format!("{key} gave no secret: {}", error.message)).hint(format!(
+            "{}it runs in your home folder, with no terminal, and with only HOME and PATH={PATH}",
+            error.hint.map(|said| format!("{said}; ")).unwrap_or_default()
+        ))
+    })?;
+    printed().entry(argv).or_default().last = Some((Instant::now(), secret.clone()));
+    Ok(secret)
+}
+
+fn run(argv: &[String]) -> Result<Secret> {
+    let (program, arguments) = argv.split_first().ok_or_else(|| Error::usage("it is empty"))?;
+    // A pipe would stay open for as long as an agent that the command leaves running.
+    let in_memory = || memfd_create("skep", MemfdFlags::CLOEXEC).map(File::from).context(RUN);
+    let out = in_memory()?;
+    let err = in_memory()?;
+    let home = std::env::home_dir().unwrap_or_else(|| "/".into());
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .env_clear()
+        .env("PATH", PATH)
+        .env("HOME", &home)
+        .current_dir(&home)
+        .process_group(0);
+    command.stdin(Stdio::null()).stdout(out.try_clone().context(RUN)?).stderr(err.try_clone().context(RUN)?);
+    let mut child = command.spawn().context("start it")?;
+    let began = Instant::now();
+    let status = loop {
+        let exited = child.try_wait().context(RUN)?;
+        let is_long =
+            [&out, &err].iter().any(|file| file.metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES));
+        if is_long || (exited.is_none() && began.elapsed() > PATIENCE) {
+            let _ = (
+                exited.is_none().then(|| kill_process_group(Pid::from_child(&child), Signal::KILL)),
+                child.wait(),
+            );
+            return Err(Error::failed(if is_long { "it printed over 64 KiB" } else { "it took over 30 s" }));
+        }
+        match exited {
+            Some(status) => break status,
+            None => std::thread::sleep(Duration::from_millis(5)),
+        }
+    };
+    let text = |mut file: File| {
+        file.rewind()
+            .and_then(|()| std::io::read_to_string(file.take(MAX_FILE_BYTES)))
+            .context("read its output")
+    };
+    if !status.success() {
+        let unused = ("its output".to_owned(), Secret::new(text(out).unwrap_or_default().trim()));
+        let said = scan::mask(&Redactor::new(printed_secrets().into_iter().chain([unused]))?, &text(err)?);
+        // Its words may quote what it signs in with. The gateway tells a bee an error's message, not its hint.
+        let hint = said.trim().lines().next_back().map(|line| format!("it said: {}", inert_line(line, 200)));
+        return Err(Error { hint, ..Error::failed(format!("it ended with {status}")) });
+    }
+    match text(out)?.trim() {
+        "" => Err(Error::failed("it printed nothing")),
+        secret => Ok(Secret::new(secret)),
+    }
+}

@@ -1,0 +1,273 @@
+//! Holds a request to what its caller may name: their repositories and, for a remote one, the ceiling.
+
+mod missions;
+
+use std::collections::BTreeSet;
+
+use skep_core::access::{Need, Role};
+use skep_core::authority::Grant;
+use skep_core::principal::person;
+use skep_core::repository::Author;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, blocking};
+use skep_engine::invocation::Surroundings;
+use skep_engine::knowledge::Scopes;
+use skep_engine::mission::Retry;
+use skep_git::Source;
+use skep_proto::v1::{AddEntryRequest, ContinueRequest, Environment, Order, RunRequest, Widening};
+use tonic::Status;
+
+use crate::auth::repos::Repos;
+use crate::auth::{Principal, Proof, decide, within_server_ceiling};
+use crate::config::Config;
+use crate::wiring::Brain;
+
+/// No repository lies there or above it.
+const NOWHERE: &str = "/proc";
+
+/// A caller who has the role that an RPC needs, and the repositories that they have it for.
+#[derive(Clone)]
+pub struct Access {
+    pub principal: Principal,
+    pub scopes: Scopes,
+    pub brain: Brain,
+}
+
+fn denied(what: &str, hint: &str) -> Status {
+    Status::permission_denied(format!("{}\nhint: {hint}", inert_line(what, 400)))
+}
+
+fn no_variables() -> Status {
+    denied("a remote caller can't pass variables", "the brain uses the keys that it was started with")
+}
+
+pub fn beyond<T>(what: &str, key: &str) -> Result<T, Status> {
+    let hint = format!("its admin can add it to server.ceiling.{key}");
+    Err(denied(&format!("{what} is beyond what this brain lets a remote caller ask for"), &hint))
+}
+
+/// A checkout on the brain's machine also holds its owner's stashes and abandoned commits.
+fn require_shared(checkout: &str, base: &str) -> skep_core::Result<()> {
+    let source = Source::open(checkout.as_ref())?;
+    if source.pin(Some(base)).map_or(Ok(false), |commit| source.shares(&commit))? {
+        return Ok(());
+    }
+    Err(Error::usage(format!("--base {} is not a commit on a branch or tag there", inert_line(base, 80))))
+}
+
+fn within_ceiling(config: &Config, hosts: &[String], tools: &[String]) -> Result<(), Status> {
+    let ceiling = &config.server.ceiling;
+    let [hosts, most] = [hosts, &ceiling.hosts].map(|words| skep_core::egress::expand(&config.egress, words));
+    if let Some(host) = skep_core::egress::first_beyond(&hosts?, &most?) {
+        return beyond(host, "hosts");
+    }
+    let tools = config.mcp.allow(tools)?;
+    let most = config.mcp.allow(&ceiling.tools)?;
+    tools.difference(&most).next().map_or(Ok(()), |tool| beyond(tool, "tools"))
+}
+
+impl Access {
+    pub fn name(&self) -> String {
+        self.principal.name.clone()
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.principal.proof, Proof::Socket)
+    }
+
+    /// On the socket, or in a browser.
+    fn is_own_user(&self) -> bool {
+        self.principal.account.is_none()
+    }
+
+    /// The only tools that the caller may hear of, unless they may accept any.
+    pub fn tool_ceiling(&self) -> Result<Option<BTreeSet<String>>, Status> {
+        if decide(&self.principal, Need::All(Role::Admin)).is_ok() {
+            return Ok(None);
+        }
+        let config = self.brain.config.get()?;
+        Ok(Some(config.mcp.allow(&config.server.ceiling.tools)?))
+    }
+
+    /// A remote caller's work gets the brain's own environment, and draws on their daily budget.
+    pub fn around(&self, environment: Option<Environment>) -> Result<Surroundings, Status> {
+        let given = Surroundings::new(self.name(), environment.clone(), self.brain.config.for_engine());
+        let caller = match &self.principal.proof {
+            Proof::Socket => return Ok(given),
+            Proof::Browser(opener) => opener.caller.clone(),
+            Proof::Token(_) | Proof::Oidc(_) => self.brain.instance.own.clone(),
+        };
+        if environment.is_some_and(|it| it != Environment::default()) {
+            return Err(no_variables());
+        }
+        let accounts = self.principal.account.iter().cloned().collect();
+        Ok(Surroundings { caller, directory: NOWHERE.into(), accounts, ..given })
+    }
+
+    /// The repository that an upload belongs to. One that the brain does not know is among all of them.
+    pub async fn upload_repo(&self, text: Option<String>) -> Result<Option<String>, Status> {
+        match (text, &self.scopes) {
+            (Some(text), _) => Ok(Some(self.repo(text).await?.0)),
+            (None, Scopes::Every) => Ok(None),
+            (None, _) => Err(denied(
+                "the brain does not know this checkout's origin, and your role is not for all repositories",
+                "give it a name that `skep whoami` lists: git config skep.repo NAME",
+            )),
+        }
+    }
+
+    /// The URL or path that the caller's word stands for, and those of its keys that they may use.
+    pub async fn repo(&self, text: String) -> Result<(String, Vec<String>), Status> {
+        let home = self.brain.instance.home.clone();
+        let is_local = self.is_local();
+        let typed = text.clone();
+        let config = self.brain.config.get()?;
+        let (repo, mut keys) = blocking(move || {
+            let repos = Repos::new(&home, &config)?;
+            let repo = if is_local { text } else { repos.offered(&text)? };
+            Ok((repo.clone(), repos.keys(&repo, NOWHERE.as_ref())?))
+        })
+        .await?;
+        keys.retain(|key| self.scopes.holds_any(std::slice::from_ref(key)));
+        if keys.is_empty() {
+            return Err(denied(
+                &format!("your role is not for {typed}"),
+                "`skep whoami` shows what it is for",
+            ));
+        }
+        Ok((repo, keys))
+    }
+
+    /// A request's optional `repo`. A local caller's may be a path from their folder, and stays as it is.
+    pub async fn optional_repo(&self, text: Option<String>) -> Result<Option<String>, Status> {
+        match text {
+            Some(text) if !self.is_local() => Ok(Some(self.repo(text).await?.0)),
+            other => Ok(other),
+        }
+    }
+
+    pub async fn order(&self, request: &mut RunRequest) -> Result<Surroundings, Status> {
+        let around = self.around(request.environment.take())?;
+        if self.is_local() {
+            // A name from `[[repos]]` works here too, unless a folder has it.
+            let repo = request.order.as_mut().and_then(|order| order.repo.as_mut());
+            if let Some(repo) = repo.filter(|repo| !around.directory.join(repo).exists())
+                && let Ok(config) = self.brain.config.get()
+                && let Some(named) = Repos::new(&self.brain.instance.home, &config)?.named(repo)
+            {
+                *repo = named;
+            }
+            return Ok(around);
+        }
+        let config = self.brain.config.get()?;
+        let order = request.order.get_or_insert_default();
+        let Order { env, mount, submodules, allow, allow_setup, tools, .. } = &*order;
+        if !env.is_empty() {
+            return Err(no_variables());
+        }
+        if !mount.is_empty() || !submodules.is_empty() {
+            let hint = "toolchains come from the brain's PATH, and submodules from its [[repos]]";
+            return Err(denied("a remote caller can't name mounts or submodules", hint));
+        }
+        within_ceiling(&config, &[&allow[..], allow_setup].concat(), tools)?;
+        order.uploaded_to.clone_from(&order.repo);
+        order.repo = match (order.repo.take().filter(|repo| !repo.trim().is_empty()), &self.principal.proof) {
+            (text, _) if order.uploaded => self.upload_repo(text).await?,
+            (Some(text), _) => Some(self.repo(text).await?.0),
+            (None, Proof::Browser(opener)) => Some(opener.directory.display().to_string()),
+            (None, _) => None,
+        };
+        let checkout = order
+            .repo
+            .clone()
+            .filter(|repo| !skep_core::remote::is_url(repo) && !self.is_own_user() && !order.uploaded);
+        if let Some((checkout, base)) = checkout.zip(order.base.clone()) {
+            blocking(move || require_shared(&checkout, &base)).await?;
+        }
+        order.review |= config.server.review;
+        if let Some(email) = &self.principal.email {
+            request.author_name.get_or_insert_with(|| email.clone());
+            request.author_email = Some(email.clone());
+        } else if !self.is_own_user() && request.author_email.is_none() {
+            request.author_name.get_or_insert_with(|| person(&self.principal.name));
+            request.author_email = Some(Author::SKEPS_EMAIL.to_owned());
+        }
+        Ok(around)
+    }
+
+    /// A remote caller can't direct a mission that has more than they could have asked for.
+    pub async fn continuation(&self, request: &mut ContinueRequest) -> Result<Surroundings, Status> {
+        request.id = self.mission(&request.id).await?;
+        self.require_uploader(&request.id).await?;
+        let around = self.around(request.environment.take())?;
+        if self.is_local() {
+            return Ok(around);
+        }
+        let (grant, keys) = self.brain.views.grant_of(&request.id).await?;
+        if !grant.mounts.is_empty() || !grant.variables.is_empty() {
+            let what =
+                format!("mission {} has mounts or variables, which a remote caller can't have", request.id);
+            return Err(denied(&what, "continue it on the brain's machine, or start a new one with --base"));
+        }
+        self.could_ask_for(grant, keys).await??;
+        request.review |= self.brain.config.get()?.server.review;
+        Ok(around)
+    }
+
+    /// A remote caller adds to a mission only what they could have started it with.
+    pub fn retry(&self, timeout_ms: Option<u64>, widening: Option<Widening>) -> Result<Retry, Status> {
+        let mut review = false;
+        if let Some(Widening { allow, allow_setup, .. }) = &widening
+            && !self.is_local()
+        {
+            let config = self.brain.config.get()?;
+            within_ceiling(&config, &[&allow[..], allow_setup].concat(), &[])?;
+            review = config.server.review;
+        }
+        Ok(Retry { timeout_ms, widening, review })
+    }
+
+    /// The inner error names a host or a tool that a remote caller could not get for this repository.
+    async fn could_ask_for(&self, grant: Grant, keys: Vec<String>) -> skep_core::Result<Result<(), Status>> {
+        let home = self.brain.instance.home.clone();
+        let config = self.brain.config.get()?;
+        blocking(move || {
+            let most = within_server_ceiling(&home, &config, &keys, grant.clone())?;
+            let mut hosts =
+                grant.hosts.difference(&most.hosts).chain(grant.setup_hosts.difference(&most.setup_hosts));
+            Ok(match (hosts.next(), grant.tools.difference(&most.tools).next()) {
+                (Some(host), _) => beyond(host, "hosts"),
+                (None, Some(tool)) => beyond(tool, "tools"),
+                (None, None) => Ok(()),
+            })
+        })
+        .await
+    }
+
+    pub async fn document(&self, request: &mut AddEntryRequest) -> Result<Surroundings, Status> {
+        let around = self.around(request.environment.take())?;
+        if self.is_local() {
+            return Ok(around);
+        }
+        match (request.repo.take(), &self.scopes) {
+            (Some(text), _) => request.repo = Some(self.repo(text).await?.0),
+            (None, Scopes::Every) => {}
+            (None, _) => return Err(denied("your role is not for all repositories", "add --repo")),
+        }
+        match request.content {
+            // One person's file must not replace another's that has the same path.
+            Some(_) => request.source = format!("{}:{}", person(&self.principal.name), request.source),
+            None => {
+                let url = skep_net::web_url(&request.source)
+                    .map_err(|problem| Error::usage(format!("it {problem}")))?;
+                let host = format!(
+                    "{}:{}",
+                    url.host_str().unwrap_or_default(),
+                    url.port_or_known_default().unwrap_or_default()
+                );
+                within_ceiling(&*self.brain.config.get()?, &[&request.allow[..], &[host]].concat(), &[])?;
+            }
+        }
+        Ok(around)
+    }
+}

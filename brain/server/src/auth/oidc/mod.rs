@@ -1,0 +1,7 @@
+//! Sign-in with an OpenID Connect provider: its settings, and finding its endpoints and keys.
+
+mod browser;
+mod verify;
+
+pub(super) use self::verify::Cache;
+pub use self::verify::Claims;

@@ -1,0 +1,146 @@
+//! Finds out what works on this machine, by starting a real jail.
+
+use std::path::PathBuf;
+
+use futures_util::{StreamExt, stream};
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_engine::invocation::Surroundings;
+use skep_engine::mission::trial::Trial;
+use skep_engine::model::Providers;
+use skep_engine::{jail, runner};
+use skep_git::Source;
+use skep_proto::v1::jail_output::Part;
+use skep_proto::v1::{Finding, Order};
+use tokio::sync::mpsc;
+
+use crate::oracle::Oracle;
+use crate::wiring::Brain;
+
+const TOOLS: [(&str, &str); 7] = [
+    ("git", "--version"),
+    ("cargo", "--version"),
+    ("node", "--version"),
+    ("python3", "--version"),
+    ("uv", "--version"),
+    ("go", "version"),
+    ("java", "-version"),
+];
+
+fn ok(name: impl Into<String>, detail: impl Into<String>) -> Finding {
+    Finding { name: name.into(), status: "ok".to_owned(), detail: detail.into(), fix: None }
+}
+
+/// `status` is `absent` for what only some missions need, and `fault` for what is broken.
+fn wanting(status: &str, name: impl Into<String>, error: Error) -> Finding {
+    Finding { name: name.into(), status: status.to_owned(), detail: error.message, fix: error.hint }
+}
+
+pub async fn examine(brain: Brain, principal: String, around: Surroundings) -> Result<Vec<Finding>> {
+    let config = brain.config.get()?;
+    let repo =
+        Source::find(&around.directory).ok().flatten().map(|source| source.folders()).unwrap_or_default();
+    let path = skep_core::caller::search_path(&around.caller, &repo);
+    let mut findings = vec![ok("state", brain.instance.home.state.display().to_string())];
+    let is_in_pods = config.jail.is_in_pods();
+    match jail_and_tools(&brain, principal, &around, if is_in_pods { &[] } else { &path }).await {
+        Ok(found) => findings.extend(found),
+        Err(error) => findings.push(wanting("fault", "jail", error)),
+    }
+    for runner in config.runners.all().iter().filter(|runner| runner.program().is_some()) {
+        let name = format!("runner {}", runner.name());
+        findings.push(match runner::locate(*runner, &path) {
+            Some(_) if runner.program() == Some(jail::BEE) => ok(name, "part of skep-bee"),
+            _ if is_in_pods => continue,
+            Some(installed) => ok(name, installed.program.display().to_string()),
+            None => wanting("absent", name, Error::failed("not on PATH").hint(runner.install())),
+        });
+    }
+    let providers = Providers::new(&config.providers, &[&around.caller, &brain.instance.own]);
+    for (name, _, provider) in providers.all() {
+        let status = if config.providers.contains_key(&name) { "fault" } else { "absent" };
+        findings.push(match skep_core::blocking(move || provider?.keyed()).await {
+            Ok(found) => {
+                let key = if found.key.is_some() { "has a key" } else { "needs no key" };
+                ok(format!("provider {name}"), format!("{key}, for {}", found.url))
+            }
+            Err(error) => wanting(status, format!("provider {name}"), error),
+        });
+    }
+    findings.push(match Oracle::probe(&brain.fleet, config).await {
+        Ok(program) => ok("oracle", program.display().to_string()),
+        Err(error) => wanting("absent", "oracle", error),
+    });
+    match brain.fleet.probe_store(&around.caller).await {
+        Ok(found) => findings.extend(found.map(|detail| ok("fleet store", detail))),
+        Err(error) => findings.push(wanting("fault", "fleet store", error)),
+    }
+    Ok(findings)
+}
+
+async fn jail_and_tools(
+    brain: &Brain,
+    principal: String,
+    around: &Surroundings,
+    path: &[PathBuf],
+) -> Result<Vec<Finding>> {
+    let tools: Vec<_> = TOOLS
+        .iter()
+        .filter_map(|(name, flag)| {
+            Some((*name, *flag, path.iter().find(|entry| entry.join(name).is_file())?))
+        })
+        .collect();
+    let probe = |(name, flag, _): &(&str, &str, _)| {
+        format!("said=$(env -u JAVA_TOOL_OPTIONS {name} {flag} 2>&1); echo \"$? $said\" | head -n 1\n")
+    };
+    let argv = vec!["/bin/sh".to_owned(), "-c".to_owned(), tools.iter().map(probe).collect()];
+
+    let nowhere = Surroundings { directory: "/proc".into(), ..around.clone() };
+    let trial = Trial::prepare(&brain.driver, Order::default(), nowhere).await?;
+    let (tell, mut told) = mpsc::channel(16);
+    let mut printed = Vec::new();
+    let listen = async {
+        while let Some(part) = told.recv().await {
+            if let Part::Output(output) = part {
+                printed.extend_from_slice(&output.data);
+            }
+        }
+    };
+    let ended = tokio::join!(trial.run(principal, argv, stream::empty().boxed(), tell), listen).0?;
+    if let Some(trouble) = ended.trouble {
+        return Err(trouble);
+    }
+
+    let config = &trial.outfit.config;
+    let jailer = &trial.outfit.jailer;
+    let how = match config.jail.is_in_pods() {
+        true => format!("started in a pod of {}", config.kubernetes.image),
+        false => format!("started with {}", jailer.bwrap().display()),
+    };
+    let mut findings = vec![ok("jail", how)];
+    findings.extend(ended.limits.into_iter().map(|(name, how)| ok(format!("limit {name}"), how)));
+    if !config.jail.is_in_pods() {
+        findings.push(match jailer.probe().await {
+            Ok(()) => ok("overlay", "large checkouts and what setup leaves can be cached"),
+            Err(error) => wanting("absent", "overlay", error),
+        });
+    }
+    for ((name, _, folder), line) in tools.into_iter().zip(String::from_utf8_lossy(&printed).lines()) {
+        let (status, said) = line.split_once(' ').unwrap_or_default();
+        findings.push(if status == "0" {
+            ok(format!("toolchain {name}"), inert_line(said, 100))
+        } else {
+            let error = Error::failed(format!(
+                "is in {}, but fails in the jail: {}",
+                folder.display(),
+                inert_line(said, 100)
+            ));
+            wanting(
+                "absent",
+                format!("toolchain {name}"),
+                error.hint("show the folder that it is installed in with --mount PATH"),
+            )
+        });
+    }
+    Ok(findings)
+}

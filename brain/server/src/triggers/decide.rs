@@ -1,0 +1,145 @@
+//! What a trigger means, given who sent it and its thread's mission. It is pure.
+
+use skep_core::authority::Tier;
+use skep_engine::mission::view::Glance;
+use skep_gates::Trigger;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wish {
+    Status,
+    Cancel,
+    Work,
+}
+
+impl Wish {
+    /// A command is the whole message: "cancel the old timer" is work.
+    pub fn of(trigger: &Trigger) -> Self {
+        let text = trigger.text.raw().trim_matches(|c: char| !c.is_alphanumeric());
+        match text {
+            _ if text.eq_ignore_ascii_case("status") => Self::Status,
+            _ if text.eq_ignore_ascii_case("cancel") => Self::Cancel,
+            _ => Self::Work,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Asker {
+    pub wish: Wish,
+    pub tier: Tier,
+    /// Whether they started the mission.
+    pub is_requester: bool,
+    pub addressed: bool,
+    /// Whether they wrote on the mission's pull request.
+    pub is_on_pull: bool,
+    /// Whether their words have waited for the mission to end.
+    pub was_held: bool,
+    /// Whether their words can be the answer to a question of the mission's.
+    pub may_be_answer: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Start,
+    /// The mission is held to the asker's ceiling from then on.
+    Continue,
+    Answer,
+    /// Until the mission has ended.
+    Hold,
+    Report,
+    Cancel,
+    Ignore,
+    Refuse(&'static str),
+}
+
+pub const NO_MISSION: &str = "there is no mission in this thread; write that in reply to a mission's message";
+const OVERTAKEN: &str = "the mission was cancelled while this reply waited for it";
+const NOT_THEIRS: &str = "this thread's mission is someone else's";
+const ABOVE_THEM: &str =
+    "this mission runs with an owner's authority, so only an owner can answer or cancel it";
+
+pub fn has_ended(status: &str) -> bool {
+    crate::telemetry::ENDED.contains(&status)
+}
+
+pub fn decide(asker: Asker, mission: Option<&Glance>) -> Step {
+    let Some(Glance { view, tier, .. }) = mission else {
+        return match asker.wish {
+            _ if !asker.addressed => Step::Ignore,
+            Wish::Work => Step::Start,
+            Wish::Status | Wish::Cancel => Step::Refuse(NO_MISSION),
+        };
+    };
+    let is_stranger = asker.tier == Tier::Untrusted;
+    let may_steer = asker.tier >= *tier;
+    if is_stranger && !(asker.is_requester && may_steer) {
+        return Step::Refuse(NOT_THEIRS);
+    }
+    // Else a stranger who writes first would hold the whole thread to their own small ceiling.
+    let passes_over = *tier == Tier::Untrusted && !is_stranger && asker.addressed && !asker.is_on_pull;
+    match asker.wish {
+        Wish::Status => Step::Report,
+        Wish::Cancel if has_ended(&view.status) => Step::Report,
+        Wish::Cancel if may_steer => Step::Cancel,
+        Wish::Cancel => Step::Refuse(ABOVE_THEM),
+        Wish::Work if asker.was_held && view.status == "cancelled" => Step::Refuse(OVERTAKEN),
+        Wish::Work if passes_over => Step::Start,
+        Wish::Work if asker.may_be_answer && !has_ended(&view.status) => match may_steer {
+            true => Step::Answer,
+            false => Step::Refuse(ABOVE_THEM),
+        },
+        Wish::Work if !has_ended(&view.status) => Step::Hold,
+        Wish::Work if view.status == "cancelled" && !asker.addressed => Step::Ignore,
+        Wish::Work if view.branch.is_some() => Step::Continue,
+        Wish::Work => Step::Start,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use skep_core::untrusted::Untrusted;
+    use skep_proto::v1;
+
+    use super::*;
+
+    const TIERS: [Tier; 3] = [Tier::Untrusted, Tier::Collaborator, Tier::Owner];
+
+    #[test]
+    fn a_command_is_a_whole_message_however_it_is_typed() {
+        let wish = |text: &str| Wish::of(&Trigger { text: Untrusted::new(text), ..Trigger::default() });
+        assert_eq!(["status", "/status", " Status?\n", "`status`", ": STATUS"].map(wish), [Wish::Status; 5]);
+        assert_eq!(["cancel", "/Cancel", "cancel!", "\u{a0}cancel."].map(wish), [Wish::Cancel; 4]);
+        assert_eq!(["cancel the old timer", "status codes are wrong", ""].map(wish), [Wish::Work; 3]);
+    }
+
+    #[test]
+    fn nobody_answers_or_cancels_above_their_tier_and_a_stranger_touches_only_their_own() {
+        let statuses =
+            ["queued", "running", "paused", "awaiting_review"].iter().chain(crate::telemetry::ENDED);
+        let mut allowed = 0;
+        for (status, theirs, mine) in
+            statuses.flat_map(|it| TIERS.into_iter().flat_map(move |a| TIERS.map(|b| (*it, a, b))))
+        {
+            let view = v1::Mission { status: status.to_owned(), ..v1::Mission::default() };
+            let mission = Glance { view, tier: theirs, guarded: false };
+            for (wish, bits) in [Wish::Status, Wish::Cancel, Wish::Work]
+                .into_iter()
+                .flat_map(|it| (0..32).map(move |n| (it, n)))
+            {
+                let [is_requester, addressed, is_on_pull, was_held, may_be_answer] =
+                    [1, 2, 4, 8, 16].map(|bit| bits & bit > 0);
+                let asker =
+                    Asker { wish, tier: mine, is_requester, addressed, is_on_pull, was_held, may_be_answer };
+                let step = decide(asker, Some(&mission));
+                if matches!(step, Step::Answer | Step::Cancel) {
+                    assert!(mine >= theirs, "{asker:?} {theirs:?}");
+                    allowed += 1;
+                }
+                if mine == Tier::Untrusted && (theirs > mine || !is_requester) {
+                    assert_eq!(step, Step::Refuse(NOT_THEIRS));
+                }
+            }
+        }
+        assert!(allowed > 0);
+    }
+}

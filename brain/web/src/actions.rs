@@ -1,0 +1,131 @@
+//! What a person does to a mission. Each is one call, and then back to the page that it came from.
+
+use axum::extract::{Form, FromRequest, Path, Request};
+use axum::response::Response;
+use axum::{RequestExt, RequestPartsExt};
+use serde::Deserialize;
+use skep_proto::v1::{AnswerRequest, CloseFindingRequest, DecideCallRequest, Mission, MissionRequest};
+
+use crate::problem::{Answer, Problem};
+use crate::visit::Visit;
+use crate::words::{headline, short, typed};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    /// "inbox", if that is where the form was.
+    from: String,
+    commit: String,
+    review_id: String,
+    /// Whether a plan was shown, and no commit.
+    plan: bool,
+    question: String,
+    answer: String,
+    reason: String,
+    number: u32,
+    approve: bool,
+}
+
+pub struct Action {
+    visit: Visit,
+    id: String,
+    fields: Fields,
+}
+
+impl<S: Send + Sync> FromRequest<S> for Action {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Answer<Self> {
+        let (mut head, body) = request.into_parts();
+        let visit = head.extract().await?;
+        let Path(id) = head.extract::<Path<String>>().await.map_err(|it| Problem::usage(it.body_text()))?;
+        let form = Request::from_parts(head, body).extract::<Form<Fields>, _>().await;
+        Ok(Self { visit, id, fields: form.map_err(|it| Problem::usage(it.body_text()))?.0 })
+    }
+}
+
+impl Action {
+    fn request(&self) -> MissionRequest {
+        MissionRequest { id: self.id.clone(), ..MissionRequest::default() }
+    }
+
+    /// A decision on the commit that the page showed, and on no other.
+    fn decision(&self) -> Answer<MissionRequest> {
+        let commit = typed(&self.fields.commit).ok_or_else(|| Problem::usage("the form names no commit"))?;
+        Ok(MissionRequest {
+            commit: Some(commit),
+            review_id: typed(&self.fields.review_id),
+            ..self.request()
+        })
+    }
+
+    /// `deed` is what was done, and is followed by the mission's name.
+    fn back(&self, deed: &str, mission: &tonic::Response<Mission>) -> Response {
+        let mission = mission.get_ref();
+        let own = format!("/missions/{}", mission.id);
+        let words = format!("{deed} mission {}: {}", mission.id, headline(mission));
+        self.visit.after(words, if self.fields.from == "inbox" { "/inbox" } else { &own })
+    }
+
+    /// What an approval or a rejection was of.
+    fn subject(&self) -> String {
+        if self.fields.plan {
+            "the plan".to_owned()
+        } else {
+            format!("commit {}", short(&self.fields.commit))
+        }
+    }
+}
+
+pub async fn approve(action: Action) -> Answer {
+    let mission = action.visit.brain().approve(action.decision()?).await?;
+    Ok(action.back(&format!("Approved {} of", action.subject()), &mission))
+}
+
+pub async fn reject(action: Action) -> Answer {
+    let mission = action.visit.brain().reject(action.decision()?).await?;
+    Ok(action.back(&format!("Rejected {} of", action.subject()), &mission))
+}
+
+pub async fn cancel(action: Action) -> Answer {
+    Ok(action.back("Stopped", &action.visit.brain().cancel(action.request()).await?))
+}
+
+pub async fn pause(action: Action) -> Answer {
+    Ok(action.back("Paused", &action.visit.brain().pause(action.request()).await?))
+}
+
+pub async fn resume(action: Action) -> Answer {
+    Ok(action.back("Resumed", &action.visit.brain().resume(action.request()).await?))
+}
+
+pub async fn retry(action: Action) -> Answer {
+    Ok(action.back("Retried", &action.visit.brain().retry(action.request()).await?))
+}
+
+pub async fn answer(action: Action) -> Answer {
+    let question =
+        typed(&action.fields.question).ok_or_else(|| Problem::usage("the form names no question"))?;
+    let request = AnswerRequest {
+        id: action.id.clone(),
+        answer: typed(&action.fields.answer).unwrap_or_default(),
+        question: Some(question),
+        ..AnswerRequest::default()
+    };
+    Ok(action.back("Answered a question of", &action.visit.brain().answer(request).await?))
+}
+
+pub async fn close_finding(action: Action) -> Answer {
+    let number = action.fields.number;
+    let reason = typed(&action.fields.reason);
+    let request = CloseFindingRequest { id: action.id.clone(), number, reason, environment: None };
+    let mission = action.visit.brain().close_finding(request).await?;
+    Ok(action.back(&format!("Closed finding {number} of"), &mission))
+}
+
+pub async fn decide_call(action: Action) -> Answer {
+    let Fields { number: call, approve, .. } = action.fields;
+    let request = DecideCallRequest { id: action.id.clone(), call, approve };
+    let mission = action.visit.tools().decide_call(request).await?;
+    Ok(action.back(&format!("{} call {call} of", if approve { "Allowed" } else { "Refused" }), &mission))
+}

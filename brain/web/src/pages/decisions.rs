@@ -1,0 +1,163 @@
+//! What a mission asks of a person, as the inbox and the mission's own page both show it.
+
+use maud::{Markup, html};
+use skep_proto::v1::{HeldCall, Mission, MissionFinding, Question};
+
+use super::mission::results::{finding, totals};
+use crate::visit::Visit;
+use crate::words::{count, exact, pill, sentence, short};
+
+pub struct Decisions<'a> {
+    pub visit: &'a Visit,
+    pub mission: &'a Mission,
+    /// Whether this person may decide.
+    pub operates: bool,
+    /// The page that shows them: "inbox", or the address of a mission's tab.
+    pub from: &'static str,
+}
+
+impl Decisions<'_> {
+    pub fn all(&self) -> Markup {
+        let mission = self.mission;
+        html! {
+            @for question in &mission.questions { (self.question(question)) }
+            @for call in &mission.calls { (self.call(call)) }
+            @match (mission.status.as_str(), mission.awaits.as_deref()) {
+                ("awaiting_review", Some("plan")) => (self.plan()),
+                ("awaiting_review", _) => (self.commit()),
+                ("paused", Some("answer")) => {}
+                ("paused", _) => (self.pause()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Nothing, for a person who may not send it.
+    pub fn form(&self, verb: &str, fields: Markup) -> Markup {
+        html! {
+            @if self.operates {
+                form.decide method="post" action={ "/missions/" (self.mission.id) "/" (verb) } {
+                    (self.visit.csrf())
+                    input type="hidden" name="from" value=(self.from);
+                    (fields)
+                }
+            }
+        }
+    }
+
+    /// `key` differs for each thing to decide, so that a live page never turns one form into another.
+    fn panel(&self, key: &str, title: Markup, body: Markup) -> Markup {
+        html! { section.decision id={ "decision-" (self.mission.id) "-" (key) } { h3 { (title) } (body) } }
+    }
+
+    fn verdict(&self, approve: &str) -> Markup {
+        let shown = html! {
+            input type="hidden" name="commit" value=(self.mission.review_commit());
+            input type="hidden" name="review_id" value=(self.mission.review_id());
+            input type="hidden" name="plan" value=(self.mission.awaits.as_deref() == Some("plan"));
+        };
+        html! {
+            (self.form("approve", html! { (shown) button.primary { (approve) } }))
+            (self.form("reject", html! { (shown) button.danger { "Reject" } }))
+        }
+    }
+
+    fn commit(&self) -> Markup {
+        let mission = self.mission;
+        let commit = mission.review_commit();
+        let open = mission.findings.iter().filter(|finding| finding.status == "open").count();
+        let to_settle = mission.criteria.iter().filter(|it| it.kind == "person" && it.status != "met");
+        let body = html! {
+            p.facts {
+                @if mission.checked {
+                    span.pill.good { (count(mission.checks.len(), "check")) " passed" }
+                } @else {
+                    (pill("unchecked"))
+                }
+                @if open > 0 { span.pill.wait { (count(open, "open finding")) } }
+                (totals(mission))
+                a href={ "/missions/" (mission.id) "/changes" } { b { "Read the diff" } }
+            }
+            @for criterion in to_settle { p { "Approving says that this holds: " q { (criterion.text) } } }
+            div.actions.verdict { (self.verdict("Approve")) }
+        };
+        self.panel(mission.review_id(), html! { "Commit " code { (short(commit)) } " awaits review" }, body)
+    }
+
+    /// Nothing of a plan is left out, because a person approves what they saw.
+    fn plan(&self) -> Markup {
+        let planned = self.mission.tasks.iter().filter_map(|task| Some((task, task.prompt.as_ref()?)));
+        let body = html! {
+            ol.plan {
+                @for (task, prompt) in planned {
+                    li {
+                        p.meta {
+                            b { (task.id) }
+                            span { (task.role) }
+                            @if !task.needs.is_empty() { span { "needs " (task.needs.join(", ")) } }
+                        }
+                        blockquote { (exact(prompt)) }
+                        @for check in &task.checks { p { "Check: " code.written { (exact(check)) } } }
+                    }
+                }
+            }
+            div.actions { (self.verdict("Approve the plan")) }
+        };
+        self.panel(self.mission.review_id(), html! { "A plan awaits review" }, body)
+    }
+
+    fn question(&self, Question { id, task, text }: &Question) -> Markup {
+        let fields = html! {
+            input type="hidden" name="question" value=(id);
+            label.field { span { "Your answer" } textarea name="answer" rows="2" required {} }
+            button.primary { "Answer" }
+        };
+        let body = html! { blockquote { (exact(text)) } (self.form("answer", fields)) };
+        let key = format!("question-{id}");
+        self.panel(&key, html! { "Task " code { (task) } " asks" }, body)
+    }
+
+    fn call(&self, HeldCall { call, task, tool, arguments }: &HeldCall) -> Markup {
+        let fields = html! {
+            input type="hidden" name="number" value=(call);
+            div.actions {
+                button.primary name="approve" value="true" { "Allow the call" }
+                button.danger name="approve" value="false" { "Refuse" }
+            }
+        };
+        let title = html! { "Task " code { (task) } " wants to call " code { (tool) } };
+        self.panel(
+            &format!("call-{call}"),
+            title,
+            html! { pre { (exact(arguments)) } (self.form("call", fields)) },
+        )
+    }
+
+    fn pause(&self) -> Markup {
+        let mission = self.mission;
+        let is_blocked = mission.awaits.as_deref() == Some("findings");
+        let body = html! {
+            @if let Some(reason) = &mission.reason { p.written { (sentence(reason)) } }
+            @for it in mission.findings.iter().filter(|it| is_blocked && it.blocking) {
+                (finding(&format!("blocking-{}", mission.id), it, self.close(it)))
+            }
+            div.actions { (self.form("resume", html! { button.primary { "Resume" } })) }
+        };
+        self.panel(
+            "paused",
+            html! { @if is_blocked { "Findings block this mission" } @else { "Paused" } },
+            body,
+        )
+    }
+
+    pub fn close(&self, finding: &MissionFinding) -> Markup {
+        let fields = html! {
+            input type="hidden" name="number" value=(finding.number);
+            div.inline {
+                input name="reason" aria-label="Why it needs no more work" placeholder="Why it needs no more work";
+                button { "Close the finding" }
+            }
+        };
+        self.form("finding", fields)
+    }
+}

@@ -1,0 +1,151 @@
+//! One mission, in four tabs under one heading.
+
+mod diff;
+pub mod results;
+mod spend;
+mod tasks;
+
+use axum::extract::{Path, Query};
+use maud::{Markup, html};
+use serde::Deserialize;
+use skep_core::mission::state::is_running;
+use skep_proto::v1::{ListEventsRequest, Mission, MissionRequest};
+use tonic::{Code, Status};
+
+use super::audit;
+use super::decisions::Decisions;
+use super::missions::byline;
+use crate::layout::Page;
+use crate::problem::Answer;
+use crate::visit::Visit;
+use crate::words::{address, exact, headline, pill, sentence};
+
+const EVENTS_PER_PAGE: usize = 200;
+/// Each tab's address and name, and the RPC that it needs.
+const TABS: [(&str, &str, &str); 4] = [
+    ("", "Overview", "Brain/Show"),
+    ("/changes", "Changes", "Brain/Diff"),
+    ("/activity", "Activity", "Brain/Logs"),
+    ("/events", "Events", "Team/ListEvents"),
+];
+
+async fn find(visit: &Visit, id: String) -> Answer<Mission> {
+    match visit.brain().show(MissionRequest { id, ..MissionRequest::default() }).await {
+        Ok(mission) => Ok(mission.into_inner()),
+        Err(status) if status.code() == Code::InvalidArgument => {
+            Err(Status::not_found(status.message()).into())
+        }
+        Err(status) => Err(status.into()),
+    }
+}
+
+pub async fn overview(visit: Visit, Path(id): Path<String>) -> Answer {
+    let mission = find(&visit, id).await?;
+    let operates = visit.operates(&mission).await;
+    let decisions = Decisions { visit: &visit, mission: &mission, operates, from: "" };
+    let body = html! {
+        (results::figures(&mission))
+        (tasks::graph(&mission))
+        div.split {
+            div.stack #work {
+                (tasks::list(&mission))
+                (results::findings(&mission, |finding| decisions.close(finding)))
+                (results::summary(&mission))
+                (results::details(&mission))
+            }
+            div.stack #evidence {
+                (spend::over_time(&visit, &mission).await?)
+                (results::checks(&mission))
+                (results::criteria(&mission))
+                (results::hosts(&mission))
+            }
+        }
+    };
+    show(&visit, &mission, "", Ok(body)).await
+}
+
+/// The mission is read before its diff, so an approval can never be of a later commit than is shown.
+pub async fn changes(visit: Visit, Path(id): Path<String>) -> Answer {
+    let mission = find(&visit, id).await?;
+    show(&visit, &mission, "/changes", diff::whole(&visit, &mission).await).await
+}
+
+#[derive(Deserialize)]
+pub struct Part {
+    task: Option<String>,
+    #[serde(default)]
+    after: u64,
+}
+
+pub async fn activity(visit: Visit, Path(id): Path<String>, Query(part): Query<Part>) -> Answer {
+    let mission = find(&visit, id).await?;
+    show(&visit, &mission, "/activity", tasks::log(&visit, &mission, part.task).await).await
+}
+
+pub async fn events(visit: Visit, Path(id): Path<String>, Query(Part { after, .. }): Query<Part>) -> Answer {
+    let mission = find(&visit, id).await?;
+    let limit = Some(EVENTS_PER_PAGE as u32 + 1);
+    let request = ListEventsRequest { id: mission.id.clone(), after, limit, kind: None };
+    let found = visit.team().list_events(request).await?.into_inner().events;
+    let events = &found[..found.len().min(EVENTS_PER_PAGE)];
+    let body = html! {
+        div.card { (audit::table(events, false)) }
+        nav.pager aria-label="Pages" {
+            @if after > 0 { a.button href="?" { "First" } }
+            @if let Some(last) = events.last().filter(|_| found.len() > EVENTS_PER_PAGE) {
+                a.button rel="next" href={ "?after=" (last.seq) } { "Later" }
+            }
+        }
+    };
+    show(&visit, &mission, "/events", Ok(body)).await
+}
+
+fn controls(decisions: &Decisions<'_>) -> Markup {
+    let mission = decisions.mission;
+    let status = decisions.mission.status.as_str();
+    let button =
+        |verb, label: &str| decisions.form(verb, html! { button.danger[verb == "cancel"] { (label) } });
+    html! {
+        div.actions id={ "controls-" (status) } {
+            @if is_running(mission) { (button("pause", "Pause")) }
+            @if is_running(mission) || status == "paused" {
+                (button("cancel", "Cancel"))
+            } @else if mission.following {
+                (button("cancel", "Stop following"))
+            }
+            @if ["failed", "cancelled"].contains(&status) && !mission.budget_spent { (button("retry", "Retry")) }
+        }
+    }
+}
+
+/// A tab that can't be had, such as a log that retention has removed, says so under the heading.
+async fn show(visit: &Visit, mission: &Mission, tab: &'static str, content: Answer<Markup>) -> Answer {
+    let decisions = Decisions { visit, mission, operates: visit.operates(mission).await, from: tab };
+    let title = headline(mission);
+    let is_waiting = ["paused", "awaiting_review"].contains(&mission.status.as_str());
+    let body = html! {
+        header.heading #heading {
+            div.what { h1 { (title) } div.facts { span #status role="status" { (pill(&mission.status)) } (byline(mission)) } }
+            (controls(&decisions))
+        }
+        @if mission.directive.trim() != title && !mission.directive.is_empty() {
+            details.directive #directive { summary { "The whole directive" } blockquote { (exact(&mission.directive)) } }
+        }
+        @if let Some(reason) = mission.reason.as_ref().filter(|_| !is_waiting) {
+            p.notice.written.bad[mission.status == "failed"] #reason { (sentence(reason)) }
+        }
+        (decisions.all())
+        nav.tabs #tabs aria-label="Mission" {
+            @for (path, name, _) in TABS.iter().filter(|it| visit.may(it.2)) {
+                a href={ "/missions/" (mission.id) (path) } aria-current=[(*path == tab).then_some("page")] { (name) }
+            }
+        }
+        div.stack #tab { @match &content { Ok(it) => (it), Err(problem) => (problem.notice()) } }
+    };
+    let stream = address("/live", &[("mission", &mission.id)]);
+    let page = Page::new(&title, "/", body);
+    Ok(match content {
+        Ok(_) => page.live(&stream, is_running(mission)).show(visit).await,
+        Err(problem) => problem.with(page.show(visit).await),
+    })
+}

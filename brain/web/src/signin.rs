@@ -1,0 +1,211 @@
+//! The three ways in (a ticket from `skep ui`, a token, the identity provider) and the way out.
+
+use std::sync::Arc;
+
+use axum::extract::{Form, Query, State};
+use axum::response::{IntoResponse, Redirect};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use maud::html;
+use serde::{Deserialize, Serialize};
+use skep_core::error::Context;
+use skep_core::random_hex;
+use skep_core::terminal::inert_line;
+use skep_proto::v1::WhoAmIRequest;
+use skep_proto::v1::team_client::TeamClient;
+use url::{Position, Url};
+
+use crate::Dashboard;
+use crate::backend::SignIn;
+use crate::cookies::{BROWSER, PENDING};
+use crate::layout::Page;
+use crate::problem::{Answer, Problem};
+use crate::visit::{FORM_SEAL, api};
+use crate::words::address;
+
+const PROVIDER_SECONDS: i64 = 600;
+/// It has to fit in a cookie.
+const MAX_NEXT_BYTES: usize = 1024;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Given {
+    /// The page that the person wanted.
+    next: String,
+    token: String,
+    ticket: String,
+    state: String,
+    code: String,
+    error: String,
+}
+
+/// The browser keeps this, sealed, so that a stranger can't fill the brain's memory.
+#[derive(Serialize, Deserialize)]
+struct Begun {
+    pending: serde_json::Value,
+    next: String,
+    until: i64,
+}
+
+/// The path and query of `next` if it is a page of this dashboard, and otherwise of the first page.
+pub fn destination(origin: &Url, next: &str) -> String {
+    let named =
+        origin.join(next).ok().filter(|url| url.origin() == origin.origin() && url.scheme() != "blob");
+    named.as_ref().unwrap_or(origin)[Position::BeforePath..].to_owned()
+}
+
+impl Dashboard {
+    fn browser(&self, headers: &HeaderMap) -> skep_core::Result<String> {
+        let is_ours = |name: &String| name.len() == 64 && name.bytes().all(|it| it.is_ascii_hexdigit());
+        self.cookies().get(headers, BROWSER).filter(is_ours).map_or_else(|| random_hex(32), Ok)
+    }
+
+    fn door(&self, headers: &HeaderMap, next: &str, problem: Option<&Problem>) -> Answer {
+        let browser = self.browser(headers)?;
+        let has_provider = self.backend.has_provider()?;
+        // A link from elsewhere lacks the session's root. The script has stored that, and goes on from here.
+        let session = if problem.is_none() { self.sessions.find(&browser) } else { None };
+        let body = html! {
+            section.door.card data-resumes=[session.as_ref().map(|it| &it.name)]
+                data-next=(destination(&self.origin, next)) {
+                img src="/assets/icon.svg" alt="" width="56" height="56";
+                h1 { "Sign in to Skep" }
+                @if let Some(problem) = problem { (problem.notice()) }
+                @if session.is_some() {
+                    p.muted { "This address is not your session's own. Go on in the tab where you signed in, or sign in again." }
+                }
+                @if has_provider {
+                    a.button.primary #provider href=(address("/signin/provider", &[("next", next)])) {
+                        "Continue with single sign-on"
+                    }
+                    p.or { "or" }
+                }
+                form method="post" action="/signin" {
+                    input type="hidden" name="csrf" value=(self.sessions.seal(&browser, FORM_SEAL)?);
+                    input type="hidden" name="next" value=(next);
+                    label.field {
+                        span { "Token" }
+                        input type="password" name="token" required autofocus[!has_provider] autocomplete="off";
+                    }
+                    button.primary[!has_provider] { "Sign in with a token" }
+                }
+                p.muted { "Or run " code { "skep ui" } " in a terminal." }
+            }
+        };
+        let page = Page::new("Sign in", "", body).frame(None, 0);
+        let page = (self.cookies().set(BROWSER, &browser), page).into_response();
+        Ok(match problem {
+            Some(problem) => problem.with(page),
+            None => page,
+        })
+    }
+
+    /// The session gets a new cookie, so one that was planted in the browser is worth nothing.
+    async fn enter(&self, headers: &HeaderMap, proof: Answer<Arc<dyn SignIn>>, next: &str) -> Answer {
+        let session = async {
+            let proof = proof?;
+            let whom = TeamClient::new(api(&self.rpc, &proof)).who_am_i(WhoAmIRequest {}).await?;
+            Answer::Ok(self.sessions.open(proof, whom.into_inner())?)
+        };
+        match session.await {
+            Ok((cookie, session)) => {
+                self.sessions.close(&self.browser(headers)?);
+                let onward = Redirect::to(&format!("{}{}", session.root, destination(&self.origin, next)));
+                Ok((self.cookies().set(BROWSER, &cookie), onward).into_response())
+            }
+            Err(problem) => self.door(headers, next, Some(&problem)),
+        }
+    }
+
+    fn begun(&self, headers: &HeaderMap) -> Option<Begun> {
+        let cookie = self.cookies().get(headers, PENDING)?;
+        let (text, seal) = cookie.split_once('.')?;
+        self.sessions.is_sealed(&self.cookies().get(headers, BROWSER)?, text, seal).then_some(())?;
+        let begun: Begun = serde_json::from_slice(&BASE64.decode(text).ok()?).ok()?;
+        (Timestamp::now().as_second() < begun.until).then_some(begun)
+    }
+}
+
+fn refusal(words: impl Into<String>) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, words)
+}
+
+pub async fn page(State(dashboard): State<Dashboard>, headers: HeaderMap, given: Query<Given>) -> Answer {
+    dashboard.door(&headers, &given.next, None)
+}
+
+pub async fn with_token(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    given: Form<Given>,
+) -> Answer {
+    let proof = dashboard.backend.sign_in_with_token(given.token.trim()).await;
+    dashboard.enter(&headers, proof.map_err(Problem::from), &given.next).await
+}
+
+pub async fn with_ticket(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    given: Query<Given>,
+) -> Answer {
+    let spent =
+        || refusal("this address was used already, or is over a minute old\nhint: run `skep ui` again");
+    dashboard.enter(&headers, dashboard.sessions.redeem(&given.ticket).ok_or_else(spent), "/").await
+}
+
+pub async fn to_provider(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    given: Query<Given>,
+) -> Answer {
+    let back = dashboard.origin.join("/signin/callback").context("make the address to return to")?;
+    let (provider, pending) = dashboard.backend.begin_sign_in(back).await?;
+    let next = Some(given.0.next).filter(|next| next.len() <= MAX_NEXT_BYTES).unwrap_or_default();
+    let begun = Begun { pending, next, until: Timestamp::now().as_second() + PROVIDER_SECONDS };
+    let text = BASE64.encode(serde_json::to_vec(&begun).context("keep the sign-in")?);
+    let browser = dashboard.browser(&headers)?;
+    let cookies = dashboard.cookies();
+    let sealed = format!("{text}.{}", dashboard.sessions.seal(&browser, &text)?);
+    let kept = (cookies.set(BROWSER, &browser), cookies.set(PENDING, &sealed));
+    Ok((kept, Redirect::to(provider.as_str())).into_response())
+}
+
+pub async fn from_provider(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    given: Query<Given>,
+) -> Answer {
+    let Some(Begun { pending, next, .. }) = dashboard.begun(&headers) else {
+        let words = "this sign-in began in another browser, or over ten minutes ago\nhint: start again";
+        return dashboard.door(&headers, "", Some(&refusal(words)));
+    };
+    let proof = if given.error.is_empty() {
+        dashboard.backend.finish_sign_in(pending, &given.state, &given.code).await.map_err(Problem::from)
+    } else {
+        Err(refusal(format!("the identity provider refused: {}", inert_line(&given.error, 60))))
+    };
+    Ok((dashboard.cookies().clear(PENDING), dashboard.enter(&headers, proof, &next).await?).into_response())
+}
+
+pub async fn leave(State(dashboard): State<Dashboard>, headers: HeaderMap) -> Answer {
+    dashboard.sessions.close(&dashboard.browser(&headers)?);
+    let door = dashboard.origin.join("/signin").context("make the sign-in page's address")?;
+    Ok((dashboard.cookies().clear(BROWSER), Redirect::to(door.as_str())).into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sign_in_leads_only_to_a_page_of_this_dashboard() {
+        let origin = "https://skep.example".parse().unwrap();
+        assert_eq!(destination(&origin, "/audit?kind=a"), "/audit?kind=a");
+        for next in ["", "//a.example", "/\\a.example", "/\t/a.example", "https://a.example", "javascript:1"]
+        {
+            assert_eq!(destination(&origin, next), "/", "{next}");
+        }
+    }
+}

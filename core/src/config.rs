@@ -1,0 +1,85 @@
+//! What both the client and the brain read of `config.toml`.
+//!
+//! The brain reads the whole file, and refuses what it doesn't know. The client needs only an [`Outline`].
+
+mod secrets;
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::ErrorKind;
+
+use serde::Deserialize;
+use skep_fleet::{Lane, pins};
+
+pub use self::secrets::DeclaredSecrets;
+use crate::egress::EgressConfig;
+use crate::home::Home;
+use crate::{Error, Result, document};
+
+/// The operator's settings for one repository.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RepoConfig {
+    pub repo: String,
+    /// What remote callers, who can name no path, call it.
+    pub name: Option<String>,
+    #[serde(default)]
+    pub allow: Vec<String>,
+    #[serde(default)]
+    pub allow_setup: Vec<String>,
+    /// Addresses of submodules that may be fetched with a token, or from a private place.
+    #[serde(default)]
+    pub submodules: Vec<String>,
+    /// Paths that every check gets as the base commit left them.
+    #[serde(default)]
+    pub cache: Vec<String>,
+    /// A ceiling under `fleet.publish`.
+    pub publish: Option<BTreeSet<Lane>>,
+}
+
+/// The few settings that the client acts on.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Outline {
+    name: Option<String>,
+    pub egress: EgressConfig,
+    pub repos: Vec<RepoConfig>,
+    #[serde(skip)]
+    pub secrets: DeclaredSecrets,
+}
+
+impl Outline {
+    pub fn load(home: &Home) -> Result<Self> {
+        let text = read(home)?;
+        let mut outline: Self = document::toml(&home.config.display().to_string(), text.as_bytes())?;
+        outline.secrets = DeclaredSecrets::of(&text, &home.config);
+        for path in &mut outline.egress.ca_files {
+            *path = document::resolve(&home.config, path);
+        }
+        Ok(outline)
+    }
+
+    pub fn name(&self) -> String {
+        brain_name(self.name.as_deref())
+    }
+}
+
+/// What peers call this brain: the configured name, or else the machine's.
+pub fn brain_name(configured: Option<&str>) -> String {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    match configured {
+        Some(name) => name.to_owned(),
+        None if pins::is_brain_name(&host) => host,
+        None => "skep".to_owned(),
+    }
+}
+
+/// A file that is missing reads as an empty one.
+pub fn read(home: &Home) -> Result<String> {
+    let name = home.config.display().to_string();
+    match File::open(&home.config) {
+        Ok(file) => document::text(&name, file),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(String::new()),
+        Err(cause) => Err(Error::usage(format!("could not read {name}: {cause}"))),
+    }
+}

@@ -1,0 +1,501 @@
+//! What can happen to a mission, and how the ledger spells it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::expiry::Holding;
+use super::finding::Report;
+use super::remainder::Remainder;
+use super::state::{CheckResult, FileChange, Mission, PullRequest};
+use super::task::{Conflict, TaskPlan};
+use super::tool_fact::ToolFact;
+use super::widening::{Refused, Widening};
+use crate::authority::Grant;
+use crate::chain::{Record, digest};
+use crate::egress::EgressFact;
+use crate::redact::Redactor;
+use crate::untrusted::Untrusted;
+use crate::usage::ModelFact;
+
+/// What an attempt left behind.
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    /// Absent if the tree is the one that the task builds on, or the changes could not be taken in.
+    pub commit: Option<String>,
+    /// Absent if they were not counted.
+    pub changes: Option<Vec<FileChange>>,
+    /// Whether the bee stopped to wait for an answer.
+    pub postponed: bool,
+    /// Whether the runner ended well and `commit` holds all its work, so that only the guards stand in the way.
+    pub only_refused: bool,
+    /// Set if, besides, flags of `skep retry` could admit it.
+    pub refused: Option<Refused>,
+    /// Absent if the changes did not arrive.
+    pub remainder: Option<Remainder>,
+    pub summary: Option<Untrusted>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// One inert line, for people.
+    pub reason: String,
+    /// For the next attempt.
+    pub detail: Untrusted,
+}
+
+impl Failure {
+    pub fn of(reason: &str) -> Self {
+        Self { reason: reason.to_owned(), detail: Untrusted::new(reason) }
+    }
+}
+
+/// How one of a task's steps ended.
+pub enum Outcome {
+    Worked(Work),
+    Faltered(Work, Failure),
+    /// What there was when a pause, a cancel, the time-out or the budget stopped the attempt.
+    Interrupted(Work),
+    Checked {
+        commit: String,
+        results: Vec<CheckResult>,
+    },
+    /// `commit` is the task's work on top of `onto`, unless that already holds it.
+    Merged {
+        onto: String,
+        commit: Option<String>,
+        changes: Option<Vec<FileChange>>,
+    },
+    /// `commit` is what the next attempt starts from, if not `onto`.
+    Conflicted {
+        onto: String,
+        commit: Option<String>,
+        conflict: Conflict,
+    },
+    /// No further attempt could mend it.
+    Broke {
+        reason: String,
+    },
+    Cancelled,
+}
+
+/// All that a bee can ask of its mission.
+pub enum Petition {
+    Plan(Vec<TaskPlan>),
+    Report(Report),
+    Verdict { pass: bool, evidence: Untrusted },
+    Spawn { prompt: String, after_me: bool },
+    Question(Untrusted),
+}
+
+/// What a person asks of a mission that has published a result.
+#[derive(Clone, Debug, Default)]
+pub struct Continuation {
+    pub by: String,
+    pub directive: Option<String>,
+    pub command: Vec<String>,
+    /// Whether each commit from now on waits for a person.
+    pub review: bool,
+    /// Where the branch is.
+    pub tip: String,
+    pub update: Option<super::task::Update>,
+    pub conflict: Option<Conflict>,
+    pub notes: Vec<String>,
+}
+
+pub enum Event {
+    Started,
+    Restarted,
+    Task(usize, Outcome),
+    Petition(usize, Petition),
+    Answered {
+        task: usize,
+        /// The question's id. Without one, it is the task's oldest.
+        question: Option<String>,
+        answer: String,
+    },
+    /// A person closes a finding.
+    Closed {
+        finding: usize,
+        reason: Option<String>,
+    },
+    Listed {
+        commit: String,
+        changes: Vec<FileChange>,
+    },
+    BaseChecked {
+        results: Vec<CheckResult>,
+    },
+    PlanApproved,
+    Approved {
+        commit: String,
+    },
+    Rejected,
+    Sealed {
+        commit: String,
+        receipt: String,
+    },
+    /// The branch holds the head, locally or on the forge.
+    Published,
+    /// Someone pushed to the branch, or ended the pull request, during a rework.
+    Overtaken,
+    Announced {
+        pull: PullRequest,
+        is_open: bool,
+        warnings: Vec<String>,
+    },
+    Rework {
+        tip: String,
+        answers: Vec<String>,
+        review: Untrusted,
+        notes: Vec<String>,
+    },
+    Continued(Continuation),
+    Unfollowed {
+        reason: String,
+    },
+    Failed {
+        reason: String,
+    },
+    Paused {
+        reason: String,
+    },
+    Resumed,
+    Cancelled,
+    Widened(Widening),
+    /// The next rework answers people who have less authority than the mission.
+    Narrowed(Vec<Grant>),
+    Retried {
+        timeout_ms: Option<u64>,
+    },
+    /// A peer claims the same subject or, with no peer, the mission's own claim could not be published.
+    Advised {
+        peer: Option<String>,
+        note: String,
+    },
+    /// Retention is about to remove these.
+    Expired(BTreeSet<Holding>),
+    /// A person is about to remove its work and its logs.
+    Dropped,
+    Fact(Option<usize>, Fact),
+}
+
+/// Something that a jail or a person did, which moves no task on.
+pub enum Fact {
+    /// The work so far of a task's attempt. There is no commit while it has changed no file.
+    Checkpoint {
+        commit: Option<String>,
+        remainder: Remainder,
+    },
+    /// An unchecked branch is about to be added.
+    Taken {
+        branch: String,
+        commit: String,
+    },
+    JailStarting {
+        purpose: &'static str,
+        command: String,
+        hosts: Vec<String>,
+        bwrap: String,
+        program: String,
+        /// The commit on which an earlier `setup` left what the workspace starts with.
+        seed: Option<String>,
+    },
+    JailEnded {
+        purpose: &'static str,
+        exit_code: i32,
+        limits: BTreeMap<String, String>,
+    },
+    /// `setup` has left this many tracked files other than the commit has them.
+    SetupAltered {
+        count: usize,
+        note: String,
+    },
+    /// The cluster took a workspace away, and its work starts over.
+    PodLost {
+        reason: String,
+    },
+    /// A person's terminal is joined to the runner that starts next.
+    Attended,
+    /// A person's first connection to this port of a jail.
+    Forwarded {
+        port: u16,
+    },
+    Model(ModelFact),
+    Egress(EgressFact),
+    Read {
+        entry: String,
+        sha256: String,
+        prompted: bool,
+    },
+    Tool(ToolFact),
+}
+
+/// How a bee came to read an entry.
+pub fn via(prompted: bool) -> &'static str {
+    if prompted { "prompt" } else { "search" }
+}
+
+fn record(kind: &'static str, data: serde_json::Value) -> Record {
+    Record::new("", kind, data)
+}
+
+pub fn created(mission: &Mission) -> Record {
+    let plan = &mission.plan;
+    let tasks = || mission.tasks.iter().map(|task| &task.plan);
+    let data = json!({
+        "base": plan.base,
+        "runner": plan.runner,
+        "authority": plan.authority,
+        "tasks": tasks().map(|task| &task.label).collect::<Vec<_>>(),
+        "checks_sha256": plan.checks.iter().map(digest).collect::<Vec<_>>(),
+    });
+    let whole = json!({ "plan": plan, "tasks": tasks().collect::<Vec<_>>() });
+    record("mission.created", data)
+        .with_text("directive", &plan.directive)
+        .with_text("plan", &whole.to_string())
+}
+
+fn of_results(results: &[CheckResult]) -> serde_json::Value {
+    let each = |it: &CheckResult| json!({ "command_sha256": digest(&it.command), "exit_code": it.exit_code });
+    json!({ "passed": results.iter().all(|it| it.exit_code == 0), "results": results.iter().map(each).collect::<Vec<_>>() })
+}
+
+impl Outcome {
+    fn record(&self, after: &Mission) -> Record {
+        let attempt = |kind, work: &Work| {
+            let plain = record(kind, json!({ "commit": work.commit }));
+            work.summary.iter().fold(plain, |record, text| record.with_text("summary", text.raw()))
+        };
+        match self {
+            Self::Worked(work) | Self::Faltered(work, _) if work.postponed => {
+                attempt("attempt.postponed", work)
+            }
+            Self::Worked(work) => attempt("attempt.finished", work),
+            Self::Interrupted(work) => attempt("attempt.interrupted", work),
+            Self::Faltered(work, failure) => {
+                attempt("attempt.failed", work).with_text("reason", &failure.reason)
+            }
+            Self::Checked { commit, results } => {
+                let mut checked = record("commit.checked", of_results(results));
+                checked.data["commit"] = json!(commit);
+                checked
+            }
+            Self::Merged { onto, commit, .. } => {
+                record("task.merged", json!({ "onto": onto, "commit": commit }))
+            }
+            Self::Conflicted { onto, commit, conflict } => {
+                record("task.conflicted", json!({ "onto": onto, "commit": commit }))
+                    .with_text("conflict", conflict.shown.raw())
+            }
+            Self::Broke { reason } => {
+                let kind = if after.status.is_over() { "mission.failed" } else { "task.failed" };
+                record(kind, json!({})).with_text("reason", reason)
+            }
+            Self::Cancelled => record("task.cancelled", json!({})),
+        }
+    }
+}
+
+impl Petition {
+    fn record(&self, after: &Mission) -> Record {
+        match self {
+            Self::Plan(tasks) => {
+                record("plan.submitted", json!({})).with_text("plan", &json!(tasks).to_string())
+            }
+            Self::Report(report) => {
+                let data = json!({ "finding": after.finding_like(report).map(|it| it + 1), "severity": report.severity });
+                record("finding.reported", data).with_text("report", &json!(report).to_string())
+            }
+            Self::Verdict { pass, evidence } => {
+                record("verdict.given", json!({ "passed": pass })).with_text("evidence", evidence.raw())
+            }
+            Self::Spawn { prompt, after_me } => {
+                record("task.spawned", json!({ "after_me": after_me })).with_text("prompt", prompt)
+            }
+            Self::Question(text) => record("question.asked", json!({})).with_text("question", text.raw()),
+        }
+    }
+}
+
+impl Event {
+    /// `mission` is the state before the event. It also tells what the event led to: the tasks that it
+    /// added, and the findings that it opened or closed.
+    pub fn record(&self, mission: &Mission, after: &Mission) -> Record {
+        let mut record = self.plain_record(mission, after);
+        if let Self::Task(task, _)
+        | Self::Petition(task, _)
+        | Self::Answered { task, .. }
+        | Self::Fact(Some(task), Fact::Checkpoint { .. }) = self
+        {
+            let task = &mission.tasks[*task];
+            record.data["task"] = json!(task.plan.label);
+            record.data["attempt"] = json!(task.attempts);
+        }
+        let added = after.tasks[mission.tasks.len()..].iter().map(|task| json!(task.plan.label));
+        let is_open =
+            |mission: &Mission, at: usize| mission.findings.get(at).is_some_and(|it| it.closed.is_none());
+        let turned = |open: bool| {
+            let these = (0..after.findings.len())
+                .filter(|at| is_open(after, *at) == open && is_open(mission, *at) != open);
+            these.map(|at| json!(at + 1)).collect::<Vec<_>>()
+        };
+        for (name, items) in [("added", added.collect()), ("opened", turned(true)), ("closed", turned(false))]
+        {
+            if !items.is_empty() {
+                record.data[name] = items.into();
+            }
+        }
+        record
+    }
+
+    fn plain_record(&self, mission: &Mission, after: &Mission) -> Record {
+        match self {
+            Self::Started => record("mission.started", json!({})),
+            Self::Restarted if mission.tally.pending.tokens() > 0 => {
+                record("mission.restarted", json!({ "usage": mission.tally.pending, "estimated": true }))
+            }
+            Self::Restarted => record("mission.restarted", json!({})),
+            Self::Task(_, outcome) => outcome.record(after),
+            Self::Petition(_, petition) => petition.record(after),
+            Self::Answered { question, answer, .. } => {
+                record("question.answered", json!({ "question_id": question })).with_text("answer", answer)
+            }
+            Self::Closed { finding, reason } => {
+                let closed = record("finding.closed", json!({ "finding": finding + 1 }));
+                reason.iter().fold(closed, |record, reason| record.with_text("reason", reason))
+            }
+            Self::Listed { commit, .. } => record("commit.listed", json!({ "commit": commit })),
+            Self::BaseChecked { results } => record("base.checked", of_results(results)),
+            Self::PlanApproved => record("plan.approved", json!({})),
+            Self::Approved { commit } => record("mission.approved", json!({ "commit": commit })),
+            Self::Rejected => record("mission.rejected", json!({ "commit": mission.head })),
+            Self::Sealed { commit, receipt } => {
+                record("receipt.signed", json!({ "commit": commit })).with_text("receipt", receipt)
+            }
+            Self::Published => {
+                let data = json!({ "branch": mission.branch_name(), "commit": mission.head, "pushed": mission.plan.pull.is_some() });
+                record("mission.published", data)
+            }
+            Self::Overtaken => record("rework.overtaken", json!({ "commit": mission.head })),
+            Self::Announced { pull, .. } => {
+                let kind = if mission.pull.is_some() { "pull.updated" } else { "pull.opened" };
+                record(kind, json!({ "number": pull.number })).with_text("url", &pull.url)
+            }
+            Self::Rework { tip, answers, review, .. } => {
+                record("rework.started", json!({ "from": tip, "answers": answers }))
+                    .with_text("feedback", review.raw())
+            }
+            Self::Continued(next) => {
+                let mut data = json!({ "from": next.tip, "authority": after.plan.authority });
+                next.update.iter().for_each(|update| data["base"] = json!(update.base));
+                let task = json!(after.tasks.last().map(|task| &task.plan));
+                record("mission.continued", data)
+                    .with_text("directive", next.directive.as_deref().unwrap_or_default())
+                    .with_text("plan", &task.to_string())
+            }
+            Self::Unfollowed { reason } => record("pull.unfollowed", json!({})).with_text("reason", reason),
+            Self::Failed { reason } => record("mission.failed", json!({})).with_text("reason", reason),
+            Self::Paused { reason } => record("mission.paused", json!({})).with_text("reason", reason),
+            Self::Resumed => record("mission.resumed", json!({})),
+            Self::Cancelled => record("mission.cancelled", json!({})),
+            Self::Widened(Widening { unprotect, allow_secret, cleared, .. }) => {
+                let cleared: Vec<_> = cleared.iter().map(|(_, commit)| commit).collect();
+                let globs = json!({ "unprotect": unprotect, "allow_secret": allow_secret });
+                record("mission.widened", json!({ "authority": after.plan.authority, "cleared": cleared }))
+                    .with_text("globs", &globs.to_string())
+            }
+            Self::Narrowed(_) => record("mission.narrowed", json!({ "authority": after.plan.authority })),
+            Self::Retried { timeout_ms } => record("mission.retried", json!({ "timeout_ms": timeout_ms })),
+            Self::Advised { peer: Some(peer), .. } => record("intent.contested", json!({ "peer": peer })),
+            Self::Advised { note, .. } => record("intent.failed", json!({})).with_text("reason", note),
+            Self::Expired(holdings) => {
+                let each = Holding::ALL.map(|it| (it.name(), holdings.contains(&it)));
+                record("retention.removed", each.into_iter().collect())
+            }
+            Self::Dropped => record("mission.dropped", json!({})),
+            Self::Fact(_, fact) => fact.record(),
+        }
+    }
+}
+
+impl Fact {
+    /// A bee can put what it knows into a host's name, or into a request that is refused.
+    #[must_use]
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        match &mut self {
+            Self::Model(ModelFact::Refused { reason }) => {
+                *reason = Untrusted::new(redactor.text(reason.raw()))
+            }
+            Self::SetupAltered { note, .. } => *note = redactor.text(note),
+            Self::Egress(EgressFact::Opened { host, .. } | EgressFact::Closed { host, cut: None, .. }) => {
+                *host = redactor.text(host)
+            }
+            Self::Egress(
+                EgressFact::Closed { host, cut: Some(why), .. }
+                | EgressFact::Refused { host, refusal: why, .. },
+            ) => {
+                *host = redactor.text(host);
+                *why = redactor.text(why);
+            }
+            _ => {}
+        }
+        self
+    }
+
+    pub fn record(&self) -> Record {
+        match self {
+            Self::JailStarting { purpose, command, hosts, bwrap, seed, .. } => {
+                let mut data = json!({ "purpose": purpose, "hosts": hosts, "bwrap": bwrap });
+                seed.iter().for_each(|seed| data["seed"] = json!(seed));
+                record("jail.starting", data).with_text("command", command)
+            }
+            Self::JailEnded { purpose, exit_code, limits } => {
+                record("jail.ended", json!({ "purpose": purpose, "exit_code": exit_code, "limits": limits }))
+            }
+            Self::Read { entry, sha256, prompted } => record(
+                "knowledge.read",
+                json!({ "entry": entry, "entry_sha256": sha256, "via": via(*prompted) }),
+            ),
+            Self::SetupAltered { count, note } => {
+                record("setup.altered", json!({ "files": count })).with_text("reason", note)
+            }
+            Self::PodLost { reason } => record("pod.lost", json!({})).with_text("reason", reason),
+            Self::Forwarded { port } => record("port.forwarded", json!({ "port": port })),
+            Self::Checkpoint { commit, remainder } => {
+                let aside = Vec::from_iter(remainder.aside.iter().map(|aside| &aside.commit));
+                record("checkpoint.taken", json!({ "commit": commit, "aside": aside }))
+            }
+            // A bee may have chosen the end of the branch's name.
+            Self::Taken { branch, commit } => {
+                record("work.taken", json!({ "commit": commit })).with_text("branch", branch)
+            }
+            Self::Attended => record("session.attended", json!({})),
+            Self::Tool(fact) => fact.record(),
+            Self::Model(ModelFact::Requested { model, endpoint, .. }) => {
+                record("model.requested", json!({ "model": model, "endpoint": endpoint }))
+            }
+            Self::Model(ModelFact::Answered { model, status, usage, estimated, .. }) => record(
+                "model.answered",
+                json!({ "model": model, "http_status": status, "usage": usage, "estimated": estimated }),
+            ),
+            Self::Model(ModelFact::Refused { reason }) => {
+                record("model.refused", json!({})).with_text("reason", reason.raw())
+            }
+            Self::Egress(EgressFact::Opened { host, port, address }) => record(
+                "egress.opened",
+                json!({ "host": host, "port": port, "verdict": "allowed", "address": address }),
+            ),
+            Self::Egress(EgressFact::Closed { host, port, sent, received, cut }) => {
+                let verdict = if cut.is_some() { "cut" } else { "allowed" };
+                let data = json!({ "host": host, "port": port, "verdict": verdict, "sent_bytes": sent, "received_bytes": received });
+                cut.iter().fold(record("egress.closed", data), |record, why| record.with_text("reason", why))
+            }
+            Self::Egress(EgressFact::Refused { host, port, refusal }) => {
+                let data = json!({ "host": host, "port": port, "verdict": "refused", "sent_bytes": 0, "received_bytes": 0 });
+                record("egress.refused", data).with_text("reason", refusal)
+            }
+        }
+    }
+}

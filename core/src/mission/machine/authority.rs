@@ -1,0 +1,88 @@
+//! The part of the mission's pure logic that changes its authority after it has started.
+
+use super::Stamp;
+use crate::authority::{Allowance, Authority, Grant};
+use crate::egress::policy::Rule;
+use crate::mission::retries::Unlisted;
+use crate::mission::state::{Mission, Status};
+use crate::mission::widening::Widening;
+use crate::{Error, Result};
+
+impl Mission {
+    /// The only way in which a mission gets more than it began with. A retry follows it.
+    pub(super) fn widen(&mut self, widening: &Widening, stamp: Stamp) -> Result<()> {
+        if !matches!(self.status, Status::Failed | Status::Cancelled) {
+            return Err(Error::failed(format!("mission {} is {}", self.id, self.status.name())));
+        }
+        let mut grant = self.plan.authority.grant().clone();
+        grant.hosts.extend(widening.hosts.iter().cloned());
+        grant.setup_hosts.extend(widening.setup_hosts.iter().cloned());
+        grant.allowance.tokens = widening.allowance.tokens.or(grant.allowance.tokens);
+        grant.allowance.micro_usd = widening.allowance.micro_usd.or(grant.allowance.micro_usd);
+        self.forget_refusals_within(&grant);
+        self.plan.authority = Authority::from_operator(grant);
+        self.raise_spent_task_budgets(widening.allowance);
+        add_new(&mut self.plan.unprotect, &widening.unprotect);
+        add_new(&mut self.plan.allow_secret, &widening.allow_secret);
+        self.plan.review |= widening.review;
+        self.widened_by.insert(widening.by.clone());
+
+        for (task, commit) in &widening.cleared {
+            if self.tasks[*task].refusal().is_some_and(|refused| refused.commit == *commit) {
+                let cleared = self.task_mut(*task);
+                cleared.refused = None;
+                cleared.feedback = None;
+                self.finish_work(*task, stamp);
+            }
+        }
+        Ok(())
+    }
+
+    /// The report must not go on asking for a flag that was given. The ledger keeps each refusal.
+    fn forget_refusals_within(&mut self, grant: &Grant) {
+        for (name, used) in &mut self.tally.hosts {
+            let Some(Unlisted { for_setup, target }) = Unlisted::of(name, used) else { continue };
+            let open = if for_setup { &grant.hosts | &grant.setup_hosts } else { grant.hosts.clone() };
+            if open.iter().filter_map(|rule| Rule::parse(rule)).any(|rule| rule.covers(&target)) {
+                used.refusal = None;
+            }
+        }
+        self.tally.hosts.retain(|_, used| used.connections > 0 || used.refusal.is_some());
+    }
+
+    /// No flag names a task's own budget, so one that is spent rises to the mission's new limit.
+    fn raise_spent_task_budgets(&mut self, limit: Allowance) {
+        for task in self.tasks_where(|task| !task.is_settled()) {
+            let left = self.allowance_of(task);
+            let root = self.lineage(task).last().unwrap_or(task);
+            if left.tokens == Some(0) && limit.tokens.is_some() {
+                self.task_mut(root).plan.allowance.tokens = limit.tokens;
+            }
+            if left.micro_usd == Some(0) && limit.micro_usd.is_some() {
+                self.task_mut(root).plan.allowance.micro_usd = limit.micro_usd;
+            }
+        }
+    }
+
+    /// Holds the mission to a ceiling from now on. Its models stay, and the ceiling's budget is for the work
+    /// that is yet to come.
+    pub fn narrow(&mut self, ceiling: &Grant) {
+        let used = self.tally.usage;
+        let more = |left: Option<u64>, spent: u64| left.map(|left| left.saturating_add(spent));
+        let allowance = Allowance {
+            tokens: more(ceiling.allowance.tokens, used.tokens()),
+            micro_usd: more(ceiling.allowance.micro_usd, used.micro_usd.unwrap_or_default()),
+            ..ceiling.allowance
+        };
+        let models = self.plan.authority.grant().models.clone();
+        self.plan.authority = self.plan.authority.within(&Grant { models, allowance, ..ceiling.clone() });
+    }
+}
+
+fn add_new(globs: &mut Vec<String>, more: &[String]) {
+    for glob in more {
+        if !globs.contains(glob) {
+            globs.push(glob.clone());
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The `skep retry` commands that a mission's report offers. Each works as it is printed.
+
+use std::collections::BTreeSet;
+
+use super::state::{HostUse, Mission, Status};
+use crate::authority::Allowance;
+use crate::egress::policy;
+use crate::egress::policy::Rule;
+use crate::egress::target::{Host, Target};
+use crate::wording::shell_words;
+
+/// A bee can ask for any number of hosts, and a person must be able to read the command.
+const MAX_HOSTS: usize = 10;
+
+/// A host that was refused only because no rule named it.
+pub(super) struct Unlisted {
+    pub for_setup: bool,
+    pub target: Target,
+}
+
+impl Unlisted {
+    /// From an entry of the tally.
+    pub fn of(name: &str, used: &HostUse) -> Option<Self> {
+        let (host, port) = name.rsplit_once(':')?;
+        let target = Target { host: Host::parse(host)?, port: port.parse().ok()? };
+        let refusal = used.refusal.as_ref()?;
+        let for_setup =
+            [false, true].into_iter().find(|it| *refusal == policy::unlisted(&target, flag(*it)))?;
+        Some(Self { for_setup, target })
+    }
+}
+
+fn flag(for_setup: bool) -> &'static str {
+    if for_setup { "--allow-setup" } else { "--allow" }
+}
+
+fn flags<'a>(name: &str, values: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let values = BTreeSet::from_iter(values);
+    values.into_iter().flat_map(|value| [name.to_owned(), value.clone()]).collect()
+}
+
+impl Mission {
+    /// The one that admits refused work, the one that opens refused hosts, and the one that does neither.
+    pub fn retries(&self) -> Vec<String> {
+        if !self.can_retry() {
+            return Vec::new();
+        }
+        let wider = [self.guard_flags(), self.host_flags()].into_iter().filter(|flags| !flags.is_empty());
+        wider.chain([Vec::new()]).map(|flags| self.retry_with(flags)).collect()
+    }
+
+    /// Why it stopped. If a flag of `skep retry` lifts that cause, the hint is the whole command.
+    pub fn reason_with_remedy(&self) -> Option<String> {
+        let reason = self.reason.clone()?;
+        let (cause, hint) = reason.split_once("\nhint: ").unwrap_or((&reason, ""));
+        let guard_flags = self.guard_flags();
+        let remedy = if self.status != Status::Failed || !self.can_retry() {
+            return Some(reason);
+        } else if !guard_flags.is_empty() {
+            format!("if the change is right, `{}` takes it as it is", self.retry_with(guard_flags))
+        } else if !self.budget_flags().is_empty() && (hint.is_empty() || hint.contains("higher")) {
+            format!("`{}` goes on with a higher budget", self.retry_with(Vec::new()))
+        } else {
+            return Some(reason);
+        };
+        Some(format!("{cause}\nhint: {remedy}"))
+    }
+
+    fn can_retry(&self) -> bool {
+        matches!(self.status, Status::Failed | Status::Cancelled) && self.clone().before_retry().is_ok()
+    }
+
+    fn retry_with(&self, flags: Vec<String>) -> String {
+        format!("skep retry {}", shell_words(&[vec![self.id.clone()], flags, self.budget_flags()].concat()))
+    }
+
+    fn guard_flags(&self) -> Vec<String> {
+        let remedies = || self.tasks.iter().filter_map(|task| Some(&task.refusal()?.remedy));
+        let unprotect = flags("--unprotect", remedies().flat_map(|it| &it.unprotect));
+        [unprotect, flags("--allow-secret", remedies().flat_map(|it| &it.allow_secret))].concat()
+    }
+
+    fn host_flags(&self) -> Vec<String> {
+        let unlisted = self.tally.hosts.iter().filter_map(|(name, used)| Unlisted::of(name, used));
+        let words = |it: Unlisted| [flag(it.for_setup).to_owned(), Rule::allowing(&it.target).to_string()];
+        unlisted.take(MAX_HOSTS).flat_map(words).collect()
+    }
+
+    /// For each budget that is spent, the mission's or a task's: room to spend as much again.
+    fn budget_flags(&self) -> Vec<String> {
+        let unfinished = (0..self.tasks.len()).filter(|task| !self.tasks[*task].is_settled());
+        let left: Vec<Allowance> = unfinished.map(|task| self.authority_of(task).grant().allowance).collect();
+        let limit = self.plan.authority.grant().allowance;
+        let raised = |limit: Option<u64>, spent: u64| spent.saturating_mul(2).max(limit.unwrap_or_default());
+        let mut flags = Vec::new();
+        if left.iter().any(|it| it.tokens == Some(0)) {
+            flags.extend([
+                "--max-tokens".to_owned(),
+                raised(limit.tokens, self.tally.usage.tokens()).to_string(),
+            ]);
+        }
+        if left.iter().any(|it| it.micro_usd == Some(0)) {
+            let cents =
+                raised(limit.micro_usd, self.tally.usage.micro_usd.unwrap_or_default()).div_ceil(10_000);
+            flags.extend(["--max-usd".to_owned(), format!("{}.{:02}", cents / 100, cents % 100)]);
+        }
+        flags
+    }
+}

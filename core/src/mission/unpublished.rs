@@ -1,0 +1,64 @@
+//! Finds the work of a mission that was never published.
+
+use super::expiry::Holding;
+use super::remainder::{AsideKind, plain_name};
+use super::state::Mission;
+use super::task::{Task, Update};
+
+/// One piece of work that can become a branch.
+pub struct Piece {
+    /// It ends the branch's name. The mission's own work has none.
+    pub name: Option<String>,
+    pub commit: String,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    /// The work of the tasks that finished. Each of its commits has passed the guards.
+    Head,
+    /// A commit's tree, on that commit's parent.
+    Work,
+    Update(Update),
+    Submodule(String),
+}
+
+impl Task {
+    /// Nobody wants the work of such a task.
+    pub fn has_lost_race(&self) -> bool {
+        self.spared && self.plan.race.is_some()
+    }
+}
+
+impl Mission {
+    pub fn pieces(&self) -> Vec<Piece> {
+        let published = [Some(self.floor()), self.delivered.as_ref().map(|sealed| &sealed.commit)];
+        let mut pieces = Vec::new();
+        if !published.contains(&Some(&self.head)) {
+            pieces.push(Piece { name: None, commit: self.head.clone(), kind: Kind::Head });
+        }
+        for task in self.tasks.iter().filter(|task| !task.is_settled()) {
+            if let Some(commit) = task.checkpoint.clone().or(task.built.clone()) {
+                let name = (!pieces.is_empty()).then(|| plain_name(&task.plan.label));
+                pieces.push(Piece {
+                    name,
+                    commit,
+                    kind: task.update.clone().map_or(Kind::Work, Kind::Update),
+                });
+            }
+        }
+        for aside in
+            self.tasks.iter().filter(|task| !task.has_lost_race()).flat_map(|task| &task.remainder.aside)
+        {
+            let kind = match &aside.kind {
+                AsideKind::Submodule(path) => Kind::Submodule(path.clone()),
+                _ => Kind::Work,
+            };
+            pieces.push(Piece { name: Some(aside.name.clone()), commit: aside.commit.clone(), kind });
+        }
+        pieces
+    }
+
+    pub fn has_unpublished_work(&self) -> bool {
+        !self.removed.contains_key(&Holding::Workspace) && !self.pieces().is_empty()
+    }
+}
