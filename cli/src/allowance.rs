@@ -6,12 +6,15 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use skep_core::config::Outline;
+use skep_core::config::{Outline, RepoConfig};
+use skep_core::egress::Rules;
 use skep_core::error::Context;
 use skep_core::home::Home;
+use skep_core::remote::ForgeAddresses;
 use skep_core::terminal::revealed;
 use skep_core::{Error, Result, document};
-use skep_git::Source;
+use skep_git::{Source, key};
+use skep_proto::v1::Order;
 
 /// One `[[repos]]` entry. The entries for a repository add up.
 #[derive(Default)]
@@ -39,15 +42,12 @@ pub fn path_text(path: &Path) -> Result<String> {
 }
 
 /// The rules that the configuration already gives a checkout's `setup`.
-pub fn standing(home: &Home, config: &Outline, source: &Source) -> Result<BTreeSet<String>> {
-    let is_it = |repo: &str| {
-        let path = skep_core::document::resolve(&home.config, repo.as_ref()).canonicalize();
-        path.is_ok_and(|path| source.folders().contains(&path))
-    };
-    let entries = config.repos.iter().filter(|entry| is_it(&entry.repo));
-    let words: Vec<_> =
-        entries.flat_map(|entry| entry.allow.iter().chain(&entry.allow_setup)).cloned().collect();
-    skep_core::egress::expand(&config.egress, &words)
+pub fn standing(home: &Home, config: &Outline, source: &Source) -> Result<Rules> {
+    // Only an entry with a path can be a checkout's, so the configured forges don't matter.
+    let forges = ForgeAddresses::new(Vec::new());
+    let entries = key::entries_for(&forges, &home.config, &config.repos, &key::of_source(&forges, source));
+    let defaults = RepoConfig::fill_in(&entries, Order::default());
+    skep_core::egress::expand(&config.egress, &[defaults.allow, defaults.allow_setup].concat())
 }
 
 impl Entry {

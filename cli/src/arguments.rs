@@ -4,6 +4,7 @@ mod deciding;
 mod fleet;
 mod gate;
 mod knowledge;
+mod options;
 mod project;
 mod services;
 mod swarm;
@@ -13,16 +14,18 @@ mod upkeep;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use skep_core::mission::file::milliseconds;
+use skep_core::document::milliseconds;
 
 pub use self::deciding::Decided;
 use self::deciding::Wider;
 pub use self::fleet::{Ask, Fleet, Intent, Peer, Sql};
 pub use self::gate::Gate;
 pub use self::knowledge::{Knowledge, Tool};
+use self::options::{OfJail, OfMission, Options};
 pub use self::project::{Check, Init};
+pub use self::services::Port;
 use self::services::{Forward, Services};
-pub use self::swarm::{Answer, Findings, Swarm};
+pub use self::swarm::{Answer, Findings};
 pub use self::team::{Ls, NewToken, Token};
 pub use self::upkeep::Upkeep;
 
@@ -276,33 +279,8 @@ pub struct Continue {
 // What a jail gets.
 #[derive(Args)]
 pub struct Access {
-    /// The repository [default: the one you are in]
-    #[arg(long, value_name = "PATH|URL")]
-    pub repo: Option<String>,
-    /// The commit to start from [default: HEAD, or a URL's default branch]
-    #[arg(long, value_name = "REF")]
-    pub base: Option<String>,
-    /// Start from your uncommitted and untracked work, without ignored files
-    #[arg(long)]
-    pub dirty: bool,
-    /// Show a host path read-only, and put its bin folder on PATH
-    #[arg(long, value_name = "PATH")]
-    pub mount: Vec<String>,
-    /// Set a variable that is no secret. Its value is stored with the mission
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    pub var: Vec<String>,
-    /// Pass a secret in. Unless it is an ordinary setting, it is redacted and never committed
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    pub env: Vec<String>,
-    /// Let the jail reach a host, a *.domain or a group from config.toml
-    #[arg(long, value_name = "HOST[:PORT]|GROUP")]
-    pub allow: Vec<String>,
-    /// Fetch the submodule at this address even if it is private, with its forge's token
-    #[arg(long, value_name = "URL|PATH")]
-    pub submodule: Vec<String>,
-    /// Leave empty the submodules that would have to be fetched
-    #[arg(long)]
-    pub no_submodules: bool,
+    #[command(flatten)]
+    pub options: Options<OfJail>,
     #[command(flatten)]
     pub services: Services,
 }
@@ -314,97 +292,24 @@ pub struct Run {
     /// A mission file. Flags replace its single values and add to its lists
     #[arg(long, value_name = "MISSION.toml")]
     pub file: Option<PathBuf>,
-    /// claude, codex, gemini, opencode, builtin or command [default: the first that is installed and has a key]
-    #[arg(long, value_name = "NAME")]
-    pub runner: Option<String>,
-    /// The one model that the mission may call [default: the runner's]
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    pub model: Option<String>,
-    /// A shell line to run before the agent, and again before the checks
-    #[arg(long, value_name = "CMD")]
-    pub setup: Vec<String>,
-    /// A shell line that must pass on the commit
-    #[arg(long, value_name = "CMD")]
-    pub check: Vec<String>,
-    /// Refuse a change to these paths
-    #[arg(long, value_name = "GLOB")]
-    pub protect: Vec<String>,
-    /// Permit a change to CI definitions, .gitmodules or .skep.toml at these paths
-    #[arg(long, value_name = "GLOB")]
-    pub unprotect: Vec<String>,
-    /// Permit made-up keys and tokens at these paths
-    #[arg(long, value_name = "GLOB")]
-    pub allow_secret: Vec<String>,
+    #[command(flatten)]
+    pub options: Options<OfMission>,
     #[command(flatten)]
     pub access: Access,
     #[command(flatten)]
     pub forward: Forward,
-    /// Like --allow, during setup alone
-    #[arg(long, value_name = "HOST[:PORT]|GROUP")]
-    pub allow_setup: Vec<String>,
-    /// Let the agents call this tool of an MCP server in config.toml
-    #[arg(long, value_name = "SERVER/NAME")]
-    pub tool: Vec<String>,
-    /// How often to try [default: 3 for an agent, 1 for a command]
-    #[arg(long, value_name = "N")]
-    pub attempts: Option<u32>,
-    /// For the whole mission [default: 1h]
-    #[arg(long, value_name = "30m", value_parser = milliseconds)]
-    pub timeout: Option<u64>,
-    /// Stop once the model has used this many tokens, input and output together
-    #[arg(long, value_name = "N")]
-    pub max_tokens: Option<u64>,
-    /// Stop once the model has cost this many US dollars
-    #[arg(long, value_name = "N")]
-    pub max_usd: Option<f64>,
-    /// What the mission claims among peers, with fleet.intents on
-    #[arg(long, value_name = "TEXT")]
-    pub subject: Option<String>,
     /// Print the mission's id and return, leaving it running
     #[arg(long)]
     pub detach: bool,
     /// Run this instead of an agent, with the prompt on its standard input
     #[arg(last = true)]
     pub command: Vec<String>,
-    #[command(flatten)]
-    pub swarm: Swarm,
-    #[command(flatten)]
-    pub publishing: Publishing,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Publishing")]
-pub struct Publishing {
-    /// Publish nothing until `skep approve`
-    #[arg(long)]
-    pub review: bool,
-    /// Push a local checkout's mission to its origin, and open a pull request
-    #[arg(long)]
-    pub pr: bool,
-    /// Open the pull request as a draft
-    #[arg(long)]
-    pub draft: bool,
-    /// Add a label to the pull request
-    #[arg(long, value_name = "NAME")]
-    pub label: Vec<String>,
-    /// Request a review of the pull request
-    #[arg(long, value_name = "NAME")]
-    pub reviewer: Vec<String>,
-    /// Rework the pull request when a review or a forge's check asks [default under `skep serve`]
-    #[arg(long, overrides_with = "no_follow")]
-    pub follow: bool,
-    /// Don't, even under `skep serve`
-    #[arg(long)]
-    pub no_follow: bool,
-    /// The most reworks [default: 5]
-    #[arg(long, value_name = "N")]
-    pub rounds: Option<u32>,
 }
 
 #[derive(Args)]
 pub struct Trial {
     /// Open this mission's latest tree, as its checks found it
-    #[arg(long, value_name = "ID", conflicts_with_all = ["repo", "base", "submodule", "no_submodules"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["repo", "base", "submodule", "no-submodules"])]
     pub from: Option<String>,
     /// With --from: this task's tree
     #[arg(long, requires = "from", allow_hyphen_values = true)]

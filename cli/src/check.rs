@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use skep_core::config::Outline;
 use skep_core::home::Home;
+use skep_core::purpose::Purpose;
 use skep_core::terminal::{inert, inert_line};
 use skep_core::{Error, Result};
 use skep_git::Source;
@@ -48,16 +49,17 @@ struct Refused {
 
 pub async fn run(home: &Home, check: Check, output: Output) -> Result<u8> {
     let Check { setup, check: checks, protect, access, allow_setup } = check;
-    let typed = access.repo.clone().unwrap_or_else(|| ".".to_owned());
+    let given = &access.options.given;
+    let typed = given.repo.clone().unwrap_or_else(|| ".".to_owned());
     let checkout = Source::find(Path::new(&typed)).ok().flatten();
-    let own = checkout.as_ref().filter(|source| access.base.is_none() && source.has_checkout());
-    if !access.dirty
+    let own = checkout.as_ref().filter(|source| given.base.is_none() && source.has_checkout());
+    if !given.dirty
         && !is_remote()
         && own.is_some_and(|source| source.has_uncommitted_work().unwrap_or(false))
     {
         note("the last commit is checked, without your uncommitted changes");
     }
-    let protect = globs::from_here(access.repo.as_deref(), protect)?;
+    let protect = globs::from_here(given.repo.as_deref(), protect)?;
     let order = Order { setup, checks, protect, allow_setup, ..Order::default() };
     let mut run = order::request(home, order, access)?;
     crate::checkout::prepare(home, &mut run, true).await?;
@@ -143,7 +145,7 @@ async fn once(brain: &mut Brain, request: CheckRequest, output: Output) -> Resul
             Some(jail_output::Part::Step(step)) => {
                 announce(&step);
                 // An escape sequence that one line leaves open must not swallow the next one's output.
-                during_setup = step.purpose == "setup";
+                during_setup = step.purpose == Purpose::Setup.name();
                 shown = filters();
                 if let JailStep { purpose, command, exit_code: Some(exit_code), duration_ms } = step {
                     let output = String::from_utf8_lossy(&std::mem::take(&mut kept)).into_owned();

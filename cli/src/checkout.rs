@@ -94,7 +94,7 @@ fn include_uncommitted(
             .hint("commit and push them first, or leave --pr out"));
     }
     let config = Outline::load(home)?;
-    let caller: Caller = crate::order::variables(&config.secrets).into_iter().collect();
+    let caller: Caller = crate::environment::variables(&config.secrets).into_iter().collect();
     let mut secrets = config.secrets.values(&[&caller], Vec::new());
     secrets.extend(Variables::new(&order.env, passed).secrets());
     let guard = Guard {
@@ -155,7 +155,9 @@ async fn upload(
     let asked = offer.repo.clone();
     let offer = OfferRequest { branch, commits: source.recent(Some(commit))?, ..offer };
     let reply = brain.offer(offer).await.remote()?.into_inner();
-    if let Some(origin) = asked.filter(|_| reply.repo.is_none()) {
+    if let Some(origin) = asked
+        && reply.repo.is_none()
+    {
         note(&format!("the brain does not know {origin}, so none of its [[repos]] settings apply"));
     }
     let parcel = source.parcel(commit, &reply.known)?;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use skep_core::error::Context;
+use skep_core::error::{Context, Kind};
 use skep_core::home::Home;
 use skep_core::{Error, Result, home};
 use skep_proto::v1::brain_client::BrainClient;
@@ -39,24 +39,19 @@ pub trait Remote<T> {
 impl<T> Remote<T> for Result<T, Status> {
     fn remote(self) -> Result<T> {
         self.map_err(|status| match status.code() {
-            Code::InvalidArgument | Code::OutOfRange => parse(status.message(), Error::usage),
+            Code::InvalidArgument | Code::OutOfRange => Error::from_words(Kind::Usage, status.message()),
             Code::FailedPrecondition
             | Code::Unauthenticated
             | Code::PermissionDenied
-            | Code::ResourceExhausted => parse(status.message(), Error::failed),
-            _ if status.message().contains("\nhint: ") => parse(status.message(), Error::failed),
+            | Code::ResourceExhausted => Error::from_words(Kind::Failed, status.message()),
+            _ if Error::from_words(Kind::Failed, status.message()).hint.is_some() => {
+                Error::from_words(Kind::Failed, status.message())
+            }
             _ if is_remote() => Error::failed(format!("lost the brain: {}", status.message()))
                 .hint("check SKEP_SERVER, with its http:// or https://; missions go on without you"),
             _ => Error::failed(format!("lost the brain: {}", status.message()))
                 .hint("no work is lost: `skep ls` starts a new brain, which takes it up"),
         })
-    }
-}
-
-fn parse(text: &str, kind: fn(String) -> Error) -> Error {
-    match text.rsplit_once("\nhint: ") {
-        Some((message, hint)) => kind(message.to_owned()).hint(hint),
-        None => kind(text.to_owned()),
     }
 }
 
@@ -163,5 +158,5 @@ fn start(home: &Home) -> Result<()> {
         return Ok(());
     }
     child.wait().context("start a brain")?;
-    Err(parse(complaint.trim().trim_start_matches("error: "), Error::failed))
+    Err(Error::from_words(Kind::Failed, complaint.trim().trim_start_matches("error: ")))
 }

@@ -7,7 +7,6 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use skep_core::home::Home;
-use skep_core::mission::order::forwardable;
 use skep_core::{Error, Result};
 use skep_proto::pipe;
 use skep_proto::v1::forward_input::Part;
@@ -19,6 +18,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
+use crate::arguments::Port;
 use crate::connect::{Brain, connect};
 use crate::output::tell;
 
@@ -26,22 +26,7 @@ const MAX_PORTS: usize = 16;
 /// How long a refused client has to finish its request, so that it gets the answer and no reset.
 const LINGER: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-pub struct Port {
-    /// Zero is any that is free.
-    local: u16,
-    jailed: u16,
-}
-
 impl Port {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let (local, jailed) = text.split_once(':').unwrap_or((text, text));
-        let (Ok(local), Ok(jailed)) = (local.trim().parse(), jailed.trim().parse()) else {
-            return Err("give a port such as 3000, or LOCAL:PORT; it is opened on loopback only".to_owned());
-        };
-        Ok(Self { local, jailed: forwardable(jailed).map_err(|error| error.message)? })
-    }
-
     /// `localhost` is both addresses, and a browser must not find another program on either.
     async fn listen(&mut self) -> io::Result<Vec<TcpListener>> {
         let first = TcpListener::bind((Ipv4Addr::LOCALHOST, self.local)).await?;

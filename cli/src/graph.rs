@@ -1,6 +1,7 @@
 //! A mission's tasks as a table: whole for a report, or cut to fit a terminal.
 
 use console::truncate_str;
+use skep_core::mission::status::Status;
 use skep_core::terminal::inert_line;
 use skep_core::wording::dollars;
 use skep_proto::v1::{Mission, Task, Usage};
@@ -10,15 +11,15 @@ use crate::report::count;
 
 /// The statuses, in the order in which their tasks get a place on a full screen.
 const STATUSES: [&str; 9] = [
-    "running",
-    "paused",
-    "awaiting_review",
-    "failed",
-    "queued",
-    "succeeded",
-    "no_changes",
-    "cancelled",
-    "skipped",
+    Status::Running.name(),
+    Status::Paused.name(),
+    Status::AwaitingReview.name(),
+    Status::Failed.name(),
+    Status::Queued.name(),
+    Status::Succeeded.name(),
+    Status::NoChanges.name(),
+    Status::Cancelled.name(),
+    Status::Skipped.name(),
 ];
 
 /// A mission of one task is shown without a table.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use console::{Term, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_core::terminal::inert_line;
 use skep_proto::v1::{Mission, Task};
 
@@ -67,7 +67,7 @@ impl Live {
     }
 
     pub fn show(&mut self, before: Mission, now: &Mission) {
-        let is_running = is_running(now);
+        let is_running = now.is_active();
         // Once the mission has ended, its report says the rest.
         if before.id.is_empty() && !is_running {
             return;
@@ -100,15 +100,15 @@ impl Live {
             let old = known.get(task.id.as_str());
             let who = if graph::is_graph(now) { format!("task {}: ", task.id) } else { String::new() };
             let failures = task.failures.iter().skip(old.map_or(0, |old| old.failures.len()));
-            for failure in failures.filter(|_| is_running(now)) {
+            for failure in failures.filter(|_| now.is_active()) {
                 self.say(&format!("{who}not accepted: {failure}"));
             }
             let is_news = match old {
                 // Between two phases a task is only "running", which is no news.
                 Some(old) => old.status != task.status || (task.phase.is_some() && old.phase != task.phase),
                 // What ended before the watching began is left to the report.
-                None if before.id.is_empty() => task.status == "running",
-                None => task.status != "queued",
+                None if before.id.is_empty() => task.has_status(Status::Running),
+                None => !task.has_status(Status::Queued),
             };
             if is_news && graph::is_graph(now) && self.bar.is_hidden() {
                 let phase = task.phase.as_ref().map(|phase| format!(", {phase}")).unwrap_or_default();
@@ -151,7 +151,9 @@ impl Live {
     fn draw_graph(&self, before: &Mission, now: &Mission) {
         // The mission's phase is its own, such as publishing, only while no task has one.
         let is_own = now.phase != before.phase && now.tasks.iter().all(|task| task.phase.is_none());
-        if let Some(phase) = now.phase.as_ref().filter(|_| is_own) {
+        if let Some(phase) = now.phase.as_ref()
+            && is_own
+        {
             self.say(phase);
         }
         if self.bar.is_hidden() {

@@ -7,6 +7,7 @@ mod check;
 mod checkout;
 mod connect;
 mod doctor;
+mod environment;
 mod findings;
 mod forward;
 mod gates;

@@ -6,7 +6,7 @@ mod kept;
 use std::io::IsTerminal;
 
 use skep_core::home::Home;
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::ShownStatus;
 use skep_core::{Error, Result};
 use skep_proto::v1::{
     AnswerRequest, CloseFindingRequest, ContinueRequest, ListRequest, LogsRequest, Mission, MissionRequest,
@@ -174,7 +174,9 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
                 .collect::<Result<_, _>>()
                 .await
                 .remote()?;
-            if let Some(last) = missions.get(SCREENFUL as usize - 1).filter(|_| is_screenful) {
+            if let Some(last) = missions.get(SCREENFUL as usize - 1)
+                && is_screenful
+            {
                 note(&format!(
                     "these are the newest {SCREENFUL}; for more, add --limit N or --before {}",
                     last.id
@@ -241,7 +243,7 @@ async fn unblock(
     let request = request_for(home, &before)?;
     let interrupts = interrupts()?;
     let after = call(&mut brain, request).await.remote()?.into_inner();
-    if is_running(&before) || after.status == before.status {
+    if before.is_active() || after.status == before.status {
         return output.result(&after, || report::whole(&after));
     }
     begun(&mut brain, after, detach, interrupts, output).await

@@ -6,26 +6,19 @@ pub mod globs;
 use std::collections::HashMap;
 use std::path::Path;
 
-use skep_core::config::{DeclaredSecrets, Outline};
+use skep_core::config::Outline;
 use skep_core::error::Context;
 use skep_core::home::Home;
+use skep_core::mission::options::{self, Content, Field, OPTIONS};
 use skep_core::{Error, Result, document, mission};
 use skep_git::Source;
 use skep_proto::v1::{Environment, Order, RunRequest};
 
 use crate::arguments::{Access, Run};
+use crate::environment::variables;
 use crate::server::is_remote;
 
 const MAX_PASSED_BYTES: usize = 128 * 1024;
-
-/// The variables that the brain may want, and no others.
-pub fn variables(secrets: &DeclaredSecrets) -> HashMap<String, String> {
-    let names = secrets.wanted_variables().chain(skep_net::VARIABLES.iter().copied()).map(str::to_owned);
-    names
-        .chain(skep_git::variables())
-        .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
-        .collect()
-}
 
 /// `passed` holds `NAME` or `NAME=VALUE`. A name that isn't set is left for the brain to miss.
 /// A remote brain is sent nothing.
@@ -57,21 +50,13 @@ pub fn request(home: &Home, order: Order, access: Access) -> Result<RunRequest> 
 
 /// Likewise for `skep jail`, which needs an author only for `--dirty`. Finding one takes milliseconds.
 pub fn of_trial(home: &Home, order: Order, access: Access) -> Result<RunRequest> {
-    let commits = access.dirty;
+    let commits = access.options.given.dirty;
     compose(home, order, access, commits)
 }
 
 fn compose(home: &Home, mut order: Order, access: Access, commits: bool) -> Result<RunRequest> {
-    order.repo = access.repo.or(order.repo);
-    order.base = access.base.or(order.base);
+    options::overlay(&mut order, access.options.given);
     order.repo_file = draft::read(&order)?;
-    order.mount.extend(access.mount);
-    order.dirty |= access.dirty;
-    order.allow.extend(access.allow);
-    order.submodules.extend(access.submodule);
-    order.no_submodules |= access.no_submodules;
-    order.env.extend(access.env);
-    order.vars.extend(access.var);
     mission::variables::fill_in(&mut order.vars)?;
     access.services.add_to(&mut order);
     let environment = environment(home, &order.env)?;
@@ -94,44 +79,15 @@ pub fn or_stdin(name: &str, argument: String) -> Result<String> {
 }
 
 pub fn of_run(home: &Home, run: Run) -> Result<RunRequest> {
-    let file = run.file.as_deref().map(mission::file::read).transpose()?.unwrap_or_default();
-    let directive = run.directive.map(|text| or_stdin("the directive", text)).transpose()?.or(file.directive);
-    let swarm = run.swarm;
-    let publishing = run.publishing;
-    let repo = run.access.repo.clone().or(file.repo.clone());
-    let from_here = |globs| globs::from_here(repo.as_deref(), globs);
-    let order = Order {
-        directive,
-        runner: run.runner.or(file.runner),
-        model: run.model.or(file.model),
-        command: if run.command.is_empty() { file.command } else { run.command },
-        setup: [file.setup, run.setup].concat(),
-        checks: [file.checks, run.check].concat(),
-        protect: [file.protect, from_here(run.protect)?].concat(),
-        unprotect: [file.unprotect, from_here(run.unprotect)?].concat(),
-        allow_secret: [file.allow_secret, from_here(run.allow_secret)?].concat(),
-        allow_setup: [file.allow_setup, run.allow_setup].concat(),
-        tools: [file.tools, run.tool].concat(),
-        attempts: run.attempts.or(file.attempts),
-        timeout_ms: run.timeout.or(file.timeout_ms),
-        max_tokens: run.max_tokens.or(file.max_tokens),
-        max_usd: run.max_usd.or(file.max_usd),
-        subject: run.subject.or(file.subject),
-        plan: swarm.plan || file.plan,
-        parallel: swarm.parallel.or(file.parallel),
-        race: swarm.race.or(file.race),
-        racers: [file.racers, swarm.racer].concat(),
-        threshold: swarm.threshold.or(file.threshold),
-        max_repairs: swarm.max_repairs.or(file.max_repairs),
-        silence_ms: swarm.silence.or(file.silence_ms),
-        review: publishing.review || file.review,
-        pr: publishing.pr || file.pr,
-        draft: publishing.draft || file.draft,
-        labels: [file.labels, publishing.label].concat(),
-        reviewers: [file.reviewers, publishing.reviewer].concat(),
-        follow: (publishing.follow || publishing.no_follow).then_some(publishing.follow).or(file.follow),
-        rounds: publishing.rounds.or(file.rounds),
-        ..file
-    };
+    let mut order = run.file.as_deref().map(mission::file::read).transpose()?.unwrap_or_default();
+    let directive = run.directive.map(|text| or_stdin("the directive", text)).transpose()?;
+    let mut given = Order { directive, command: run.command, ..run.options.given };
+    let repo = run.access.options.given.repo.as_deref().or(order.repo.as_deref());
+    for option in OPTIONS.iter().filter(|option| option.content == Content::Glob) {
+        if let Field::List(list) = option.field {
+            *list(&mut given) = globs::from_here(repo, list(&mut given).clone())?;
+        }
+    }
+    options::overlay(&mut order, given);
     request(home, order, run.access)
 }

@@ -153,7 +153,7 @@ pub fn note(text: &str) {
 }
 
 pub fn warn(text: &str) {
-    let text = text.replace("\nhint: ", "; ");
+    let text = Error::from_words(Kind::Failed, text).on_one_line("; ");
     tell_styled(&format!(
         "{} {}",
         style("warning:").for_stderr().yellow().bold(),

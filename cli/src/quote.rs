@@ -54,7 +54,7 @@ fn wrap(line: &str, room: usize) -> Vec<String> {
                 parts.push(std::mem::take(&mut part));
                 used = 0;
             }
-            used = used + width;
+            used += width;
             ahead = 0;
             part.push(c);
         }

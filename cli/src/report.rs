@@ -5,6 +5,7 @@ mod decisions;
 use bytesize::ByteSize;
 use console::style;
 use skep_core::mission::review::decision_command;
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_core::terminal::{inert, inert_line};
 use skep_core::wording::{cache_notice, dollars};
 use skep_proto::v1::{ChangeTotals, Mission, Usage};
@@ -75,9 +76,9 @@ pub fn whole(mission: &Mission) -> Shown {
 
 fn heading(mission: &Mission) -> Vec<String> {
     let status = style(inert_line(&mission.status, 100)).bold();
-    let status = match mission.status.as_str() {
-        "succeeded" => status.green(),
-        "failed" => status.red(),
+    let status = match mission.known_status() {
+        Some(Status::Succeeded) => status.green(),
+        Some(Status::Failed) => status.red(),
         _ => status.yellow(),
     };
     let id = inert_line(&mission.id, 100);
@@ -141,7 +142,7 @@ fn checks(mission: &Mission) -> Vec<String> {
             style("unchecked").yellow()
         ));
     }
-    if mission.status == "no_changes" {
+    if mission.has_status(Status::NoChanges) {
         let failures = mission.tasks.iter().flat_map(|task| &task.failures);
         lines.extend(failures.map(|failure| format!("  not accepted: {}", inert_line(failure, 300))));
         lines.push("  nothing was changed in the end, so there is no branch".to_owned());
@@ -183,41 +184,43 @@ fn details(mission: &Mission) -> Vec<String> {
 fn next(mission: &Mission) -> Vec<String> {
     let id = &mission.id;
     let has = |holding: &str| !mission.removed.iter().any(|removed| removed == holding);
-    let is_left = mission.unpublished && !["succeeded", "no_changes"].contains(&mission.status.as_str());
+    let is_left = mission.unpublished && !mission.is_done();
     let take = (mission.unpublished && !mission.change_refused).then(|| format!("skep take {id}"));
     let diff =
         ((is_left || !mission.changes.is_empty()) && has("workspace")).then(|| format!("skep diff {id}"));
     let logs = has("transcripts").then(|| format!("skep logs {id}"));
     let answers = mission.questions.iter().map(|question| answer_command(mission, question));
     let awaits = mission.awaits.as_deref().unwrap_or_default();
-    let commands = match mission.status.as_str() {
-        "succeeded" if mission.pr_url.is_some() => vec![diff, Some(format!("skep receipt show {id}"))],
-        "succeeded" if is_remote() && mission.uploaded_by.is_some() && !mission.dirty => {
+    let commands = match mission.known_status() {
+        Some(Status::Succeeded) if mission.pr_url.is_some() => {
+            vec![diff, Some(format!("skep receipt show {id}"))]
+        }
+        Some(Status::Succeeded) if is_remote() && mission.uploaded_by.is_some() && !mission.dirty => {
             vec![diff, Some(format!("skep fetch {id}")), Some(format!("git merge skep/{id}"))]
         }
         // git merges nothing over uncommitted work, or into a checkout of another history.
-        "succeeded" if is_remote() || mission.dirty => {
+        Some(Status::Succeeded) if is_remote() || mission.dirty => {
             vec![diff.clone(), diff.map(|diff| format!("{diff} | git apply"))]
         }
-        "succeeded" => {
+        Some(Status::Succeeded) => {
             let fetch = |mirror| {
                 format!("git fetch '{}' skep/{id}:skep/{id}", inert_line(mirror, 4096).replace('\'', "'\\''"))
             };
             vec![diff, mission.mirror.as_ref().map(fetch), Some(format!("git merge skep/{id}"))]
         }
-        "awaiting_review" => {
+        Some(Status::AwaitingReview) => {
             vec![diff, Some(decision_command("approve", mission)), Some(decision_command("reject", mission))]
         }
-        "no_changes" => vec![logs, take],
-        "paused" if awaits == "answer" => Vec::new(),
-        "paused" if awaits == "findings" => {
+        Some(Status::NoChanges) => vec![logs, take],
+        Some(Status::Paused) if awaits == "answer" => Vec::new(),
+        Some(Status::Paused) if awaits == "findings" => {
             let blocking = mission.findings.iter().find(|finding| finding.blocking);
             let close =
                 blocking.map(|it| format!("skep findings {id} --close {} --reason \"WHY\"", it.number));
             vec![Some(format!("skep findings {id}")), close, Some(format!("skep resume {id}"))]
         }
-        "paused" => vec![Some(format!("skep resume {id}")), diff],
-        "failed" | "cancelled" => {
+        Some(Status::Paused) => vec![Some(format!("skep resume {id}")), diff],
+        Some(Status::Failed | Status::Cancelled) => {
             [logs, diff, take].into_iter().chain(mission.retries.iter().cloned().map(Some)).collect()
         }
         _ => vec![Some(format!("skep watch {id}"))],

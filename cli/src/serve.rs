@@ -118,7 +118,7 @@ fn log_to_file(home: &Home) -> Result<()> {
 /// Takes the variables that the brain needs, and wipes the secret ones from the environment.
 #[expect(unsafe_code)]
 fn take_environment(config: &Config) -> Caller {
-    let own = crate::order::variables(&config.declared_secrets).into_iter().collect();
+    let own = crate::environment::variables(&config.declared_secrets).into_iter().collect();
     let proxies = skep_net::VARIABLES.iter().filter(|name| name.to_lowercase().ends_with("_proxy"));
     for name in
         config.declared_secrets.variables().iter().cloned().chain(proxies.map(|name| (*name).to_owned()))

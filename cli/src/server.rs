@@ -56,8 +56,10 @@ impl Server {
         }
         url = url.join("/").context("read SKEP_SERVER")?;
         let config = Outline::load(home)?;
-        let network =
-            Network::new(&config.egress, &crate::order::variables(&config.secrets).into_iter().collect())?;
+        let network = Network::new(
+            &config.egress,
+            &crate::environment::variables(&config.secrets).into_iter().collect(),
+        )?;
         Ok(Self { url, network })
     }
 

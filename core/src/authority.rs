@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::egress::{Rules, rules};
+use crate::purpose::Purpose;
+
 /// How far the person behind a mission is trusted, least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,10 +56,10 @@ pub struct Spent {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grant {
-    /// Egress rules, in their normal spelling.
-    pub hosts: BTreeSet<String>,
+    /// The hosts that its jails may reach.
+    pub hosts: Rules,
     /// Rules that hold during `setup` alone.
-    pub setup_hosts: BTreeSet<String>,
+    pub setup_hosts: Rules,
     /// Each as `PROVIDER/NAME`.
     pub models: BTreeSet<String>,
     pub tools: BTreeSet<String>,
@@ -89,8 +92,8 @@ impl Authority {
         let mine = self.0.allowance;
         let theirs = ceiling.allowance;
         Self(Grant {
-            hosts: &self.0.hosts & &ceiling.hosts,
-            setup_hosts: &self.0.setup_hosts & &ceiling.setup_hosts,
+            hosts: rules::within(&self.0.hosts, &ceiling.hosts),
+            setup_hosts: rules::within(&self.0.setup_hosts, &ceiling.setup_hosts),
             models: &self.0.models & &ceiling.models,
             tools: &self.0.tools & &ceiling.tools,
             mounts: &self.0.mounts & &ceiling.mounts,
@@ -109,22 +112,18 @@ impl Authority {
         self.without(|grant| grant.allowance = grant.allowance.after(spent))
     }
 
-    /// For a `setup` line: every host, and no model or tool.
+    /// What one jail gets of it. Only `setup` reaches its own hosts, and only a runner has models and tools.
     #[must_use]
-    pub fn for_setup(&self) -> Self {
-        self.without(|grant| (grant.models, grant.tools) = Default::default())
-    }
-
-    /// For a runner: `setup`'s hosts are closed.
-    #[must_use]
-    pub fn for_runner(&self) -> Self {
-        self.without(|grant| grant.setup_hosts.clear())
-    }
-
-    /// For a check: no model, no tool, and `setup`'s hosts are closed.
-    #[must_use]
-    pub fn for_check(&self) -> Self {
-        self.for_setup().for_runner()
+    pub fn for_purpose(&self, purpose: Purpose) -> Self {
+        self.without(|grant| {
+            if purpose != Purpose::Setup {
+                grant.setup_hosts.clear();
+            }
+            if purpose != Purpose::Runner {
+                grant.models.clear();
+                grant.tools.clear();
+            }
+        })
     }
 
     fn without(&self, change: impl FnOnce(&mut Grant)) -> Self {
@@ -137,11 +136,12 @@ impl Authority {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::egress::policy::Rule;
 
     fn grant(host: &str, tier: Tier, tokens: Option<u64>) -> Grant {
         Grant {
-            hosts: [host.to_owned(), "shared.test".to_owned()].into(),
-            setup_hosts: [host.to_owned()].into(),
+            hosts: [host, "shared.test"].map(|rule| Rule::parse(rule).unwrap()).into(),
+            setup_hosts: [Rule::parse(host).unwrap()].into(),
             models: ["local/m".to_owned()].into(),
             tier,
             allowance: Allowance { tokens, ..Allowance::default() },
@@ -160,7 +160,7 @@ mod tests {
     #[test]
     fn a_check_has_no_model_no_setup_host_and_only_what_is_left() {
         let mine = Authority::from_operator(grant("a.test", Tier::Owner, Some(10)));
-        let left = mine.after(Spent { tokens: 25, ..Spent::default() }).for_check();
+        let left = mine.after(Spent { tokens: 25, ..Spent::default() }).for_purpose(Purpose::Check);
         let expected = Grant {
             setup_hosts: BTreeSet::new(),
             models: BTreeSet::new(),

@@ -1,6 +1,7 @@
 //! Events, signed heads, and the pure rules that make them a chain.
 
 mod export;
+mod kind;
 mod record;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use skep_fleet::{Identity, PublicKey};
 use skep_proto::v1::AuditVerdict;
 
 pub use self::export::verify_export;
+pub use self::kind::EventKind;
 pub use self::record::Record;
 use crate::terminal::inert_line;
 
@@ -21,6 +23,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// An event as it is stored, exported and hashed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Event {
@@ -36,6 +39,11 @@ pub struct Event {
 }
 
 impl Event {
+    /// Gives `None` for a kind that another version wrote. The chain is verified all the same.
+    pub fn known_kind(&self) -> Option<EventKind> {
+        self.kind.parse().ok()
+    }
+
     /// The SHA-256 of every other field, as compact JSON with sorted keys.
     pub fn computed_hash(&self) -> String {
         let Self { v, seq, time, principal, mission, kind, data, prev, hash: _ } = self;

@@ -97,7 +97,7 @@ pub fn is_placeholder_key(key: &Secret) -> bool {
 }
 
 /// The passwords inside a URL, a connection string or a list of flags. A program may print one by itself.
-pub fn passwords_in(text: &str) -> impl Iterator<Item = Secret> {
+pub(crate) fn passwords_in(text: &str) -> impl Iterator<Item = Secret> {
     let found =
         PASSWORD.captures_iter(text).filter_map(|groups| (1..groups.len()).find_map(|at| groups.get(at)));
     found.map(|it| it.as_str()).map(Secret::new).filter(|password| !is_well_known(password))
@@ -108,7 +108,7 @@ fn listed(words: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether it is a value that manuals print, such as `postgres` or `not-needed`. That guards nothing.
-pub fn is_well_known(value: &Secret) -> bool {
+pub(crate) fn is_well_known(value: &Secret) -> bool {
     let value = value.expose();
     // Capitals, small letters and digits together are how people meet a rule for passwords.
     let has_both_cases = value != value.to_ascii_lowercase() && value != value.to_ascii_uppercase();

@@ -2,40 +2,20 @@
 //!
 //! The brain reads the whole file, and refuses what it doesn't know. The client needs only an [`Outline`].
 
+mod repo;
 mod secrets;
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::ErrorKind;
 
 use serde::Deserialize;
-use skep_fleet::{Lane, pins};
+use skep_fleet::pins;
 
+pub use self::repo::RepoConfig;
 pub use self::secrets::DeclaredSecrets;
 use crate::egress::EgressConfig;
 use crate::home::Home;
 use crate::{Error, Result, document};
-
-/// The operator's settings for one repository.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RepoConfig {
-    pub repo: String,
-    /// What remote callers, who can name no path, call it.
-    pub name: Option<String>,
-    #[serde(default)]
-    pub allow: Vec<String>,
-    #[serde(default)]
-    pub allow_setup: Vec<String>,
-    /// Addresses of submodules that may be fetched with a token, or from a private place.
-    #[serde(default)]
-    pub submodules: Vec<String>,
-    /// Paths that every check gets as the base commit left them.
-    #[serde(default)]
-    pub cache: Vec<String>,
-    /// A ceiling under `fleet.publish`.
-    pub publish: Option<BTreeSet<Lane>>,
-}
 
 /// The few settings that the client acts on.
 #[derive(Debug, Default, Deserialize)]

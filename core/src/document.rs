@@ -14,12 +14,9 @@ pub const MAX_BYTES: u64 = 1024 * 1024;
 
 /// `name` is what messages call the source.
 pub fn text(name: &str, source: impl Read) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
-    read.map_err(|cause| Error::usage(format!("could not read {name}: {cause}")))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(Error::usage(format!("{name} is over the limit of 1 MiB")));
-    }
+    let bytes = crate::bounded::read(source, MAX_BYTES)
+        .map_err(|cause| Error::usage(format!("could not read {name}: {cause}")))?;
+    let bytes = bytes.ok_or_else(|| Error::usage(format!("{name} is over the limit of 1 MiB")))?;
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text =
         text.ok_or_else(|| Error::usage(format!("{name} is not UTF-8 text")).hint("save it as UTF-8"))?;
@@ -77,4 +74,9 @@ pub fn is_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+/// Milliseconds, from text such as `30m` or `1h 15m`.
+pub fn milliseconds(text: &str) -> Result<u64, String> {
+    Ok(u64::try_from(parse_duration(text)?.as_millis()).unwrap_or(u64::MAX))
 }

@@ -2,11 +2,15 @@
 
 mod config;
 pub mod policy;
+mod refusal;
+pub mod rules;
 pub mod target;
 
 use std::net::IpAddr;
 
-pub use self::config::{EgressConfig, expand, first_beyond};
+pub use self::config::{EgressConfig, expand};
+pub use self::refusal::{Opening, Refusal};
+pub use self::rules::{Rules, first_beyond};
 
 /// Each `host` is a [`target::Host`] in its normal spelling.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,5 +20,5 @@ pub enum EgressFact {
     /// `cut` says why Skep ended the connection, or could not make it.
     Closed { host: String, port: u16, sent: u64, received: u64, cut: Option<String> },
     /// `refusal` gives the cause, and the flag or setting that would allow it.
-    Refused { host: String, port: u16, refusal: String },
+    Refused { host: String, port: u16, refusal: Refusal },
 }

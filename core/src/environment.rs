@@ -6,13 +6,13 @@ pub const GEMINI_KEY: &str = "GEMINI_API_KEY";
 /// Anthropic's two bearer tokens: a gateway's, and the one that `claude setup-token` prints.
 pub const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 pub const SUBSCRIPTION_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-pub const MODEL_KEYS: [&str; 5] =
+pub(crate) const MODEL_KEYS: [&str; 5] =
     [ANTHROPIC_KEY, OPENAI_KEY, GEMINI_KEY, BEARER_VARIABLE, SUBSCRIPTION_VARIABLE];
 
 pub const ANTHROPIC_URL: &str = "ANTHROPIC_BASE_URL";
 pub const OPENAI_URL: &str = "OPENAI_BASE_URL";
 pub const GEMINI_URL: &str = "GOOGLE_GEMINI_BASE_URL";
-pub const MODEL_URLS: [&str; 3] = [ANTHROPIC_URL, OPENAI_URL, GEMINI_URL];
+pub(crate) const MODEL_URLS: [&str; 3] = [ANTHROPIC_URL, OPENAI_URL, GEMINI_URL];
 
 /// These give github.com and gitlab.com with no configuration.
 pub const GITHUB_TOKENS: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN"];

@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 /// A message travels in a header, at up to three times its size, and a client takes 16 KiB of those.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
+const HINT_MARK: &str = "\nhint: ";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +19,7 @@ pub enum Kind {
     Failed,
 }
 
+/// What failed and, where Skep knows it, what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub kind: Kind,
@@ -38,6 +41,27 @@ impl Error {
         let hint = tells_of_full_disk(&message)
             .then(|| "the disk is full: free some space, then try again".to_owned());
         Self { kind: Kind::Failed, message, hint }
+    }
+
+    /// Reads an error back from the words that [`Display`] gave it, as they arrive from the API or the ledger.
+    pub fn from_words(kind: Kind, words: &str) -> Self {
+        match words.rsplit_once(HINT_MARK) {
+            Some((message, hint)) => Self { kind, message: message.to_owned(), hint: Some(hint.to_owned()) },
+            None => Self { kind, message: words.to_owned(), hint: None },
+        }
+    }
+
+    /// The message and any hint, with `joint` between them.
+    pub fn on_one_line(&self, joint: &str) -> String {
+        self.hint.iter().fold(self.message.clone(), |message, hint| message + joint + hint)
+    }
+
+    /// The error as the API answers with it.
+    pub fn into_status(mut self, code: tonic::Code) -> tonic::Status {
+        if self.message.len() > MAX_MESSAGE_BYTES {
+            self.message.replace_range(self.message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
+        }
+        tonic::Status::new(code, self.to_string())
     }
 
     /// Later lines may quote a program's output, and so a jail's own limits.
@@ -63,7 +87,7 @@ fn tells_of_full_disk(message: &str) -> bool {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.hint {
-            Some(hint) => write!(f, "{}\nhint: {hint}", self.message),
+            Some(hint) => write!(f, "{}{HINT_MARK}{hint}", self.message),
             None => f.write_str(&self.message),
         }
     }
@@ -93,13 +117,11 @@ pub fn root_cause(error: &dyn std::error::Error) -> String {
 }
 
 impl From<Error> for tonic::Status {
-    fn from(mut error: Error) -> Self {
-        if error.message.len() > MAX_MESSAGE_BYTES {
-            error.message.replace_range(error.message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
-        }
-        match error.kind {
-            Kind::Usage | Kind::MissingSecret => Self::invalid_argument(error.to_string()),
-            Kind::Failed => Self::failed_precondition(error.to_string()),
-        }
+    fn from(error: Error) -> Self {
+        let code = match error.kind {
+            Kind::Usage | Kind::MissingSecret => tonic::Code::InvalidArgument,
+            Kind::Failed => tonic::Code::FailedPrecondition,
+        };
+        error.into_status(code)
     }
 }

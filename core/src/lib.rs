@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod authority;
+pub mod bounded;
 pub mod caller;
 pub mod chain;
 pub mod classify;
@@ -18,6 +19,8 @@ pub mod knowledge;
 pub mod limits;
 pub mod mission;
 pub mod principal;
+pub mod prompt;
+pub mod purpose;
 pub mod receipt;
 pub mod redact;
 pub mod remote;

@@ -37,7 +37,7 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 }
 
 impl Envelope {
-    pub fn seal(identity: &Identity, commit: &str, tree: &str, predicate: Value) -> Self {
+    pub fn sign(identity: &Identity, commit: &str, tree: &str, predicate: Value) -> Self {
         let subject = json!([
             { "name": "commit", "digest": { "gitCommit": commit } },
             { "name": "tree", "digest": { "gitTree": tree } },

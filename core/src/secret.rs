@@ -1,6 +1,5 @@
 //! A value that must not be printed, logged or stored.
 
-use std::io::Read;
 use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -20,7 +19,7 @@ pub fn is_variable_name(name: &str) -> bool {
 /// It has no `Display` and no `Serialize`, and its `Debug` hides it.
 ///
 /// ```compile_fail
-/// println!("{}", Secret::new("key"));
+/// println!("{}", skep_core::secret::Secret::new("key"));
 /// ```
 #[derive(Clone, Debug)]
 pub struct Secret(SecretString);
@@ -32,16 +31,14 @@ impl Secret {
 
     /// Reads a `*_file` setting's file, without the mark and the white space that editors add.
     pub fn from_file(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-            .map_err(|cause| {
-                Error::missing_secret(format!("could not read {}: {cause}", path.display()))
-                    .hint("put the secret there as UTF-8 text, or correct the path in config.toml")
-            })?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::usage(format!("{} is over 64 KiB, too large for a secret", path.display())));
-        }
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Error::missing_secret(format!("could not read {}: {cause}", path.display()))
+                .hint("put the secret there as UTF-8 text, or correct the path in config.toml")
+        };
+        let bytes = std::fs::File::open(path).and_then(|file| crate::bounded::read(file, MAX_FILE_BYTES));
+        let too_large = || Error::usage(format!("{} is over 64 KiB, too large for a secret", path.display()));
+        let bytes = bytes.map_err(|cause| unreadable(&cause))?.ok_or_else(too_large)?;
+        let text = String::from_utf8(bytes).map_err(|cause| unreadable(&cause))?;
         match text.trim_start_matches('\u{feff}').trim() {
             "" => {
                 Err(Error::missing_secret(format!("{} is empty", path.display()))

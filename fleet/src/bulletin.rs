@@ -40,8 +40,8 @@ pub struct Bulletin<T> {
 }
 
 impl<T: Content> Bulletin<T> {
-    pub fn seal(&self, identity: &Identity) -> Vec<u8> {
-        signed::seal(identity, T::DOMAIN, format!("{}\n", serde_json::json!(self)).as_bytes())
+    pub fn sign(&self, identity: &Identity) -> Vec<u8> {
+        signed::sign(identity, T::DOMAIN, format!("{}\n", serde_json::json!(self)).as_bytes())
     }
 
     /// Verifies an item from the folder of the brain whose id is `folder`.

@@ -21,7 +21,7 @@ pub fn write(identity: &Identity, rows: &[Row]) -> Vec<u8> {
         }
         rows.for_each(|row| push_line(&mut body, &row.cells));
     }
-    signed::seal(identity, Domain::Segment, &body)
+    signed::sign(identity, Domain::Segment, &body)
 }
 
 fn push_line(body: &mut Vec<u8>, value: &impl serde::Serialize) {

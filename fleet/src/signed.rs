@@ -65,7 +65,7 @@ pub fn digest(bytes: &[u8]) -> String {
 }
 
 /// `body` is whole lines.
-pub fn seal(identity: &Identity, domain: Domain, body: &[u8]) -> Vec<u8> {
+pub fn sign(identity: &Identity, domain: Domain, body: &[u8]) -> Vec<u8> {
     let mut item = format!("{FAMILY}{VERSION} {} {}\n", domain.tag(), identity.public_key()).into_bytes();
     item.extend_from_slice(body);
     let signature = hex::encode(identity.sign(&item));

@@ -18,7 +18,7 @@ fn identity() -> Identity {
 
 #[test]
 fn no_byte_of_a_signed_item_can_change_be_added_or_be_left_out() {
-    let item = signed::seal(&identity(), Domain::Manifest, b"{}\n");
+    let item = signed::sign(&identity(), Domain::Manifest, b"{}\n");
     assert!(signed::open(&item, Domain::Manifest).is_ok());
     assert!(signed::open(&item, Domain::Intents).is_err());
     for at in 0..item.len() {

@@ -2,6 +2,7 @@
 
 #![no_main]
 
+use skep_core::egress::Opening;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use skep_core::egress::EgressConfig;
 use skep_core::egress::EgressFact;
 use skep_net::Network;
 use skep_engine::proxy::Proxy;
-use skep_engine::witness::Witness;
+use skep_engine::recorder::Recorder;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::{Builder, Runtime};
 
@@ -40,12 +41,12 @@ fn proxy_without_rules() -> Proxy {
     let config = EgressConfig::default();
     let network = Network::new(&config, &Caller::default()).unwrap();
     let network = network.with_resolver(|name| panic!("{name} was looked up"));
-    let witness = Witness::new(|fact| {
+    let recorder = Recorder::new(|fact| {
         let EgressFact::Refused { host, port, .. } = fact else { panic!("{fact:?}") };
         check_spelling(&Target { host: Host::parse(&host).unwrap(), port });
         std::future::ready(Ok(())).boxed()
     });
-    Proxy::new(&BTreeSet::new(), "--allow", &config, network, None, witness).unwrap()
+    Proxy::new(&BTreeSet::new(), Opening::Allow, &config, network, None, recorder).unwrap()
 }
 
 async fn answer(request: &[u8]) -> Vec<u8> {

@@ -45,7 +45,7 @@ pub fn is_attributes(path: &RepoPath) -> bool {
 }
 
 /// Gives the content of the regular file at `path` in the tree `root`.
-pub fn read_from_tree(repo: &Repository, root: Oid, path: &Path) -> Result<Option<Vec<u8>>> {
+pub(crate) fn read_from_tree(repo: &Repository, root: Oid, path: &Path) -> Result<Option<Vec<u8>>> {
     match repo.find_tree(root).context(READ)?.get_path(path) {
         Ok(entry) if is_file(entry.filemode()) => {
             Ok(Some(repo.find_blob(entry.id()).context(READ)?.content().to_vec()))
@@ -75,7 +75,7 @@ impl<'a> Attributes<'a> {
         Ok(attributes)
     }
 
-    pub fn of_tree(settings: &Settings, repo: &'a Repository, root: Oid) -> Result<Self> {
+    pub(crate) fn of_tree(settings: &Settings, repo: &'a Repository, root: Oid) -> Result<Self> {
         Self::new(settings, move |path| read_from_tree(repo, root, path))
     }
 

@@ -219,6 +219,12 @@ pub(super) fn index_entry(path: &[u8], id: Oid, mode: i32) -> IndexEntry {
     let mtime = IndexTime::new(0, 0);
     let path = path.to_vec();
     let mode = mode.cast_unsigned();
-    let (dev, ino, uid, gid, file_size, flags, flags_extended) = Default::default();
+    let dev = 0;
+    let ino = 0;
+    let uid = 0;
+    let gid = 0;
+    let file_size = 0;
+    let flags = 0;
+    let flags_extended = 0;
     IndexEntry { ctime, mtime, dev, ino, mode, uid, gid, file_size, id, flags, flags_extended, path }
 }

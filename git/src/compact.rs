@@ -125,7 +125,7 @@ mod tests {
             assert!(merged <= MAX_MERGED_BYTES);
             packs.extend(Some(merged).filter(|bytes| *bytes > 0));
             most = most.max(packs.len());
-            copied = copied + merged;
+            copied += merged;
         }
         (most, copied)
     }

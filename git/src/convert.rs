@@ -41,19 +41,19 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    pub fn is_lfs(&self) -> bool {
+    pub(crate) fn is_lfs(&self) -> bool {
         self.filter == Some(Filter::Lfs)
     }
 
     /// Gives the name of a filter that Skep can't apply, fit to be shown.
-    pub fn foreign_filter(&self) -> Option<String> {
+    pub(crate) fn foreign_filter(&self) -> Option<String> {
         match &self.filter {
             Some(Filter::Foreign(name)) => Some(inert_line(name, 40)),
             _ => None,
         }
     }
 
-    pub fn alters_checkout(&self) -> bool {
+    pub(crate) fn alters_checkout(&self) -> bool {
         let has_crlf = matches!(self.line_ends, AttributesDigest::TextCrlf | AttributesDigest::TextAutoCrlf);
         self.is_lfs() || self.encoding.is_some() || has_crlf || self.ident
     }
@@ -69,7 +69,7 @@ impl Conversion {
     /// Gives what `git add` stores. It gives `None` for a file that is not in its encoding.
     ///
     /// `keep` takes an LFS object, and `previous` gives what was stored at this path before.
-    pub fn to_git<'a>(
+    pub(crate) fn to_git<'a>(
         &self,
         working: &'a [u8],
         keep: impl FnOnce(&Pointer, &[u8]) -> Result<()>,
@@ -105,7 +105,7 @@ impl Conversion {
     }
 
     /// Gives what a checkout writes, short of any filter.
-    pub fn to_worktree<'a>(&self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    pub(crate) fn to_worktree<'a>(&self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         let mut content = Cow::Borrowed(stored);
         let mut buffer = Vec::new();
         if self.ident && ident::apply(&content, gix_hash::Kind::Sha1, &mut buffer).context(CONVERT)? {

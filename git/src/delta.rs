@@ -77,7 +77,7 @@ impl Store {
         })?;
         let old = delta.differences.iter().filter_map(|it| it.old.as_ref());
         let gone = BTreeSet::from_iter(old.map(|leaf| leaf.path.bytes()));
-        index::splice(index, &gone, &git.join("index")).context(CHECK_OUT)
+        index::merge(index, &gone, &git.join("index")).context(CHECK_OUT)
     }
 }
 

@@ -133,7 +133,7 @@ fn take_layer(layer: &Path, packs: &Path) -> bool {
 }
 
 /// Gives `to` what it lacks of the history of `tips`. It must have the history of each commit that it has.
-pub fn top_up(from: &Repository, mut tips: Vec<Oid>, to: &Repository) -> Result<(), git2::Error> {
+pub(crate) fn top_up(from: &Repository, mut tips: Vec<Oid>, to: &Repository) -> Result<(), git2::Error> {
     let held = to.odb()?;
     let mut walk = from.revwalk()?;
     let mut seen = HashSet::new();
@@ -190,7 +190,7 @@ pub fn additions(repo: &Repository, mut walk: Revwalk<'_>) -> Result<Vec<pack::R
 }
 
 /// Puts one commit and its files in `packs`.
-pub fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
+pub(crate) fn copy_alone(repo: &Repository, commit: Oid, packs: &Path) -> Result<()> {
     pack::of_commits(repo, [Ok(commit)], packs).map_err(|error| {
         let missing = is_missing(&error);
         let error = Error::failed(format!("could not {COPY}: {}", error.message()));

@@ -4,8 +4,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use skep_core::Result;
+use skep_core::config::RepoConfig;
 use skep_core::remote::ForgeAddresses;
+use skep_core::{Result, document};
 
 use crate::Source;
 
@@ -28,7 +29,7 @@ pub fn of_text(forges: &ForgeAddresses, from: &Path, text: &str) -> Result<Vec<S
 }
 
 /// Links are followed as far as the path still exists. A checkout and its `.git` are one.
-pub fn of_path(path: &Path) -> String {
+pub(crate) fn of_path(path: &Path) -> String {
     let mut real = PathBuf::new();
     for part in path.components() {
         match part {
@@ -38,4 +39,26 @@ pub fn of_path(path: &Path) -> String {
         real = real.canonicalize().unwrap_or(real);
     }
     real.display().to_string().trim_end_matches("/.git").to_owned()
+}
+
+/// The `[[repos]]` entries, of the configuration at `file`, that apply to the repository with these keys.
+///
+/// An entry with a URL applies to missions on that URL, and one with a path to missions in that checkout and
+/// its worktrees. So the last keys are compared: a checkout gains nothing from the origin that it claims.
+pub fn entries_for<'a>(
+    forges: &ForgeAddresses,
+    file: &Path,
+    entries: &'a [RepoConfig],
+    keys: &[String],
+) -> Vec<&'a RepoConfig> {
+    let key_of = |written: &str| {
+        if skep_core::remote::is_url(written) {
+            return forges.locate(written).ok().map(|remote| remote.key());
+        }
+        let path = document::resolve(file, written.as_ref()).canonicalize().ok()?;
+        // A folder inside a checkout does not stand for it.
+        let mut folders = Source::open(&path).ok()?.folders();
+        if folders.contains(&path) { folders.pop().map(|git_folder| of_path(&git_folder)) } else { None }
+    };
+    entries.iter().filter(|entry| key_of(&entry.repo).is_some_and(|key| Some(&key) == keys.last())).collect()
 }

@@ -49,7 +49,9 @@ pub fn of_source(forges: &ForgeAddresses, source: &Source) -> Vec<String> {
     let mut names: Vec<String> = origin.or_else(|| folder(source)).into_iter().collect();
     let mut pending: Vec<Source> = Source::open(&source.root()).into_iter().collect();
     let mut seen = BTreeSet::new();
-    while let Some(source) = pending.pop().filter(|_| seen.len() < MAX_CHECKOUTS) {
+    while let Some(source) = pending.pop()
+        && seen.len() < MAX_CHECKOUTS
+    {
         if !seen.insert(of_path(&source.root())) {
             continue;
         }

@@ -33,7 +33,7 @@ pub fn file(entry: &TreeEntry<'_>) -> Reached {
 }
 
 /// Writes up to two packs into `folder`. `commits` has none twice.
-pub fn of_commits(
+pub(crate) fn of_commits(
     repo: &Repository,
     commits: impl IntoIterator<Item = Result<Oid, git2::Error>>,
     folder: &Path,
@@ -42,7 +42,11 @@ pub fn of_commits(
 }
 
 /// Likewise for objects, with none twice.
-pub fn of_reached(repo: &Repository, mut rest: Vec<Reached>, folder: &Path) -> Result<(), git2::Error> {
+pub(crate) fn of_reached(
+    repo: &Repository,
+    mut rest: Vec<Reached>,
+    folder: &Path,
+) -> Result<(), git2::Error> {
     match copy(repo, &rest, folder) {
         Ok(copied) => rest.retain(|(id, _)| !copied.contains(&for_gix(id))),
         Err(error) => tracing::debug!("{error}"),
@@ -53,7 +57,7 @@ pub fn of_reached(repo: &Repository, mut rest: Vec<Reached>, folder: &Path) -> R
     of_objects(repo, &rest, folder)
 }
 
-pub fn of_objects(repo: &Repository, objects: &[Reached], folder: &Path) -> Result<(), git2::Error> {
+pub(crate) fn of_objects(repo: &Repository, objects: &[Reached], folder: &Path) -> Result<(), git2::Error> {
     build(repo, folder, |pack| {
         objects.iter().try_for_each(|(id, name)| pack.insert_object(*id, name.as_deref()))
     })

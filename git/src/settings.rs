@@ -3,7 +3,6 @@
 //! A mission keeps these settings in its store, so they hold for all its life, whichever brain runs it.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -110,12 +109,11 @@ impl Source {
 fn join(files: impl IntoIterator<Item = Option<PathBuf>>) -> Result<Vec<u8>> {
     let mut joined = Vec::new();
     for path in files.into_iter().flatten().filter(|path| path.is_file()) {
-        let mut bytes = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        if read.context(format!("read {}", path.display()))? as u64 > MAX_FILE_BYTES {
+        let read = File::open(&path).and_then(|file| skep_core::bounded::read(file, MAX_FILE_BYTES));
+        let Some(bytes) = read.context(format!("read {}", path.display()))? else {
             return Err(Error::usage(format!("{} is over the limit of 512 KiB", path.display()))
                 .hint("move its patterns into the repository's own files, or use wildcards"));
-        }
+        };
         for line in bytes.strip_prefix(BOM).unwrap_or(&bytes).lines() {
             if !line.is_empty() && !line.starts_with(b"#") {
                 joined.extend_from_slice(line);

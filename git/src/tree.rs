@@ -35,8 +35,8 @@ impl Tally {
     }
 
     pub fn add(&mut self, more: Self) -> Result<()> {
-        self.entries = self.entries + more.entries;
-        self.path_bytes = self.path_bytes + more.path_bytes;
+        self.entries += more.entries;
+        self.path_bytes += more.path_bytes;
         if self.entries > MAX_ENTRIES {
             return Err(unsafe_tree(format!("it has over {MAX_ENTRIES} files and folders")));
         }

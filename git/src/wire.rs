@@ -115,7 +115,10 @@ struct Carrier(Arc<Session>);
 
 impl SmartSubtransport for Carrier {
     fn action(&self, _url: &str, service: Service) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
-        let (request, response, unread, received) = Default::default();
+        let request = Default::default();
+        let response = Default::default();
+        let unread = Default::default();
+        let received = Default::default();
         Ok(Box::new(Exchange { session: Arc::clone(&self.0), service, request, response, unread, received }))
     }
 

@@ -42,7 +42,7 @@ pub async fn reply(peer: &mut (impl AsyncRead + AsyncWrite + Unpin), answer: &st
 }
 
 /// A TLS server for 127.0.0.2, with its certificate and its key as PEM.
-pub fn tls_server() -> (TlsAcceptor, String, String) {
+pub(crate) fn tls_server() -> (TlsAcceptor, String, String) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.2".to_owned()]).unwrap();
     let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
     let config =

@@ -3,12 +3,15 @@
 //! A [`Network`] holds the operator's upstream proxies and certificate authorities, and makes every client
 //! and connection from them.
 
+mod body;
 mod credential;
 mod failure;
 mod network;
 pub mod oidc;
 mod redirects;
+pub mod retry;
 
+pub use self::body::read_body;
 pub use self::credential::Credential;
 pub use self::failure::causes;
 pub use self::network::{Judged, Network, Stream, VARIABLES, provider};

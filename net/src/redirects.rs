@@ -33,7 +33,7 @@ impl Redirects {
     /// Allows the host of `start`, and those that `allow` names.
     pub fn new(config: &EgressConfig, start: &Url, allow: &[String], remedy: &'static str) -> Result<Self> {
         let own = Target::of_url(start).map(|target| Rule::allowing(&target));
-        let rules = expand(config, allow)?.iter().filter_map(|rule| Rule::parse(rule)).chain(own).collect();
+        let rules = expand(config, allow)?.into_iter().chain(own).collect();
         Ok(Self { rules, remedy, followed: 0 })
     }
 

@@ -10,7 +10,6 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/run/c
 #[derive(Clone, Debug)]
 pub struct Bwrap {
     path: PathBuf,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) starter: Option<PathBuf>,
 }
 

@@ -5,24 +5,15 @@
 //! of a socket and a pipe for errors, and no other descriptor. When that process ends, is killed, or
 //! outlives this one, every process in the jail dies. There is no weaker mode to fall back to.
 
-#[cfg(target_os = "linux")]
 mod arguments;
 mod bwrap;
 pub mod cgroup;
-#[cfg(not(target_os = "linux"))]
-mod elsewhere;
-#[cfg(target_os = "linux")]
 mod jail;
-#[cfg(target_os = "linux")]
 mod janitor;
-#[cfg(target_os = "linux")]
 mod overlay;
-#[cfg(target_os = "linux")]
 mod root;
-#[cfg(target_os = "linux")]
 pub mod seccomp;
 mod spec;
-#[cfg(target_os = "linux")]
 pub mod start;
 pub mod system;
 
@@ -30,11 +21,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use bwrap::Bwrap;
-#[cfg(not(target_os = "linux"))]
-pub use elsewhere::{Jail, host_owner};
-#[cfg(target_os = "linux")]
 pub use jail::Jail;
-#[cfg(target_os = "linux")]
 pub use root::host_owner;
 pub use spec::{BEE_ID, Mount, Overlay, Spec};
 

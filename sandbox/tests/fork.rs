@@ -1,5 +1,4 @@
 //! A jail that is started as in a pod. Nearly all those of the end-to-end tests have a starter.
-#![cfg(target_os = "linux")]
 
 use std::fs::File;
 

@@ -18,7 +18,8 @@ pub struct Stub {
 impl Stub {
     pub fn start(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind((OUTSIDE, 0)).expect("a free port on loopback");
-        let (connections, stopped) = Default::default();
+        let connections = Default::default();
+        let stopped = Default::default();
         let stub = Self { address: listener.local_addr().unwrap(), connections, stopped };
         let count = stub.connections.clone();
         let stopped = stub.stopped.clone();

@@ -47,7 +47,9 @@ impl Terminal {
         command.arg("--ctty").arg(skep).args(arguments).env("TERM", "xterm-256color");
         command.stdin(end()).stdout(if arguments.contains(&"--json") { Stdio::piped() } else { end() });
         let skep = command.stderr(end()).spawn().unwrap();
-        let (legible, unread, sent) = Default::default();
+        let legible = Default::default();
+        let unread = Default::default();
+        let sent = Default::default();
         Self { master: Some(master.into()), slave, skep, usual_modes, legible, unread, sent }
     }
 

@@ -187,7 +187,9 @@ impl Conversation {
         while bytes > target && self.rounds.len() > 1 {
             bytes -= self.forget();
         }
-        if let Some(newest) = self.rounds.back_mut().filter(|_| bytes > target) {
+        if let Some(newest) = self.rounds.back_mut()
+            && bytes > target
+        {
             newest.shorten_results(STUB_BYTES.max(target / newest.calls.len().max(1)));
         }
     }

@@ -89,10 +89,12 @@ async fn once(wire: &Wire, request: &Json) -> Result<Round, Fault> {
         .await
         .map_err(|cause| Fault::Passing(format!("the model's reply did not arrive: {cause}"), None))?;
     let body: Json = serde_json::from_slice(reply.body()).unwrap_or_default();
-    let round = (wire.reply)(&body).filter(|_| reply.status().is_success());
+    let round = if reply.status().is_success() { (wire.reply)(&body) } else { None };
     let mut round = round.ok_or_else(|| fault(wire, &reply, &body))?;
     // Its arguments may parse and still lack their end.
-    if let Some(last) = round.calls.last_mut().filter(|_| round.ending == Ending::Cut) {
+    if let Some(last) = round.calls.last_mut()
+        && round.ending == Ending::Cut
+    {
         last.fault = Some("the call was cut short at the limit on output: take smaller steps".to_owned());
     }
     Ok(round)

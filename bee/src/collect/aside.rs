@@ -81,7 +81,9 @@ pub fn find(origin: Oid, mut checkouts: Vec<PathBuf>, patterns: &[Vec<u8>]) -> V
         };
         let head = repo.head().ok().and_then(|head| head.target());
         heads.extend(head);
-        if let Some(commit) = head.filter(|_| checkout != workspace) {
+        if let Some(commit) = head
+            && checkout != workspace
+        {
             tips.push(Tip {
                 name: name_of(&repo, &checkout),
                 checkout: checkout.clone(),
@@ -205,7 +207,9 @@ fn changes(repo: &Repository, base: Oid, tip: &Tip, patterns: &[Vec<u8>]) -> Res
     let commit = repo.find_commit(tip.commit)?;
     add_blobs(repo, &repo.diff_tree_to_tree(Some(&old), Some(&commit.tree()?), None)?, &mut items)?;
     // The third parent of a stash holds the files that were not tracked.
-    if let Some(untracked) = commit.parents().nth(2).filter(|_| tip.kind == Kind::Stash) {
+    if let Some(untracked) = commit.parents().nth(2)
+        && tip.kind == Kind::Stash
+    {
         add_blobs(repo, &repo.diff_tree_to_tree(None, Some(&untracked.tree()?), None)?, &mut items)?;
     }
     Ok(items)

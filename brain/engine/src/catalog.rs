@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use skep_core::chain::EventKind;
 use skep_core::{Error, Result, surely};
 use skep_proto::v1::{ToolList, UpstreamTool};
 
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::ledger::Entry;
 use crate::mcp::{Declared, ServerConfig, pins};
-use crate::mission::run::Opener;
+use crate::mission::run::McpConnector;
 use crate::settings::Settings;
 
 fn present(
@@ -53,26 +54,27 @@ impl ToolCatalog {
         &self,
         config: &Arc<Settings>,
         server: &str,
-        around: &Surroundings,
+        invocation: &Invocation,
     ) -> Result<BTreeMap<String, Declared>> {
-        let opener = Opener::outside_missions(&self.instance, config.clone(), around.clone());
+        let mcp_connector =
+            McpConnector::outside_missions(&self.instance, config.clone(), invocation.clone());
         let server = server.to_owned();
         surely(async move {
-            let declared = async { opener.open(&server).await?.declared().await }.await;
-            opener.close().await;
+            let declared = async { mcp_connector.open(&server).await?.declared().await }.await;
+            mcp_connector.close().await;
             declared
         })
         .await
     }
 
-    pub async fn tools(&self, only: Option<String>, around: Surroundings) -> Result<ToolList> {
-        let config = around.settings()?;
+    pub async fn tools(&self, only: Option<String>, invocation: Invocation) -> Result<ToolList> {
+        let config = invocation.settings()?;
         let mut list = ToolList::default();
         only.as_deref().map(|name| config.mcp.named(name)).transpose()?;
         for (name, server) in
             config.mcp.0.clone().into_iter().filter(|(name, _)| only.as_ref().is_none_or(|it| it == name))
         {
-            match self.declared(&config, &name, &around).await {
+            match self.declared(&config, &name, &invocation).await {
                 Ok(all) => {
                     let each = move |entry: &mut Entry<'_>| {
                         all.into_iter()
@@ -89,11 +91,16 @@ impl ToolCatalog {
     }
 
     /// `sha256` is the digest of the declaration that the person saw.
-    pub async fn accept_tool(&self, tool: &str, sha256: &str, around: Surroundings) -> Result<UpstreamTool> {
-        let config = around.settings()?;
+    pub async fn accept_tool(
+        &self,
+        tool: &str,
+        sha256: &str,
+        invocation: Invocation,
+    ) -> Result<UpstreamTool> {
+        let config = invocation.settings()?;
         let (name, tool) = config.mcp.split(tool).map(|(name, tool)| (name.to_owned(), tool.to_owned()))?;
         let declared =
-            self.declared(&config, &name, &around).await?.remove(&tool).filter(|it| it.sha256 == sha256);
+            self.declared(&config, &name, &invocation).await?.remove(&tool).filter(|it| it.sha256 == sha256);
         let declared = declared.ok_or_else(|| {
             Error::failed(format!("{name}/{tool} has changed since you read it")).hint("read it again")
         })?;
@@ -103,8 +110,8 @@ impl ToolCatalog {
             .transact(move |entry| {
                 pins::put(
                     entry,
-                    &around.principal,
-                    "tool.accepted",
+                    &invocation.principal,
+                    EventKind::ToolAccepted,
                     &format!("{name}/{tool}"),
                     declared.clone(),
                 )?;

@@ -11,6 +11,7 @@ use skep_core::{Error, Result, secret};
 use url::Url;
 
 use crate::kinds::ForgeKind;
+use crate::site::{Key, Site};
 
 /// Each well-known forge's host, kind and variables.
 pub(super) const WELL_KNOWN: [(&str, ForgeKind, &[&str]); 2] =
@@ -75,28 +76,9 @@ impl ForgeConfig {
     }
 }
 
-/// A secret, with the variable or file that it came from.
-#[derive(Clone, Debug)]
-pub(super) struct Key {
-    pub source: String,
-    pub secret: Secret,
-}
-
-#[derive(Debug)]
-pub(super) struct Site {
-    pub name: String,
-    pub kind: ForgeKind,
-    /// Both end in a slash.
-    pub url: Url,
-    pub api: Url,
-    pub app_id: Option<u64>,
-    /// The token, or the App's private key. Its absence matters only once this forge is used.
-    pub key: Result<Key>,
-}
-
 impl Site {
     pub fn address(&self) -> ForgeAddress {
-        ForgeAddress { name: self.name.clone(), url: self.url.clone(), nests: self.kind.dialect().nests }
+        ForgeAddress { name: self.name.clone(), url: self.url.clone(), nests: self.habits.nests }
     }
 
     pub fn new(name: &str, config: &ForgeConfig, resolve: Resolver<'_>) -> Result<Self> {
@@ -128,7 +110,14 @@ impl Site {
         if config.app_id.is_none() {
             key = key.and_then(fit_for_a_header);
         }
-        Ok(Self { name: name.to_owned(), kind: config.kind, url, api, app_id: config.app_id, key })
+        Ok(Self {
+            name: name.to_owned(),
+            habits: config.kind.dialect().habits,
+            url,
+            api,
+            app_id: config.app_id,
+            key,
+        })
     }
 }
 

@@ -12,6 +12,7 @@ mod inspect;
 mod kinds;
 mod publish;
 mod registry;
+mod site;
 
 pub mod talk;
 
@@ -21,6 +22,7 @@ use skep_core::Result;
 use skep_core::remote::Remote;
 use skep_net::Credential;
 
+pub use self::kinds::WebhookProof;
 pub use crate::config::{ForgeConfig, Resolver};
 pub use crate::feedback::{Activity, Feedback, FeedbackKind, State};
 pub use crate::inspect::Repository;
@@ -31,7 +33,8 @@ pub use crate::registry::Forges;
 /// One repository on one forge. Clones share their cached answers and their App token.
 #[derive(Clone)]
 pub struct Forge {
-    site: Arc<config::Site>,
+    site: Arc<site::Site>,
+    kind: ForgeKind,
     remote: Remote,
     http: http::Http,
     api: Arc<dyn kinds::Api>,
@@ -39,12 +42,12 @@ pub struct Forge {
 
 impl Forge {
     pub fn kind(&self) -> ForgeKind {
-        self.site.kind
+        self.kind
     }
 
     /// What git signs in with. Ask again before each fetch or push: an App's token is short-lived.
     pub async fn git_credential(&self) -> Result<Credential> {
-        Ok(Credential::new(self.site.kind.dialect().git_user, self.http.token().await?, &self.site.url))
+        Ok(Credential::new(self.site.habits.git_user, self.http.token().await?, &self.site.url))
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
+use skep_net::retry::Backoff;
 
 use crate::describe::{MAX_BODY_BYTES, MAX_TITLE_BYTES};
-use crate::http::{Answer, backoff};
+use crate::http::ForgeResult;
 use crate::kinds::{Comment, PullFacts};
 use crate::{Forge, State};
 
@@ -73,7 +74,7 @@ impl Forge {
                 Error::failed(format!("the forge {} gave no usable URL for the pull request", self.site.name))
             })?;
         let mut warnings = Vec::new();
-        let mut note = |step: &str, name: &str, outcome: Answer<bool>| {
+        let mut note = |step: &str, name: &str, outcome: ForgeResult<bool>| {
             let why = match outcome {
                 Ok(true) => return,
                 Ok(false) => "the forge does not know it, or does not allow it".to_owned(),
@@ -149,7 +150,7 @@ impl Forge {
 
     /// Oldest first. Anyone can copy a mark, so the author has to be the token's account, or a
     /// writer where the token may not ask whose it is.
-    async fn own_comments(&self, number: u64, mark: &str) -> Answer<Vec<Comment>> {
+    async fn own_comments(&self, number: u64, mark: &str) -> ForgeResult<Vec<Comment>> {
         self.own_among(self.api.pulls().comments(number).await?, number, mark).await
     }
 
@@ -158,7 +159,7 @@ impl Forge {
         mut marked: Vec<Comment>,
         number: u64,
         mark: &str,
-    ) -> Answer<Vec<Comment>> {
+    ) -> ForgeResult<Vec<Comment>> {
         marked.retain(|comment| comment.body.starts_with(mark));
         let account = if marked.is_empty() { None } else { self.api.account().await? };
         let mut own = BTreeMap::new();
@@ -176,10 +177,10 @@ impl Forge {
 }
 
 /// Looks before making, and again after any failure: a forge may store a thing and still answer 500.
-async fn once<T, L, M>(look: impl Fn() -> L, make: impl Fn() -> M) -> Answer<T>
+async fn once<T, L, M>(look: impl Fn() -> L, make: impl Fn() -> M) -> ForgeResult<T>
 where
-    L: Future<Output = Answer<Option<T>>>,
-    M: Future<Output = Answer<T>>,
+    L: Future<Output = ForgeResult<Option<T>>>,
+    M: Future<Output = ForgeResult<T>>,
 {
     if let Some(found) = look().await? {
         return Ok(found);
@@ -191,7 +192,7 @@ where
             Ok(made) => return Ok(made),
             Err(failure) => failure,
         };
-        tokio::time::sleep(backoff(attempt)).await;
+        Backoff::REQUEST.wait(attempt).await;
         match look().await {
             Ok(Some(found)) => return Ok(found),
             Ok(None) if failure.is_transient() && attempt < MAX_ATTEMPTS => {}

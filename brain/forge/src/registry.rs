@@ -8,12 +8,13 @@ use skep_core::secret::Secret;
 use skep_core::{Error, Result};
 
 use crate::Forge;
-use crate::config::{ForgeConfig, Site, WELL_KNOWN};
-use crate::kinds::Connection;
+use crate::config::{ForgeConfig, WELL_KNOWN};
+use crate::kinds::{Connection, ForgeKind};
+use crate::site::Site;
 
 #[derive(Clone, Debug)]
 pub struct Forges {
-    sites: Vec<Arc<Site>>,
+    sites: Vec<(Arc<Site>, ForgeKind)>,
     addresses: ForgeAddresses,
 }
 
@@ -28,22 +29,22 @@ impl std::ops::Deref for Forges {
 impl Forges {
     ///  A missing secret is no error until [`Self::open`].
     pub fn new(config: &BTreeMap<String, ForgeConfig>, resolve: crate::Resolver<'_>) -> Result<Self> {
-        let mut sites: Vec<Arc<Site>> = Vec::new();
+        let mut sites: Vec<(Arc<Site>, ForgeKind)> = Vec::new();
         for (name, table) in config {
             let site = Site::new(name, table, resolve)?;
-            if let Some(twin) = sites.iter().find(|other| other.url == site.url) {
+            if let Some((twin, _)) = sites.iter().find(|(other, _)| other.url == site.url) {
                 return Err(Error::usage(format!("the forges {} and {name} have the same url", twin.name))
                     .hint("remove one of them from config.toml"));
             }
-            sites.push(Arc::new(site));
+            sites.push((Arc::new(site), table.kind));
         }
         for (host, kind, _) in WELL_KNOWN {
             let site = Site::new(host, &ForgeConfig::well_known(host, kind), resolve)?;
-            if sites.iter().all(|other| other.url != site.url) {
-                sites.push(Arc::new(site));
+            if sites.iter().all(|(other, _)| other.url != site.url) {
+                sites.push((Arc::new(site), kind));
             }
         }
-        let addresses = ForgeAddresses::new(sites.iter().map(|site| site.address()).collect());
+        let addresses = ForgeAddresses::new(sites.iter().map(|(site, _)| site.address()).collect());
         Ok(Self { sites, addresses })
     }
 
@@ -55,21 +56,21 @@ impl Forges {
     /// `None` for a repository on an unknown host. `client` must not follow redirects.
     pub fn open(&self, remote: &Remote, client: reqwest::Client) -> Result<Option<Forge>> {
         let Some(name) = &remote.forge else { return Ok(None) };
-        let serves = |site: &&Arc<Site>| {
+        let serves = |(site, _): &&(Arc<Site>, ForgeKind)| {
             site.name == *name && Remote::on(&site.address(), &remote.path).is_ok_and(|same| same == *remote)
         };
-        let site = self.sites.iter().find(serves).ok_or_else(|| {
+        let (site, kind) = self.sites.iter().find(serves).ok_or_else(|| {
             Error::usage(format!("the forge {name} does not serve {}", remote.url))
                 .hint(format!("restore [forges.{name}] in config.toml"))
         })?;
         let connection = Connection { site, key: site.key.clone()?, path: &remote.path, client };
-        let (http, api) = (site.kind.dialect().open)(connection)?;
-        Ok(Some(Forge { site: Arc::clone(site), remote: remote.clone(), http, api }))
+        let (http, api) = (kind.dialect().open)(connection)?;
+        Ok(Some(Forge { site: Arc::clone(site), kind: *kind, remote: remote.clone(), http, api }))
     }
 
     /// Each token and App key, with its variable or file. An App's short-lived tokens are not here.
     pub fn secrets(&self) -> Vec<(String, Secret)> {
-        let keys = self.sites.iter().filter_map(|site| site.key.as_ref().ok());
+        let keys = self.sites.iter().filter_map(|(site, _)| site.key.as_ref().ok());
         keys.map(|key| (key.source.clone(), key.secret.clone())).collect()
     }
 }

@@ -133,7 +133,7 @@ fn each_kinds_api_is_looked_for_in_its_usual_place() {
         "https://api.github.com/",
         "https://gitlab.com/api/v4/",
     ];
-    assert_eq!(forges.sites.iter().map(|site| site.api.as_str()).collect::<Vec<_>>(), expected);
+    assert_eq!(forges.sites.iter().map(|(site, _)| site.api.as_str()).collect::<Vec<_>>(), expected);
 }
 
 proptest! {

@@ -20,7 +20,7 @@ pub use self::message::Message;
 pub use self::setup::{Setup, Source};
 pub use self::trigger::{Adopted, Sender, Trigger};
 
-pub type Answer<T> = Result<T, Fault>;
+pub type GateResult<T> = Result<T, Fault>;
 
 /// Why a call to a service failed. Its words are redacted and shown by `skep gate ls`.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Fault {
 #[async_trait]
 pub trait Gate: Send + Sync {
     /// Proves the tokens, and learns who the bot is. No other method is called until it has passed.
-    async fn check(&self) -> Answer<()>;
+    async fn check(&self) -> GateResult<()>;
 
     /// Gives `inbox` what has happened since its cursor, and may go on for as long as it likes: one
     /// long poll, or the life of one socket. After `Ok` it is called again at once, and after a fault
@@ -59,11 +59,11 @@ pub trait Gate: Send + Sync {
     ///
     /// It tells the service that something has arrived (an offset, an acknowledgement) only after
     /// [`Inbox::accept`] has returned for it. It leaves out what any bot wrote, itself included.
-    async fn listen(&self, inbox: &dyn Inbox) -> Answer<()>;
+    async fn listen(&self, inbox: &dyn Inbox) -> GateResult<()>;
 
     /// The rest of the trigger's thread, oldest first, with who said what. It is asked for only once
     /// the sender is authorized. The core keeps its last 64 KiB, and fences it.
-    async fn context(&self, _trigger: &Trigger) -> Answer<Untrusted> {
+    async fn context(&self, _trigger: &Trigger) -> GateResult<Untrusted> {
         Ok(Untrusted::default())
     }
 
@@ -75,16 +75,16 @@ pub trait Gate: Send + Sync {
     /// it is read as markup. Gives its id, which is spelt like a [`Trigger::id`].
     ///
     /// `key` is 32 hex digits that are the same at each try. See [`Self::find`].
-    async fn post(&self, thread: &str, key: &str, message: &Message) -> Answer<String>;
+    async fn post(&self, thread: &str, key: &str, message: &Message) -> GateResult<String>;
 
     /// The id of the message that was posted with `key`. It is asked before a post is tried again,
     /// after a transient fault or a crash. A service that can't tell may show that message twice.
-    async fn find(&self, _thread: &str, _key: &str) -> Answer<Option<String>> {
+    async fn find(&self, _thread: &str, _key: &str) -> GateResult<Option<String>> {
         Ok(None)
     }
 
     /// Replaces the text of the message `id`, which was posted with `key`. "Not modified" is success.
-    async fn edit(&self, thread: &str, id: &str, key: &str, message: &Message) -> Answer<()>;
+    async fn edit(&self, thread: &str, id: &str, key: &str, message: &Message) -> GateResult<()>;
 
     /// Whether a webhook's signature is right. Nothing else of it is read: it only ends a rest.
     fn is_genuine(&self, _headers: &http::HeaderMap, _body: &[u8]) -> bool {

@@ -14,9 +14,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
 use skep_core::home::Home;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result, blocking, surely};
 use skep_engine::instance::Instance;
 use skep_engine::ledger::{Snapshot, audit};
@@ -29,10 +30,10 @@ const FORMAT: u32 = 1;
 /// Where the ledger's copy lies until all else is on disk.
 const UNFINISHED: &str = "unfinished";
 
-pub async fn back_up(
+pub(crate) async fn back_up(
     instance: Arc<Instance>,
     config: Arc<Config>,
-    principal: String,
+    principal: Principal,
     folder: PathBuf,
 ) -> Result<BackupReport> {
     let busy = instance.activity.begin();
@@ -41,7 +42,7 @@ pub async fn back_up(
         let _turn = instance.upkeep.lock().await;
         let state = instance.home.state.clone();
         let (folder, is_new) = blocking(move || claim(&state, &folder)).await?;
-        let record = Record::new(&principal, "backup.started", json!({}))
+        let record = Record::new(&principal, EventKind::BackupStarted, json!({}))
             .with_text("folder", &folder.to_string_lossy());
         let recorded = instance.ledger.transact(|entry| entry.append(record)).await;
         let owned = Arc::clone(&instance);
@@ -93,7 +94,6 @@ fn fill(instance: &Instance, config: &Config, folder: &Path) -> Result<BackupRep
         json!({ "v": FORMAT, "skep": skep, "time": time, "events": report.events, "head": report.head });
     let finish = || {
         let whole = File::open(folder)?;
-        #[cfg(target_os = "linux")]
         rustix::fs::syncfs(&whole)?;
         fs::rename(copy.state.join("ledger.db"), folder.join("ledger.db"))?;
         fs::remove_dir_all(&copy.state)?;

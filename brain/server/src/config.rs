@@ -113,7 +113,7 @@ impl ConfigSnapshot {
     }
 
     /// The same, as the engine takes it.
-    pub fn for_engine(&self) -> Arc<dyn SettingsSnapshot> {
+    pub(crate) fn for_engine(&self) -> Arc<dyn SettingsSnapshot> {
         Arc::new(self.clone())
     }
 }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
+use skep_core::principal::Principal;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
-use skep_engine::invocation::Surroundings;
+use skep_engine::invocation::Invocation;
 use skep_engine::mission::trial::Trial;
 use skep_engine::model::Providers;
 use skep_engine::{jail, runner};
@@ -36,14 +37,18 @@ fn wanting(status: &str, name: impl Into<String>, error: Error) -> Finding {
     Finding { name: name.into(), status: status.to_owned(), detail: error.message, fix: error.hint }
 }
 
-pub async fn examine(brain: Brain, principal: String, around: Surroundings) -> Result<Vec<Finding>> {
+pub(crate) async fn examine(
+    brain: Brain,
+    principal: Principal,
+    invocation: Invocation,
+) -> Result<Vec<Finding>> {
     let config = brain.config.get()?;
     let repo =
-        Source::find(&around.directory).ok().flatten().map(|source| source.folders()).unwrap_or_default();
-    let path = skep_core::caller::search_path(&around.caller, &repo);
+        Source::find(&invocation.directory).ok().flatten().map(|source| source.folders()).unwrap_or_default();
+    let path = skep_core::caller::search_path(&invocation.caller, &repo);
     let mut findings = vec![ok("state", brain.instance.home.state.display().to_string())];
     let is_in_pods = config.jail.is_in_pods();
-    match jail_and_tools(&brain, principal, &around, if is_in_pods { &[] } else { &path }).await {
+    match jail_and_tools(&brain, principal, &invocation, if is_in_pods { &[] } else { &path }).await {
         Ok(found) => findings.extend(found),
         Err(error) => findings.push(wanting("fault", "jail", error)),
     }
@@ -56,7 +61,7 @@ pub async fn examine(brain: Brain, principal: String, around: Surroundings) -> R
             None => wanting("absent", name, Error::failed("not on PATH").hint(runner.install())),
         });
     }
-    let providers = Providers::new(&config.providers, &[&around.caller, &brain.instance.own]);
+    let providers = Providers::new(&config.providers, &[&invocation.caller, &brain.instance.own]);
     for (name, _, provider) in providers.all() {
         let status = if config.providers.contains_key(&name) { "fault" } else { "absent" };
         findings.push(match skep_core::blocking(move || provider?.keyed()).await {
@@ -71,7 +76,7 @@ pub async fn examine(brain: Brain, principal: String, around: Surroundings) -> R
         Ok(program) => ok("oracle", program.display().to_string()),
         Err(error) => wanting("absent", "oracle", error),
     });
-    match brain.fleet.probe_store(&around.caller).await {
+    match brain.fleet.probe_store(&invocation.caller).await {
         Ok(found) => findings.extend(found.map(|detail| ok("fleet store", detail))),
         Err(error) => findings.push(wanting("fault", "fleet store", error)),
     }
@@ -80,8 +85,8 @@ pub async fn examine(brain: Brain, principal: String, around: Surroundings) -> R
 
 async fn jail_and_tools(
     brain: &Brain,
-    principal: String,
-    around: &Surroundings,
+    principal: Principal,
+    invocation: &Invocation,
     path: &[PathBuf],
 ) -> Result<Vec<Finding>> {
     let tools: Vec<_> = TOOLS
@@ -95,7 +100,7 @@ async fn jail_and_tools(
     };
     let argv = vec!["/bin/sh".to_owned(), "-c".to_owned(), tools.iter().map(probe).collect()];
 
-    let nowhere = Surroundings { directory: "/proc".into(), ..around.clone() };
+    let nowhere = Invocation { directory: "/proc".into(), ..invocation.clone() };
     let trial = Trial::prepare(&brain.driver, Order::default(), nowhere).await?;
     let (tell, mut told) = mpsc::channel(16);
     let mut printed = Vec::new();
@@ -111,8 +116,8 @@ async fn jail_and_tools(
         return Err(trouble);
     }
 
-    let config = &trial.outfit.config;
-    let jailer = &trial.outfit.jailer;
+    let config = &trial.jail_context.config;
+    let jailer = &trial.jail_context.jailer;
     let how = match config.jail.is_in_pods() {
         true => format!("started in a pod of {}", config.kubernetes.image),
         false => format!("started with {}", jailer.bwrap().display()),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skep_core::egress::policy::Rule;
 use skep_core::mission::task::Task;
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::{Result, scan};
 use skep_engine::ledger::Stored;
@@ -27,20 +28,20 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn read(id: &str, stored: &Stored, started_by: &str, with_directive: bool) -> Result<Self> {
+    pub fn read(id: &str, stored: &Stored, started_by: &Principal, with_directive: bool) -> Result<Self> {
         let mission = skep_engine::mission::store::rows::parse(id, stored)?;
         let plan = &mission.plan;
         let grant = mission.plan.authority.grant();
         let id = Id::new(id);
         let repo = plan.repo_name().and_then(Name::from_operator);
-        let principal = Name::from_operator(skep_core::principal::without_email(started_by));
-        let person = Name::from_operator(&skep_core::principal::person(started_by));
+        let principal = Name::from_operator(&started_by.without_email());
+        let person = Name::from_operator(&started_by.person());
         let model = plan.model.as_deref().and_then(Name::from_operator);
         let in_tasks =
             |count: fn(&Task) -> u32| Some(mission.tasks.iter().map(|task| count(task)).map(u64::from).sum());
         let changed = mission.change_totals();
         let refused = mission.tally.hosts.values().filter(|used| used.connections == 0);
-        let is_operators = plan.summoned.is_none();
+        let is_operators = plan.gate_terms.is_none();
         // The secrets that the brain knew were taken out at admission. This finds others by their form.
         let directive =
             (with_directive && is_operators).then(|| scan::mask(&Redactor::default(), &plan.directive));
@@ -68,12 +69,12 @@ impl Profile {
             lines_removed: Some(changed.removed),
             hosts_refused: Some(refused.count() as u64),
             base: Id::new(&plan.base),
-            commit: mission.delivered.as_ref().and_then(|sealed| Id::new(&sealed.commit)),
+            commit: mission.delivered.as_ref().and_then(|signed| Id::new(&signed.commit)),
             pull_request: mission.pull.as_ref().map(|pull| pull.number),
             directive: directive.as_deref().and_then(Directive::from_operator),
             person: person.clone(),
         };
-        let model_of = |task: &Task| task.plan.crew.model.as_deref().and_then(Name::from_operator);
+        let model_of = |task: &Task| task.plan.worker.model.as_deref().and_then(Name::from_operator);
         let findings = mission.findings.iter().zip(1..).map(|(finding, number)| FindingRow {
             mission: id.clone(),
             finding: Some(number),
@@ -90,9 +91,9 @@ impl Profile {
             mission: id.clone(),
             task: Name::from_operator(&task.plan.label),
             repo: repo.clone(),
-            runner: Word::new(&task.plan.crew.runner),
+            runner: Word::new(&task.plan.worker.runner),
             model: model_of(task),
-            role: Name::from_operator(&task.plan.crew.role),
+            role: Name::from_operator(&task.plan.worker.role),
             conflicts: Some(task.conflicts.into()),
             status: Word::new(task.status.name()),
             attempts: Some(task.attempts.into()),
@@ -101,7 +102,7 @@ impl Profile {
             checks_failed: Some(task.checks_failed.into()),
         });
         let rows = tasks.map(Row::from).chain(findings.map(Row::from)).chain([whole.into()]).collect();
-        let rules = grant.hosts.iter().chain(&grant.setup_hosts).filter_map(|rule| Rule::parse(rule));
+        let rules = grant.hosts.iter().chain(&grant.setup_hosts).cloned();
         Ok(Self {
             repo_names: plan.repo_names.iter().cloned().collect(),
             repo,

@@ -1,7 +1,7 @@
 //! One round with the fleet's store, on request or in the background, and the loading of what it brought.
 
 use skep_core::caller::Caller;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::{Result, surely};
 use skep_proto::v1::SyncReport;
 
@@ -10,7 +10,7 @@ use crate::fleet::exchange::Exchange;
 use crate::fleet::sync::shorten;
 use crate::oracle::Oracle;
 
-pub async fn sync(fleet: Fleet, principal: String, caller: Caller) -> Result<SyncReport> {
+pub async fn sync(fleet: Fleet, principal: Principal, caller: Caller) -> Result<SyncReport> {
     surely(async move {
         let _turn = fleet.turns.syncing.lock().await;
         let mut report = SyncReport::default();
@@ -29,13 +29,13 @@ pub async fn sync(fleet: Fleet, principal: String, caller: Caller) -> Result<Syn
 }
 
 /// Syncs for as long as it is polled, and logs each problem when it first appears.
-pub async fn keep_in_step(first: Fleet) {
+pub(crate) async fn keep_in_step(first: Fleet) {
     let mut known = Vec::new();
     loop {
         let fleet = first.anew();
         let table = fleet.config.get().unwrap_or_default().fleet.clone();
         if table.store.is_some() {
-            let synced = sync(fleet, BRAIN.to_owned(), Caller::default()).await;
+            let synced = sync(fleet, Principal::Brain, Caller::default()).await;
             let problems = synced.map_or_else(|error| vec![error.message], |report| report.problems);
             problems.iter().filter(|it| !known.contains(*it)).for_each(|it| tracing::warn!("fleet: {it}"));
             known = problems;

@@ -7,7 +7,6 @@ use skep_core::Result;
 use skep_core::authority::{Allowance, Grant};
 use skep_core::caller::Caller;
 use skep_core::mission::state::Mission;
-use skep_core::principal::is_remote;
 use skep_engine::catalog::ToolCatalog;
 use skep_engine::instance::Instance;
 use skep_engine::knowledge::Knowledge;
@@ -15,7 +14,7 @@ use skep_engine::mission::Missions;
 use skep_engine::mission::admit::Uploads;
 use skep_engine::mission::run::Driver;
 use skep_engine::mission::store::MissionStore;
-use skep_engine::mission::supervisor::{Lease, Looking, Mentions, Supervisor};
+use skep_engine::mission::supervisor::{Lease, Mentions, PeerCheck, Supervisor};
 use skep_engine::mission::view::Views;
 use skep_engine::settings::SettingsSnapshot;
 
@@ -79,7 +78,7 @@ impl Brain {
     }
 
     /// The same parts, all acting on one new reading of the configuration.
-    pub fn for_request(&self) -> Self {
+    pub(crate) fn for_request(&self) -> Self {
         let config = ConfigSnapshot::new(&self.instance.home);
         let fleet = self.fleet.with(config.clone());
         Self {
@@ -104,7 +103,7 @@ impl Supervisor for ForEngine {
         ConfigSnapshot::new(&self.store.instance.home).for_engine()
     }
 
-    fn claim(&self, mission: &Mission, caller: &Caller) -> (Lease, Looking) {
+    fn claim(&self, mission: &Mission, caller: &Caller) -> (Lease, PeerCheck) {
         self.fleet.lease(&self.store, mission, caller)
     }
 
@@ -125,7 +124,7 @@ impl Supervisor for ForEngine {
         let config = Config::load(&instance.home)?;
         let keys = &mission.plan.repo_keys;
         let mut ceilings = triggers::review_ceilings(instance, &config, keys, &mission.requester, authors)?;
-        if is_remote(&mission.requester) {
+        if mission.requester.is_remote() {
             let grant = Grant { allowance: Allowance::default(), ..mission.plan.authority.grant().clone() };
             ceilings.push(within_server_ceiling(&instance.home, &config, keys, grant)?);
         }

@@ -6,7 +6,7 @@ use axum::{RequestExt, RequestPartsExt};
 use serde::Deserialize;
 use skep_proto::v1::{AnswerRequest, CloseFindingRequest, DecideCallRequest, Mission, MissionRequest};
 
-use crate::problem::{Answer, Problem};
+use crate::problem::{PageResult, Problem};
 use crate::visit::Visit;
 use crate::words::{headline, short, typed};
 
@@ -35,7 +35,7 @@ pub struct Action {
 impl<S: Send + Sync> FromRequest<S> for Action {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &S) -> Answer<Self> {
+    async fn from_request(request: Request, _: &S) -> PageResult<Self> {
         let (mut head, body) = request.into_parts();
         let visit = head.extract().await?;
         let Path(id) = head.extract::<Path<String>>().await.map_err(|it| Problem::usage(it.body_text()))?;
@@ -50,7 +50,7 @@ impl Action {
     }
 
     /// A decision on the commit that the page showed, and on no other.
-    fn decision(&self) -> Answer<MissionRequest> {
+    fn decision(&self) -> PageResult<MissionRequest> {
         let commit = typed(&self.fields.commit).ok_or_else(|| Problem::usage("the form names no commit"))?;
         Ok(MissionRequest {
             commit: Some(commit),
@@ -77,33 +77,33 @@ impl Action {
     }
 }
 
-pub async fn approve(action: Action) -> Answer {
+pub async fn approve(action: Action) -> PageResult {
     let mission = action.visit.brain().approve(action.decision()?).await?;
     Ok(action.back(&format!("Approved {} of", action.subject()), &mission))
 }
 
-pub async fn reject(action: Action) -> Answer {
+pub async fn reject(action: Action) -> PageResult {
     let mission = action.visit.brain().reject(action.decision()?).await?;
     Ok(action.back(&format!("Rejected {} of", action.subject()), &mission))
 }
 
-pub async fn cancel(action: Action) -> Answer {
+pub async fn cancel(action: Action) -> PageResult {
     Ok(action.back("Stopped", &action.visit.brain().cancel(action.request()).await?))
 }
 
-pub async fn pause(action: Action) -> Answer {
+pub async fn pause(action: Action) -> PageResult {
     Ok(action.back("Paused", &action.visit.brain().pause(action.request()).await?))
 }
 
-pub async fn resume(action: Action) -> Answer {
+pub async fn resume(action: Action) -> PageResult {
     Ok(action.back("Resumed", &action.visit.brain().resume(action.request()).await?))
 }
 
-pub async fn retry(action: Action) -> Answer {
+pub async fn retry(action: Action) -> PageResult {
     Ok(action.back("Retried", &action.visit.brain().retry(action.request()).await?))
 }
 
-pub async fn answer(action: Action) -> Answer {
+pub async fn answer(action: Action) -> PageResult {
     let question =
         typed(&action.fields.question).ok_or_else(|| Problem::usage("the form names no question"))?;
     let request = AnswerRequest {
@@ -115,7 +115,7 @@ pub async fn answer(action: Action) -> Answer {
     Ok(action.back("Answered a question of", &action.visit.brain().answer(request).await?))
 }
 
-pub async fn close_finding(action: Action) -> Answer {
+pub async fn close_finding(action: Action) -> PageResult {
     let number = action.fields.number;
     let reason = typed(&action.fields.reason);
     let request = CloseFindingRequest { id: action.id.clone(), number, reason, environment: None };
@@ -123,7 +123,7 @@ pub async fn close_finding(action: Action) -> Answer {
     Ok(action.back(&format!("Closed finding {number} of"), &mission))
 }
 
-pub async fn decide_call(action: Action) -> Answer {
+pub async fn decide_call(action: Action) -> PageResult {
     let Fields { number: call, approve, .. } = action.fields;
     let request = DecideCallRequest { id: action.id.clone(), call, approve };
     let mission = action.visit.tools().decide_call(request).await?;

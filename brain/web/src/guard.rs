@@ -15,12 +15,12 @@ use url::{Url, form_urlencoded};
 use crate::cookies::BROWSER;
 use crate::problem::Problem;
 use crate::sessions::ROOT_PREFIX;
-use crate::visit::{FORM_SEAL, Visit, decision_number};
+use crate::visit::{FORM_TEXT, Visit, decision_number};
 use crate::words::address;
 use crate::{Dashboard, layout};
 
 /// Room for the longest directive, with every byte of it escaped.
-pub const MAX_FORM_BYTES: usize = 2 << 20;
+pub(crate) const MAX_FORM_BYTES: usize = 2 << 20;
 const MAX_SIGN_IN_BYTES: usize = 32 << 10;
 /// The fields that a person writes at length, which a refusal hands back.
 const WRITTEN: [&str; 4] = ["directive", "answer", "reason", "query"];
@@ -74,7 +74,7 @@ fn put_root_on(response: &mut Response, root: &str) {
 }
 
 /// Refuses a request for another host, which is how DNS rebinding looks, and hardens every response.
-pub async fn surround(State(dashboard): State<Dashboard>, request: Request, next: Next) -> Response {
+pub(crate) async fn surround(State(dashboard): State<Dashboard>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
     let host = host.or(request.uri().authority().map(http::uri::Authority::as_str));
     let mut response = if host.is_some_and(|host| is_host(&dashboard.origin, host)) {
@@ -118,9 +118,9 @@ pub async fn admit(
         };
         form = bytes;
         let token = form_urlencoded::parse(&form).find(|(name, _)| name == "csrf").unwrap_or_default().1;
-        if (is_open || visit.is_ok()) && !dashboard.sessions.is_sealed(&browser, FORM_SEAL, &token) {
-            let words = "this form is out of date\nhint: load its page again";
-            return refuse(Problem::new(StatusCode::FORBIDDEN, words), &form);
+        if (is_open || visit.is_ok()) && !dashboard.sessions.verify(&browser, FORM_TEXT, &token) {
+            let stale = Problem::new(StatusCode::FORBIDDEN, "this form is out of date");
+            return refuse(stale.hint("load its page again"), &form);
         }
     }
 
@@ -156,7 +156,7 @@ async fn recognize(dashboard: &Dashboard, browser: &str, head: &Parts) -> Result
     let session = dashboard.sessions.find(browser).filter(|it| it.has_root(root)).ok_or_else(signed_out)?;
     match session.proof.rights().await {
         Ok(rights) => {
-            let token = dashboard.sessions.seal(browser, FORM_SEAL)?;
+            let token = dashboard.sessions.sign(browser, FORM_TEXT)?;
             let decided = decision_number(&head.uri).and_then(|number| session.decision(number));
             Ok(Visit { dashboard: dashboard.clone(), session, rights, token, decided })
         }

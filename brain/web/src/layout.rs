@@ -120,12 +120,12 @@ fn rooted(page: Markup, root: &str) -> String {
 }
 
 /// A titled box. `id` keeps it in place while the page around it changes.
-pub fn card(id: &str, title: &str, aside: Markup, body: Markup) -> Markup {
+pub(crate) fn card(id: &str, title: &str, aside: Markup, body: Markup) -> Markup {
     html! { section.card id=(id) { header { h2 { (title) } span.muted { (aside) } } (body) } }
 }
 
 /// What is wider than the screen scrolls, by keyboard too.
-pub fn scroller(label: &str, body: Markup) -> Markup {
+pub(crate) fn scroller(label: &str, body: Markup) -> Markup {
     html! { div.scroller role="region" aria-label=(label) tabindex="0" { (body) } }
 }
 

@@ -12,7 +12,7 @@ use http::StatusCode;
 use serde::Deserialize;
 use skep_proto::v1::WatchMissionsRequest;
 
-use crate::problem::{Answer, Problem};
+use crate::problem::{PageResult, Problem};
 use crate::visit::Visit;
 
 #[derive(Deserialize)]
@@ -21,7 +21,7 @@ pub struct Interest {
 }
 
 /// One message at once, one for each change, and one at the end, when the page may have to sign in again.
-pub async fn stream(visit: Visit, interest: Query<Interest>) -> Answer {
+pub async fn stream(visit: Visit, interest: Query<Interest>) -> PageResult {
     let crowded = |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many live pages are open");
     let place = Arc::clone(&visit.session.streams).try_acquire_owned().map_err(crowded)?;
     let changes = visit.team().watch_missions(WatchMissionsRequest {}).await?.into_inner();

@@ -4,23 +4,30 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::RETRY_AFTER;
 use maud::{Markup, html};
+use skep_core::Error;
+use skep_core::error::Kind;
 use tonic::{Code, Status};
 
 use crate::words::sentence;
 
-pub type Answer<T = Response> = Result<T, Problem>;
+pub type PageResult<T = Response> = Result<T, Problem>;
 
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub status: StatusCode,
-    /// As the API words it, with any hint on its last line.
-    words: String,
+    cause: String,
+    hint: Option<String>,
     retry_after: Option<u64>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, words: impl Into<String>) -> Self {
-        Self { status, words: words.into(), retry_after: None }
+        Self { status, cause: words.into(), hint: None, retry_after: None }
+    }
+
+    #[must_use]
+    pub fn hint(self, hint: &str) -> Self {
+        Self { hint: Some(hint.to_owned()), ..self }
     }
 
     pub fn usage(words: impl Into<String>) -> Self {
@@ -38,11 +45,10 @@ impl Problem {
     }
 
     pub fn notice(&self) -> Markup {
-        let (cause, hint) = self.words.rsplit_once("\nhint: ").unwrap_or((&self.words, ""));
         html! {
             div.notice.bad role="alert" {
-                p.written { (sentence(cause)) }
-                @if !hint.is_empty() { p.muted { (sentence(hint)) } }
+                p.written { (sentence(&self.cause)) }
+                @if let Some(hint) = &self.hint { p.muted { (sentence(hint)) } }
             }
         }
     }
@@ -67,7 +73,8 @@ impl From<Status> for Problem {
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let retry_after = refusal.metadata().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
-        Self { status, words: refusal.message().to_owned(), retry_after }
+        let Error { message, hint, .. } = Error::from_words(Kind::Failed, refusal.message());
+        Self { status, cause: message, hint, retry_after }
     }
 }
 

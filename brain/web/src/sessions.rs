@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::backend::SignIn;
 
 /// How the root of every session starts.
-pub const ROOT_PREFIX: &str = "/s/";
+pub(crate) const ROOT_PREFIX: &str = "/s/";
 const TICKET_LIFE: Duration = Duration::from_secs(60);
 /// Through the provider, the configuration sets it instead.
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -44,13 +44,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn has_root(&self, root: &str) -> bool {
+    pub(crate) fn has_root(&self, root: &str) -> bool {
         // Comparing digests tells someone who times it nothing about the root.
         digest(root) == digest(&self.root)
     }
 
     /// Returns the decision's number.
-    pub fn note_decision(&self, words: String) -> u64 {
+    pub(crate) fn note_decision(&self, words: String) -> u64 {
         let mut last = lock(&self.last_decision);
         *last = (last.0 + 1, words);
         last.0
@@ -103,11 +103,11 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn issue_ticket(&self, proof: Arc<dyn SignIn>) -> Result<String> {
+    pub(crate) fn issue_ticket(&self, proof: Arc<dyn SignIn>) -> Result<String> {
         lock(&self.tickets).put(proof, Instant::now() + TICKET_LIFE)
     }
 
-    pub fn redeem(&self, ticket: &str) -> Option<Arc<dyn SignIn>> {
+    pub(crate) fn redeem(&self, ticket: &str) -> Option<Arc<dyn SignIn>> {
         lock(&self.tickets).take(ticket)
     }
 
@@ -155,13 +155,13 @@ impl Sessions {
     }
 
     /// This brain's word that it gave `what` to this browser.
-    pub fn seal(&self, browser: &str, what: &str) -> Result<String> {
+    pub fn sign(&self, browser: &str, what: &str) -> Result<String> {
         Ok(hex::encode(hmac::sign(self.key()?, &[&digest(browser), what.as_bytes()].concat())))
     }
 
-    pub fn is_sealed(&self, browser: &str, what: &str, seal: &str) -> bool {
-        let (Ok(key), Ok(seal)) = (self.key(), hex::decode(seal)) else { return false };
-        hmac::verify(key, &[&digest(browser), what.as_bytes()].concat(), &seal).is_ok()
+    pub fn verify(&self, browser: &str, what: &str, signature: &str) -> bool {
+        let (Ok(key), Ok(signature)) = (self.key(), hex::decode(signature)) else { return false };
+        hmac::verify(key, &[&digest(browser), what.as_bytes()].concat(), &signature).is_ok()
     }
 }
 
@@ -187,12 +187,12 @@ mod tests {
     }
 
     #[test]
-    fn a_seal_holds_for_one_browser_one_text_and_one_brain() {
+    fn a_signature_holds_for_one_browser_one_text_and_one_brain() {
         let sessions = Sessions::default();
-        let seal = sessions.seal("a", "form").unwrap();
-        assert!(sessions.is_sealed("a", "form", &seal));
-        assert!(!sessions.is_sealed("b", "form", &seal));
-        assert!(!sessions.is_sealed("a", "other", &seal));
-        assert!(!Sessions::default().is_sealed("a", "form", &seal));
+        let signature = sessions.sign("a", "form").unwrap();
+        assert!(sessions.verify("a", "form", &signature));
+        assert!(!sessions.verify("b", "form", &signature));
+        assert!(!sessions.verify("a", "other", &signature));
+        assert!(!Sessions::default().verify("a", "form", &signature));
     }
 }

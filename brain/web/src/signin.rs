@@ -21,8 +21,8 @@ use crate::Dashboard;
 use crate::backend::SignIn;
 use crate::cookies::{BROWSER, PENDING};
 use crate::layout::Page;
-use crate::problem::{Answer, Problem};
-use crate::visit::{FORM_SEAL, api};
+use crate::problem::{PageResult, Problem};
+use crate::visit::{FORM_TEXT, api};
 use crate::words::address;
 
 const PROVIDER_SECONDS: i64 = 600;
@@ -41,7 +41,7 @@ pub struct Given {
     error: String,
 }
 
-/// The browser keeps this, sealed, so that a stranger can't fill the brain's memory.
+/// The browser keeps this, signed, so that a stranger can't fill the brain's memory.
 #[derive(Serialize, Deserialize)]
 struct Begun {
     pending: serde_json::Value,
@@ -62,13 +62,13 @@ impl Dashboard {
         self.cookies().get(headers, BROWSER).filter(is_ours).map_or_else(|| random_hex(32), Ok)
     }
 
-    fn door(&self, headers: &HeaderMap, next: &str, problem: Option<&Problem>) -> Answer {
+    fn sign_in_page(&self, headers: &HeaderMap, next: &str, problem: Option<&Problem>) -> PageResult {
         let browser = self.browser(headers)?;
         let has_provider = self.backend.has_provider()?;
         // A link from elsewhere lacks the session's root. The script has stored that, and goes on from here.
         let session = if problem.is_none() { self.sessions.find(&browser) } else { None };
         let body = html! {
-            section.door.card data-resumes=[session.as_ref().map(|it| &it.name)]
+            section.sign-in.card data-resumes=[session.as_ref().map(|it| &it.name)]
                 data-next=(destination(&self.origin, next)) {
                 img src="/assets/icon.svg" alt="" width="56" height="56";
                 h1 { "Sign in to Skep" }
@@ -83,7 +83,7 @@ impl Dashboard {
                     p.or { "or" }
                 }
                 form method="post" action="/signin" {
-                    input type="hidden" name="csrf" value=(self.sessions.seal(&browser, FORM_SEAL)?);
+                    input type="hidden" name="csrf" value=(self.sessions.sign(&browser, FORM_TEXT)?);
                     input type="hidden" name="next" value=(next);
                     label.field {
                         span { "Token" }
@@ -103,11 +103,11 @@ impl Dashboard {
     }
 
     /// The session gets a new cookie, so one that was planted in the browser is worth nothing.
-    async fn enter(&self, headers: &HeaderMap, proof: Answer<Arc<dyn SignIn>>, next: &str) -> Answer {
+    async fn enter(&self, headers: &HeaderMap, proof: PageResult<Arc<dyn SignIn>>, next: &str) -> PageResult {
         let session = async {
             let proof = proof?;
             let whom = TeamClient::new(api(&self.rpc, &proof)).who_am_i(WhoAmIRequest {}).await?;
-            Answer::Ok(self.sessions.open(proof, whom.into_inner())?)
+            PageResult::Ok(self.sessions.open(proof, whom.into_inner())?)
         };
         match session.await {
             Ok((cookie, session)) => {
@@ -115,14 +115,14 @@ impl Dashboard {
                 let onward = Redirect::to(&format!("{}{}", session.root, destination(&self.origin, next)));
                 Ok((self.cookies().set(BROWSER, &cookie), onward).into_response())
             }
-            Err(problem) => self.door(headers, next, Some(&problem)),
+            Err(problem) => self.sign_in_page(headers, next, Some(&problem)),
         }
     }
 
     fn begun(&self, headers: &HeaderMap) -> Option<Begun> {
         let cookie = self.cookies().get(headers, PENDING)?;
-        let (text, seal) = cookie.split_once('.')?;
-        self.sessions.is_sealed(&self.cookies().get(headers, BROWSER)?, text, seal).then_some(())?;
+        let (text, signature) = cookie.split_once('.')?;
+        self.sessions.verify(&self.cookies().get(headers, BROWSER)?, text, signature).then_some(())?;
         let begun: Begun = serde_json::from_slice(&BASE64.decode(text).ok()?).ok()?;
         (Timestamp::now().as_second() < begun.until).then_some(begun)
     }
@@ -132,34 +132,34 @@ fn refusal(words: impl Into<String>) -> Problem {
     Problem::new(StatusCode::UNAUTHORIZED, words)
 }
 
-pub async fn page(State(dashboard): State<Dashboard>, headers: HeaderMap, given: Query<Given>) -> Answer {
-    dashboard.door(&headers, &given.next, None)
+pub async fn page(State(dashboard): State<Dashboard>, headers: HeaderMap, given: Query<Given>) -> PageResult {
+    dashboard.sign_in_page(&headers, &given.next, None)
 }
 
 pub async fn with_token(
     State(dashboard): State<Dashboard>,
     headers: HeaderMap,
     given: Form<Given>,
-) -> Answer {
+) -> PageResult {
     let proof = dashboard.backend.sign_in_with_token(given.token.trim()).await;
     dashboard.enter(&headers, proof.map_err(Problem::from), &given.next).await
 }
 
-pub async fn with_ticket(
+pub(crate) async fn with_ticket(
     State(dashboard): State<Dashboard>,
     headers: HeaderMap,
     given: Query<Given>,
-) -> Answer {
+) -> PageResult {
     let spent =
-        || refusal("this address was used already, or is over a minute old\nhint: run `skep ui` again");
+        || refusal("this address was used already, or is over a minute old").hint("run `skep ui` again");
     dashboard.enter(&headers, dashboard.sessions.redeem(&given.ticket).ok_or_else(spent), "/").await
 }
 
-pub async fn to_provider(
+pub(crate) async fn to_provider(
     State(dashboard): State<Dashboard>,
     headers: HeaderMap,
     given: Query<Given>,
-) -> Answer {
+) -> PageResult {
     let back = dashboard.origin.join("/signin/callback").context("make the address to return to")?;
     let (provider, pending) = dashboard.backend.begin_sign_in(back).await?;
     let next = Some(given.0.next).filter(|next| next.len() <= MAX_NEXT_BYTES).unwrap_or_default();
@@ -167,19 +167,19 @@ pub async fn to_provider(
     let text = BASE64.encode(serde_json::to_vec(&begun).context("keep the sign-in")?);
     let browser = dashboard.browser(&headers)?;
     let cookies = dashboard.cookies();
-    let sealed = format!("{text}.{}", dashboard.sessions.seal(&browser, &text)?);
-    let kept = (cookies.set(BROWSER, &browser), cookies.set(PENDING, &sealed));
+    let signed = format!("{text}.{}", dashboard.sessions.sign(&browser, &text)?);
+    let kept = (cookies.set(BROWSER, &browser), cookies.set(PENDING, &signed));
     Ok((kept, Redirect::to(provider.as_str())).into_response())
 }
 
-pub async fn from_provider(
+pub(crate) async fn from_provider(
     State(dashboard): State<Dashboard>,
     headers: HeaderMap,
     given: Query<Given>,
-) -> Answer {
+) -> PageResult {
     let Some(Begun { pending, next, .. }) = dashboard.begun(&headers) else {
-        let words = "this sign-in began in another browser, or over ten minutes ago\nhint: start again";
-        return dashboard.door(&headers, "", Some(&refusal(words)));
+        let words = "this sign-in began in another browser, or over ten minutes ago";
+        return dashboard.sign_in_page(&headers, "", Some(&refusal(words).hint("start again")));
     };
     let proof = if given.error.is_empty() {
         dashboard.backend.finish_sign_in(pending, &given.state, &given.code).await.map_err(Problem::from)
@@ -189,10 +189,10 @@ pub async fn from_provider(
     Ok((dashboard.cookies().clear(PENDING), dashboard.enter(&headers, proof, &next).await?).into_response())
 }
 
-pub async fn leave(State(dashboard): State<Dashboard>, headers: HeaderMap) -> Answer {
+pub async fn leave(State(dashboard): State<Dashboard>, headers: HeaderMap) -> PageResult {
     dashboard.sessions.close(&dashboard.browser(&headers)?);
-    let door = dashboard.origin.join("/signin").context("make the sign-in page's address")?;
-    Ok((dashboard.cookies().clear(BROWSER), Redirect::to(door.as_str())).into_response())
+    let sign_in_page = dashboard.origin.join("/signin").context("make the sign-in page's address")?;
+    Ok((dashboard.cookies().clear(BROWSER), Redirect::to(sign_in_page.as_str())).into_response())
 }
 
 #[cfg(test)]

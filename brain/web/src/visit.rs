@@ -25,8 +25,8 @@ use crate::backend::{Rights, SignIn};
 use crate::problem::Problem;
 use crate::sessions::Session;
 
-/// What a form's token is a seal of.
-pub const FORM_SEAL: &str = "form";
+/// What a form's token signs.
+pub(crate) const FORM_TEXT: &str = "form";
 const DECIDED: &str = "decided=";
 const MAX_REPLY_BYTES: usize = 2 * skep_fleet::oracle::MAX_TABLE_BYTES;
 
@@ -58,7 +58,7 @@ pub struct Visit {
 }
 
 /// The decision that led to this address; see [`Visit::after`].
-pub fn decision_number(uri: &Uri) -> Option<u64> {
+pub(crate) fn decision_number(uri: &Uri) -> Option<u64> {
     uri.query()?.strip_prefix(DECIDED)?.parse().ok()
 }
 

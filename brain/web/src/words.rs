@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use skep_core::principal::person;
+use skep_core::mission::status::Status;
+use skep_core::principal::Principal;
 use skep_core::terminal::{inert_line, revealed};
 pub use skep_core::wording::dollars;
 use skep_proto::v1::{Mission, Usage};
@@ -38,7 +39,9 @@ pub fn exact(text: &str) -> Markup {
 pub fn sentence(message: &str) -> Markup {
     let mut message = message.to_owned();
     let is_word = message.split(' ').next().is_some_and(|it| it.bytes().all(|it| it.is_ascii_lowercase()));
-    if let Some(first) = message.get_mut(..1).filter(|_| is_word) {
+    if let Some(first) = message.get_mut(..1)
+        && is_word
+    {
         first.make_ascii_uppercase();
     }
     let is_paired = message.matches('`').count().is_multiple_of(2);
@@ -50,12 +53,16 @@ pub fn sentence(message: &str) -> Markup {
 }
 
 /// The class that colours a status, a severity or a verdict.
-pub fn tone(word: &str) -> &'static str {
-    match word {
-        "succeeded" | "passed" | "pass" | "met" | "reached" | "trusted" | "pinned" | "vetted" => "good",
-        "failed" | "fail" | "unmet" | "refused" | "revoked" | "high" | "critical" => "bad",
-        "paused" | "awaiting_review" | "medium" | "open" | "unvetted" | "unchecked" => "wait",
-        "running" => "busy",
+pub(crate) fn tone(word: &str) -> &'static str {
+    match (Status::named(word), word) {
+        (Some(Status::Succeeded), _)
+        | (_, "passed" | "pass" | "met" | "reached" | "trusted" | "pinned" | "vetted") => "good",
+        (Some(Status::Failed), _) | (_, "fail" | "unmet" | "refused" | "revoked" | "high" | "critical") => {
+            "bad"
+        }
+        (Some(Status::Paused | Status::AwaitingReview), _)
+        | (_, "medium" | "open" | "unvetted" | "unchecked") => "wait",
+        (Some(Status::Running), _) => "busy",
         _ => "idle",
     }
 }
@@ -103,7 +110,7 @@ pub fn span(milliseconds: u64) -> String {
     words
 }
 
-pub fn utc(time: &str) -> String {
+pub(crate) fn utc(time: &str) -> String {
     time.parse::<Timestamp>().map(|time| time.strftime("%F %T").to_string()).unwrap_or_default()
 }
 
@@ -135,9 +142,9 @@ pub fn repo_name(repo: &str) -> String {
 
 /// A principal as colleagues know them: by email, or by a token's name.
 pub fn who(principal: &str) -> String {
-    match principal.split(':').collect::<Vec<_>>()[..] {
-        ["oidc", _, email] => email.to_owned(),
-        _ => person(principal),
+    match Principal::parse(principal) {
+        Principal::Oidc { email: Some(email), .. } => email,
+        other => other.person(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The command line of the oracle, the fleet, peers and intents.
 
 use clap::{Args, Subcommand, value_parser};
-use skep_core::mission::file::milliseconds;
+use skep_core::document::milliseconds;
 
 #[derive(Args)]
 #[command(after_help = "To see a table's columns: skep sql \"DESCRIBE missions\"")]

@@ -1,10 +1,9 @@
 //! The flags for what runs beside a jail's program, and for reaching it.
 
 use clap::Args;
-use skep_core::mission::file::milliseconds;
+use skep_core::document::milliseconds;
+use skep_core::mission::order::forwardable;
 use skep_proto::v1::{Order, ServiceOrder};
-
-use crate::forward::Port;
 
 #[derive(Args)]
 pub struct Services {
@@ -41,4 +40,22 @@ pub struct Forward {
     /// Show a port of the jail on this machine's loopback, as the port LOCAL if that is given
     #[arg(long = "forward", value_name = "[LOCAL:]PORT", value_parser = Port::parse)]
     pub ports: Vec<Port>,
+}
+
+/// A port of a jail, and the port of this machine at which it is shown.
+#[derive(Clone, Copy)]
+pub struct Port {
+    /// Zero is any that is free.
+    pub local: u16,
+    pub jailed: u16,
+}
+
+impl Port {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (local, jailed) = text.split_once(':').unwrap_or((text, text));
+        let (Ok(local), Ok(jailed)) = (local.trim().parse(), jailed.trim().parse()) else {
+            return Err("give a port such as 3000, or LOCAL:PORT; it is opened on loopback only".to_owned());
+        };
+        Ok(Self { local, jailed: forwardable(jailed).map_err(|error| error.message)? })
+    }
 }

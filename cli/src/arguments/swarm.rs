@@ -1,35 +1,8 @@
-//! The flags and commands for a mission of many tasks.
+//! The arguments of `skep answer` and `skep findings`.
 
 use clap::Args;
-use skep_core::mission::file::milliseconds;
 
 use super::GoOn;
-
-#[derive(Args)]
-#[command(next_help_heading = "Swarm")]
-pub struct Swarm {
-    /// Have a planner write the tasks. With --review, you approve its plan first
-    #[arg(long)]
-    pub plan: bool,
-    /// How many tasks run at once [default: swarm.parallel, or the size of a race]
-    #[arg(long, value_name = "N")]
-    pub parallel: Option<u32>,
-    /// Give the task to N bees at once. The first whose checks pass wins
-    #[arg(long, value_name = "N")]
-    pub race: Option<u32>,
-    /// A runner for the race. The bees take these in turn
-    #[arg(long, value_name = "RUNNER[=MODEL]")]
-    pub racer: Vec<String>,
-    /// The least severity of a finding that blocks the mission [default: high]
-    #[arg(long, value_name = "SEVERITY", value_parser = ["info", "low", "medium", "high", "critical"])]
-    pub threshold: Option<String>,
-    /// How many repairs to try before asking you [default: 5]
-    #[arg(long, value_name = "N")]
-    pub max_repairs: Option<u32>,
-    /// Stop a runner that prints nothing and calls nothing for this long [default: swarm.silence]
-    #[arg(long, value_name = "20m", value_parser = milliseconds)]
-    pub silence: Option<u64>,
-}
 
 #[derive(Args)]
 pub struct Answer {

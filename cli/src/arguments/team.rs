@@ -1,7 +1,7 @@
 //! The commands of a brain that a team shares.
 
 use clap::{Args, Subcommand};
-use skep_core::mission::file::milliseconds;
+use skep_core::document::milliseconds;
 
 #[derive(Args)]
 pub struct Ls {

@@ -101,13 +101,12 @@ impl<'a> Folder<'a> {
 }
 
 fn read(name: &str, path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.context(format!("read {name}"))? as u64 > MAX_FILE_BYTES {
+    let read = File::open(path).and_then(|file| skep_core::bounded::read(file, MAX_FILE_BYTES));
+    let Some(bytes) = read.context(format!("read {name}"))? else {
         return Err(
             Error::usage(format!("{name} is over the limit of 64 MiB")).hint("write .skep.toml yourself")
         );
-    }
+    };
     // PowerShell's `pip freeze > requirements.txt` writes UTF-16.
     let wide = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&bytes.as_chunks::<2>().0.iter().copied().map(unit).collect::<Vec<_>>())

@@ -64,7 +64,10 @@ pub fn read(folder: &Folder, recipe: &mut Recipe) -> Result<Option<&'static str>
     }
     if !has_registry {
         let host = recipe.default_host(if installs { NPM } else { tool });
-        if let Some(host) = host.filter(|_| installs && is_berry) {
+        if let Some(host) = host
+            && installs
+            && is_berry
+        {
             recipe.write_at_home(".yarnrc.yml", &[format!("npmRegistryServer: \"https://{host}\"")]);
         }
     }
@@ -157,7 +160,9 @@ fn registries(folder: &Folder, recipe: &mut Recipe, is_berry: bool) -> Result<bo
         ".npmrc",
         &carried.iter().map(|(key, url)| format!("{key}={url}")).collect::<Vec<_>>(),
     );
-    if let Some(url) = carried.get("registry").filter(|_| is_berry) {
+    if let Some(url) = carried.get("registry")
+        && is_berry
+    {
         recipe.write_at_home(".yarnrc.yml", &[format!("npmRegistryServer: \"{url}\"")]);
     }
     Ok(has_registry || carried.contains_key("registry"))

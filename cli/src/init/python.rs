@@ -219,7 +219,9 @@ fn pip(folder: &Folder, recipe: &mut Recipe, project: &Value, is_package: bool) 
     let mut is_replaced = false;
     let (mut unread, mut seen): (Vec<_>, _) =
         (files.iter().map(|file| (*file).to_owned()).collect(), BTreeSet::new());
-    while let Some(file) = unread.pop().filter(|_| seen.len() < MAX_INCLUDED) {
+    while let Some(file) = unread.pop()
+        && seen.len() < MAX_INCLUDED
+    {
         if !seen.insert(file.clone()) {
             continue;
         }
@@ -280,7 +282,9 @@ fn checks(folder: &Folder, recipe: &mut Recipe, project: &Value, environment: &E
         recipe.check(folder, &format!("{python} -m pytest"));
     } else if folder.has("manage.py") {
         recipe.check(folder, &format!("{python} manage.py test"));
-    } else if let Some(place) = place.filter(|_| is_unittest) {
+    } else if let Some(place) = place
+        && is_unittest
+    {
         let top = if folder.child(place).has("__init__.py") && place != "." { " -t ." } else { "" };
         recipe.check(folder, &format!("{python} -m unittest discover -s {place}{top}"));
     } else if place.is_some() || !folder.child("tests").files().is_empty() {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 use skep_core::Result;
+use skep_core::egress::Rules;
 use skep_core::egress::policy::Rule;
 use skep_core::egress::target::Target;
 use skep_core::error::Context;
@@ -176,10 +177,13 @@ impl<'a> Recipe<'a> {
     }
 
     /// Takes the hosts that default registries send downloads to. It asks only those that `allowed` covers.
-    pub fn follow_downloads(&mut self, allowed: &BTreeSet<String>) {
+    pub fn follow_downloads(&mut self, allowed: &Rules) {
         for (tool, host) in std::mem::take(&mut self.defaults).into_values() {
-            let is_allowed = skep_core::egress::first_beyond(&[host.clone()].into(), allowed).is_none();
-            if let Some(line) = tool.download.filter(|_| is_allowed && self.hosts.contains(&host)) {
+            let is_allowed = Rule::parse(&host).is_some_and(|rule| rule.is_within(allowed));
+            if let Some(line) = tool.download
+                && is_allowed
+                && self.hosts.contains(&host)
+            {
                 self.hosts.extend(self.prober.try_out(tool.program, line, vec![host]).host);
             }
         }

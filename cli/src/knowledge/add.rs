@@ -1,7 +1,6 @@
 //! `skep knowledge add`: reads the files here, and has the brain take each in.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -173,13 +172,8 @@ fn expand(word: &str) -> Result<Vec<Source>> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes));
-    match read.map_err(|cause| Error::usage(cause.to_string()))? {
-        0..=MAX_DOCUMENT_BYTES => Ok(bytes),
-        _ => Err(too_large()),
-    }
+    let read = File::open(path).and_then(|file| skep_core::bounded::read(file, MAX_DOCUMENT_BYTES as u64));
+    read.map_err(|cause| Error::usage(cause.to_string()))?.ok_or_else(too_large)
 }
 
 #[cfg(test)]

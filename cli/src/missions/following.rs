@@ -1,6 +1,7 @@
 //! Follows a mission until it stops, and turns Ctrl-C into a cancellation.
 
 use skep_core::error::Context;
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
 use skep_proto::v1::Mission;
@@ -51,7 +52,10 @@ pub async fn follow(
     let mut cancelling = false;
     let mut attendant = Attendant::new(output).filter(|_| interrupts.is_some());
     loop {
-        if let Some(attendant) = attendant.as_mut().filter(|_| last.wants_terminal && !cancelling) {
+        if let Some(attendant) = attendant.as_mut()
+            && last.wants_terminal
+            && !cancelling
+        {
             // What the mission was meanwhile is no news afterwards.
             drop(views);
             live.aside(attendant.attend(brain, id)).await?;
@@ -87,9 +91,9 @@ pub async fn follow(
     let notes = live.untold(&last);
     drop(live);
     output.result(&last, || report::whole(&Mission { notes, ..last.clone() }))?;
-    Ok(match last.status.as_str() {
-        "succeeded" | "no_changes" => DONE,
-        "paused" | "awaiting_review" => WAITING,
+    Ok(match last.known_status() {
+        Some(Status::Succeeded | Status::NoChanges) => DONE,
+        Some(Status::Paused | Status::AwaitingReview) => WAITING,
         _ => FAILED,
     })
 }

@@ -2,11 +2,14 @@
 
 use serde_json::Value;
 
+use super::EventKind;
+use crate::principal::Principal;
+
 /// An event before it has its place in the chain.
 pub struct Record {
-    pub principal: String,
+    pub principal: Principal,
     pub mission: Option<String>,
-    pub kind: &'static str,
+    pub kind: EventKind,
     /// An object, with no free text and no fractions.
     pub data: Value,
     /// Free text. The event holds each one's digest, under `NAME_sha256`.
@@ -15,8 +18,8 @@ pub struct Record {
 
 impl Record {
     /// An event of no mission, with no free text.
-    pub fn new(principal: &str, kind: &'static str, data: Value) -> Self {
-        Self { principal: principal.to_owned(), mission: None, kind, data, texts: Vec::new() }
+    pub fn new(principal: &Principal, kind: EventKind, data: Value) -> Self {
+        Self { principal: principal.clone(), mission: None, kind, data, texts: Vec::new() }
     }
 
     #[must_use]

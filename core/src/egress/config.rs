@@ -1,11 +1,12 @@
 //! The `[egress]` table, and the words that an operator gives to `--allow`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer};
 
+use super::Rules;
 use super::policy::{Policy, Private, Rule, Verdict};
 use super::target::{Host, Target};
 use crate::secret::Secret;
@@ -40,8 +41,8 @@ impl EgressConfig {
     }
 }
 
-/// Turns hosts, wildcards, URLs and groups' names into rules in their normal spelling.
-pub fn expand(config: &EgressConfig, words: &[String]) -> Result<BTreeSet<String>> {
+/// Turns hosts, wildcards, URLs and groups' names into rules .
+pub fn expand(config: &EgressConfig, words: &[String]) -> Result<Rules> {
     let mut rules = Vec::new();
     for word in words.iter().flat_map(|word| items(word)) {
         match config.groups.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)) {
@@ -63,22 +64,7 @@ pub fn expand(config: &EgressConfig, words: &[String]) -> Result<BTreeSet<String
     }
     let policy = config.policy(rules)?;
     policy.rules.iter().try_for_each(|rule| check_reachable(&policy, rule))?;
-    Ok(policy.rules.iter().map(Rule::to_string).collect())
-}
-
-/// The first of the rules that reaches something which none in `ceiling` does. Both come from [`expand`].
-pub fn first_beyond<'a>(rules: &'a BTreeSet<String>, ceiling: &BTreeSet<String>) -> Option<&'a String> {
-    let ceiling: Vec<Rule> = ceiling.iter().filter_map(|rule| Rule::parse(rule)).collect();
-    let is_within = |rule: Rule| {
-        rule.ports().iter().all(|port| {
-            let target = Target { host: rule.host.clone(), port: *port };
-            ceiling.iter().any(|wider| {
-                let is_same = rule.wildcard && wider.host == rule.host && wider.ports().contains(port);
-                (wider.wildcard || !rule.wildcard) && (is_same || wider.covers(&target))
-            })
-        })
-    };
-    rules.iter().find(|rule| !Rule::parse(rule).is_some_and(is_within))
+    Ok(policy.rules.into_iter().collect())
 }
 
 /// A word may be a list with commas, unless it is a URL, whose password or path may have them.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use skep_proto::MAX_LISTED_CHANGES;
 use skep_proto::v1::ChangeTotals;
 
-use super::state::{CheckResult, FileChange, Mission, Sealed};
+use super::state::{CheckResult, FileChange, Mission, SignedCommit};
 
 /// The sum of some changed files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub struct PublishedFigures {
 impl Mission {
     /// Call this before a new round begins.
     pub(super) fn remember_published_figures(&mut self) {
-        let Some(Sealed { commit, .. }) = &self.delivered else { return };
+        let Some(SignedCommit { commit, .. }) = &self.delivered else { return };
         let is_known = self.published_figures.as_ref().is_some_and(|figures| figures.commit == *commit);
         if !is_known && self.latest.as_ref() == Some(commit) {
             self.published_figures = Some(PublishedFigures {
@@ -68,7 +68,7 @@ impl Mission {
 
     /// Shows the published commit again, with its changes and its checks.
     pub(super) fn show_published(&mut self) {
-        self.latest = self.delivered.as_ref().map(|sealed| sealed.commit.clone());
+        self.latest = self.delivered.as_ref().map(|signed| signed.commit.clone());
         let figures = self.published_figures.clone().filter(|it| Some(&it.commit) == self.latest.as_ref());
         let Some(PublishedFigures { changes, more_changes, durations_ms, .. }) = figures else { return };
         self.changes = changes;

@@ -12,8 +12,10 @@ use super::task::{Conflict, TaskPlan};
 use super::tool_fact::ToolFact;
 use super::widening::{Refused, Widening};
 use crate::authority::Grant;
-use crate::chain::{Record, digest};
-use crate::egress::EgressFact;
+use crate::chain::{EventKind, Record, digest};
+use crate::egress::{EgressFact, Rules};
+use crate::principal::Principal;
+use crate::purpose::Purpose;
 use crate::redact::Redactor;
 use crate::untrusted::Untrusted;
 use crate::usage::ModelFact;
@@ -54,7 +56,7 @@ impl Failure {
 /// How one of a task's steps ended.
 pub enum Outcome {
     Worked(Work),
-    Faltered(Work, Failure),
+    AttemptFailed(Work, Failure),
     /// What there was when a pause, a cancel, the time-out or the budget stopped the attempt.
     Interrupted(Work),
     Checked {
@@ -81,7 +83,7 @@ pub enum Outcome {
 }
 
 /// All that a bee can ask of its mission.
-pub enum Petition {
+pub enum BeeRequest {
     Plan(Vec<TaskPlan>),
     Report(Report),
     Verdict { pass: bool, evidence: Untrusted },
@@ -92,7 +94,7 @@ pub enum Petition {
 /// What a person asks of a mission that has published a result.
 #[derive(Clone, Debug, Default)]
 pub struct Continuation {
-    pub by: String,
+    pub by: Principal,
     pub directive: Option<String>,
     pub command: Vec<String>,
     /// Whether each commit from now on waits for a person.
@@ -108,7 +110,7 @@ pub enum Event {
     Started,
     Restarted,
     Task(usize, Outcome),
-    Petition(usize, Petition),
+    BeeRequest(usize, BeeRequest),
     Answered {
         task: usize,
         /// The question's id. Without one, it is the task's oldest.
@@ -132,7 +134,7 @@ pub enum Event {
         commit: String,
     },
     Rejected,
-    Sealed {
+    ReceiptSigned {
         commit: String,
         receipt: String,
     },
@@ -194,16 +196,16 @@ pub enum Fact {
         commit: String,
     },
     JailStarting {
-        purpose: &'static str,
+        purpose: Purpose,
         command: String,
-        hosts: Vec<String>,
+        hosts: Rules,
         bwrap: String,
         program: String,
         /// The commit on which an earlier `setup` left what the workspace starts with.
         seed: Option<String>,
     },
     JailEnded {
-        purpose: &'static str,
+        purpose: Purpose,
         exit_code: i32,
         limits: BTreeMap<String, String>,
     },
@@ -237,8 +239,8 @@ pub fn via(prompted: bool) -> &'static str {
     if prompted { "prompt" } else { "search" }
 }
 
-fn record(kind: &'static str, data: serde_json::Value) -> Record {
-    Record::new("", kind, data)
+fn record(kind: EventKind, data: serde_json::Value) -> Record {
+    Record::new(&Principal::default(), kind, data)
 }
 
 pub fn created(mission: &Mission) -> Record {
@@ -252,7 +254,7 @@ pub fn created(mission: &Mission) -> Record {
         "checks_sha256": plan.checks.iter().map(digest).collect::<Vec<_>>(),
     });
     let whole = json!({ "plan": plan, "tasks": tasks().collect::<Vec<_>>() });
-    record("mission.created", data)
+    record(EventKind::MissionCreated, data)
         .with_text("directive", &plan.directive)
         .with_text("plan", &whole.to_string())
 }
@@ -269,52 +271,54 @@ impl Outcome {
             work.summary.iter().fold(plain, |record, text| record.with_text("summary", text.raw()))
         };
         match self {
-            Self::Worked(work) | Self::Faltered(work, _) if work.postponed => {
-                attempt("attempt.postponed", work)
+            Self::Worked(work) | Self::AttemptFailed(work, _) if work.postponed => {
+                attempt(EventKind::AttemptPostponed, work)
             }
-            Self::Worked(work) => attempt("attempt.finished", work),
-            Self::Interrupted(work) => attempt("attempt.interrupted", work),
-            Self::Faltered(work, failure) => {
-                attempt("attempt.failed", work).with_text("reason", &failure.reason)
+            Self::Worked(work) => attempt(EventKind::AttemptFinished, work),
+            Self::Interrupted(work) => attempt(EventKind::AttemptInterrupted, work),
+            Self::AttemptFailed(work, failure) => {
+                attempt(EventKind::AttemptFailed, work).with_text("reason", &failure.reason)
             }
             Self::Checked { commit, results } => {
-                let mut checked = record("commit.checked", of_results(results));
+                let mut checked = record(EventKind::CommitChecked, of_results(results));
                 checked.data["commit"] = json!(commit);
                 checked
             }
             Self::Merged { onto, commit, .. } => {
-                record("task.merged", json!({ "onto": onto, "commit": commit }))
+                record(EventKind::TaskMerged, json!({ "onto": onto, "commit": commit }))
             }
             Self::Conflicted { onto, commit, conflict } => {
-                record("task.conflicted", json!({ "onto": onto, "commit": commit }))
+                record(EventKind::TaskConflicted, json!({ "onto": onto, "commit": commit }))
                     .with_text("conflict", conflict.shown.raw())
             }
             Self::Broke { reason } => {
-                let kind = if after.status.is_over() { "mission.failed" } else { "task.failed" };
+                let kind =
+                    if after.status.is_over() { EventKind::MissionFailed } else { EventKind::TaskFailed };
                 record(kind, json!({})).with_text("reason", reason)
             }
-            Self::Cancelled => record("task.cancelled", json!({})),
+            Self::Cancelled => record(EventKind::TaskCancelled, json!({})),
         }
     }
 }
 
-impl Petition {
+impl BeeRequest {
     fn record(&self, after: &Mission) -> Record {
         match self {
             Self::Plan(tasks) => {
-                record("plan.submitted", json!({})).with_text("plan", &json!(tasks).to_string())
+                record(EventKind::PlanSubmitted, json!({})).with_text("plan", &json!(tasks).to_string())
             }
             Self::Report(report) => {
                 let data = json!({ "finding": after.finding_like(report).map(|it| it + 1), "severity": report.severity });
-                record("finding.reported", data).with_text("report", &json!(report).to_string())
+                record(EventKind::FindingReported, data).with_text("report", &json!(report).to_string())
             }
-            Self::Verdict { pass, evidence } => {
-                record("verdict.given", json!({ "passed": pass })).with_text("evidence", evidence.raw())
-            }
+            Self::Verdict { pass, evidence } => record(EventKind::VerdictGiven, json!({ "passed": pass }))
+                .with_text("evidence", evidence.raw()),
             Self::Spawn { prompt, after_me } => {
-                record("task.spawned", json!({ "after_me": after_me })).with_text("prompt", prompt)
+                record(EventKind::TaskSpawned, json!({ "after_me": after_me })).with_text("prompt", prompt)
             }
-            Self::Question(text) => record("question.asked", json!({})).with_text("question", text.raw()),
+            Self::Question(text) => {
+                record(EventKind::QuestionAsked, json!({})).with_text("question", text.raw())
+            }
         }
     }
 }
@@ -325,7 +329,7 @@ impl Event {
     pub fn record(&self, mission: &Mission, after: &Mission) -> Record {
         let mut record = self.plain_record(mission, after);
         if let Self::Task(task, _)
-        | Self::Petition(task, _)
+        | Self::BeeRequest(task, _)
         | Self::Answered { task, .. }
         | Self::Fact(Some(task), Fact::Checkpoint { .. }) = self
         {
@@ -352,69 +356,89 @@ impl Event {
 
     fn plain_record(&self, mission: &Mission, after: &Mission) -> Record {
         match self {
-            Self::Started => record("mission.started", json!({})),
-            Self::Restarted if mission.tally.pending.tokens() > 0 => {
-                record("mission.restarted", json!({ "usage": mission.tally.pending, "estimated": true }))
-            }
-            Self::Restarted => record("mission.restarted", json!({})),
+            Self::Started => record(EventKind::MissionStarted, json!({})),
+            Self::Restarted if mission.tally.pending.tokens() > 0 => record(
+                EventKind::MissionRestarted,
+                json!({ "usage": mission.tally.pending, "estimated": true }),
+            ),
+            Self::Restarted => record(EventKind::MissionRestarted, json!({})),
             Self::Task(_, outcome) => outcome.record(after),
-            Self::Petition(_, petition) => petition.record(after),
+            Self::BeeRequest(_, bee_request) => bee_request.record(after),
             Self::Answered { question, answer, .. } => {
-                record("question.answered", json!({ "question_id": question })).with_text("answer", answer)
+                record(EventKind::QuestionAnswered, json!({ "question_id": question }))
+                    .with_text("answer", answer)
             }
             Self::Closed { finding, reason } => {
-                let closed = record("finding.closed", json!({ "finding": finding + 1 }));
+                let closed = record(EventKind::FindingClosed, json!({ "finding": finding + 1 }));
                 reason.iter().fold(closed, |record, reason| record.with_text("reason", reason))
             }
-            Self::Listed { commit, .. } => record("commit.listed", json!({ "commit": commit })),
-            Self::BaseChecked { results } => record("base.checked", of_results(results)),
-            Self::PlanApproved => record("plan.approved", json!({})),
-            Self::Approved { commit } => record("mission.approved", json!({ "commit": commit })),
-            Self::Rejected => record("mission.rejected", json!({ "commit": mission.head })),
-            Self::Sealed { commit, receipt } => {
-                record("receipt.signed", json!({ "commit": commit })).with_text("receipt", receipt)
+            Self::Listed { commit, .. } => record(EventKind::CommitListed, json!({ "commit": commit })),
+            Self::BaseChecked { results } => record(EventKind::BaseChecked, of_results(results)),
+            Self::PlanApproved => record(EventKind::PlanApproved, json!({})),
+            Self::Approved { commit } => record(EventKind::MissionApproved, json!({ "commit": commit })),
+            Self::Rejected => record(EventKind::MissionRejected, json!({ "commit": mission.head })),
+            Self::ReceiptSigned { commit, receipt } => {
+                record(EventKind::ReceiptSigned, json!({ "commit": commit })).with_text("receipt", receipt)
             }
             Self::Published => {
                 let data = json!({ "branch": mission.branch_name(), "commit": mission.head, "pushed": mission.plan.pull.is_some() });
-                record("mission.published", data)
+                record(EventKind::MissionPublished, data)
             }
-            Self::Overtaken => record("rework.overtaken", json!({ "commit": mission.head })),
+            Self::Overtaken => record(EventKind::ReworkOvertaken, json!({ "commit": mission.head })),
             Self::Announced { pull, .. } => {
-                let kind = if mission.pull.is_some() { "pull.updated" } else { "pull.opened" };
+                let kind =
+                    if mission.pull.is_some() { EventKind::PullUpdated } else { EventKind::PullOpened };
                 record(kind, json!({ "number": pull.number })).with_text("url", &pull.url)
             }
             Self::Rework { tip, answers, review, .. } => {
-                record("rework.started", json!({ "from": tip, "answers": answers }))
+                record(EventKind::ReworkStarted, json!({ "from": tip, "answers": answers }))
                     .with_text("feedback", review.raw())
             }
             Self::Continued(next) => {
                 let mut data = json!({ "from": next.tip, "authority": after.plan.authority });
                 next.update.iter().for_each(|update| data["base"] = json!(update.base));
                 let task = json!(after.tasks.last().map(|task| &task.plan));
-                record("mission.continued", data)
+                record(EventKind::MissionContinued, data)
                     .with_text("directive", next.directive.as_deref().unwrap_or_default())
                     .with_text("plan", &task.to_string())
             }
-            Self::Unfollowed { reason } => record("pull.unfollowed", json!({})).with_text("reason", reason),
-            Self::Failed { reason } => record("mission.failed", json!({})).with_text("reason", reason),
-            Self::Paused { reason } => record("mission.paused", json!({})).with_text("reason", reason),
-            Self::Resumed => record("mission.resumed", json!({})),
-            Self::Cancelled => record("mission.cancelled", json!({})),
+            Self::Unfollowed { reason } => {
+                record(EventKind::PullUnfollowed, json!({})).with_text("reason", reason)
+            }
+            Self::Failed { reason } => {
+                record(EventKind::MissionFailed, json!({})).with_text("reason", reason)
+            }
+            Self::Paused { reason } => {
+                record(EventKind::MissionPaused, json!({})).with_text("reason", reason)
+            }
+            Self::Resumed => record(EventKind::MissionResumed, json!({})),
+            Self::Cancelled => record(EventKind::MissionCancelled, json!({})),
             Self::Widened(Widening { unprotect, allow_secret, cleared, .. }) => {
                 let cleared: Vec<_> = cleared.iter().map(|(_, commit)| commit).collect();
                 let globs = json!({ "unprotect": unprotect, "allow_secret": allow_secret });
-                record("mission.widened", json!({ "authority": after.plan.authority, "cleared": cleared }))
-                    .with_text("globs", &globs.to_string())
+                record(
+                    EventKind::MissionWidened,
+                    json!({ "authority": after.plan.authority, "cleared": cleared }),
+                )
+                .with_text("globs", &globs.to_string())
             }
-            Self::Narrowed(_) => record("mission.narrowed", json!({ "authority": after.plan.authority })),
-            Self::Retried { timeout_ms } => record("mission.retried", json!({ "timeout_ms": timeout_ms })),
-            Self::Advised { peer: Some(peer), .. } => record("intent.contested", json!({ "peer": peer })),
-            Self::Advised { note, .. } => record("intent.failed", json!({})).with_text("reason", note),
+            Self::Narrowed(_) => {
+                record(EventKind::MissionNarrowed, json!({ "authority": after.plan.authority }))
+            }
+            Self::Retried { timeout_ms } => {
+                record(EventKind::MissionRetried, json!({ "timeout_ms": timeout_ms }))
+            }
+            Self::Advised { peer: Some(peer), .. } => {
+                record(EventKind::IntentContested, json!({ "peer": peer }))
+            }
+            Self::Advised { note, .. } => {
+                record(EventKind::IntentFailed, json!({})).with_text("reason", note)
+            }
             Self::Expired(holdings) => {
                 let each = Holding::ALL.map(|it| (it.name(), holdings.contains(&it)));
-                record("retention.removed", each.into_iter().collect())
+                record(EventKind::RetentionRemoved, each.into_iter().collect())
             }
-            Self::Dropped => record("mission.dropped", json!({})),
+            Self::Dropped => record(EventKind::MissionDropped, json!({})),
             Self::Fact(_, fact) => fact.record(),
         }
     }
@@ -432,12 +456,13 @@ impl Fact {
             Self::Egress(EgressFact::Opened { host, .. } | EgressFact::Closed { host, cut: None, .. }) => {
                 *host = redactor.text(host)
             }
-            Self::Egress(
-                EgressFact::Closed { host, cut: Some(why), .. }
-                | EgressFact::Refused { host, refusal: why, .. },
-            ) => {
+            Self::Egress(EgressFact::Closed { host, cut: Some(why), .. }) => {
                 *host = redactor.text(host);
                 *why = redactor.text(why);
+            }
+            Self::Egress(EgressFact::Refused { host, refusal, .. }) => {
+                *host = redactor.text(host);
+                *refusal = refusal.redacted(redactor);
             }
             _ => {}
         }
@@ -447,54 +472,57 @@ impl Fact {
     pub fn record(&self) -> Record {
         match self {
             Self::JailStarting { purpose, command, hosts, bwrap, seed, .. } => {
-                let mut data = json!({ "purpose": purpose, "hosts": hosts, "bwrap": bwrap });
+                let mut data = json!({ "purpose": purpose.name(), "hosts": hosts, "bwrap": bwrap });
                 seed.iter().for_each(|seed| data["seed"] = json!(seed));
-                record("jail.starting", data).with_text("command", command)
+                record(EventKind::JailStarting, data).with_text("command", command)
             }
-            Self::JailEnded { purpose, exit_code, limits } => {
-                record("jail.ended", json!({ "purpose": purpose, "exit_code": exit_code, "limits": limits }))
-            }
+            Self::JailEnded { purpose, exit_code, limits } => record(
+                EventKind::JailEnded,
+                json!({ "purpose": purpose.name(), "exit_code": exit_code, "limits": limits }),
+            ),
             Self::Read { entry, sha256, prompted } => record(
-                "knowledge.read",
+                EventKind::KnowledgeRead,
                 json!({ "entry": entry, "entry_sha256": sha256, "via": via(*prompted) }),
             ),
             Self::SetupAltered { count, note } => {
-                record("setup.altered", json!({ "files": count })).with_text("reason", note)
+                record(EventKind::SetupAltered, json!({ "files": count })).with_text("reason", note)
             }
-            Self::PodLost { reason } => record("pod.lost", json!({})).with_text("reason", reason),
-            Self::Forwarded { port } => record("port.forwarded", json!({ "port": port })),
+            Self::PodLost { reason } => record(EventKind::PodLost, json!({})).with_text("reason", reason),
+            Self::Forwarded { port } => record(EventKind::PortForwarded, json!({ "port": port })),
             Self::Checkpoint { commit, remainder } => {
                 let aside = Vec::from_iter(remainder.aside.iter().map(|aside| &aside.commit));
-                record("checkpoint.taken", json!({ "commit": commit, "aside": aside }))
+                record(EventKind::CheckpointTaken, json!({ "commit": commit, "aside": aside }))
             }
             // A bee may have chosen the end of the branch's name.
             Self::Taken { branch, commit } => {
-                record("work.taken", json!({ "commit": commit })).with_text("branch", branch)
+                record(EventKind::WorkTaken, json!({ "commit": commit })).with_text("branch", branch)
             }
-            Self::Attended => record("session.attended", json!({})),
+            Self::Attended => record(EventKind::SessionAttended, json!({})),
             Self::Tool(fact) => fact.record(),
             Self::Model(ModelFact::Requested { model, endpoint, .. }) => {
-                record("model.requested", json!({ "model": model, "endpoint": endpoint }))
+                record(EventKind::ModelRequested, json!({ "model": model, "endpoint": endpoint }))
             }
             Self::Model(ModelFact::Answered { model, status, usage, estimated, .. }) => record(
-                "model.answered",
+                EventKind::ModelAnswered,
                 json!({ "model": model, "http_status": status, "usage": usage, "estimated": estimated }),
             ),
             Self::Model(ModelFact::Refused { reason }) => {
-                record("model.refused", json!({})).with_text("reason", reason.raw())
+                record(EventKind::ModelRefused, json!({})).with_text("reason", reason.raw())
             }
             Self::Egress(EgressFact::Opened { host, port, address }) => record(
-                "egress.opened",
+                EventKind::EgressOpened,
                 json!({ "host": host, "port": port, "verdict": "allowed", "address": address }),
             ),
             Self::Egress(EgressFact::Closed { host, port, sent, received, cut }) => {
                 let verdict = if cut.is_some() { "cut" } else { "allowed" };
                 let data = json!({ "host": host, "port": port, "verdict": verdict, "sent_bytes": sent, "received_bytes": received });
-                cut.iter().fold(record("egress.closed", data), |record, why| record.with_text("reason", why))
+                cut.iter().fold(record(EventKind::EgressClosed, data), |record, why| {
+                    record.with_text("reason", why)
+                })
             }
             Self::Egress(EgressFact::Refused { host, port, refusal }) => {
                 let data = json!({ "host": host, "port": port, "verdict": "refused", "sent_bytes": 0, "received_bytes": 0 });
-                record("egress.refused", data).with_text("reason", refusal)
+                record(EventKind::EgressRefused, data).with_text("reason", &refusal.to_string())
             }
         }
     }

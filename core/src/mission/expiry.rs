@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::finding::Test;
 use super::remainder::Remainder;
 use super::state::Mission;
-use super::task::{Crew, Task};
+use super::task::{Task, Worker};
+use crate::egress::Refusal;
 use crate::untrusted::Untrusted;
 use crate::{Error, Result};
 
@@ -57,10 +58,10 @@ impl Mission {
         Err(match (holding, &self.delivered) {
             (Holding::Transcripts, _) => error
                 .hint(format!("`skep show {0}` and `skep audit list {0}` still say what it did", self.id)),
-            (Holding::Workspace, Some(sealed)) => error.hint(format!(
+            (Holding::Workspace, Some(signed)) => error.hint(format!(
                 "its result was published as {}, commit {}",
                 self.branch_name(),
-                sealed.commit
+                signed.commit
             )),
             _ => error.hint("start a new mission with `skep run`"),
         })
@@ -103,12 +104,16 @@ impl Mission {
     /// Numbers, names, commits and receipts stay.
     fn forget_text(&mut self) {
         let plan = &mut self.plan;
-        (plan.directive, plan.subject, self.summary, self.doom, self.notes) = Default::default();
+        plan.directive = String::new();
+        plan.subject = None;
+        self.summary = None;
+        self.pending_failure = None;
+        self.notes = Default::default();
         let services = plan.services.iter_mut();
         services.flat_map(|it| [&mut it.command].into_iter().chain(&mut it.ready)).for_each(blank);
         plan.setup.iter_mut().chain(&mut plan.checks).chain(&mut self.reason).for_each(blank);
-        plan.summoned.iter_mut().for_each(|terms| terms.context = Untrusted::default());
-        plan.crews.values_mut().for_each(forget_command);
+        plan.gate_terms.iter_mut().for_each(|terms| terms.context = Untrusted::default());
+        plan.workers.values_mut().for_each(forget_command);
         for criterion in &mut plan.criteria {
             blank(&mut criterion.text);
             if let Test::Check(line) = &mut criterion.test {
@@ -119,10 +124,14 @@ impl Mission {
             check.command = REMOVED.to_owned();
             check.output = None;
         }
-        self.tally.hosts.values_mut().flat_map(|used| &mut used.refusal).for_each(blank);
+        for refusal in self.tally.hosts.values_mut().flat_map(|used| &mut used.refusal) {
+            *refusal = Refusal::Other(REMOVED.to_owned());
+        }
         self.tasks.iter_mut().map(Arc::make_mut).for_each(forget_task);
         for finding in self.findings.iter_mut().map(Arc::make_mut) {
-            (finding.report.path, finding.report.evidence, finding.rebuttal) = Default::default();
+            finding.report.path = None;
+            finding.report.evidence = Default::default();
+            finding.rebuttal = None;
             finding.report.title = Untrusted::new(REMOVED);
         }
     }
@@ -132,16 +141,20 @@ fn blank(text: &mut String) {
     REMOVED.clone_into(text);
 }
 
-fn forget_command(crew: &mut Crew) {
-    crew.command.truncate(1);
-    crew.command.iter_mut().for_each(blank);
+fn forget_command(worker: &mut Worker) {
+    worker.command.truncate(1);
+    worker.command.iter_mut().for_each(blank);
 }
 
 fn forget_task(task: &mut Task) {
     task.plan.prompt = Some(REMOVED.to_owned());
-    forget_command(&mut task.plan.crew);
+    forget_command(&mut task.plan.worker);
     task.plan.checks.iter_mut().chain(&mut task.failures).for_each(blank);
-    (task.feedback, task.summary, task.conflict, task.questions, task.told.plan) = Default::default();
+    task.feedback = None;
+    task.summary = None;
+    task.conflict = None;
+    task.questions = Vec::new();
+    task.told.plan = Vec::new();
     task.earlier_summary = None;
     let verdict = task.told.verdict.iter_mut().map(|verdict| &mut verdict.evidence);
     verdict.chain(&mut task.review).for_each(|text| *text = Untrusted::new(REMOVED));

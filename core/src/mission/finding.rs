@@ -54,7 +54,7 @@ pub struct Report {
 
 impl Report {
     /// Lines move and evidence is reworded, so neither tells two findings apart.
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         let words = |report: &Self| -> String {
             report.title.raw().chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
         };

@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::state::Mission;
 use crate::authority::Grant;
-use crate::principal::is_own_user;
 use crate::untrusted::Untrusted;
 
 /// What a mission keeps of the people who asked for it through a gate.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Summoned {
+pub struct GateTerms {
     /// The rest of the thread.
     pub context: Untrusted,
     /// Whether a stranger's words are its occasion. Then it has no MCP tools, each commit waits for an
@@ -21,14 +20,14 @@ pub struct Summoned {
 }
 
 impl Mission {
-    /// Holds the mission to a gate's terms from now on, with its ceiling and the thread that it read.
-    pub fn accept_gate_terms(&mut self, ceiling: Option<&Grant>, terms: Option<Summoned>) {
+    /// Holds the mission from now on to its caller's ceiling, and to the terms of the gate that they came through.
+    pub fn accept_terms(&mut self, ceiling: Option<&Grant>, terms: Option<GateTerms>) {
         if let Some(ceiling) = ceiling {
             self.narrow(ceiling);
         }
         if let Some(mut terms) = terms {
             terms.guarded |= self.is_guarded();
-            self.plan.summoned = Some(terms);
+            self.plan.gate_terms = Some(terms);
         }
         if self.is_guarded() {
             let without_tools = Grant { tools: BTreeSet::new(), ..self.plan.authority.grant().clone() };
@@ -39,10 +38,10 @@ impl Mission {
 
     /// Whether the brain's own user asked for the mission, and nobody has continued it from elsewhere.
     pub fn is_own_users(&self) -> bool {
-        is_own_user(&self.requester) && self.accounts.is_empty() && self.plan.summoned.is_none()
+        self.requester.is_own_user() && self.accounts.is_empty() && self.plan.gate_terms.is_none()
     }
 
     pub fn is_guarded(&self) -> bool {
-        self.plan.summoned.as_ref().is_some_and(|it| it.guarded)
+        self.plan.gate_terms.as_ref().is_some_and(|it| it.guarded)
     }
 }

@@ -7,11 +7,11 @@
 mod acceptance;
 mod authority;
 mod base;
+mod bee_request;
+mod continuation;
 mod delivery;
 mod graph;
 mod outcome;
-mod petition;
-mod sequel;
 
 use jiff::Timestamp;
 
@@ -22,7 +22,7 @@ use super::tool_fact::ToolFact;
 use crate::usage::ModelFact;
 use crate::{Error, Result};
 
-pub const MAX_RESTARTS: u32 = 3;
+pub(crate) const MAX_RESTARTS: u32 = 3;
 
 /// When an event happens, and the number that it gets in the ledger.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,7 +50,7 @@ pub enum Effect {
         commit: String,
     },
     CheckBase,
-    Seal {
+    SignReceipt {
         commit: String,
     },
     Publish {
@@ -113,14 +113,39 @@ impl Mission {
             Event::Expired(holdings) => self.expire(holdings, stamp.time)?,
             Event::Widened(widening) => self.widen(widening, stamp)?,
             Event::Narrowed(ceilings) => ceilings.iter().for_each(|ceiling| self.narrow(ceiling)),
-            event => {
+            // These move the mission on. Each is named, so that a new event can't be left without a rule.
+            Event::Task(..)
+            | Event::BeeRequest(..)
+            | Event::Answered { .. }
+            | Event::Continued(_)
+            | Event::Closed { .. }
+            | Event::Started
+            | Event::Restarted
+            | Event::Listed { .. }
+            | Event::BaseChecked { .. }
+            | Event::PlanApproved
+            | Event::Approved { .. }
+            | Event::Rejected
+            | Event::ReceiptSigned { .. }
+            | Event::Published
+            | Event::Overtaken
+            | Event::Announced { .. }
+            | Event::Rework { .. }
+            | Event::Unfollowed { .. }
+            | Event::Failed { .. }
+            | Event::Paused { .. }
+            | Event::Resumed
+            | Event::Cancelled
+            | Event::Retried { .. } => {
                 if matches!(event, Event::Retried { .. }) {
                     self.before_retry()?;
                 }
                 let restarts = std::mem::take(&mut self.restarts);
                 let happened = match event {
                     Event::Task(task, outcome) => self.take(*task, outcome, stamp),
-                    Event::Petition(task, petition) => self.hear(*task, petition, stamp).map(|()| true)?,
+                    Event::BeeRequest(task, bee_request) => {
+                        self.hear(*task, bee_request, stamp).map(|()| true)?
+                    }
                     Event::Answered { task, question, answer } => {
                         self.answer(*task, question.as_deref(), answer).map(|()| true)?
                     }
@@ -165,7 +190,7 @@ impl Mission {
         {
             let task = self.task_mut(task);
             task.usage = super::tally::add(task.usage, *usage);
-            task.requests = task.requests + 1;
+            task.requests += 1;
         }
     }
 
@@ -257,7 +282,10 @@ impl Mission {
     fn end(&mut self, status: Status, reason: String) {
         self.status = status;
         self.reason = Some(reason);
-        (self.asking_base, self.following, self.awaits, self.doom) = Default::default();
+        self.asking_base = false;
+        self.following = false;
+        self.awaits = None;
+        self.pending_failure = None;
         for task in self.tasks_where(|task| !task.status.is_over()) {
             let task = self.task_mut(task);
             task.status = if task.status == Status::Queued { Status::Skipped } else { status };
@@ -272,7 +300,7 @@ impl Mission {
             let task = self.task_mut(task);
             task.status = Status::Queued;
             task.restarts = 0;
-            task.last_attempt = task.attempts + task.plan.crew.attempts;
+            task.last_attempt = task.attempts + task.plan.worker.attempts;
         }
     }
 }

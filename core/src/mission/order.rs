@@ -7,6 +7,7 @@ use skep_proto::v1::{CriterionOrder, Order, TaskOrder};
 use skep_proto::{MODEL_ADDRESS, TOOLS_ADDRESS};
 
 use super::finding::{Criterion, Test};
+use super::options::{Field, OPTIONS};
 use super::role::{self, Roles};
 use super::task::Duty;
 use crate::redact::Redactor;
@@ -41,23 +42,12 @@ pub fn validate_list(name: &str, items: &[String]) -> Result<()> {
 }
 
 pub fn validate(order: &Order) -> Result<()> {
-    let lists = [
-        ("--setup", &order.setup),
-        ("--check", &order.checks),
-        ("--protect", &order.protect),
-        ("--unprotect", &order.unprotect),
-        ("--allow-secret", &order.allow_secret),
-        ("--mount", &order.mount),
-        ("--env", &order.env),
-        ("--var", &order.vars),
-        ("--allow", &order.allow),
-        ("--allow-setup", &order.allow_setup),
-        ("--tool", &order.tools),
-        ("--submodule", &order.submodules),
-        ("--label", &order.labels),
-        ("--reviewer", &order.reviewers),
-    ];
-    lists.into_iter().try_for_each(|(name, items)| validate_list(name, items))?;
+    let mut lists = order.clone();
+    for option in OPTIONS {
+        if let Field::List(list) = option.field {
+            validate_list(&format!("--{}", option.flag), list(&mut lists))?;
+        }
+    }
     super::services::ordered(order)?;
     order.jail_name.iter().try_for_each(|name| validate_id("jail", name))?;
     let prompts = order.tasks.iter().flat_map(|task| task.prompt.iter().chain(&task.command));

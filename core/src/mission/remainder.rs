@@ -43,7 +43,7 @@ pub enum AsideKind {
 }
 
 /// Leaves only what every branch's name may hold.
-pub fn plain_name(text: &str) -> String {
+pub(crate) fn plain_name(text: &str) -> String {
     let words =
         text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|word| !word.is_empty());
     let name: String = Vec::from_iter(words).join("-").chars().take(MAX_NAME_CHARS).collect();

@@ -2,37 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::state::{HostUse, Mission, Status};
+use super::state::{Mission, Status};
 use crate::authority::Allowance;
-use crate::egress::policy;
-use crate::egress::policy::Rule;
-use crate::egress::target::{Host, Target};
+use crate::error::{Error, Kind};
 use crate::wording::shell_words;
 
 /// A bee can ask for any number of hosts, and a person must be able to read the command.
 const MAX_HOSTS: usize = 10;
-
-/// A host that was refused only because no rule named it.
-pub(super) struct Unlisted {
-    pub for_setup: bool,
-    pub target: Target,
-}
-
-impl Unlisted {
-    /// From an entry of the tally.
-    pub fn of(name: &str, used: &HostUse) -> Option<Self> {
-        let (host, port) = name.rsplit_once(':')?;
-        let target = Target { host: Host::parse(host)?, port: port.parse().ok()? };
-        let refusal = used.refusal.as_ref()?;
-        let for_setup =
-            [false, true].into_iter().find(|it| *refusal == policy::unlisted(&target, flag(*it)))?;
-        Some(Self { for_setup, target })
-    }
-}
-
-fn flag(for_setup: bool) -> &'static str {
-    if for_setup { "--allow-setup" } else { "--allow" }
-}
 
 fn flags<'a>(name: &str, values: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let values = BTreeSet::from_iter(values);
@@ -52,18 +28,21 @@ impl Mission {
     /// Why it stopped. If a flag of `skep retry` lifts that cause, the hint is the whole command.
     pub fn reason_with_remedy(&self) -> Option<String> {
         let reason = self.reason.clone()?;
-        let (cause, hint) = reason.split_once("\nhint: ").unwrap_or((&reason, ""));
+        let mut error = Error::from_words(Kind::Failed, &reason);
         let guard_flags = self.guard_flags();
         let remedy = if self.status != Status::Failed || !self.can_retry() {
             return Some(reason);
         } else if !guard_flags.is_empty() {
             format!("if the change is right, `{}` takes it as it is", self.retry_with(guard_flags))
-        } else if !self.budget_flags().is_empty() && (hint.is_empty() || hint.contains("higher")) {
+        } else if !self.budget_flags().is_empty()
+            && error.hint.as_ref().is_none_or(|hint| hint.contains("higher"))
+        {
             format!("`{}` goes on with a higher budget", self.retry_with(Vec::new()))
         } else {
             return Some(reason);
         };
-        Some(format!("{cause}\nhint: {remedy}"))
+        error.hint = Some(remedy);
+        Some(error.to_string())
     }
 
     fn can_retry(&self) -> bool {
@@ -81,9 +60,11 @@ impl Mission {
     }
 
     fn host_flags(&self) -> Vec<String> {
-        let unlisted = self.tally.hosts.iter().filter_map(|(name, used)| Unlisted::of(name, used));
-        let words = |it: Unlisted| [flag(it.for_setup).to_owned(), Rule::allowing(&it.target).to_string()];
-        unlisted.take(MAX_HOSTS).flat_map(words).collect()
+        let refusals = self.tally.hosts.values().filter_map(|used| used.refusal.as_ref()?.lifted_by());
+        refusals
+            .take(MAX_HOSTS)
+            .flat_map(|(opening, rule)| [opening.name().to_owned(), rule.to_string()])
+            .collect()
     }
 
     /// For each budget that is spent, the mission's or a task's: room to spend as much again.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use skep_proto::v1::{self, ServiceOrder};
 
-use super::{file, order};
+use super::order;
 use crate::{Error, Result};
 
 const MAX_SERVICES: usize = 16;
@@ -51,7 +51,8 @@ impl<'de> de::Visitor<'de> for LineOrTable {
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<ServiceOrder, A::Error> {
         let Table { command, ready, timeout } =
             Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        let timeout_ms = timeout.as_deref().map(file::milliseconds).transpose().map_err(de::Error::custom)?;
+        let timeout_ms =
+            timeout.as_deref().map(crate::document::milliseconds).transpose().map_err(de::Error::custom)?;
         Ok(ServiceOrder { command, ready, timeout_ms })
     }
 }

@@ -7,16 +7,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use skep_proto::v1;
 
 pub use self::plan::{Plan, PullPlan, Start, Swarm};
 use super::changes::{ChangeSum, PublishedFigures};
 use super::expiry::Removed;
 use super::finding::{Finding, Ruling};
+pub use super::status::Status;
 use super::tally;
 use super::task::{Task, TaskPlan};
 use crate::authority::{Allowance, Authority, Grant, Spent};
 use crate::daily::Account;
+use crate::egress::Refusal;
+use crate::principal::Principal;
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
 use crate::usage::Usage;
@@ -24,51 +26,6 @@ use crate::wording::shell_words;
 use crate::{Error, Result};
 
 pub const FORMAT: u32 = 2;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    #[default]
-    Queued,
-    Running,
-    Paused,
-    AwaitingReview,
-    Succeeded,
-    NoChanges,
-    Failed,
-    Cancelled,
-    /// Only a task ends so: something before it did not succeed.
-    Skipped,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Paused => "paused",
-            Self::AwaitingReview => "awaiting_review",
-            Self::Succeeded => "succeeded",
-            Self::NoChanges => "no_changes",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-            Self::Skipped => "skipped",
-        }
-    }
-
-    /// Whether the brain has work to do without a person's help.
-    pub fn is_active(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
-    }
-
-    pub fn is_over(self) -> bool {
-        !self.is_active() && !matches!(self, Self::Paused | Self::AwaitingReview)
-    }
-
-    pub fn is_done(self) -> bool {
-        matches!(self, Self::Succeeded | Self::NoChanges)
-    }
-}
 
 /// What a mission that has stopped wants of a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +59,7 @@ pub struct PullRequest {
 
 /// A commit and its receipt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sealed {
+pub struct SignedCommit {
     pub commit: String,
     pub checked: bool,
     pub receipt: String,
@@ -132,7 +89,7 @@ pub struct HostUse {
     pub connections: u64,
     pub sent: u64,
     pub received: u64,
-    pub refusal: Option<String>,
+    pub refusal: Option<Refusal>,
 }
 
 /// What the mission has used.
@@ -167,7 +124,7 @@ pub struct Mission {
     pub id: String,
     /// The principal of its first event. It is not stored a second time.
     #[serde(skip)]
-    pub requester: String,
+    pub requester: Principal,
     pub plan: Plan,
     pub status: Status,
     pub reason: Option<String>,
@@ -186,7 +143,8 @@ pub struct Mission {
     /// Those that a person has allowed beyond `max_repairs`.
     pub extra_repairs: u32,
     /// Why it will fail, once the tasks under way have finished.
-    pub doom: Option<String>,
+    #[serde(rename = "doom")]
+    pub pending_failure: Option<String>,
     /// The base, and the work of every finished task.
     pub head: String,
     /// The latest commit built, good or not.
@@ -200,8 +158,9 @@ pub struct Mission {
     /// The commit that a person approved.
     pub approved: Option<String>,
     /// A commit that is about to be published, and the last one that was.
-    pub sealed: Option<Sealed>,
-    pub delivered: Option<Sealed>,
+    #[serde(rename = "sealed")]
+    pub signed: Option<SignedCommit>,
+    pub delivered: Option<SignedCommit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub published_figures: Option<PublishedFigures>,
     /// Where the branch was when it was last pushed or fetched.
@@ -237,7 +196,7 @@ pub struct Mission {
     pub accounts: Vec<Account>,
     /// Who has added to its authority with `skep retry`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub widened_by: BTreeSet<String>,
+    pub widened_by: BTreeSet<Principal>,
 }
 
 impl Mission {
@@ -274,10 +233,13 @@ impl Mission {
     pub fn purpose(&self) -> String {
         match self.tasks.first().filter(|_| self.plan.directive.is_empty()).map(|task| &task.plan) {
             Some(task) if task.interactive && task.prompt.is_none() => {
-                format!("Work in a session with {}", task.crew.command.first().unwrap_or(&task.crew.runner))
+                format!(
+                    "Work in a session with {}",
+                    task.worker.command.first().unwrap_or(&task.worker.runner)
+                )
             }
             Some(task) => {
-                task.prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&task.crew.command)))
+                task.prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&task.worker.command)))
             }
             None => self.plan.directive.clone(),
         }
@@ -288,7 +250,7 @@ impl Mission {
         let is_ready =
             self.latest.as_ref() == Some(&self.head) && self.tasks.iter().all(|task| task.is_settled());
         let ready = is_ready.then(|| (self.passed.as_ref() == Some(&self.head), self.head.clone()));
-        ready.or(self.delivered.as_ref().map(|sealed| (sealed.checked, sealed.commit.clone())))
+        ready.or(self.delivered.as_ref().map(|signed| (signed.checked, signed.commit.clone())))
     }
 
     /// What a task, its ancestors and their other descendants may still spend together.
@@ -306,8 +268,8 @@ impl Mission {
     /// What one task may still do: its own models, and the narrower of its budget and the mission's.
     pub fn authority_of(&self, task: usize) -> Authority {
         let mission = self.authority();
-        let crew = &self.tasks[task].plan.crew;
-        let models = crew.model.iter().chain(&crew.helpers).cloned().collect();
+        let worker = &self.tasks[task].plan.worker;
+        let models = worker.model.iter().chain(&worker.helpers).cloned().collect();
         mission.within(&Grant { models, allowance: self.allowance_of(task), ..mission.grant().clone() })
     }
 
@@ -327,9 +289,4 @@ impl Mission {
 
 fn spent(usage: Usage, upload_bytes: u64) -> Spent {
     Spent { tokens: usage.tokens(), micro_usd: usage.micro_usd.unwrap_or_default(), upload_bytes }
-}
-
-/// Whether it goes on without a person's help.
-pub fn is_running(view: &v1::Mission) -> bool {
-    ["queued", "running"].contains(&view.status.as_str())
 }

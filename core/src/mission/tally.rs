@@ -5,7 +5,8 @@ use skep_proto::v1::Reading;
 use super::event::{Fact, via};
 use super::state::{HostUse, Tally};
 use super::tool_fact::{CallStage, ToolFact};
-use crate::egress::EgressFact;
+use crate::egress::{EgressFact, Refusal};
+use crate::purpose::Purpose;
 use crate::usage::{ModelFact, Usage};
 
 /// The report lists this many. The ledger has them all.
@@ -17,7 +18,7 @@ impl Tally {
         match fact {
             Fact::JailStarting { purpose, bwrap, program, .. } => {
                 self.bwrap.insert(bwrap.clone());
-                self.programs.extend((*purpose == "runner").then(|| program.clone()));
+                self.programs.extend((*purpose == Purpose::Runner).then(|| program.clone()));
             }
             Fact::JailEnded { limits, .. } => self.limits.clone_from(limits),
             Fact::Model(ModelFact::Requested { reserved, .. }) => {
@@ -34,9 +35,9 @@ impl Tally {
             Fact::Egress(EgressFact::Closed { host, port, sent, received, cut }) => {
                 self.uploaded = self.uploaded.saturating_add(*sent);
                 self.at(host, *port, |used| {
-                    used.sent = used.sent + sent;
-                    used.received = used.received + received;
-                    used.refusal = cut.clone().or(used.refusal.take());
+                    used.sent += sent;
+                    used.received += received;
+                    used.refusal = cut.clone().map(Refusal::Other).or(used.refusal.take());
                 });
             }
             Fact::Egress(EgressFact::Refused { host, port, refusal }) => {

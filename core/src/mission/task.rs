@@ -8,6 +8,7 @@ use super::remainder::Remainder;
 use super::state::Status;
 use super::widening::Refused;
 use crate::authority::Allowance;
+use crate::principal::Principal;
 use crate::untrusted::Untrusted;
 use crate::usage::Usage;
 
@@ -37,7 +38,7 @@ pub enum Origin {
 /// Who does a task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Crew {
+pub struct Worker {
     pub role: String,
     pub duty: Duty,
     pub runner: String,
@@ -58,7 +59,8 @@ pub struct TaskPlan {
     pub label: String,
     pub origin: Origin,
     #[serde(flatten)]
-    pub crew: Crew,
+    #[serde(rename = "crew")]
+    pub worker: Worker,
     pub prompt: Option<String>,
     pub needs: Vec<String>,
     pub instructions: Vec<String>,
@@ -74,9 +76,9 @@ pub struct TaskPlan {
 
 impl TaskPlan {
     /// A task that the brain names. The colon keeps it apart from any id in a file or a plan.
-    pub fn numbered(kind: &str, number: usize, origin: Origin, crew: &Crew) -> Self {
+    pub fn numbered(kind: &str, number: usize, origin: Origin, worker: &Worker) -> Self {
         let id = format!("{kind}:{number}");
-        Self { label: id.clone(), id, origin, crew: crew.clone(), ..Self::default() }
+        Self { label: id.clone(), id, origin, worker: worker.clone(), ..Self::default() }
     }
 
     /// Whether a bee wrote its prompt and its checks.
@@ -177,7 +179,7 @@ pub struct Task {
     pub answers: Vec<String>,
     /// For a continuation: who asked for it, and what the bee before it said of its work.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub continued_by: Option<String>,
+    pub continued_by: Option<Principal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier_summary: Option<Untrusted>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -200,7 +202,7 @@ impl Task {
     }
 
     /// Whether it takes up work that has been published.
-    pub fn opens_round(&self) -> bool {
+    pub(crate) fn opens_round(&self) -> bool {
         self.review.is_some() || self.continued_by.is_some()
     }
 
@@ -209,11 +211,11 @@ impl Task {
     }
 
     pub fn writes(&self) -> bool {
-        self.plan.crew.duty == Duty::Writes
+        self.plan.worker.duty == Duty::Writes
     }
 
     pub fn is_command(&self) -> bool {
-        !self.plan.crew.command.is_empty()
+        !self.plan.worker.command.is_empty()
     }
 
     /// An agent or a person can take up half-done work. A command would do its first half twice.
@@ -230,7 +232,7 @@ impl Task {
         self.questions.iter().filter(|question| question.answer.is_none() && !self.is_settled())
     }
 
-    pub fn is_rival_of(&self, other: &Self) -> bool {
+    pub(crate) fn is_rival_of(&self, other: &Self) -> bool {
         self.plan.race.is_some() && self.plan.race == other.plan.race && self.plan.id != other.plan.id
     }
 }

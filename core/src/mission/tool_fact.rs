@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::chain::Record;
+use crate::chain::{EventKind, Record};
+use crate::principal::Principal;
 
 /// Each `tool` is `SERVER/NAME`, as the operator wrote it.
 pub enum ToolFact {
@@ -23,20 +24,22 @@ impl ToolFact {
     pub fn record(&self) -> Record {
         let (kind, data) = match self {
             Self::Connecting { server, host, port } => {
-                ("tool.connecting", json!({ "server": server, "host": host, "port": port }))
+                (EventKind::ToolConnecting, json!({ "server": server, "host": host, "port": port }))
             }
             Self::Withheld { tool, sha256 } => {
-                ("tool.withheld", json!({ "tool": tool, "declaration_sha256": sha256 }))
+                (EventKind::ToolWithheld, json!({ "tool": tool, "declaration_sha256": sha256 }))
             }
             Self::Call { tool, arguments_sha256, stage } => {
                 let (kind, mut data) = match stage {
-                    CallStage::Refused(why) => ("tool.refused", json!({ "why": why })),
-                    CallStage::Held => ("tool.held", json!({})),
-                    CallStage::Decided { call, approved: true } => ("tool.approved", json!({ "call": call })),
-                    CallStage::Decided { call, .. } => ("tool.rejected", json!({ "call": call })),
-                    CallStage::Sending => ("tool.calling", json!({})),
+                    CallStage::Refused(why) => (EventKind::ToolRefused, json!({ "why": why })),
+                    CallStage::Held => (EventKind::ToolHeld, json!({})),
+                    CallStage::Decided { call, approved: true } => {
+                        (EventKind::ToolApproved, json!({ "call": call }))
+                    }
+                    CallStage::Decided { call, .. } => (EventKind::ToolRejected, json!({ "call": call })),
+                    CallStage::Sending => (EventKind::ToolCalling, json!({})),
                     CallStage::Answered { ok, result_sha256 } => {
-                        ("tool.called", json!({ "ok": ok, "result_sha256": result_sha256 }))
+                        (EventKind::ToolCalled, json!({ "ok": ok, "result_sha256": result_sha256 }))
                     }
                 };
                 data["tool"] = json!(tool);
@@ -44,6 +47,6 @@ impl ToolFact {
                 (kind, data)
             }
         };
-        Record::new("", kind, data)
+        Record::new(&Principal::default(), kind, data)
     }
 }

@@ -31,7 +31,7 @@ impl Task {
 
 impl Mission {
     pub fn pieces(&self) -> Vec<Piece> {
-        let published = [Some(self.floor()), self.delivered.as_ref().map(|sealed| &sealed.commit)];
+        let published = [Some(self.floor()), self.delivered.as_ref().map(|signed| &signed.commit)];
         let mut pieces = Vec::new();
         if !published.contains(&Some(&self.head)) {
             pieces.push(Piece { name: None, commit: self.head.clone(), kind: Kind::Head });

@@ -1,19 +1,19 @@
 //! What a person adds to a mission's authority with `skep retry`.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 use super::task::Task;
 use crate::authority::Allowance;
+use crate::egress::Rules;
+use crate::principal::Principal;
 use crate::repository::Remedy;
 
 /// What a person adds to a mission that has failed or was cancelled.
 #[derive(Clone, Debug, Default)]
 pub struct Widening {
-    pub by: String,
-    pub hosts: BTreeSet<String>,
-    pub setup_hosts: BTreeSet<String>,
+    pub by: Principal,
+    pub hosts: Rules,
+    pub setup_hosts: Rules,
     pub unprotect: Vec<String>,
     pub allow_secret: Vec<String>,
     /// New limits, on all that the mission has spent and will spend.

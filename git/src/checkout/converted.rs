@@ -48,7 +48,9 @@ impl Store {
     /// Gives `None` if the file is right as it is.
     fn rewrite(&self, path: &Path, id: Oid, conversion: &Conversion) -> Result<Option<File>> {
         let stored = self.repo.find_blob(id).context(CHECK_OUT)?;
-        if let Some(pointer) = Pointer::parse(stored.content()).filter(|_| conversion.is_lfs()) {
+        if let Some(pointer) = Pointer::parse(stored.content())
+            && conversion.is_lfs()
+        {
             let object = self.lfs_objects().file(&pointer);
             return object.map(|object| copy_object(&object, path)).transpose().context(CHECK_OUT);
         }

@@ -200,7 +200,7 @@ impl<'a> Status<'a> {
     }
 
     /// Gives what `git add` would store, unless the file is not in its encoding. `keep` takes an LFS object.
-    pub fn stored_form(
+    pub(crate) fn stored_form(
         &mut self,
         file: &Unstaged,
         keep: impl FnOnce(&Pointer, &[u8]) -> Result<()>,

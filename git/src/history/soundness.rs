@@ -14,7 +14,7 @@ use skep_core::error::Context;
 use crate::pack::PARTS;
 
 /// A file of up to this size is verified for each mission. A larger one is when something has failed.
-pub const QUICK_BYTES: u64 = 1 << 20;
+pub(crate) const QUICK_BYTES: u64 = 1 << 20;
 const CHECKSUM_BYTES: u64 = 20;
 
 /// The size of each pack and index, by its name.
@@ -45,7 +45,7 @@ impl Manifest {
     }
 
     /// Gives a file of each pack that fails its checksum, or lacks its index or its data.
-    pub fn damaged_packs(&self, folder: &Path) -> Vec<PathBuf> {
+    pub(crate) fn damaged_packs(&self, folder: &Path) -> Vec<PathBuf> {
         let is_sound = |path: &Path| {
             path.metadata().and_then(|meta| has_its_checksum(path, meta.len())).unwrap_or(false)
         };
@@ -60,7 +60,7 @@ impl Manifest {
 
 /// Moves packs that replace damaged ones, and gives them new names. libgit2 knows an open pack by its
 /// path, and would go on reading the damaged file.
-pub fn move_packs(from: &Path, to: &Path) -> skep_core::Result<Manifest> {
+pub(crate) fn move_packs(from: &Path, to: &Path) -> skep_core::Result<Manifest> {
     let step = "replace a damaged pack";
     let prefix = format!("pack-{}-", skep_core::random_hex(4)?);
     let mut moved = Manifest::default();

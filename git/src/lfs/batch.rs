@@ -141,13 +141,8 @@ impl Action {
 
 /// Gives the body of a short answer that reports success.
 pub fn answer(wire: &Wire, mut response: Response) -> Result<Vec<u8>> {
-    let mut reply = Vec::new();
-    while let Some(chunk) = wire.wait(response.chunk())? {
-        reply.extend_from_slice(&chunk);
-        if reply.len() > MAX_REPLY_BYTES {
-            return Err(failed(wire, "its answer is over 4 MiB"));
-        }
-    }
+    let reply = wire.wait(skep_net::read_body(&mut response, MAX_REPLY_BYTES))?;
+    let reply = Vec::from(reply.ok_or_else(|| failed(wire, "its answer is over 4 MiB"))?);
     if response.status().is_success() {
         return Ok(reply);
     }

@@ -65,7 +65,7 @@ impl Roots {
         self.tls.get_or_init(build).clone()
     }
 
-    pub fn extra_pem(&self) -> Result<Vec<u8>> {
+    pub(crate) fn extra_pem(&self) -> Result<Vec<u8>> {
         let mut pem = String::new();
         for certificate in self.extra()? {
             pem += "-----BEGIN CERTIFICATE-----\n";

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use openidconnect::{AsyncHttpClient, HttpRequest, HttpResponse};
 use skep_core::egress::target::Host;
 use skep_core::terminal::inert_line;
@@ -41,10 +41,10 @@ impl Transport {
             )));
         }
         *request.timeout_mut() = Some(PATIENCE);
-        let (parts, body) = http::Response::from(self.0.execute(request).await.map_err(failed)?).into_parts();
-        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-        let body = body.map_err(|_| Error::failed("its answer broke off, or is over 1 MiB"))?;
-        Ok(HttpResponse::from_parts(parts, body.to_bytes().into()))
+        let mut response = self.0.execute(request).await.map_err(failed)?;
+        let body = crate::read_body(&mut response, MAX_REPLY_BYTES).await.ok().flatten();
+        let body = body.ok_or_else(|| Error::failed("its answer broke off, or is over 1 MiB"))?;
+        Ok(http::Response::from(response).map(|_| body.into()))
     }
 }
 

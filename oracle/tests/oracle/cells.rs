@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use skep_fleet::oracle::{MAX_TABLE_BYTES, Table};
 
 use crate::fleet::Fleet;
-use crate::scene::Scene;
+use crate::setting::Fixture;
 
 #[test]
 fn values_keep_their_meaning_in_json() {
@@ -62,12 +62,12 @@ fn values_keep_their_meaning_in_json() {
 
 #[test]
 fn every_type_of_duckdb_has_a_form_at_its_least_its_greatest_and_null() {
-    let scene = Scene::new();
-    let connection = scene.unlocked();
-    let types = scene.run(&connection, "SELECT column_name FROM (DESCRIBE FROM test_all_types())").unwrap();
+    let setting = Fixture::new();
+    let connection = setting.unlocked();
+    let types = setting.run(&connection, "SELECT column_name FROM (DESCRIBE FROM test_all_types())").unwrap();
     assert!(types.rows.len() > 40);
     let faults = types.rows.iter().filter_map(|row| {
-        match scene.run(&connection, &format!("SELECT {} FROM test_all_types()", row[0])) {
+        match setting.run(&connection, &format!("SELECT {} FROM test_all_types()", row[0])) {
             Ok(table) if table.rows.iter().map(|it| it[0].is_null()).eq([false, false, true]) => None,
             other => Some(format!("{}: {other:.300?}", row[0])),
         }

@@ -102,7 +102,7 @@ fn bad_file_is_skipped_whole_and_the_rest_load() {
     let named = |last, file: &str| Live { brain: "lab".into(), file: file.into(), last };
     std::os::unix::fs::symlink(&good.file, fleet.folders.segments.join("link")).unwrap();
     let bad = [
-        fleet.file("lab", 1, &signed::seal(&fleet.identity, Domain::Segment, body.as_bytes())),
+        fleet.file("lab", 1, &signed::sign(&fleet.identity, Domain::Segment, body.as_bytes())),
         fleet.file("lab", 2, b"not a segment"),
         named(3, "missing"),
         named(4, &format!("../segments/{}", good.file)),

@@ -9,5 +9,5 @@ mod loader;
 mod lockdown;
 mod program;
 mod sample;
-mod scene;
+mod setting;
 mod validator;

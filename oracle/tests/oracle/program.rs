@@ -11,7 +11,7 @@ use serde_json::json;
 use skep_fleet::oracle::{DATABASE, PROTOCOL, Reply, Request, SEGMENTS, Work};
 
 use crate::fleet::{Fleet, LIMITS, query, request};
-use crate::scene::Scene;
+use crate::setting::Fixture;
 use crate::{corpus, sample};
 
 const ADDRESS_SPACE: u64 = LIMITS.memory_bytes + (768 << 20);
@@ -73,12 +73,12 @@ fn one_run_loads_and_the_next_answers_in_utc_from_a_read_only_folder() {
 
 #[test]
 fn program_refuses_every_hostile_query() {
-    let scene = Scene::new();
+    let setting = Fixture::new();
     for sql in [corpus::hostile(corpus::REACHING), corpus::hostile(&["memory"])].concat() {
-        let reply = send(&scene.fleet, &query(&scene.aim(sql), 10));
+        let reply = send(&setting.fleet, &query(&setting.aim(sql), 10));
         assert!(matches!(reply, Reply::Refused(_)), "{sql}: {reply:?}");
     }
-    scene.assert_untouched();
+    setting.assert_untouched();
 }
 
 #[test]

@@ -7,26 +7,26 @@ use skep_oracle::{Error, validator};
 
 use crate::corpus;
 use crate::fleet::Fleet;
-use crate::scene::{Scene, isolated};
+use crate::setting::{Fixture, isolated};
 
 #[test]
 fn validator_alone_refuses_every_query_that_reaches_out() {
     isolated(|| {
-        let scene = Scene::new();
-        let connection = scene.unlocked();
+        let setting = Fixture::new();
+        let connection = setting.unlocked();
         for sql in corpus::hostile(corpus::REACHING) {
-            let verdict = validator::check(&connection, &scene.aim(sql));
+            let verdict = validator::check(&connection, &setting.aim(sql));
             assert!(matches!(verdict, Err(Error::Refused(_))), "{sql}: {verdict:?}");
         }
         drop(connection);
-        scene.assert_untouched();
+        setting.assert_untouched();
     });
 }
 
 #[test]
 fn validator_does_not_judge_what_a_query_costs() {
-    let scene = Scene::new();
-    let connection = scene.unlocked();
+    let setting = Fixture::new();
+    let connection = setting.unlocked();
     for sql in corpus::hostile(&["memory"]) {
         assert_eq!(validator::check(&connection, sql), Ok(()), "{sql}");
     }
@@ -34,8 +34,8 @@ fn validator_does_not_judge_what_a_query_costs() {
 
 #[test]
 fn every_listed_function_is_one_that_duckdb_has() {
-    let scene = Scene::new();
-    let connection = scene.unlocked();
+    let setting = Fixture::new();
+    let connection = setting.unlocked();
     let mut statement = connection.prepare("SELECT lower(function_name) FROM duckdb_functions()").unwrap();
     let known: BTreeSet<String> =
         statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();

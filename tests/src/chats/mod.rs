@@ -70,26 +70,28 @@ pub trait Chat: Sized + Send + Sync {
 
     /// Whether everything that was sent has been confirmed or acknowledged.
     fn is_drained(&self) -> bool;
-    fn with_desk<T>(&self, act: impl FnOnce(&mut Desk) -> T) -> T;
+    fn with_state<T>(&self, act: impl FnOnce(&mut ChatState) -> T) -> T;
 
     fn posts(&self) -> Vec<Post> {
-        self.with_desk(|desk| desk.posts.clone())
+        self.with_state(|state| state.posts.clone())
     }
 
     /// The next call of `method` meets this.
     fn trouble(&self, method: &'static str, trouble: Trouble) {
-        self.with_desk(|desk| desk.troubles.push((method, trouble)));
+        self.with_state(|state| state.troubles.push((method, trouble)));
     }
 
     /// The arguments of each call of `method`.
     fn calls(&self, method: &str) -> Vec<Value> {
-        self.with_desk(|desk| desk.calls.iter().filter(|it| it.0 == method).map(|it| it.1.clone()).collect())
+        self.with_state(|state| {
+            state.calls.iter().filter(|it| it.0 == method).map(|it| it.1.clone()).collect()
+        })
     }
 }
 
 /// What both mocks keep.
 #[derive(Default)]
-pub struct Desk {
+pub struct ChatState {
     posts: Vec<Post>,
     calls: Vec<(String, Value)>,
     troubles: Vec<(&'static str, Trouble)>,
@@ -98,7 +100,7 @@ pub struct Desk {
     pub complaints: Vec<String>,
 }
 
-impl Desk {
+impl ChatState {
     /// Records a call, and gives the trouble that it meets.
     fn admit(&mut self, method: &str, arguments: &Value) -> Option<Trouble> {
         self.calls.push((method.to_owned(), arguments.clone()));

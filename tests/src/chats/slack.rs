@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::socket::Envelope;
 pub use self::socket::Link;
-use super::{Chat, Desk, Person, merge};
+use super::{Chat, ChatState, Person, merge};
 use crate::stub::Stub;
 
 const TOKEN: &str = "xoxb-made-up-bot-token";
@@ -33,7 +33,7 @@ pub struct Slack {
 
 #[derive(Default)]
 struct State {
-    desk: Desk,
+    state: ChatState,
     /// Oldest first, each with its `channel`.
     messages: Vec<Value>,
     last_micros: i64,
@@ -143,8 +143,8 @@ impl Chat for Slack {
         self.state().unacknowledged.is_empty()
     }
 
-    fn with_desk<T>(&self, act: impl FnOnce(&mut Desk) -> T) -> T {
-        act(&mut self.state().desk)
+    fn with_state<T>(&self, act: impl FnOnce(&mut ChatState) -> T) -> T {
+        act(&mut self.state().state)
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Chat, Desk, Person, Post, Trouble, answer, bad_gateway, merge};
+use super::{Chat, ChatState, Person, Post, Trouble, answer, bad_gateway, merge};
 use crate::stub::{Request, Stub};
 
 const TOKEN: &str = "4242:made-up_Telegram-token-0123456789ab";
@@ -29,7 +29,7 @@ pub struct Telegram {
 
 #[derive(Default)]
 struct State {
-    desk: Desk,
+    state: ChatState,
     /// A message's id is its place here, from one.
     messages: Vec<Value>,
     unconfirmed: Vec<Value>,
@@ -144,8 +144,8 @@ impl Chat for Telegram {
         self.state().unconfirmed.is_empty()
     }
 
-    fn with_desk<T>(&self, act: impl FnOnce(&mut Desk) -> T) -> T {
-        act(&mut self.state().desk)
+    fn with_state<T>(&self, act: impl FnOnce(&mut ChatState) -> T) -> T {
+        act(&mut self.state().state)
     }
 }
 
@@ -153,7 +153,7 @@ fn serve(state: &Mutex<State>, mut socket: TcpStream) -> io::Result<()> {
     let request = Request::read(&mut socket)?;
     let (token, method) = request.target().trim_start_matches("/bot").split_once('/').unwrap_or_default();
     let arguments: Value = serde_json::from_slice(&request.body).unwrap_or_default();
-    let trouble = state.lock().unwrap().desk.admit(method, &arguments);
+    let trouble = state.lock().unwrap().state.admit(method, &arguments);
     let outcome = match (trouble, method) {
         _ if token != TOKEN => Err((401, "Unauthorized")),
         (Some(Trouble::BadGateway), _) => return bad_gateway(&mut socket),
@@ -173,7 +173,7 @@ fn serve(state: &Mutex<State>, mut socket: TcpStream) -> io::Result<()> {
         _ if trouble == Some(Trouble::AnswerLost) => bad_gateway(&mut socket),
         Ok(result) => answer(&mut socket, "200 OK", &json!({ "ok": true, "result": result })),
         Err((code, why)) => {
-            state.lock().unwrap().desk.complain_if(code == 400 && !why.contains("not modified"), why);
+            state.lock().unwrap().state.complain_if(code == 400 && !why.contains("not modified"), why);
             let error = json!({ "ok": false, "error_code": code, "description": why });
             answer(&mut socket, &format!("{code} Error"), &error)
         }
@@ -247,10 +247,10 @@ impl State {
                 marked.fill(b' '.into());
             }
         }
-        let desk = &mut self.desk;
-        desk.complain_if(outside_code.contains(&b'@'.into()), "a mention outside code pings");
-        desk.complain_if(arguments.get("parse_mode").is_some(), "the text is read as markup");
-        desk.complain_if(arguments["link_preview_options"]["is_disabled"] != true, "a link gets a preview");
+        let state = &mut self.state;
+        state.complain_if(outside_code.contains(&b'@'.into()), "a mention outside code pings");
+        state.complain_if(arguments.get("parse_mode").is_some(), "the text is read as markup");
+        state.complain_if(arguments["link_preview_options"]["is_disabled"] != true, "a link gets a preview");
         Ok(text.trim().to_owned())
     }
 
@@ -268,7 +268,7 @@ impl State {
         }
         let message = self.store(message);
         let [id, thread] = [&message, &answered].map(|it| it["message_id"].to_string());
-        self.desk.posts.push(Post { id, thread, versions: vec![text] });
+        self.state.posts.push(Post { id, thread, versions: vec![text] });
         Ok(message)
     }
 
@@ -276,7 +276,7 @@ impl State {
         let text = self.text(arguments)?;
         let message = self.find(&arguments["chat_id"], &arguments["message_id"]);
         let id = message.ok_or((400, "Bad Request: message to edit not found"))?["message_id"].to_string();
-        let post = self.desk.posts.iter_mut().find(|post| post.id == id);
+        let post = self.state.posts.iter_mut().find(|post| post.id == id);
         let post = post.ok_or((400, "Bad Request: message can't be edited"))?;
         if post.text() == text {
             return Err((400, "Bad Request: message is not modified"));

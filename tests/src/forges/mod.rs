@@ -5,19 +5,19 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub(crate) mod daemon;
-mod desk;
 mod gitea;
 mod github;
 mod gitlab;
+mod lone_gate;
 mod prism;
 mod proxy;
 mod server;
 mod store;
 
-pub use desk::Desk;
 pub use gitea::{Gitea, Repo, User};
 pub use github::Github;
 pub use gitlab::Gitlab;
+pub use lone_gate::LoneGate;
 pub use proxy::{Exchange, Fault, Hold, Proxy};
 pub use server::{Request, Response, client, eventually};
 pub use store::Store;

@@ -13,6 +13,7 @@ mod formats;
 mod gates;
 mod knowledge;
 mod kubernetes;
+mod layers;
 mod manual;
 mod mission;
 mod numbers;

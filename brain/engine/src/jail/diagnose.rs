@@ -3,7 +3,7 @@
 use skep_core::Error;
 use skep_core::terminal::inert_line;
 
-pub fn of_sandbox(error: skep_sandbox::Error) -> Error {
+pub(crate) fn of_sandbox(error: skep_sandbox::Error) -> Error {
     let hint = match &error {
         skep_sandbox::Error::NotInstalled(_) => {
             "install it (apt install bubblewrap, or dnf install bubblewrap), or set jail.bwrap in config.toml"
@@ -23,7 +23,7 @@ pub fn of_sandbox(error: skep_sandbox::Error) -> Error {
 }
 
 /// `complaint` is what bwrap printed.
-pub fn of_bwrap(complaint: &str) -> Error {
+pub(crate) fn of_bwrap(complaint: &str) -> Error {
     let says = |words: &[&str]| words.iter().any(|words| complaint.contains(words));
     let hint = if says(&["Unknown option"]) {
         "install bubblewrap 0.8 or later"

@@ -173,7 +173,7 @@ impl Lasting {
         read(&self.notes().join(NOTE))
     }
 
-    pub fn set_note(&self, note: &impl Serialize) -> Result<()> {
+    pub(crate) fn set_note(&self, note: &impl Serialize) -> Result<()> {
         write(&self.notes().join(NOTE), note)
     }
 
@@ -183,17 +183,17 @@ impl Lasting {
     }
 
     /// The tracked files that `setup` opened, if they are known.
-    pub fn setup_reads(&self) -> Option<BTreeSet<String>> {
+    pub(crate) fn setup_reads(&self) -> Option<BTreeSet<String>> {
         self.scratch.layout.as_ref()?.setup_reads.clone()
     }
 
     /// Nothing in it is synced to disk, so after a restart of the machine a file may lack its end.
-    pub fn is_of_this_boot(&self) -> bool {
+    pub(crate) fn is_of_this_boot(&self) -> bool {
         self.scratch.layout.as_ref().is_none_or(|layout| layout.boot == this_boot())
     }
 
     /// Whether it is as its last jail left it, with all of its layers.
-    pub fn is_intact(&self) -> bool {
+    pub(crate) fn is_intact(&self) -> bool {
         let is_makeshift = self.scratch.layout.as_ref().is_some_and(|layout| layout.is_makeshift);
         self.is_of_this_boot() && !is_makeshift && self.scratch.lower().iter().all(|layer| layer.is_dir())
     }
@@ -205,7 +205,7 @@ impl Lasting {
     }
 
     /// If it is an overlay that has lost its layers, gives an empty folder for a new checkout to stand in.
-    pub fn spare_layers(&self) -> Result<Option<PathBuf>> {
+    pub(crate) fn spare_layers(&self) -> Result<Option<PathBuf>> {
         if self.is_intact() || self.top() == self.scratch.root {
             return Ok(None);
         }
@@ -214,7 +214,7 @@ impl Lasting {
     }
 
     /// Puts that checkout under the overlay. It is then fit to be collected from, and for nothing else.
-    pub fn use_layers(&mut self, checkout: &Path) -> Result<()> {
+    pub(crate) fn use_layers(&mut self, checkout: &Path) -> Result<()> {
         let layer = checkout.parent().unwrap_or(checkout);
         // An overlay with no upper layer takes two lower ones.
         let lower = vec![layer.to_owned(), layer.with_extension("empty")];
@@ -235,7 +235,7 @@ impl Lasting {
     }
 
     /// Puts the workspace's home on the shelf of homes, in place of any by that name.
-    pub fn shelve_home(&self, name: &str, note: &impl Serialize) -> Result<()> {
+    pub(crate) fn shelve_home(&self, name: &str, note: &impl Serialize) -> Result<()> {
         let jailer = &self.scratch.jailer;
         if self.scratch.is_in_pod() || !self.top().join("home").exists() {
             return Ok(());
@@ -256,7 +256,7 @@ impl Lasting {
     }
 
     /// Moves what an earlier runner left in its home over what `setup` left in this one.
-    pub async fn take_home(&self, earlier: Self) -> Result<()> {
+    pub(crate) async fn take_home(&self, earlier: Self) -> Result<()> {
         let top = self.top();
         if !earlier.top().join("home").exists() {
             return earlier.discard();

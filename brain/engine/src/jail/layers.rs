@@ -27,7 +27,7 @@ pub use self::inspection::Inputs;
 use super::{Jailer, Scratch};
 
 /// The part of a layer that the brain wrote from git objects.
-pub const CHECKOUT: &str = "checkout";
+pub(crate) const CHECKOUT: &str = "checkout";
 /// The part that a jail wrote. The brain never looks inside it.
 pub const LEFT: &str = "left";
 const FORMAT: u32 = 2;
@@ -126,11 +126,11 @@ pub struct Layer {
 }
 
 impl Layer {
-    pub fn is_seed(&self) -> bool {
+    pub(crate) fn is_seed(&self) -> bool {
         matches!(self.content, Content::Seed(_))
     }
 
-    pub fn is_dependencies(&self) -> bool {
+    pub(crate) fn is_dependencies(&self) -> bool {
         matches!(self.content, Content::Dependencies(_))
     }
 

@@ -100,7 +100,8 @@ struct Shared {
 impl Served {
     pub fn start(socket: UnixStream, offer: Offer) -> Self {
         let calls = RateLimiter::direct(Quota::per_second(CALLS_PER_SECOND));
-        let (tasks, closed) = Default::default();
+        let tasks = Default::default();
+        let closed = Default::default();
         let shared = Arc::new(Shared { offer: Mutex::new(offer), calls, tasks, closed });
         let server = tonic::transport::Server::builder()
             .max_concurrent_streams(MAX_STREAMS)

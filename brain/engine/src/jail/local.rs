@@ -10,18 +10,19 @@ use skep_sandbox::cgroup::{Breach, Version};
 use skep_sandbox::{Exit, Jail, Spec};
 use tokio::net::UnixStream;
 
-use super::launcher::{Launcher, Running, Sight};
+use super::launcher::{JailContents, Launcher, Running};
 use super::{Jailer, diagnose};
 
 #[async_trait]
 impl Launcher for Jailer {
-    async fn start(&self, sight: Sight<'_>) -> Result<(Box<dyn Running>, UnixStream)> {
-        let own = [sight.mounts(sight.objects, &self.limits)?, vec![self.bee_mount()]].concat();
-        let mounts = sight.view.mounts(own);
+    async fn start(&self, contents: JailContents<'_>) -> Result<(Box<dyn Running>, UnixStream)> {
+        let own = [contents.mounts(contents.objects, &self.limits)?, vec![self.bee_mount()]].concat();
+        let mounts = contents.view.mounts(own);
         let limits = super::cgroup_limits(&self.limits);
         let spec = Spec { mounts, argv: vec![BEE.to_owned()], limits, address_space: None };
-        let (jail, link) =
-            Jail::start_on(&self.bwrap, spec, sight.scratch.overlay()).await.map_err(diagnose::of_sandbox)?;
+        let (jail, link) = Jail::start_on(&self.bwrap, spec, contents.scratch.overlay())
+            .await
+            .map_err(diagnose::of_sandbox)?;
         let link = link.set_nonblocking(true).and_then(|()| UnixStream::from_std(link));
         Ok((Box::new(jail), link.context("open the link")?))
     }

@@ -2,11 +2,11 @@
 
 mod config;
 mod diagnose;
-mod errand;
 mod kubernetes;
 mod lasting;
 mod launcher;
 mod layers;
+mod one_shot;
 
 pub mod link;
 mod local;
@@ -37,20 +37,20 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::config::{JailConfig, JailSettings};
 pub use self::diagnose::missing_tool;
-pub use self::errand::{Errand, Outcome};
-use self::kubernetes::Cluster;
+use self::kubernetes::Kubernetes;
 pub use self::kubernetes::{KubernetesConfig, is_lost};
 pub use self::lasting::{Lasting, Shelf};
 pub use self::launcher::Place;
-use self::launcher::{Running, Sight};
+use self::launcher::{Cluster, JailContents, Running};
 pub use self::layers::inspection::is_still_set_up;
 pub use self::layers::{CacheConfig, Layers, Name as LayerName};
 use self::link::{Collection, Offer, Served};
+pub use self::one_shot::{OneShot, Outcome};
 pub use self::scratch::Scratch;
 pub use self::view::View;
 pub use self::workspace::{Checkout, Mode, Seeding};
 use crate::busy::Activity;
-use crate::witness::Recorded;
+use crate::recorder::Recorded;
 
 /// bwrap takes 9000 arguments, three to a mount.
 const MAX_MOUNTS: usize = 2500;
@@ -65,8 +65,8 @@ pub struct Jailer {
     layers: Layers,
     cache: CacheConfig,
     mode: Mode,
-    /// Where workspaces go, if not on this machine. An errand always runs here.
-    cluster: Option<Arc<Cluster>>,
+    /// Where workspaces go, if not on this machine. A one-shot program always runs here.
+    cluster: Option<Arc<dyn Cluster>>,
     activity: Activity,
     pub limits: Limits,
 }
@@ -116,14 +116,14 @@ impl Jailer {
             layers,
             cache,
             mode,
-            cluster: Cluster::of(home, config)?.map(Arc::new),
+            cluster: Kubernetes::of(home, config)?.map(|it| Arc::new(it) as Arc<dyn Cluster>),
             activity: activity.clone(),
             limits: config.limits,
         })
     }
 
     /// With the kind of workspace that the first of `callers` asks for, if any does.
-    pub fn heeding(self, callers: &[&Caller]) -> Result<Self> {
+    pub(crate) fn heeding(self, callers: &[&Caller]) -> Result<Self> {
         let asked = callers.iter().find_map(|caller| caller.setting(WORKSPACE_KIND));
         Ok(Self { mode: asked.map_or(Ok(self.mode), str::parse)?, ..self })
     }
@@ -146,7 +146,7 @@ impl Jailer {
         let Job { view, scratch, objects, read_only, .. } = job;
         let launcher = scratch.launcher();
         let (recorded, started) =
-            tokio::join!(job.recorded, launcher.start(Sight { view, scratch, objects, read_only }));
+            tokio::join!(job.recorded, launcher.start(JailContents { view, scratch, objects, read_only }));
         let (mut jail, socket) = recorded.and(started)?;
         let held = jail.holds();
         let gateway = job.offer.gateway.clone();
@@ -260,7 +260,7 @@ fn between_polls(exit: &Exit, watch: &Watch) -> Option<TroubleKind> {
         .then_some(TroubleKind::Memory)
 }
 
-pub fn check_mount_count(count: usize) -> Result<()> {
+pub(crate) fn check_mount_count(count: usize) -> Result<()> {
     if count > MAX_MOUNTS {
         return Err(Error::failed(format!("the protected paths need over {MAX_MOUNTS} mounts"))
             .hint("protect whole folders, such as test/**, rather than scattered files"));

@@ -17,9 +17,8 @@ use skep_git::Size;
 use skep_proto::{BEFORE, CHANGED, HOME, POD_FOLDER, SCRATCH, WORKSPACE};
 use skep_sandbox::{Jail, Mount, Overlay, Spec, system};
 
-use super::kubernetes::Pod;
 use super::lasting::Layout;
-use super::launcher::Launcher;
+use super::launcher::{Launcher, RemoteWorkspace};
 use super::stack::Stack;
 use super::{BEE, Jailer};
 use crate::busy::Busy;
@@ -42,7 +41,7 @@ pub struct Scratch {
     /// This takes the place of the stack once the scratch outlasts its brain.
     pub(super) layout: Option<Layout>,
     /// The pod that has the folders, if this machine does not. There is then no root.
-    pod: Option<Box<Pod>>,
+    pod: Option<Box<dyn RemoteWorkspace>>,
 }
 
 impl Jailer {
@@ -64,9 +63,9 @@ impl Jailer {
                 fill(&super::stack::make_layer(folder.path()).context(PREPARE)?).map(|()| folder)
             });
             let mut scratch = self.adopt(PathBuf::new(), None);
-            let (mut pod, folder) = tokio::try_join!(cluster.pod(&self.limits, &scratch.busy), filled)?;
+            let (mut pod, folder) = tokio::try_join!(cluster.workspace(&self.limits, &scratch.busy), filled)?;
             pod.fill(folder, objects).await?;
-            scratch.pod = Some(Box::new(pod));
+            scratch.pod = Some(pod);
             return Ok(scratch);
         }
         let scratch = self.fresh()?;
@@ -198,7 +197,10 @@ impl Scratch {
     }
 
     pub(super) fn launcher(&self) -> &dyn Launcher {
-        self.pod.as_deref().map_or(&self.jailer, |pod| pod)
+        match &self.pod {
+            Some(pod) => &**pod,
+            None => &self.jailer,
+        }
     }
 
     /// The bwrap that makes its jails.
@@ -211,7 +213,7 @@ impl Scratch {
         self.layout.as_ref().map_or_else(|| self.stack.as_ref()?.seed(), |layout| layout.seed.as_deref())
     }
 
-    pub fn is_in_pod(&self) -> bool {
+    pub(crate) fn is_in_pod(&self) -> bool {
         self.pod.is_some()
     }
 

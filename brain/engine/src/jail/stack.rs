@@ -71,23 +71,23 @@ impl Stack {
 
 impl Scratch {
     /// Whether `setup` need not run, because nothing that it read has changed since its seed was made.
-    pub fn is_set_up(&self) -> bool {
+    pub(crate) fn is_set_up(&self) -> bool {
         self.stack.as_ref().is_some_and(|stack| stack.is_set_up)
     }
 
     /// Whether what `setup` leaves here can be cached, if this is a base commit.
-    pub fn may_become_seed(&self) -> bool {
+    pub(crate) fn may_become_seed(&self) -> bool {
         self.stack.as_ref().is_some_and(|stack| stack.seeds.is_some())
     }
 
     /// Whether its commit has a seed already.
-    pub fn has_rival_seed(&self) -> bool {
+    pub(crate) fn has_rival_seed(&self) -> bool {
         self.stack.as_ref().is_some_and(|stack| stack.rivals.iter().any(|name| name.commit() == stack.commit))
     }
 }
 
 /// Makes an empty layer at `folder`, and gives its workspace.
-pub fn make_layer(folder: &Path) -> io::Result<PathBuf> {
+pub(crate) fn make_layer(folder: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(folder.join("home"))?;
     fs::create_dir(folder.join("workspace")).map(|()| folder.join("workspace"))
 }

@@ -80,7 +80,7 @@ impl View {
     }
 
     /// Nothing of this machine. A pod adds its image's system itself.
-    pub fn of_image(home: &Home) -> Self {
+    pub(crate) fn of_image(home: &Home) -> Self {
         Self {
             mounts: Vec::new(),
             private: Vec::new(),

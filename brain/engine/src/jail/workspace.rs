@@ -75,7 +75,7 @@ pub struct Seeding {
 
 impl Jailer {
     /// A workspace whose cached layers have been verified. Also gives whether it has more than the commit.
-    pub async fn verified_workspace(&self, mut wanted: Checkout) -> Result<(Scratch, bool)> {
+    pub(crate) async fn verified_workspace(&self, mut wanted: Checkout) -> Result<(Scratch, bool)> {
         wanted.seeding.take_if(|_| !self.keeps_setup());
         for _ in 0..MAX_REBUILDS {
             let dependencies = self.dependencies_for(&wanted).await?;
@@ -107,7 +107,7 @@ impl Jailer {
     }
 
     /// Whether anything that a jail has written is cached. A pod's files never come back.
-    pub fn keeps_setup(&self) -> bool {
+    pub(crate) fn keeps_setup(&self) -> bool {
         self.cache.setup && self.cache.size.0 > 0 && self.cluster.is_none()
     }
 
@@ -234,7 +234,7 @@ impl Jailer {
             is_set_up: tools.is_some_and(|tools| Inputs::are_unchanged(&layers, tools, &store, commit)),
             commit: commit.clone(),
             rivals: seeds.iter().flat_map(|family| self.layers.in_family(family)).collect(),
-            seeds: seeds.filter(|_| !delta.deletes()),
+            seeds: if delta.deletes() { None } else { seeds },
             own: store.size_of_delta(&delta)?,
             has_drifted,
             layers,

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Knowledge;
-use crate::jail::{BEE, Errand, Jailer, Outcome, View};
+use crate::jail::{BEE, Jailer, OneShot, Outcome, View};
 use crate::settings::Settings;
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -34,11 +34,11 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn of_file(name: &str, bytes: Bytes) -> Self {
+    pub(crate) fn of_file(name: &str, bytes: Bytes) -> Self {
         Self::of_download(name, None, bytes)
     }
 
-    pub fn of_download(name: &str, media_type: Option<String>, bytes: Bytes) -> Self {
+    pub(crate) fn of_download(name: &str, media_type: Option<String>, bytes: Bytes) -> Self {
         let media_type = media_type.unwrap_or_default().to_lowercase();
         let format = match media_type.split(';').next().unwrap_or_default().trim() {
             _ if bytes.starts_with(b"%PDF-") => Format::Pdf,
@@ -90,7 +90,7 @@ impl Knowledge {
     async fn extract(&self, config: &Settings, format: &str, bytes: &[u8]) -> Result<String> {
         let jailer = Jailer::new(&self.instance.home, config, &self.instance.activity)?;
         let _turn = PARSERS.acquire().await;
-        let errand = Errand {
+        let one_shot = OneShot {
             view: View::of_libraries(&self.instance.home, config),
             mounts: vec![jailer.bee_mount()],
             program: BEE,
@@ -101,7 +101,7 @@ impl Knowledge {
             request: [format.as_bytes(), b"\n", bytes].concat(),
             max_reply_bytes: MAX_ENTRY_BYTES as u64 + 64,
         };
-        let problem = match jailer.errand(errand, &CancellationToken::new()).await? {
+        let problem = match jailer.one_shot(one_shot, &CancellationToken::new()).await? {
             Outcome::Replied(reply) => {
                 match String::from_utf8_lossy(&reply).split_once('\n').unwrap_or_default() {
                     ("text", text) => return Ok(text.to_owned()),

@@ -10,7 +10,8 @@ pub(crate) mod store;
 
 use std::sync::Arc;
 
-use skep_core::chain::digest;
+use skep_core::chain::{EventKind, digest};
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result, blocking, scan};
@@ -23,7 +24,7 @@ use self::query::Query;
 pub use self::store::Scopes;
 use self::store::{Draft, EVERYONE};
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::ledger::Snapshot;
 
 const USUAL_RESULTS: u32 = 10;
@@ -41,38 +42,45 @@ impl Knowledge {
         Self { instance }
     }
 
-    async fn repo_keys(&self, repo: Option<String>, around: &Surroundings) -> Result<Option<Vec<String>>> {
+    async fn repo_keys(&self, repo: Option<String>, invocation: &Invocation) -> Result<Option<Vec<String>>> {
         let Some(repo) = repo else { return Ok(None) };
-        let forges = Forges::addresses(&around.settings()?.forges)?;
-        let from = around.directory.clone();
+        let forges = Forges::addresses(&invocation.settings()?.forges)?;
+        let from = invocation.directory.clone();
         blocking(move || key::of_text(&forges, &from, &repo).map(Some)).await
     }
 
     /// What a caller who may see `scopes` gets, with or without `--repo`.
-    async fn narrowed(&self, scopes: Scopes, repo: Option<String>, around: &Surroundings) -> Result<Scopes> {
+    async fn narrowed(
+        &self,
+        scopes: Scopes,
+        repo: Option<String>,
+        invocation: &Invocation,
+    ) -> Result<Scopes> {
         Ok(self
-            .repo_keys(repo, around)
+            .repo_keys(repo, invocation)
             .await?
             .map_or(scopes.clone(), |keys| scopes.within(Scopes::of_repository(keys))))
     }
 
-    pub async fn add_entry(&self, request: AddEntryRequest, around: Surroundings) -> Result<AddEntryReply> {
+    pub async fn add_entry(&self, request: AddEntryRequest, invocation: Invocation) -> Result<AddEntryReply> {
         let AddEntryRequest { source, content, repo, allow, .. } = request;
         if source.trim().is_empty() || source.len() > MAX_SOURCE_BYTES {
             return Err(Error::usage(format!("a source's name has 1 to {MAX_SOURCE_BYTES} bytes")));
         }
-        let config = around.settings()?;
-        let redactor = Redactor::new(config.secrets(&[&around.caller, &self.instance.own]))?;
-        let scope =
-            self.repo_keys(repo, &around).await?.map_or(EVERYONE.to_owned(), |mut keys| keys.swap_remove(0));
+        let config = invocation.settings()?;
+        let redactor = Redactor::new(config.secrets(&[&invocation.caller, &self.instance.own]))?;
+        let scope = self
+            .repo_keys(repo, &invocation)
+            .await?
+            .map_or(EVERYONE.to_owned(), |mut keys| keys.swap_remove(0));
         let document = match content {
             Some(bytes) => intake::Document::of_file(&source, bytes),
-            None => self.fetch(&config, &around, &source, &allow, scope == EVERYONE).await?,
+            None => self.fetch(&config, &invocation, &source, &allow, scope == EVERYONE).await?,
         };
         let text = self.text_of(&config, document).await?;
         let draft = blocking(move || {
             let [source, text] = [source, text].map(|text| scan::mask(&redactor, &text));
-            Ok(Draft { kind: "document", scope, source, text, author: around.principal, mission: None })
+            Ok(Draft { kind: "document", scope, source, text, author: invocation.principal, mission: None })
         });
         let draft = draft.await?;
         let (known, outcome) = self.instance.ledger.transact(move |entry| store::add(entry, draft)).await?;
@@ -83,9 +91,9 @@ impl Knowledge {
         &self,
         scopes: Scopes,
         request: v1::ListEntriesRequest,
-        around: &Surroundings,
+        invocation: &Invocation,
     ) -> Result<Vec<KnowledgeEntry>> {
-        let scopes = self.narrowed(scopes, request.repo, around).await?;
+        let scopes = self.narrowed(scopes, request.repo, invocation).await?;
         let home = self.instance.home.clone();
         let all =
             blocking(move || store::list(Snapshot::take(&home)?.db(), &scopes, request.unvetted)).await?;
@@ -96,13 +104,13 @@ impl Knowledge {
         &self,
         scopes: Scopes,
         request: v1::SearchEntriesRequest,
-        around: Surroundings,
+        invocation: Invocation,
     ) -> Result<Vec<KnowledgeEntry>> {
         let limit =
             Some(request.limit.unwrap_or(USUAL_RESULTS)).filter(|limit| (1..=MAX_RESULTS).contains(limit));
         let limit =
             limit.ok_or_else(|| Error::usage(format!("--limit must be from 1 to {MAX_RESULTS}")))? as usize;
-        let scopes = self.narrowed(scopes, request.repo, &around).await?;
+        let scopes = self.narrowed(scopes, request.repo, &invocation).await?;
         let home = self.instance.home.clone();
         let query = Query::typed(&request.query);
         let hits =
@@ -112,7 +120,7 @@ impl Knowledge {
             .ledger
             .transact(move |entry| {
                 hits.iter().try_for_each(|hit| {
-                    entry.append(hit.known.record(&around.principal, "knowledge.read"))
+                    entry.append(hit.known.record(&invocation.principal, EventKind::KnowledgeRead))
                 })?;
                 Ok(hits
                     .into_iter()
@@ -122,14 +130,14 @@ impl Knowledge {
             .await
     }
 
-    pub async fn entry(&self, principal: String, scopes: Scopes, id: String) -> Result<KnowledgeEntry> {
+    pub async fn entry(&self, principal: Principal, scopes: Scopes, id: String) -> Result<KnowledgeEntry> {
         self.instance
             .ledger
             .transact(move |entry| {
                 let mut known = store::resolve(entry.db(), &scopes, &id)?;
                 let text = known.text(entry.db())?;
                 known.sha256 = digest(&text);
-                entry.append(known.record(&principal, "knowledge.read"))?;
+                entry.append(known.record(&principal, EventKind::KnowledgeRead))?;
                 Ok(KnowledgeEntry { text: Some(text), ..known.into() })
             })
             .await
@@ -138,7 +146,7 @@ impl Knowledge {
     /// `sha256` is the digest of the text that the person saw.
     pub async fn vet_entry(
         &self,
-        principal: String,
+        principal: Principal,
         scopes: Scopes,
         id: String,
         sha256: String,
@@ -164,7 +172,7 @@ impl Knowledge {
 
     pub async fn remove_entry(
         &self,
-        principal: String,
+        principal: Principal,
         scopes: Scopes,
         id: String,
     ) -> Result<RemoveEntryReply> {

@@ -58,7 +58,7 @@ fn terms(word: &str) -> Vec<String> {
 }
 
 /// What the index needs beside a passage, for [`terms`] to match it.
-pub fn spaced(passage: &str) -> String {
+pub(crate) fn spaced(passage: &str) -> String {
     let words = passage.split_whitespace().filter(|word| word.contains(is_unspaced));
     let characters = words.flat_map(|word| word.chars().chain([' ']));
     characters.flat_map(|c| if is_unspaced(c) { vec![' ', c, ' '] } else { vec![c] }).collect()

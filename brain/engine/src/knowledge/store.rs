@@ -2,8 +2,9 @@
 
 use rusqlite::{Connection, Params, Row, params};
 use serde_json::json;
-use skep_core::chain::{Record, digest};
+use skep_core::chain::{EventKind, Record, digest};
 use skep_core::error::Context;
+use skep_core::principal::Principal;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result, random_hex};
 use skep_proto::v1::KnowledgeEntry;
@@ -12,11 +13,11 @@ use super::query::spaced;
 use crate::ledger::{Entry, READ, WRITE};
 
 /// The scope of an entry that is for all repositories.
-pub const EVERYONE: &str = "";
+pub(crate) const EVERYONE: &str = "";
 /// The low bits of a passage's rowid are its place in its entry.
-pub const PLACE_BITS: u32 = 16;
+pub(crate) const PLACE_BITS: u32 = 16;
 /// A condition on an entry, where `?1` is [`Scopes::json`].
-pub const IN_SCOPES: &str = "(?1 IS NULL OR scope IN (SELECT value FROM json_each(?1)))";
+pub(crate) const IN_SCOPES: &str = "(?1 IS NULL OR scope IN (SELECT value FROM json_each(?1)))";
 
 const MAX_PASSAGE_BYTES: usize = 1200;
 const MIN_PASSAGE_BYTES: usize = 400;
@@ -59,7 +60,7 @@ pub struct Draft {
     pub scope: String,
     pub source: String,
     pub text: String,
-    pub author: String,
+    pub author: Principal,
     /// The mission whose bee wrote it.
     pub mission: Option<String>,
 }
@@ -105,7 +106,7 @@ impl Known {
         })
     }
 
-    pub fn is_vetted(&self) -> bool {
+    pub(crate) fn is_vetted(&self) -> bool {
         self.vetted_sha256.as_ref() == Some(&self.sha256)
     }
 
@@ -124,12 +125,12 @@ impl Known {
     }
 
     /// The text, if it is the very one that a person vetted.
-    pub fn vetted_text(&self, db: &Connection) -> Result<Option<String>> {
+    pub(crate) fn vetted_text(&self, db: &Connection) -> Result<Option<String>> {
         let text = self.is_vetted().then(|| self.text(db)).transpose()?;
         Ok(text.filter(|text| digest(text) == self.sha256))
     }
 
-    pub(super) fn record(&self, principal: &str, kind: &'static str) -> Record {
+    pub(super) fn record(&self, principal: &Principal, kind: EventKind) -> Record {
         let scope = scope_word(self.scope == EVERYONE);
         Record::new(principal, kind, json!({ "entry": self.id, "entry_sha256": self.sha256, "scope": scope }))
     }
@@ -142,7 +143,7 @@ impl From<Known> for KnowledgeEntry {
         Self {
             tier: if is_vetted { "vetted" } else { "unvetted" }.to_owned(),
             scope: if scope == EVERYONE { "all".to_owned() } else { scope },
-            vetted_by: vetted_by.filter(|_| is_vetted),
+            vetted_by: if is_vetted { vetted_by } else { None },
             bytes: bytes.into(),
             id,
             kind,
@@ -206,7 +207,8 @@ pub fn add(entry: &mut Entry<'_>, draft: Draft) -> Result<(Known, &'static str)>
     let title = title(&text);
     let write = || {
         let added = format!("{:.3}", jiff::Timestamp::now());
-        let values = params![id, kind, scope, source, author, added, sha256, text.len() as u32, title];
+        let values =
+            params![id, kind, scope, source, author.to_string(), added, sha256, text.len() as u32, title];
         db.execute("INSERT INTO knowledge VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)", values)?;
         let known = numbered(db, db.last_insert_rowid())?;
         let mut insert = db.prepare_cached("INSERT INTO passages (rowid, text, spaced) VALUES (?, ?, ?)")?;
@@ -216,7 +218,7 @@ pub fn add(entry: &mut Entry<'_>, draft: Draft) -> Result<(Known, &'static str)>
         Ok::<_, rusqlite::Error>(known)
     };
     let known = write().context(WRITE)?;
-    entry.append(Record { mission, ..known.record(&author, "knowledge.added") })?;
+    entry.append(Record { mission, ..known.record(&author, EventKind::KnowledgeAdded) })?;
     if earlier.is_some() {
         entry.erase();
     }
@@ -230,11 +232,16 @@ fn title(text: &str) -> String {
     skep_core::wording::cut(line.unwrap_or_default().trim_start_matches(['#', ' ']), 120).into_owned()
 }
 
-pub(super) fn vet(entry: &mut Entry<'_>, known: Known, principal: &str, sha256: String) -> Result<Known> {
+pub(super) fn vet(
+    entry: &mut Entry<'_>,
+    known: Known,
+    principal: &Principal,
+    sha256: String,
+) -> Result<Known> {
     let update = "UPDATE knowledge SET sha256 = ?1, vetted_sha256 = ?1, vetted_by = ?2 WHERE number = ?3";
-    entry.execute(update, params![sha256, principal, known.number])?;
+    entry.execute(update, params![sha256, principal.to_string(), known.number])?;
     let known = numbered(entry.db(), known.number).context(READ)?;
-    entry.append(known.record(principal, "knowledge.vetted")).map(|()| known)
+    entry.append(known.record(principal, EventKind::KnowledgeVetted)).map(|()| known)
 }
 
 fn delete(db: &Connection, known: &Known) -> Result<()> {
@@ -243,15 +250,15 @@ fn delete(db: &Connection, known: &Known) -> Result<()> {
 }
 
 /// Gives the missions that read any text of the entry.
-pub(super) fn remove(entry: &mut Entry<'_>, known: &Known, principal: &str) -> Result<Vec<String>> {
+pub(super) fn remove(entry: &mut Entry<'_>, known: &Known, principal: &Principal) -> Result<Vec<String>> {
     delete(entry.db(), known)?;
     entry.erase();
-    entry.append(known.record(principal, "knowledge.removed"))?;
+    entry.append(known.record(principal, EventKind::KnowledgeRemoved))?;
     entry.column("SELECT mission FROM readings WHERE entry = ? ORDER BY rowid", [&known.id])
 }
 
 /// Notes that a mission reads an entry. Gives false if that has been edited or removed since it was found.
-pub fn note_reading(entry: &Entry<'_>, known: &Known, mission: &str) -> Result<bool> {
+pub(crate) fn note_reading(entry: &Entry<'_>, known: &Known, mission: &str) -> Result<bool> {
     let same = "SELECT 1 FROM knowledge WHERE id = ? AND sha256 = ?";
     let is_there = entry.exists(same, [&known.id, &known.sha256])?;
     if is_there {

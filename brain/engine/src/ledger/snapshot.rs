@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params};
 use skep_core::Result;
-use skep_core::chain::Event;
+use skep_core::chain::{Event, EventKind};
 use skep_core::error::Context;
 use skep_core::home::Home;
+use skep_core::principal::Principal;
 
 use super::store::{self, EVENT_COLUMNS, READ, Stored};
 
@@ -40,10 +41,10 @@ impl Snapshot {
     }
 
     /// The number of the last event whose kind is none of `ignored`, or 0.
-    pub fn last_but(&self, ignored: &[&str]) -> Result<u64> {
+    pub fn last_but(&self, ignored: &[EventKind]) -> Result<u64> {
         let sql =
             "SELECT seq FROM events WHERE kind NOT IN (SELECT value FROM json_each(?)) ORDER BY seq DESC";
-        Ok(self.one(sql, [serde_json::json!(ignored).to_string()])?.map_or(0, i64::unsigned_abs))
+        Ok(self.one(sql, [json_list(ignored)])?.map_or(0, i64::unsigned_abs))
     }
 
     /// The first event up to `last` that is not older than `time`, or the one after `last`.
@@ -60,10 +61,10 @@ impl Snapshot {
     }
 
     /// The time of the last event before `seq` whose kind is none of `ignored`.
-    pub fn time_before(&self, seq: u64, ignored: &[&str]) -> Result<Option<Timestamp>> {
+    pub fn time_before(&self, seq: u64, ignored: &[EventKind]) -> Result<Option<Timestamp>> {
         let sql = "SELECT time FROM events WHERE seq < ? AND kind NOT IN (SELECT value FROM json_each(?))
                    ORDER BY seq DESC";
-        let time = self.one::<String>(sql, (seq.cast_signed(), serde_json::json!(ignored).to_string()))?;
+        let time = self.one::<String>(sql, (seq.cast_signed(), json_list(ignored)))?;
         Ok(time.and_then(|time| time.parse().ok()))
     }
 
@@ -72,7 +73,7 @@ impl Snapshot {
     }
 
     /// A mission's state, and who started it.
-    pub fn mission(&self, id: &str) -> Result<Option<(Stored, String)>> {
+    pub fn mission(&self, id: &str) -> Result<Option<(Stored, Principal)>> {
         Ok(store::mission(&self.0, id)?.map(|stored| {
             let requester = stored.requester.clone();
             (stored, requester)
@@ -83,4 +84,8 @@ impl Snapshot {
         let mut statement = self.0.prepare_cached(sql).context(READ)?;
         statement.query_row(values, |row| row.get(0)).optional().context(READ)
     }
+}
+
+fn json_list(kinds: &[EventKind]) -> String {
+    serde_json::Value::from_iter(kinds.iter().map(|kind| kind.name())).to_string()
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use skep_core::chain::{Event, FORMAT, Head, ORIGIN};
 use skep_core::error::Context;
 use skep_core::home::Home;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result};
 use skep_fleet::Identity;
 use tokio::sync::oneshot;
@@ -103,7 +104,7 @@ impl Store {
     }
 
     /// The next commit does it, because it can't be part of a transaction.
-    pub fn rewrite_next(&mut self, answer: oneshot::Sender<Result<bool>>) {
+    pub(crate) fn rewrite_next(&mut self, answer: oneshot::Sender<Result<bool>>) {
         match self.enter(|_| Ok(())) {
             Ok(()) => self.rewrite = Some(answer),
             Err(error) => drop(answer.send(Err(error))),
@@ -113,7 +114,7 @@ impl Store {
     /// Returns whether events were added.
     pub fn commit(&mut self) -> Result<bool> {
         let grew = std::mem::take(&mut self.grew);
-        let result = self.lost.take().map_or_else(|| self.seal(grew), Err);
+        let result = self.lost.take().map_or_else(|| self.commit_and_sign(grew), Err);
         if !self.db.is_autocommit() {
             self.db.execute_batch("ROLLBACK").context(WRITE)?;
         }
@@ -135,7 +136,7 @@ impl Store {
         result.map(|()| grew)
     }
 
-    fn seal(&self, grew: bool) -> Result<()> {
+    fn commit_and_sign(&self, grew: bool) -> Result<()> {
         if !grew {
             return self.db.execute_batch("COMMIT").context(READ);
         }
@@ -233,7 +234,7 @@ pub struct Stored {
     pub state: String,
     pub parts: Vec<(String, String)>,
     /// The principal of its first event.
-    pub requester: String,
+    pub requester: Principal,
 }
 
 pub(super) fn mission(db: &Connection, id: &str) -> Result<Option<Stored>> {
@@ -244,7 +245,8 @@ pub(super) fn mission(db: &Connection, id: &str) -> Result<Option<Stored>> {
             db.prepare_cached("SELECT kind, state FROM parts WHERE mission = ? ORDER BY kind, number")?;
         let parts = parts.query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
         let mut first = db.prepare_cached("SELECT principal FROM events WHERE mission = ? ORDER BY seq")?;
-        let requester = first.query_row([id], |row| row.get(0)).optional()?.unwrap_or_default();
+        let requester =
+            first.query_row([id], |row| row.get::<_, String>(0)).optional()?.unwrap_or_default().into();
         Ok::<_, rusqlite::Error>(state.optional()?.map(|state| Stored { state, parts, requester }))
     };
     read().context(READ)

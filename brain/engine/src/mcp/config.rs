@@ -44,7 +44,15 @@ pub struct ServerConfig {
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        let (url, command, token_env, token_file, token_as, env, mount, allow, approve) = Default::default();
+        let url = None;
+        let command = Default::default();
+        let token_env = None;
+        let token_file = None;
+        let token_as = None;
+        let env = Default::default();
+        let mount = Default::default();
+        let allow = Default::default();
+        let approve = Default::default();
         Self {
             url,
             command,

@@ -17,7 +17,7 @@ use url::Url;
 
 use super::session::{MAX_MESSAGE_BYTES, Service, greet};
 use super::{ALLOW, ServerConfig};
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
 /// The connection lasts as long as the `Judged`.
 pub async fn connect(
@@ -25,7 +25,7 @@ pub async fn connect(
     token: Option<Secret>,
     network: &Network,
     egress: &EgressConfig,
-    witness: &Witness<ToolFact>,
+    recorder: &Recorder<ToolFact>,
 ) -> Result<(Service, Judged)> {
     let start = web_url(server.url.as_deref().unwrap_or_default()).map_err(Error::usage)?;
     let credential = token.map(|token| header(server, &token)).transpose()?;
@@ -34,7 +34,7 @@ pub async fn connect(
     loop {
         let host = url.host_str().unwrap_or_default().to_owned();
         let port = url.port_or_known_default().unwrap_or_default();
-        witness.record(ToolFact::Connecting { server: name.to_owned(), host, port }).await?;
+        recorder.record(ToolFact::Connecting { server: name.to_owned(), host, port }).await?;
         let moved = Arc::new(OnceLock::new());
         let judged = network.judged_with(egress, &url, within_origin(&url, Arc::clone(&moved))).await?;
         let headers: HashMap<_, _> =

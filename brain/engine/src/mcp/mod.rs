@@ -10,4 +10,4 @@ pub(crate) use self::http::connect;
 pub(crate) use self::session::{Declared, Session};
 
 /// The setting that lets a server reach or redirect to a host.
-pub const ALLOW: &str = "the server's `allow` in config.toml";
+pub(crate) const ALLOW: &str = skep_core::egress::Opening::ServerTable.name();

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skep_core::Result;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
+use skep_core::principal::Principal;
 
 use super::Declared;
 use crate::ledger::Entry;
@@ -20,8 +21,8 @@ pub fn find(entry: &Entry<'_>, tool: &str) -> Result<Option<Pin>> {
 
 pub fn put(
     entry: &mut Entry<'_>,
-    principal: &str,
-    kind: &'static str,
+    principal: &Principal,
+    kind: EventKind,
     tool: &str,
     declared: Declared,
 ) -> Result<()> {
@@ -34,9 +35,9 @@ pub fn put(
 }
 
 /// Whether a bee may have the tool. One that has no pin gets one.
-pub fn admit(entry: &mut Entry<'_>, principal: &str, tool: &str, declared: Declared) -> Result<bool> {
+pub fn admit(entry: &mut Entry<'_>, principal: &Principal, tool: &str, declared: Declared) -> Result<bool> {
     match find(entry, tool)? {
         Some(pin) => Ok(pin.sha256 == declared.sha256),
-        None => put(entry, principal, "tool.pinned", tool, declared).map(|()| true),
+        None => put(entry, principal, EventKind::ToolPinned, tool, declared).map(|()| true),
     }
 }

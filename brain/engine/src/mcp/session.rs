@@ -134,7 +134,7 @@ impl Session {
     }
 
     /// Over a local server's input and output.
-    pub async fn greet_local(pipe: tokio::io::DuplexStream) -> Result<Service> {
+    pub(crate) async fn greet_local(pipe: tokio::io::DuplexStream) -> Result<Service> {
         let (read, write) = tokio::io::split(pipe);
         greet(
             rmcp::transport::async_rw::AsyncRwTransport::new_client(read, write)

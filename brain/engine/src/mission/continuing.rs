@@ -1,5 +1,6 @@
 //! More work on the branch and the pull request of a mission that has published a result.
 
+use skep_core::authority::Grant;
 use skep_core::mission::event::{Continuation, Event};
 use skep_core::mission::machine::Stamp;
 use skep_core::mission::order;
@@ -8,21 +9,22 @@ use skep_proto::v1::{self, ContinueRequest, Order};
 use tokio_util::sync::CancellationToken;
 
 use super::Missions;
-use super::admit::reach::store::complete;
+use super::admit::repo_access::store::complete;
 use super::deliver::branch::take_up_branch;
 use super::deliver::update::prepare_update;
 use super::job::Job;
 use super::store::{commit, stamp};
 use crate::daily;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 
 impl Missions {
     /// The same mission gets one more task, and is queued again. `request.id` is its whole id, and the
     /// request's own environment is not read.
     pub async fn continue_mission(
         &self,
-        around: Surroundings,
+        invocation: Invocation,
         request: ContinueRequest,
+        ceiling: Option<Grant>,
     ) -> Result<v1::Mission> {
         let ContinueRequest { id, directive, command, review, update, base, .. } = request;
         let directive = directive.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
@@ -36,7 +38,7 @@ impl Missions {
             return Err(Error::usage("there is nothing to do").hint(hint));
         }
         let busy = self.instance.activity.begin();
-        let by = around.principal.clone();
+        let by = invocation.principal.clone();
         let update = update.then(Default::default);
         let mut next = Continuation { by, directive, command, review, update, ..Continuation::default() };
 
@@ -44,12 +46,12 @@ impl Missions {
         let mission = self.store.mission(&id).await?;
         mission.clone().apply(&Event::Continued(next.clone()), Stamp::default())?;
         let missions = self.clone();
-        let seen = around.clone();
+        let seen = invocation.clone();
         let stop = CancellationToken::new();
         let _waiting = stop.clone().drop_guard();
         let job = blocking(move || Job::of(missions.store, mission, seen, stop)).await?;
-        job.outfit.passed()?;
-        let redactor = &job.outfit.redactor;
+        job.jail_context.passed()?;
+        let redactor = &job.jail_context.redactor;
         let hidden = |error: Error| Error { message: redactor.text(&error.message), ..error };
         next.directive = next.directive.map(|text| redactor.text(&text));
         next.tip = take_up_branch(&job).await.map_err(hidden)?;
@@ -64,14 +66,14 @@ impl Missions {
         surely(async move {
             let memory = missions.store.memory.clone();
             let of = id.clone();
-            let asked = around.clone();
+            let asked = invocation.clone();
             let queue = missions.instance.ledger.transact(move |entry| {
                 let before = memory.load(entry, &of)?;
                 let event = Event::Continued(next);
                 let mut after = before.clone().apply(&event, stamp(entry)?)?;
                 daily::begin(entry, &asked.accounts)?;
                 after.draw_on(&asked.accounts);
-                asked.impose_terms(&mut after);
+                asked.impose_terms(&mut after, ceiling.as_ref());
                 asked.serve_trigger(entry, &of)?;
                 commit(entry, &memory, asked.principal, &event, &before, after)
             });
@@ -80,7 +82,7 @@ impl Missions {
             let claim = missions.store.live.seize(&id, busy).await;
             let mission = missions.store.mission(&id).await?;
             if mission.has_work() {
-                missions.driver.launch(claim, mission, around);
+                missions.driver.launch(claim, mission, invocation);
             }
             missions.views.show(&id).await
         })

@@ -5,6 +5,7 @@ use skep_core::mission::machine::Stamp;
 use skep_core::mission::review::{Addressee, Seen};
 use skep_core::mission::state::{Mission, Status};
 use skep_core::mission::tool_fact::{CallStage, ToolFact};
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::{Error, Result, surely};
 use skep_proto::v1;
@@ -12,14 +13,14 @@ use skep_proto::v1;
 use super::Missions;
 use super::store::{commit, stamp};
 use crate::daily;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 
 const NOT_HELD: &str = "only a mission that awaits review can be approved or rejected";
 const MAX_WORDS_BYTES: usize = 32 * 1024;
 
 impl Missions {
     /// Returns once no process of the mission is left.
-    pub async fn cancel(self, principal: String, id: String) -> Result<v1::Mission> {
+    pub async fn cancel(self, principal: Principal, id: String) -> Result<v1::Mission> {
         surely(async move {
             let _claim = self.store.live.seize(&id, self.instance.activity.begin()).await;
             if self.store.mission(&id).await?.status != Status::Cancelled {
@@ -32,7 +33,7 @@ impl Missions {
     }
 
     /// Gives the mission this caller's secrets. One that needs none is left as it is.
-    pub async fn resume(self, id: String, around: Surroundings) -> Result<v1::Mission> {
+    pub async fn resume(self, id: String, invocation: Invocation) -> Result<v1::Mission> {
         surely(async move {
             let mission = self.store.mission(&id).await?;
             let live = self.store.live.get(&id);
@@ -51,23 +52,23 @@ impl Missions {
                 return self.views.show(&id).await;
             }
             let hint = format!("only a paused mission can be resumed; `skep retry {id}` is for a failed one");
-            self.go_on(id, vec![Event::Resumed], Seen::default(), around)
+            self.go_on(id, vec![Event::Resumed], Seen::default(), invocation)
                 .await
                 .map_err(|error| error.hint(hint))
         })
         .await
     }
 
-    pub async fn approve(self, id: String, seen: Seen, around: Surroundings) -> Result<v1::Mission> {
+    pub async fn approve(self, id: String, seen: Seen, invocation: Invocation) -> Result<v1::Mission> {
         let approval = |mission: &Mission| match mission.plan_held {
             true => Event::PlanApproved,
             false => Event::Approved { commit: mission.head.clone() },
         };
-        self.decide(id, seen, approval, around).await
+        self.decide(id, seen, approval, invocation).await
     }
 
-    pub async fn reject(self, id: String, seen: Seen, around: Surroundings) -> Result<v1::Mission> {
-        self.decide(id, seen, |_| Event::Rejected, around).await
+    pub async fn reject(self, id: String, seen: Seen, invocation: Invocation) -> Result<v1::Mission> {
+        self.decide(id, seen, |_| Event::Rejected, invocation).await
     }
 
     async fn decide(
@@ -75,16 +76,16 @@ impl Missions {
         id: String,
         seen: Seen,
         decision: fn(&Mission) -> Event,
-        around: Surroundings,
+        invocation: Invocation,
     ) -> Result<v1::Mission> {
         self.require_no_call(&id)?;
         let mission = self.store.mission(&id).await?;
         let event = decision(&mission);
         mission.clone().apply(&event, Stamp::default()).map_err(|error| error.hint(NOT_HELD))?;
-        let seen = self.views.under_review(&around.principal, &mission, seen).await?;
+        let seen = self.views.under_review(&invocation.principal, &mission, seen).await?;
         // The same command, given once too often, must not decide whatever waits next.
-        self.views.note_work(&around.principal, &id, seen.clone()).await;
-        self.go_on(id, vec![event], seen, around).await.map_err(|error| error.hint(NOT_HELD))
+        self.views.note_work(&invocation.principal, &id, seen.clone()).await;
+        self.go_on(id, vec![event], seen, invocation).await.map_err(|error| error.hint(NOT_HELD))
     }
 
     /// Stores the events together, if what awaits review is still what was `seen`, and sets the mission to work.
@@ -93,7 +94,7 @@ impl Missions {
         id: String,
         events: Vec<Event>,
         seen: Seen,
-        around: Surroundings,
+        invocation: Invocation,
     ) -> Result<v1::Mission> {
         surely(async move {
             // An event that would be refused must not disturb whoever holds the mission.
@@ -102,11 +103,11 @@ impl Missions {
             let claim = self.store.live.await_claim(&id, self.instance.activity.begin()).await;
             let claim = claim.ok_or_else(|| Error::failed(format!("mission {id} is running")))?;
             let memory = self.store.memory.clone();
-            let principal = around.principal.clone();
+            let principal = invocation.principal.clone();
             // Whoever gives a mission a new start pays for it too.
             let is_retry = events.iter().any(|event| matches!(event, Event::Retried { .. }));
-            let accounts = if is_retry { around.accounts.clone() } else { Vec::new() };
-            let asked = around.clone();
+            let accounts = if is_retry { invocation.accounts.clone() } else { Vec::new() };
+            let asked = invocation.clone();
             let mission = self.instance.ledger.transact(move |entry| {
                 asked.serve_trigger(entry, &id)?;
                 let mission = memory.load(entry, &id)?;
@@ -120,7 +121,7 @@ impl Missions {
             });
             let mission = mission.await?;
             if mission.has_work() {
-                self.driver.launch(claim, mission.clone(), around);
+                self.driver.launch(claim, mission.clone(), invocation);
             }
             Ok(super::view::present(mission, super::store::live::Live::default()))
         })
@@ -128,7 +129,7 @@ impl Missions {
     }
 
     /// Returns once no process of the mission is left.
-    pub async fn pause(self, principal: String, id: String) -> Result<v1::Mission> {
+    pub async fn pause(self, principal: Principal, id: String) -> Result<v1::Mission> {
         surely(async move {
             let is_over = |status: Status| Error::failed(format!("mission {id} is {}", status.name()));
             match self.store.mission(&id).await?.status {
@@ -146,7 +147,7 @@ impl Missions {
         .await
     }
 
-    pub async fn cancel_task(self, id: String, task: &str, around: Surroundings) -> Result<v1::Mission> {
+    pub async fn cancel_task(self, id: String, task: &str, invocation: Invocation) -> Result<v1::Mission> {
         let mission = self.store.mission(&id).await?;
         let task = mission.task_named(task)?;
         if mission.tasks[task].status.is_over() {
@@ -154,7 +155,7 @@ impl Missions {
             let status = mission.tasks[task].status.name();
             return Err(Error::failed(format!("task {id} has already ended as {status}")));
         }
-        self.intervene(id, Event::Task(task, Outcome::Cancelled), around).await
+        self.intervene(id, Event::Task(task, Outcome::Cancelled), invocation).await
     }
 
     pub async fn answer(
@@ -162,14 +163,14 @@ impl Missions {
         id: String,
         to: Addressee,
         answer: &str,
-        around: Surroundings,
+        invocation: Invocation,
     ) -> Result<v1::Mission> {
         let (task, question) = self.store.mission(&id).await?.question_for(&to)?;
         if to.question.is_none() {
-            self.views.require_question_shown(&around.principal, &id, &question).await?;
+            self.views.require_question_shown(&invocation.principal, &id, &question).await?;
         }
-        let answer = self.words("an answer", answer, &around)?;
-        self.intervene(id, Event::Answered { task, question: Some(question), answer }, around).await
+        let answer = self.words("an answer", answer, &invocation)?;
+        self.intervene(id, Event::Answered { task, question: Some(question), answer }, invocation).await
     }
 
     pub async fn close_finding(
@@ -177,27 +178,28 @@ impl Missions {
         id: String,
         number: u32,
         reason: Option<String>,
-        around: Surroundings,
+        invocation: Invocation,
     ) -> Result<v1::Mission> {
-        let reason = reason.map(|text| self.words("a reason", &text, &around)).transpose()?;
-        self.intervene(id, Event::Closed { finding: (number as usize).wrapping_sub(1), reason }, around).await
+        let reason = reason.map(|text| self.words("a reason", &text, &invocation)).transpose()?;
+        self.intervene(id, Event::Closed { finding: (number as usize).wrapping_sub(1), reason }, invocation)
+            .await
     }
 
     /// A person's words, without the keys that this brain knows.
-    fn words(&self, what: &str, text: &str, around: &Surroundings) -> Result<String> {
+    fn words(&self, what: &str, text: &str, invocation: &Invocation) -> Result<String> {
         if text.trim().is_empty() || text.len() > MAX_WORDS_BYTES {
             return Err(Error::usage(format!("{what} has 1 to {MAX_WORDS_BYTES} bytes")));
         }
-        Ok(Redactor::new(around.settings()?.secrets(&[&around.caller, &self.instance.own]))?
+        Ok(Redactor::new(invocation.settings()?.secrets(&[&invocation.caller, &self.instance.own]))?
             .text(text.trim()))
     }
 
     /// For an event that a running mission takes in its stride, and that may wake one that has stopped.
-    async fn intervene(self, id: String, event: Event, around: Surroundings) -> Result<v1::Mission> {
+    async fn intervene(self, id: String, event: Event, invocation: Invocation) -> Result<v1::Mission> {
         surely(async move {
             let memory = self.store.memory.clone();
             let of = id.clone();
-            let asked = around.clone();
+            let asked = invocation.clone();
             let unless_it_wakes = self.instance.ledger.transact(move |entry| {
                 let before = memory.load(entry, &of)?;
                 let after = before.clone().apply(&event, stamp(entry)?)?;
@@ -208,7 +210,7 @@ impl Missions {
                 commit(entry, &memory, asked.principal, &event, &before, after).map(|_| None)
             });
             match unless_it_wakes.await? {
-                Some(event) => self.go_on(id, vec![event], Seen::default(), around).await,
+                Some(event) => self.go_on(id, vec![event], Seen::default(), invocation).await,
                 None => {
                     self.store.live.nudge(&id);
                     self.views.show(&id).await
@@ -222,7 +224,7 @@ impl Missions {
 impl Missions {
     pub async fn decide_call(
         self,
-        principal: String,
+        principal: Principal,
         id: String,
         call: u32,
         approved: bool,

@@ -26,9 +26,10 @@ pub mod view;
 
 use std::sync::Arc;
 
+use skep_core::authority::Grant;
 use skep_core::chain::Record;
 use skep_core::mission::event::{self, Event};
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::{Result, blocking, surely};
 use skep_proto::v1::{self, RunRequest};
 
@@ -38,7 +39,7 @@ use self::store::MissionStore;
 use self::view::Views;
 use crate::daily;
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::ledger::Entry;
 
 /// Starts missions and steers them. Each method is one command of a person's, who has been found to have the right.
@@ -55,27 +56,32 @@ impl Missions {
         Self { instance: Arc::clone(&driver.store.instance), store: driver.store.clone(), views, driver }
     }
 
-    /// The request's own environment is not read.
-    pub async fn start(self, around: Surroundings, request: RunRequest) -> Result<v1::Mission> {
-        let principal = around.principal.clone();
-        if !around.accounts.is_empty() {
-            let accounts = around.accounts.clone();
+    /// The mission gets no more than `ceiling`. The request's own environment is not read.
+    pub async fn start(
+        self,
+        invocation: Invocation,
+        request: RunRequest,
+        ceiling: Option<Grant>,
+    ) -> Result<v1::Mission> {
+        let principal = invocation.principal.clone();
+        if !invocation.accounts.is_empty() {
+            let accounts = invocation.accounts.clone();
             self.instance.ledger.transact(move |entry| daily::require_room(entry, &accounts)).await?;
         }
         let missions = self.clone();
-        let seen = around.clone();
+        let seen = invocation.clone();
         let busy = self.instance.activity.begin();
-        let _waiting = around.abandoned.clone().drop_guard();
+        let _waiting = invocation.abandoned.clone().drop_guard();
         let admit::Admitted { mut mission, folder } =
-            blocking(move || admit::admit(&missions.instance, request, &seen)).await?;
+            blocking(move || admit::admit(&missions.instance, request, &seen, ceiling.as_ref())).await?;
         surely(async move {
             let claim = self.store.live.seize(&mission.id, busy).await;
             mission.requester.clone_from(&principal);
-            mission.draw_on(&around.accounts);
-            around.impose_terms(&mut mission);
+            mission.draw_on(&invocation.accounts);
+
             let mut new = mission.clone();
             let memory = self.store.memory.clone();
-            let asked = around.clone();
+            let asked = invocation.clone();
             let record = Record { principal, ..event::created(&new) };
             let create = move |entry: &mut Entry<'_>| {
                 daily::begin(entry, &new.accounts)?;
@@ -84,7 +90,7 @@ impl Missions {
             };
             self.instance.ledger.transact(create).await?;
             folder.keep();
-            let advice = self.driver.launch(claim, mission.clone(), around).advice().await;
+            let advice = self.driver.launch(claim, mission.clone(), invocation).advice().await;
             mission.notes.extend(advice);
             Ok(view::present(mission, store::live::Live::default()))
         })
@@ -107,14 +113,14 @@ impl Missions {
                     continue;
                 }
                 Ok(mission) if mission.status.is_active() => {
-                    self.store.transition(&id, BRAIN, Event::Restarted).await
+                    self.store.transition(&id, &Principal::Brain, Event::Restarted).await
                 }
                 only_followed => only_followed,
             };
             match mission {
                 Ok(mission) if mission.has_work() => {
                     let caller = mission.plan.settings.clone().into_iter().collect();
-                    self.driver.launch(claim, mission, Surroundings::of_brain(caller, Arc::clone(&snapshot)));
+                    self.driver.launch(claim, mission, Invocation::of_brain(caller, Arc::clone(&snapshot)));
                 }
                 Ok(_) => {}
                 Err(error) => claim.stall(error.to_string()),

@@ -6,12 +6,12 @@ use skep_core::{Error, Result, blocking, surely};
 use skep_proto::v1;
 
 use super::Missions;
-use super::run::{Shelved, Workspaces};
-use crate::invocation::Surroundings;
+use super::run::{KeptItem, Workspaces};
+use crate::invocation::Invocation;
 
 impl Missions {
     /// A mission that waits for a person is cancelled first.
-    pub async fn remove(self, id: String, around: Surroundings) -> Result<v1::Mission> {
+    pub async fn remove(self, id: String, invocation: Invocation) -> Result<v1::Mission> {
         surely(async move {
             let _turn = self.instance.upkeep.lock().await;
             let in_use = || {
@@ -25,13 +25,13 @@ impl Missions {
                 self.store.live.await_claim(&id, self.instance.activity.begin()).await.ok_or_else(in_use)?;
             let mission = self.store.mission(&id).await?;
             if !mission.status.is_over() {
-                self.store.transition(&id, &around.principal, Event::Cancelled).await?;
+                self.store.transition(&id, &invocation.principal, Event::Cancelled).await?;
             }
             if !mission.is_dropped {
-                self.store.transition(&id, &around.principal, Event::Dropped).await?;
+                self.store.transition(&id, &invocation.principal, Event::Dropped).await?;
             }
-            if let Some(shelved) = Shelved::all(&self.instance.home).remove(&id) {
-                Workspaces::new(&self.store, around.settings()?)?.remove(&shelved).await?;
+            if let Some(shelved) = KeptItem::all(&self.instance.home).remove(&id) {
+                Workspaces::new(&self.store, invocation.settings()?)?.remove(&shelved).await?;
             }
             let folder = self.instance.home.mission(&id);
             if folder.exists() {

@@ -13,7 +13,7 @@ use skep_proto::v1;
 
 use super::Missions;
 use super::deliver::remedy::cleared;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::model;
 use crate::settings::Settings;
 
@@ -26,7 +26,7 @@ pub struct Retry {
 }
 
 impl Missions {
-    pub async fn retry(self, id: String, retry: Retry, around: Surroundings) -> Result<v1::Mission> {
+    pub async fn retry(self, id: String, retry: Retry, invocation: Invocation) -> Result<v1::Mission> {
         let Retry { timeout_ms, widening, review } = retry;
         order::validate(&v1::Order { timeout_ms, ..v1::Order::default() })?;
         let retried = Event::Retried { timeout_ms };
@@ -39,21 +39,21 @@ impl Missions {
         let mut events = Vec::new();
         let mut admitted = Vec::new();
         if let Some(asked) = widening.filter(|asked| *asked != v1::Widening::default()) {
-            let mut widening = read(&*around.settings()?, &mission, asked)?;
-            widening.by.clone_from(&around.principal);
+            let mut widening = read(&*invocation.settings()?, &mission, asked)?;
+            widening.by.clone_from(&invocation.principal);
             widening.review = review;
             let widened = mission.apply(&Event::Widened(widening.clone()), Stamp::default())?;
             order::validate_list("--unprotect", &widened.plan.unprotect)?;
             order::validate_list("--allow-secret", &widened.plan.allow_secret)?;
             let missions = self.clone();
-            let seen = around.clone();
+            let seen = invocation.clone();
             widening.cleared = blocking(move || cleared(missions.store, widened, seen)).await?;
             admitted.clone_from(&widening.cleared);
             events.push(Event::Widened(widening));
         }
         events.push(retried);
         let folder = self.instance.home.mission(&id);
-        let view = self.go_on(id, events, Seen::default(), around).await?;
+        let view = self.go_on(id, events, Seen::default(), invocation).await?;
         admitted.iter().for_each(|(_, commit)| super::store::refused::forget_refusal(&folder, commit));
         Ok(view)
     }

@@ -15,7 +15,7 @@ use tokio_util::sync::DropGuard;
 use crate::settings::SettingsSnapshot;
 
 /// How long a command's reply waits for the fleet's store, so that it can carry a warning.
-pub const GLANCE: Duration = Duration::from_millis(500);
+pub const PEER_WAIT: Duration = Duration::from_millis(500);
 
 /// Tells the texts that call on a gate.
 pub type Mentions = Box<dyn Fn(&str) -> bool + Send + Sync>;
@@ -27,7 +27,7 @@ pub trait Supervisor: Send + Sync {
     fn snapshot(&self) -> Arc<dyn SettingsSnapshot>;
 
     /// Claims the mission's subject among peers while it works. The mission never waits for that.
-    fn claim(&self, mission: &Mission, caller: &Caller) -> (Lease, Looking);
+    fn claim(&self, mission: &Mission, caller: &Caller) -> (Lease, PeerCheck);
 
     /// Gives a mission that has stopped a moment to release its claim, so that a command which follows
     /// it finds the claim gone. Gives whether there was one to wait for.
@@ -47,11 +47,11 @@ pub struct Lease {
 }
 
 /// The first look at the peers' claims.
-pub struct Looking(pub oneshot::Receiver<BTreeSet<String>>);
+pub struct PeerCheck(pub oneshot::Receiver<BTreeSet<String>>);
 
-impl Looking {
+impl PeerCheck {
     /// The mission's notes after that look. With a slow store they come later, on the mission.
     pub async fn advice(self) -> BTreeSet<String> {
-        tokio::time::timeout(GLANCE, self.0).await.ok().and_then(Result::ok).unwrap_or_default()
+        tokio::time::timeout(PEER_WAIT, self.0).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 }

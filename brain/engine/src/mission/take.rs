@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::Missions;
 use super::deliver::unchecked::take_piece;
 use super::job::Job;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 
 impl Missions {
-    pub async fn take(self, id: String, around: Surroundings) -> Result<TakeReply> {
+    pub async fn take(self, id: String, invocation: Invocation) -> Result<TakeReply> {
         surely(async move {
             let _busy = self.instance.activity.begin();
             let mission = self.store.mission(&id).await?;
@@ -35,18 +35,19 @@ impl Missions {
             }
             let left_out = mission.tasks.iter().flat_map(|task| task.remainder.left_out.clone()).collect();
             let missions = self.clone();
-            let job = blocking(move || Job::of(missions.store, mission, around, CancellationToken::new()));
+            let job =
+                blocking(move || Job::of(missions.store, mission, invocation, CancellationToken::new()));
             let job = job.await?;
             // The scan must know every secret that the runner was given.
-            job.outfit.passed()?;
+            job.jail_context.passed()?;
             let mut reply = TakeReply { id, left_out, ..TakeReply::default() };
             for piece in pieces {
                 let name = piece.name.clone().unwrap_or_else(|| "the work".to_owned());
                 match take_piece(&job, piece).await {
                     Ok(taken) => reply.branches.push(taken),
-                    Err(error) => {
-                        reply.refused.push(job.outfit.redactor.text(&format!("{name} is not taken: {error}")))
-                    }
+                    Err(error) => reply
+                        .refused
+                        .push(job.jail_context.redactor.text(&format!("{name} is not taken: {error}"))),
                 }
             }
             Ok(reply)

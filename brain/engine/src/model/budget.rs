@@ -11,10 +11,10 @@ use tokio::sync::watch;
 const DAILY: &str = "a daily budget";
 
 #[derive(Clone)]
-pub struct Budget(watch::Sender<[Account; 2]>);
+pub struct Budget(watch::Sender<[Limit; 2]>);
 
 /// One limit: tokens, or millionths of a dollar.
-struct Account {
+struct Limit {
     /// `None` is no limit.
     left: Option<u64>,
     held: u128,
@@ -49,7 +49,7 @@ impl Budget {
     }
 
     /// For what was spent without a hold on this budget.
-    pub fn lower_to(&self, allowance: Allowance) {
+    pub(crate) fn lower_to(&self, allowance: Allowance) {
         self.0.send_modify(|accounts| {
             for (account, most) in accounts.iter_mut().zip([allowance.tokens, allowance.micro_usd]) {
                 account.left = account.left.into_iter().chain(most).min();
@@ -58,7 +58,7 @@ impl Budget {
     }
 
     fn of(limits: [(Option<u64>, &'static str); 2]) -> Self {
-        Self(watch::Sender::new(limits.map(|(left, flag)| Account { left, held: 0, flag })))
+        Self(watch::Sender::new(limits.map(|(left, flag)| Limit { left, held: 0, flag })))
     }
 
     /// Waits for room, and fails once a limit is reached.
@@ -79,8 +79,8 @@ impl Budget {
     }
 }
 
-fn admit(accounts: &mut [Account; 2], worst: Usage) -> Result<bool> {
-    if let Some(Account { flag, .. }) = accounts.iter().find(|account| account.left == Some(0)) {
+fn admit(accounts: &mut [Limit; 2], worst: Usage) -> Result<bool> {
+    if let Some(Limit { flag, .. }) = accounts.iter().find(|account| account.left == Some(0)) {
         if *flag == DAILY {
             return Err(Error::failed("the daily budget is spent").hint(skep_core::daily::RENEWAL));
         }

@@ -9,7 +9,7 @@ use super::endpoint::Endpoint;
 use super::meter::{BYTES_PER_TOKEN, Meter, Tokens};
 use super::vet::Vetted;
 use super::{Price, Route};
-use crate::witness::{Recorded, Witness};
+use crate::recorder::{Recorded, Recorder};
 
 /// What is held for a request that sets no limit on its output.
 const UNSTATED_OUTPUT_TOKENS: u64 = 256_000;
@@ -28,7 +28,7 @@ pub struct Charge {
     reserved: Usage,
     /// `None` once settled.
     holds: Option<Vec<Hold>>,
-    witness: Witness<ModelFact>,
+    recorder: Recorder<ModelFact>,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -39,7 +39,7 @@ impl Charge {
         endpoint: &Endpoint,
         request: &Vetted,
         budgets: &[Budget],
-        witness: &Witness<ModelFact>,
+        recorder: &Recorder<ModelFact>,
         slot: OwnedSemaphorePermit,
     ) -> Result<Self> {
         let usage = |tokens| {
@@ -63,11 +63,11 @@ impl Charge {
             model: route.model.to_string(),
             price: route.price,
             reserved,
-            witness: witness.clone(),
+            recorder: recorder.clone(),
             _slot: slot,
         };
         let model = charge.model.clone();
-        witness.record(ModelFact::Requested { model, endpoint: endpoint.name, reserved }).await?;
+        recorder.record(ModelFact::Requested { model, endpoint: endpoint.name, reserved }).await?;
         Ok(charge)
     }
 
@@ -93,7 +93,7 @@ impl Charge {
             super::price::and_pass(sum, *pass, self.price)
         });
         holds.iter_mut().for_each(|hold| hold.cost = cost);
-        Some(self.witness.record(ModelFact::Answered {
+        Some(self.recorder.record(ModelFact::Answered {
             model: self.model.clone(),
             status: self.status,
             reserved: self.reserved,

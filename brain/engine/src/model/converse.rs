@@ -14,7 +14,7 @@ use skep_core::usage::ModelFact;
 use skep_core::{Error, Result};
 
 use super::{Api, Budget, Gateway, ModelId, Route};
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// A local model on a slow processor needs minutes.
@@ -28,16 +28,16 @@ pub enum Turn {
     Model(Untrusted),
 }
 
-pub struct Speaker {
+pub struct ModelClient {
     gateway: Gateway,
     model: ModelId,
     api: Api,
     max_tokens: u32,
 }
 
-impl Speaker {
-    pub fn new(route: Route, max_tokens: u32, redactor: Redactor, witness: Witness<ModelFact>) -> Self {
-        Self::within(Vec::new(), route, max_tokens, redactor, witness)
+impl ModelClient {
+    pub fn new(route: Route, max_tokens: u32, redactor: Redactor, recorder: Recorder<ModelFact>) -> Self {
+        Self::within(Vec::new(), route, max_tokens, redactor, recorder)
     }
 
     pub fn within(
@@ -45,11 +45,11 @@ impl Speaker {
         route: Route,
         max_tokens: u32,
         redactor: Redactor,
-        witness: Witness<ModelFact>,
+        recorder: Recorder<ModelFact>,
     ) -> Self {
         let model = route.model.clone();
         let api = route.provider.api;
-        Self { gateway: Gateway::new(vec![route], budgets, redactor, witness), model, api, max_tokens }
+        Self { gateway: Gateway::new(vec![route], budgets, redactor, recorder), model, api, max_tokens }
     }
 
     pub async fn say(&self, system: &str, turns: &[Turn]) -> Result<Untrusted> {

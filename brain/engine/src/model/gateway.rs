@@ -29,7 +29,7 @@ use super::refusal::Refusal;
 use super::reply::{self, Body};
 use super::vet::vet;
 use super::{Api, Route};
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
 pub const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -39,7 +39,7 @@ const MAX_IN_FLIGHT: usize = 16;
 
 /// A request that fails costs nothing, so only this pace bounds its entries in the ledger.
 const REQUEST_PACE: Quota = Quota::per_second(count(10)).allow_burst(count(100));
-pub const REFUSAL_BURST: u32 = 20;
+pub(crate) const REFUSAL_BURST: u32 = 20;
 const REFUSAL_PACE: Quota = Quota::per_minute(count(1)).allow_burst(count(REFUSAL_BURST));
 
 const fn count(positive: u32) -> NonZeroU32 {
@@ -57,7 +57,7 @@ struct Shared {
     routes: Vec<Route>,
     /// It learns each secret that a command prints while the gateway serves.
     redactor: Mutex<Redactor>,
-    witness: Witness<ModelFact>,
+    recorder: Recorder<ModelFact>,
     budgets: Vec<Budget>,
     health: Health,
     slots: Arc<Semaphore>,
@@ -72,12 +72,12 @@ impl Gateway {
         routes: Vec<Route>,
         budgets: Vec<Budget>,
         redactor: Redactor,
-        witness: Witness<ModelFact>,
+        recorder: Recorder<ModelFact>,
     ) -> Self {
         Self(Arc::new(Shared {
             routes,
             redactor: Mutex::new(redactor),
-            witness,
+            recorder,
             budgets,
             health: Health::default(),
             slots: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
@@ -131,7 +131,7 @@ impl Shared {
         let refusal = refusal.redacted(&lock(&self.redactor));
         if self.refusals.check().is_ok()
             && let Err(error) =
-                self.witness.record(ModelFact::Refused { reason: refusal.reason.clone() }).await
+                self.recorder.record(ModelFact::Refused { reason: refusal.reason.clone() }).await
         {
             self.health.fail(error);
         }
@@ -166,7 +166,7 @@ impl Shared {
 
         let mut route = keyed(route.clone()).await.map_err(fail)?;
         let headers = target.headers(&route.provider).map_err(fail)?;
-        let mut charge = Charge::open(&route, endpoint, &vetted, &self.budgets, &self.witness, slot)
+        let mut charge = Charge::open(&route, endpoint, &vetted, &self.budgets, &self.recorder, slot)
             .await
             .map_err(fail)?;
         let client = route.client.clone();

@@ -12,7 +12,7 @@ use super::Route;
 use super::refusal::Refusal;
 
 /// How many faults in a row, of a kind that could pass, end the mission.
-pub const MAX_STRIKES: u32 = 5;
+pub(crate) const MAX_STRIKES: u32 = 5;
 
 #[derive(Default)]
 pub struct Health {
@@ -45,7 +45,7 @@ impl Health {
     }
 
     /// Fails if the error is about the key, since providers quote parts of a key that no redactor knows.
-    pub fn check_key(&self, route: &Route, status: StatusCode, body: &[u8]) -> Result<(), Refusal> {
+    pub(crate) fn check_key(&self, route: &Route, status: StatusCode, body: &[u8]) -> Result<(), Refusal> {
         let error = error_of(body);
         let mut details = error["details"].as_array().into_iter().flatten();
         if status != StatusCode::UNAUTHORIZED && !details.any(|detail| detail["reason"] == "API_KEY_INVALID")
@@ -67,7 +67,7 @@ impl Health {
     }
 
     /// For any other error from an inference endpoint. `body` is already redacted.
-    pub fn declined(&self, route: &Route, status: StatusCode, body: &[u8]) {
+    pub(crate) fn declined(&self, route: &Route, status: StatusCode, body: &[u8]) {
         let error = error_of(body);
         let hint = match status {
             StatusCode::NOT_FOUND => "check the name in --model, and the provider's base URL",

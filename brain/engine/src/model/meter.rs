@@ -109,7 +109,7 @@ impl Meter {
     }
 
     /// What the provider bills beside the reading's own counts, such as a compaction of the history.
-    pub fn other_passes(&self) -> &[Tokens] {
+    pub(crate) fn other_passes(&self) -> &[Tokens] {
         &self.other_passes
     }
 

@@ -27,13 +27,13 @@ use skep_net::Network;
 use skep_proto::MODEL_ADDRESS;
 
 pub use self::budget::Budget;
-pub use self::converse::{Speaker, Turn};
+pub use self::converse::{ModelClient, Turn};
 pub use self::gateway::Gateway;
 pub use self::price::{Price, price_of};
 pub use self::provider::{Dialect, Provider, ProviderConfig, Providers, SignIn, base_url};
 
 /// What a bee has in place of a key. The gateway ignores it.
-pub const PLACEHOLDER_KEY: &str = "skep-placeholder";
+pub(crate) const PLACEHOLDER_KEY: &str = "skep-placeholder";
 
 const MAX_MODEL_BYTES: usize = 256;
 
@@ -59,7 +59,7 @@ impl Api {
     }
 
     /// The gateway's base URL inside a jail, as this API's own SDK takes it.
-    pub fn jail_url(self) -> String {
+    pub(crate) fn jail_url(self) -> String {
         let version = if self == Self::OpenAi { "/v1" } else { "" };
         format!("http://{MODEL_ADDRESS}/{self}{version}")
     }
@@ -80,7 +80,7 @@ pub struct ModelId {
 
 impl ModelId {
     /// The major and the minor version, if the name is that of one of OpenAI's GPT models.
-    pub fn gpt_version(&self) -> Option<(u32, u32)> {
+    pub(crate) fn gpt_version(&self) -> Option<(u32, u32)> {
         let version = self.name.rsplit('/').next()?.strip_prefix("gpt-")?.split('-').next()?;
         match version.split_once('.').unwrap_or((version, "0")) {
             ("4o", _) => Some((4, 0)),
@@ -92,7 +92,7 @@ impl ModelId {
 
     /// Whether the model refuses tools in Chat Completions, as GPT-5.6 and later do. The Codex and Pro
     /// models before them don't have that format at all.
-    pub fn needs_responses(&self) -> bool {
+    pub(crate) fn needs_responses(&self) -> bool {
         let lacks_chat = self.name.split('-').any(|word| matches!(word, "codex" | "pro"));
         self.gpt_version().is_some_and(|version| version >= (5, 6) || lacks_chat)
     }

@@ -126,7 +126,7 @@ impl Provider {
     }
 
     /// The error for a server that wants a key, if the caller's environment has only its URL.
-    pub fn missing_key(&self) -> Option<Error> {
+    pub(crate) fn missing_key(&self) -> Option<Error> {
         (self.sign_in == SignIn::UrlAlone).then(|| unset(&self.name, Usual::of(self.api).key_variable))
     }
 

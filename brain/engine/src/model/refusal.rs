@@ -56,7 +56,7 @@ impl Refusal {
 
     /// For a client that would retry any 429.
     #[must_use]
-    pub fn without_429(mut self) -> Self {
+    pub(crate) fn without_429(mut self) -> Self {
         if self.status == StatusCode::TOO_MANY_REQUESTS {
             self.status = StatusCode::FORBIDDEN;
         }

@@ -23,7 +23,7 @@ const PASSED_HEADERS: [&str; 6] =
     ["content-type", "request-id", "retry-after", "retry-after-ms", "x-request-id", "x-should-retry"];
 
 /// An error's body, redacted.
-pub async fn read_error(upstream: &mut reqwest::Response, redactor: &Redactor) -> Vec<u8> {
+pub(crate) async fn read_error(upstream: &mut reqwest::Response, redactor: &Redactor) -> Vec<u8> {
     let mut redacted = redactor.stream();
     let mut body = Vec::new();
     while body.len() < MAX_ERROR_BYTES {
@@ -37,7 +37,7 @@ pub async fn read_error(upstream: &mut reqwest::Response, redactor: &Redactor) -
     body
 }
 
-pub fn pass_error(upstream: &reqwest::Response, body: Vec<u8>, redactor: &Redactor) -> Response<Body> {
+pub(crate) fn pass_error(upstream: &reqwest::Response, body: Vec<u8>, redactor: &Redactor) -> Response<Body> {
     head(upstream, redactor).map(|()| Full::from(body).map_err(|never| match never {}).boxed_unsync())
 }
 

@@ -1,6 +1,6 @@
 //! Private package indexes: which requests get a token, and the certificates that let the proxy add it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde::{Deserialize, Deserializer, de};
 use skep_core::caller::Caller;
 use skep_core::document::resolve;
-use skep_core::egress::policy::Rule;
+use skep_core::egress::Rules;
 use skep_core::egress::target::{Host, Target};
 use skep_core::error::Context;
 use skep_core::redact::{MIN_SECRET_BYTES, Redactor};
@@ -129,17 +129,15 @@ pub struct Indexes {
 }
 
 impl Indexes {
-    /// `rules` come from [`skep_core::egress::expand`].
     pub fn new(
         configured: &BTreeMap<String, IndexConfig>,
-        rules: &BTreeSet<String>,
+        rules: &Rules,
         callers: &[&Caller],
     ) -> Result<Self> {
         let mut all = Vec::new();
         let mut authority = None;
         for (name, config) in configured {
-            let is_allowed =
-                |target: &Target| rules.iter().filter_map(|it| Rule::parse(it)).any(|it| it.covers(target));
+            let is_allowed = |target: &Target| rules.iter().any(|it| it.covers(target));
             let Some(target) = Target::of_url(&config.url).filter(is_allowed) else { continue };
             let acceptor = match (config.url.scheme(), &mut authority) {
                 ("http", _) => None,
@@ -154,7 +152,7 @@ impl Indexes {
         Ok(Self { all, authority: authority.map(|it| it.pem()).unwrap_or_default() })
     }
 
-    pub fn require_tokens(&self) -> Result<()> {
+    pub(crate) fn require_tokens(&self) -> Result<()> {
         self.all.iter().find_map(|index| index.credential.as_ref().err().cloned()).map_or(Ok(()), Err)
     }
 

@@ -5,14 +5,14 @@
 
 mod index;
 mod jail;
-mod proxy;
+mod server;
 
 #[cfg(test)]
 use skep_net::provider;
 
 pub use self::index::{IndexConfig, Indexes};
 pub use self::jail::{jail_home_files, jail_variables, java_trust_store};
-pub use self::proxy::{Proxy, Upload};
+pub use self::server::{Proxy, Upload};
 
 #[cfg(test)]
 #[path = "../../../../net/src/fixture.rs"]

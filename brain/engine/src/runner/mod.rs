@@ -136,7 +136,7 @@ impl Launch {
 
     /// With a placeholder in this variable, and not an API key, Claude Code asks as it does for a subscriber.
     #[must_use]
-    pub fn as_subscriber(mut self) -> Self {
+    pub(crate) fn for_subscriber(mut self) -> Self {
         self.env.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
         self.env([(skep_core::environment::SUBSCRIPTION_VARIABLE, crate::model::PLACEHOLDER_KEY)])
     }

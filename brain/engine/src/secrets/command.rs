@@ -37,14 +37,14 @@ fn printed() -> MutexGuard<'static, BTreeMap<Vec<String>, Memory>> {
 }
 
 /// What each command last printed, for the redactor.
-pub fn printed_secrets() -> Vec<(String, Secret)> {
+pub(crate) fn printed_secrets() -> Vec<(String, Secret)> {
     let last = |memory: &Memory| Some((SecretCommand::NAME.to_owned(), memory.last.clone()?.1));
     printed().values().filter_map(last).collect()
 }
 
 /// Runs the command anew if its secret is old, or is the one that was just `refused`. `key` is the
 /// setting's name. It blocks.
-pub fn run_command(command: &SecretCommand, key: &str, refused: Option<&Secret>) -> Result<Secret> {
+pub(crate) fn run_command(command: &SecretCommand, key: &str, refused: Option<&Secret>) -> Result<Secret> {
     let argv = match command {
         SecretCommand::Line(line) => vec!["sh".to_owned(), "-c".to_owned(), line.clone()],
         SecretCommand::Words(words) => words.clone(),

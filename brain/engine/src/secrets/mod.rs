@@ -21,7 +21,10 @@ pub(crate) use self::command::{printed_secrets, run_command};
 /// Reads a secret, and gives it with the name of its variable, file or command. `callers` are asked in order.
 ///
 /// It gives `None` if the source names nothing, or only variables that are not set. A command blocks.
-pub fn resolve_named(source: &SecretSource<'_>, callers: &[&Caller]) -> Result<Option<(String, Secret)>> {
+pub(crate) fn resolve_named(
+    source: &SecretSource<'_>,
+    callers: &[&Caller],
+) -> Result<Option<(String, Secret)>> {
     if let Some(file) = source.file {
         return Ok(Some((file.display().to_string(), Secret::from_file(file)?)));
     }

@@ -14,7 +14,7 @@ use skep_proto::{TOOLS_ADDRESS, TOOLS_PATH};
 pub use self::server::Server;
 
 /// What every agent knows the server as.
-pub const SERVER_NAME: &str = "skep";
+pub(crate) const SERVER_NAME: &str = "skep";
 /// How long an agent is told to wait for a call: a little longer than any may take.
 pub const PATIENCE: Duration = Duration::from_secs(65 * 60);
 
@@ -36,6 +36,6 @@ pub trait Toolbox: Send + Sync {
 }
 
 /// The server's URL inside a jail.
-pub fn jail_url() -> String {
+pub(crate) fn jail_url() -> String {
     format!("http://{TOOLS_ADDRESS}{TOOLS_PATH}")
 }

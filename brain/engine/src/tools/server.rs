@@ -18,9 +18,9 @@ use super::Toolbox;
 use super::handler::{Call, Handler};
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
-pub const MAX_HEAD_BYTES: usize = 16 << 10;
+pub(crate) const MAX_HEAD_BYTES: usize = 16 << 10;
 /// Further requests wait, with their bodies unread.
-pub const MAX_IN_FLIGHT: usize = 16;
+pub(crate) const MAX_IN_FLIGHT: usize = 16;
 /// Ten a second, after the first hundred.
 const PACE: Quota =
     Quota::per_second(NonZeroU32::MIN.saturating_add(9)).allow_burst(NonZeroU32::MIN.saturating_add(99));

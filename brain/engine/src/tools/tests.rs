@@ -129,8 +129,10 @@ async fn calls_in_flight_are_bounded_and_end_with_their_connection() {
         waiting.push((send(&server, &request).await, calls.recv().await.unwrap().1));
     }
     let _further = send(&server, &request).await;
-    // Time passing can only let the further call in, so this wait can't fail a sound server.
-    tokio::time::sleep(Duration::from_millis(200)).await;
+    // The same request, sent later to a server with room, arrives. So the further one has had its chance.
+    let (other, mut other_calls) = self::server();
+    let _later = send(&other, &request).await;
+    other_calls.recv().await.unwrap();
     assert!(calls.is_empty());
 
     let (client, mut answer) = waiting.remove(0);

@@ -9,38 +9,19 @@ use skep_core::wording::{cut, dollars};
 
 use self::inert::{GAP, block, defuse};
 use self::template::Template;
-use crate::ForgeKind;
 
 /// Under GitHub's 65,536 characters, the lowest limit, with room for a comment's mark.
 pub const MAX_BODY_BYTES: usize = 65_000;
 /// Under GitLab's and Gitea's 255 characters, with room for a draft's prefix.
-pub const MAX_TITLE_BYTES: usize = 240;
+pub(crate) const MAX_TITLE_BYTES: usize = 240;
 /// A longer receipt is left out whole.
-pub const MAX_RECEIPT_BYTES: usize = 52_000;
+pub(crate) const MAX_RECEIPT_BYTES: usize = 52_000;
 
 const RECORD: &str = "**Skep mission** `";
 const MAX_TITLE_CHARS: usize = 72;
 const MAX_ITEM_CHARS: usize = 200;
 /// Enough for Skep's own headings and sentences.
 const FRAME_BYTES: usize = 1500;
-
-/// Where each forge looks for a pull request's template, in its order of preference.
-pub const TEMPLATE_PATHS: &[(ForgeKind, &str)] = &[
-    (ForgeKind::Github, ".github/pull_request_template.md"),
-    (ForgeKind::Github, ".github/PULL_REQUEST_TEMPLATE.md"),
-    (ForgeKind::Github, "pull_request_template.md"),
-    (ForgeKind::Github, "PULL_REQUEST_TEMPLATE.md"),
-    (ForgeKind::Github, "docs/pull_request_template.md"),
-    (ForgeKind::Github, "docs/PULL_REQUEST_TEMPLATE.md"),
-    (ForgeKind::Gitlab, ".gitlab/merge_request_templates/Default.md"),
-    (ForgeKind::Gitlab, ".gitlab/merge_request_templates/default.md"),
-    (ForgeKind::Gitea, "PULL_REQUEST_TEMPLATE.md"),
-    (ForgeKind::Gitea, "pull_request_template.md"),
-    (ForgeKind::Gitea, ".gitea/PULL_REQUEST_TEMPLATE.md"),
-    (ForgeKind::Gitea, ".gitea/pull_request_template.md"),
-    (ForgeKind::Gitea, ".github/PULL_REQUEST_TEMPLATE.md"),
-    (ForgeKind::Gitea, ".github/pull_request_template.md"),
-];
 
 /// Redact each text before it goes in: what comes out is respelt, and a secret in it may be too.
 #[derive(Clone, Debug, Default)]

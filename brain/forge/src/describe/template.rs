@@ -27,7 +27,9 @@ impl Template {
         let mut room = max_bytes;
         let mut lines = text.trim().lines();
         // What a block's fences and blank lines take, and more.
-        while let Some(line) = lines.next().filter(|_| room > 32) {
+        while let Some(line) = lines.next()
+            && room > 32
+        {
             let start = line.trim_start();
             let opens =
                 |fence: &&str| start.starts_with(fence) && !start.trim_start_matches('`').contains('`');

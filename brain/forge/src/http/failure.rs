@@ -14,7 +14,7 @@ use super::{Http, Reply};
 
 const MAX_QUOTED_CHARS: usize = 300;
 
-pub type Answer<T> = Result<T, Failure>;
+pub type ForgeResult<T> = Result<T, Failure>;
 
 #[derive(Debug)]
 pub struct Failure {
@@ -38,7 +38,7 @@ impl Failure {
     }
 
     /// Whether the same request could go better, though the forge may have acted on this one.
-    pub fn is_transient(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self.cause, Cause::Lost | Cause::Status(500..))
     }
 
@@ -71,11 +71,11 @@ impl From<Failure> for Error {
 
 pub trait Refusable<T> {
     /// Takes these statuses as "there is none" or "the forge won't say". A rate limit is neither.
-    fn unless(self, statuses: &[u16]) -> Answer<Option<T>>;
+    fn unless(self, statuses: &[u16]) -> ForgeResult<Option<T>>;
 }
 
-impl<T> Refusable<T> for Answer<T> {
-    fn unless(self, statuses: &[u16]) -> Answer<Option<T>> {
+impl<T> Refusable<T> for ForgeResult<T> {
+    fn unless(self, statuses: &[u16]) -> ForgeResult<Option<T>> {
         match self {
             Err(failure) if failure.is(statuses) => Ok(None),
             other => other.map(Some),
@@ -97,7 +97,7 @@ impl Http {
                 Error::failed(format!("the token for the forge {} is wrong or has expired{said}", site.name))
                     .hint(self.0.tokens.remedy())
             }
-            403 => Error::failed(answered).hint(site.kind.dialect().scopes),
+            403 => Error::failed(answered).hint(site.habits.scopes),
             500.. => Error::failed(answered).hint("try again once the forge is well"),
             _ => Error::failed(answered),
         };

@@ -19,11 +19,11 @@ use serde_json::Value;
 use skep_core::Error;
 use skep_core::secret::Secret;
 use skep_net::Credential;
+use skep_net::retry::Backoff;
 use url::Url;
 
-pub use self::failure::{Answer, Failure, Refusable};
-pub(super) use self::wait::backoff;
-use crate::config::{Key, Site};
+pub use self::failure::{Failure, ForgeResult, Refusable};
+use crate::site::{Key, Site};
 
 /// For one exchange, body included.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,7 +35,7 @@ const AGENT: &str = concat!("skep/", env!("CARGO_PKG_VERSION"));
 /// Where each request's token comes from.
 #[async_trait]
 pub(super) trait Tokens: Send + Sync {
-    async fn token(&self) -> Answer<Secret>;
+    async fn token(&self) -> ForgeResult<Secret>;
 
     /// The forge turned `token` down. Says whether asking again could give a better one.
     async fn discard(&self, _token: &Secret) -> bool {
@@ -48,7 +48,7 @@ pub(super) trait Tokens: Send + Sync {
 
 #[async_trait]
 impl Tokens for Key {
-    async fn token(&self) -> Answer<Secret> {
+    async fn token(&self) -> ForgeResult<Secret> {
         Ok(self.secret.clone())
     }
 
@@ -65,7 +65,7 @@ struct Shared {
     site: Arc<Site>,
     tokens: Arc<dyn Tokens>,
     cache: cache::Cache,
-    embargo: wait::Embargo,
+    rate_limit_pause: wait::RateLimitPause,
     clock: clock::Clock,
 }
 
@@ -84,26 +84,28 @@ pub(super) fn escape(text: &str) -> String {
 
 impl Http {
     pub fn new(client: reqwest::Client, site: &Arc<Site>, tokens: Arc<dyn Tokens>) -> Self {
-        let (cache, embargo, clock) = Default::default();
-        Self(Arc::new(Shared { client, site: Arc::clone(site), tokens, cache, embargo, clock }))
+        let cache = Default::default();
+        let rate_limit_pause = Default::default();
+        let clock = Default::default();
+        Self(Arc::new(Shared { client, site: Arc::clone(site), tokens, cache, rate_limit_pause, clock }))
     }
 
-    pub async fn token(&self) -> Answer<Secret> {
+    pub async fn token(&self) -> ForgeResult<Secret> {
         self.0.tokens.token().await
     }
 
     /// `path` is relative to the API's root, here and below.
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Answer<T> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> ForgeResult<T> {
         self.json(Method::GET, path, None).await
     }
 
     /// Never repeated once the forge may have acted on it.
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> ForgeResult<T> {
         self.json(Method::POST, path, Some(&body)).await
     }
 
     /// The `data` of a GraphQL query, which is null where the forge has none to give.
-    pub async fn query(&self, query: &str, id: &str) -> Answer<Value> {
+    pub async fn query(&self, query: &str, id: &str) -> ForgeResult<Value> {
         // GitHub Enterprise and GitLab have it beside the versioned API.
         let api = &self.0.site.api;
         let is_versioned = ["/api/v3/", "/api/v4/"].iter().any(|end| api.path().ends_with(end));
@@ -120,22 +122,22 @@ impl Http {
     }
 
     /// `body` must set fields to values, so that repeating it is harmless. So must [`Self::put`]'s.
-    pub async fn patch(&self, path: &str, body: Value) -> Answer<()> {
+    pub async fn patch(&self, path: &str, body: Value) -> ForgeResult<()> {
         self.call(&Method::PATCH, &self.url(path)?, Some(&body)).await.map(drop)
     }
 
-    pub async fn put<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
+    pub async fn put<T: DeserializeOwned>(&self, path: &str, body: Value) -> ForgeResult<T> {
         self.json(Method::PUT, path, Some(&body)).await
     }
 
     /// What is already gone counts as deleted.
-    pub async fn delete(&self, path: &str) -> Answer<()> {
+    pub async fn delete(&self, path: &str) -> ForgeResult<()> {
         self.call(&Method::DELETE, &self.url(path)?, None).await.unless(&[404]).map(drop)
     }
 
     /// Takes the first step of a push, which changes nothing. Only this shows a token's own scopes
     /// on every forge. Any answer but a refusal is left for the real push to report.
-    pub async fn is_push_refused(&self, repository: &Url, credential: &Credential) -> bool {
+    pub(crate) async fn is_push_refused(&self, repository: &Url, credential: &Credential) -> bool {
         let url = format!("{repository}/info/refs?service=git-receive-pack");
         if !credential.covers(&url) {
             return false;
@@ -145,13 +147,18 @@ impl Http {
         sent.is_ok_and(|response| matches!(response.status().as_u16(), 401 | 403))
     }
 
-    async fn json<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Answer<T> {
+    async fn json<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> ForgeResult<T> {
         let url = self.url(path)?;
         let reply = self.call(&method, &url, body).await?;
         self.decode(&url, &reply)
     }
 
-    fn url(&self, path: &str) -> Answer<Url> {
+    fn url(&self, path: &str) -> ForgeResult<Url> {
         self.own(&self.0.site.api, path).ok_or_else(|| self.fault("has no such address in its API"))
     }
 
@@ -167,7 +174,7 @@ impl Http {
             .into()
     }
 
-    fn decode<T: DeserializeOwned>(&self, url: &Url, reply: &Reply) -> Answer<T> {
+    fn decode<T: DeserializeOwned>(&self, url: &Url, reply: &Reply) -> ForgeResult<T> {
         // Serde's own message would quote the forge's text.
         serde_json::from_slice(&reply.body).map_err(|cause| {
             let place = format!("line {}, column {}", cause.line(), cause.column());
@@ -176,20 +183,20 @@ impl Http {
     }
 
     /// One request to its end: a successful reply, or the last failure.
-    async fn call(&self, method: &Method, url: &Url, body: Option<&Value>) -> Answer<Reply> {
+    async fn call(&self, method: &Method, url: &Url, body: Option<&Value>) -> ForgeResult<Reply> {
         let repeatable = method != Method::POST;
         let mut attempt = 0;
         let mut patience = wait::MAX_WAIT;
         let mut renewed = false;
         loop {
-            self.0.embargo.wait(&mut patience).await.map_err(|left| self.rate_limited(left))?;
+            self.0.rate_limit_pause.wait(&mut patience).await.map_err(|left| self.rate_limited(left))?;
             attempt += 1;
             let token = self.token().await?;
             let (failure, again) = match self.follow(method, url, body, &token).await {
                 Ok(reply) if reply.status.is_success() => return Ok(reply),
                 Ok(reply) => match wait::rate_limit(&reply, attempt) {
                     Some(pause) => {
-                        self.0.embargo.set(pause);
+                        self.0.rate_limit_pause.set(pause);
                         (self.rate_limited(pause), true)
                     }
                     None if reply.status == 401 && !renewed && self.0.tokens.discard(&token).await => {
@@ -198,7 +205,7 @@ impl Http {
                     }
                     None => {
                         if let Some(pause) = wait::retry_after(&reply.headers) {
-                            self.0.embargo.set(pause);
+                            self.0.rate_limit_pause.set(pause);
                         }
                         let failure = self.refusal(method, url, &reply, &token);
                         (failure, repeatable && reply.status.is_server_error())
@@ -212,7 +219,7 @@ impl Http {
             if !again || attempt >= MAX_ATTEMPTS {
                 return Err(failure);
             }
-            tokio::time::sleep(backoff(attempt)).await;
+            Backoff::REQUEST.wait(attempt).await;
         }
     }
 
@@ -223,7 +230,7 @@ impl Http {
         url: &Url,
         body: Option<&Value>,
         token: &Secret,
-    ) -> Answer<Reply> {
+    ) -> ForgeResult<Reply> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let reply = self.exchange(method, &url, body, token).await?;
@@ -243,7 +250,7 @@ impl Http {
         url: &Url,
         body: Option<&Value>,
         token: &Secret,
-    ) -> Answer<Reply> {
+    ) -> ForgeResult<Reply> {
         let mut request = (self.0.client.request(method.clone(), url.clone()))
             .timeout(TIMEOUT)
             .bearer_auth(token.expose())
@@ -258,15 +265,11 @@ impl Http {
         }
         let mut response = request.send().await.map_err(|cause| self.unreachable(cause, token))?;
         self.0.clock.note(response.headers());
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|cause| self.unreachable(cause, token))? {
-            if bytes.len() + chunk.len() > MAX_BODY_BYTES {
-                return Err(self.fault("sent an answer of over 16 MiB"));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
-        let reply =
-            Reply { status: response.status(), headers: response.headers().clone(), body: bytes.into() };
+        let body = skep_net::read_body(&mut response, MAX_BODY_BYTES)
+            .await
+            .map_err(|cause| self.unreachable(cause, token))?;
+        let body = body.ok_or_else(|| self.fault("sent an answer of over 16 MiB"))?;
+        let reply = Reply { status: response.status(), headers: response.headers().clone(), body };
         Ok(match cached {
             Some((_, earlier)) if reply.status == StatusCode::NOT_MODIFIED => cache::refresh(earlier, &reply),
             _ => {

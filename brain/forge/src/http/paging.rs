@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skep_core::Error;
 
-use super::{Answer, Http, header};
+use super::{ForgeResult, Http, header};
 
 struct Bound {
     pages: usize,
@@ -16,16 +16,16 @@ const LIST: Bound = Bound { pages: 100, mebibytes: 64 };
 const BACKLOG: Bound = Bound { pages: 2000, mebibytes: 1024 };
 
 impl Http {
-    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Answer<Vec<T>> {
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> ForgeResult<Vec<T>> {
         self.list_in(path, |page: Vec<T>| page).await
     }
 
     /// For a list that each page wraps in an object.
-    pub async fn list_in<P: DeserializeOwned, T>(
+    pub(crate) async fn list_in<P: DeserializeOwned, T>(
         &self,
         path: &str,
         items: fn(P) -> Vec<T>,
-    ) -> Answer<Vec<T>> {
+    ) -> ForgeResult<Vec<T>> {
         let mut all = Vec::new();
         let take = |page| {
             let page = items(page);
@@ -38,7 +38,7 @@ impl Http {
     }
 
     /// Shows `visit` each item of a list that may be too long to keep, until it gives false.
-    pub async fn walk(&self, path: &str, mut visit: impl FnMut(Value) -> bool) -> Answer<()> {
+    pub async fn walk(&self, path: &str, mut visit: impl FnMut(Value) -> bool) -> ForgeResult<()> {
         let take = |page: Vec<Value>| {
             let count = page.len();
             page.into_iter().all(&mut visit).then_some(count)
@@ -55,8 +55,8 @@ impl Http {
         path: &str,
         Bound { pages, mebibytes }: Bound,
         mut take: impl FnMut(P) -> Option<usize>,
-    ) -> Answer<()> {
-        let (size_name, size) = self.0.site.kind.dialect().page_size;
+    ) -> ForgeResult<()> {
+        let (size_name, size) = self.0.site.habits.page_size;
         let mut so_far = 0;
         let mut bytes = 0;
         let mut previous = None;

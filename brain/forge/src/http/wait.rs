@@ -8,24 +8,18 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use skep_core::lock;
+use skep_net::retry::{Backoff, LONGEST_ASKED_PAUSE};
 
 use super::{Reply, header};
 
 /// The most that one request waits in all. A longer pause is reported instead.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(60);
-/// The longest pause that is believed. The forges' own windows last an hour at most.
-const MAX_PAUSE: Duration = Duration::from_secs(3600);
-
-/// The pause after a failed attempt, counted from one.
-pub fn backoff(attempt: u32) -> Duration {
-    Duration::from_millis(100) * 3_u32.pow(attempt.clamp(1, 4) - 1)
-}
 
 /// The time before which no request is sent: GitHub bans a client that keeps asking.
 #[derive(Default)]
-pub(super) struct Embargo(Mutex<Option<Instant>>);
+pub(super) struct RateLimitPause(Mutex<Option<Instant>>);
 
-impl Embargo {
+impl RateLimitPause {
     pub fn set(&self, pause: Duration) {
         let mut until = lock(&self.0);
         *until = (*until).max(Some(Instant::now() + pause));
@@ -55,7 +49,7 @@ pub(super) fn asked(headers: &HeaderMap) -> Option<Duration> {
 pub(super) fn rate_limit(reply: &Reply, attempt: u32) -> Option<Duration> {
     let asked = asked(&reply.headers);
     match reply.status.as_u16() {
-        429 => asked.or(Some(backoff(attempt + 2))),
+        429 => asked.or(Some(Backoff::REQUEST.after(attempt + 2))),
         // GitHub's secondary limit may come with no header, and then asks for a minute.
         403 => asked.or_else(|| reply.body.contains_str("rate limit").then_some(MAX_WAIT)),
         _ => None,
@@ -65,7 +59,7 @@ pub(super) fn rate_limit(reply: &Reply, attempt: u32) -> Option<Duration> {
 pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = header(headers, "retry-after")?;
     match value.parse() {
-        Ok(seconds) => Some(Duration::from_secs(seconds).min(MAX_PAUSE)),
+        Ok(seconds) => Some(Duration::from_secs(seconds).min(LONGEST_ASKED_PAUSE)),
         Err(_) => Some(until(headers, date(value)?)),
     }
 }
@@ -73,7 +67,7 @@ pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 /// Measured on the forge's own clock where it gives one.
 fn until(headers: &HeaderMap, then: Timestamp) -> Duration {
     let now = header(headers, "date").and_then(date).unwrap_or_else(Timestamp::now);
-    Duration::from_secs((then.as_second() - now.as_second()).try_into().unwrap_or(0)).min(MAX_PAUSE)
+    Duration::from_secs((then.as_second() - now.as_second()).try_into().unwrap_or(0)).min(LONGEST_ASKED_PAUSE)
 }
 
 pub(super) fn date(text: &str) -> Option<Timestamp> {

@@ -9,16 +9,28 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::wire::{Permissions, Pull, Repo, Review, Written};
-use super::{Api, Dialect, Facts, PullFacts, Pulls, Remark, User, likeliest};
+use super::{Api, Dialect, Facts, PullFacts, Pulls, Remark, User, WebhookProof, likeliest};
 use crate::NewPull;
-use crate::http::{Answer, Http, Refusable, escape};
+use crate::http::{ForgeResult, Http, Refusable, escape};
+use crate::site::Habits;
 
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| format!("{url}api/v1"),
-    nests: false,
-    git_user: "oauth2",
-    page_size: ("limit", 50),
-    scopes: "the token needs write access and the scopes write:repository and write:issue",
+    templates: &[
+        "PULL_REQUEST_TEMPLATE.md",
+        "pull_request_template.md",
+        ".gitea/PULL_REQUEST_TEMPLATE.md",
+        ".gitea/pull_request_template.md",
+        ".github/PULL_REQUEST_TEMPLATE.md",
+        ".github/pull_request_template.md",
+    ],
+    webhook: WebhookProof::Signature { header: "x-gitea-signature", prefix: "" },
+    habits: Habits {
+        nests: false,
+        git_user: "oauth2",
+        page_size: ("limit", 50),
+        scopes: "the token needs write access and the scopes write:repository and write:issue",
+    },
     open: |to| {
         let http = Http::new(to.client, to.site, Arc::new(to.key));
         Ok((http.clone(), Arc::new(Gitea { repo: Repo::new(&http, to.path) })))
@@ -80,7 +92,7 @@ impl Gitea {
     /// Only a repository's administrator may ask for another's permission, so this works it out.
     /// Possible assignees are the writers, plus the members of any team that can't write code. Where
     /// such a team exists, only Gitea's having counted a verdict as official tells them apart.
-    async fn is_evidently_a_writer(&self, pull: u64, user: &User) -> Answer<bool> {
+    async fn is_evidently_a_writer(&self, pull: u64, user: &User) -> ForgeResult<bool> {
         let Repo { http, at } = &self.repo;
         let assignees: Vec<User> = http.get(&format!("{at}/assignees")).await?;
         if assignees.iter().all(|assignee| assignee.id != user.id) {
@@ -107,7 +119,7 @@ impl Api for Gitea {
         &self.repo
     }
 
-    async fn facts(&self) -> Answer<Facts> {
+    async fn facts(&self) -> ForgeResult<Facts> {
         let found: Repository = self.repo.http.get(&self.repo.at).await?;
         Ok(Facts {
             path: found.full_name,
@@ -118,7 +130,7 @@ impl Api for Gitea {
         })
     }
 
-    async fn rule_against(&self, branch: &str) -> Answer<Option<String>> {
+    async fn rule_against(&self, branch: &str) -> ForgeResult<Option<String>> {
         let Repo { http, at } = &self.repo;
         let rules =
             http.get::<Vec<Protection>>(&format!("{at}/branch_protections")).await.unless(&[403, 404])?;
@@ -142,11 +154,11 @@ impl Api for Gitea {
         Ok(refused.then(|| format!("the branch protection rule `{}`", rule.rule_name)))
     }
 
-    async fn account(&self) -> Answer<Option<String>> {
+    async fn account(&self) -> ForgeResult<Option<String>> {
         Ok(self.repo.http.get::<User>("user").await.unless(&[403])?.map(|user| user.login))
     }
 
-    async fn can_write(&self, pull: u64, user: &User) -> Answer<bool> {
+    async fn can_write(&self, pull: u64, user: &User) -> ForgeResult<bool> {
         let answer = match self.repo.has_write_permission(user).await {
             Err(failure) if failure.is(&[403]) => self.is_evidently_a_writer(pull, user).await,
             answer => answer,
@@ -154,7 +166,7 @@ impl Api for Gitea {
         Ok(answer.unless(&[403, 404])?.unwrap_or(false))
     }
 
-    async fn find_pull(&self, new: &NewPull) -> Answer<Option<PullFacts>> {
+    async fn find_pull(&self, new: &NewPull) -> ForgeResult<Option<PullFacts>> {
         let Repo { http, at } = &self.repo;
         let exact = format!("{at}/pulls/{}/{}", escape(&new.base), escape(&new.head));
         let exact: Option<Pull> = http.get(&exact).await.unless(&[404])?;
@@ -166,14 +178,14 @@ impl Api for Gitea {
         Ok(likeliest(exact.into_iter().chain(recent).filter(ours).map(Into::into)))
     }
 
-    async fn create_pull(&self, new: &NewPull) -> Answer<PullFacts> {
+    async fn create_pull(&self, new: &NewPull) -> ForgeResult<PullFacts> {
         let title = format!("{}{}", if new.draft { "WIP: " } else { "" }, new.title);
         self.repo
             .create_pull(json!({ "head": new.head, "base": new.base, "title": title, "body": new.body }))
             .await
     }
 
-    async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> Answer<bool> {
+    async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> ForgeResult<bool> {
         let Repo { http, at } = &self.repo;
         let path = format!("{at}/git/commits/{commit}?stat=false&verification=false&files=false");
         let found: serde_json::Value = http.get(&path).await?;
@@ -181,7 +193,7 @@ impl Api for Gitea {
         http.patch(&format!("{at}/issues/{pull}"), json!({ "assignees": [login] })).await.map(|()| true)
     }
 
-    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
+    async fn remarks(&self, pull: u64) -> ForgeResult<Vec<Remark>> {
         let Repo { http, at } = &self.repo;
         let reviews = self.repo.reviews(pull).await?;
         let mut remarks = Vec::new();

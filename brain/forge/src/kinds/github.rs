@@ -10,19 +10,31 @@ use serde_json::{Value, json};
 
 use super::github_app::App;
 use super::wire::{Permissions, Pull, Repo, Review, Written};
-use super::{Api, Check, Dialect, Facts, PullFacts, Pulls, Remark, User, likeliest};
+use super::{Api, Check, Dialect, Facts, PullFacts, Pulls, Remark, User, WebhookProof, likeliest};
 use crate::NewPull;
-use crate::http::{Answer, Http, Refusable, Tokens, escape};
+use crate::http::{ForgeResult, Http, Refusable, Tokens, escape};
+use crate::site::Habits;
 
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| match url.host_str() {
         Some(host) if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
         _ => format!("{url}api/v3"),
     },
-    nests: false,
-    git_user: "x-access-token",
-    page_size: ("per_page", 100),
-    scopes: "the token needs the scope repo, or write permission for contents, pull requests and commit statuses",
+    templates: &[
+        ".github/pull_request_template.md",
+        ".github/PULL_REQUEST_TEMPLATE.md",
+        "pull_request_template.md",
+        "PULL_REQUEST_TEMPLATE.md",
+        "docs/pull_request_template.md",
+        "docs/PULL_REQUEST_TEMPLATE.md",
+    ],
+    webhook: WebhookProof::Signature { header: "x-hub-signature-256", prefix: "sha256=" },
+    habits: Habits {
+        nests: false,
+        git_user: "x-access-token",
+        page_size: ("per_page", 100),
+        scopes: "the token needs the scope repo, or write permission for contents, pull requests and commit statuses",
+    },
     open: |to| {
         let app = to.site.app_id.map(|id| App::new(id, &to).map(Arc::new)).transpose()?;
         let tokens: Arc<dyn Tokens> = match &app {
@@ -111,7 +123,7 @@ impl Api for Github {
         &self.repo
     }
 
-    async fn facts(&self) -> Answer<Facts> {
+    async fn facts(&self) -> ForgeResult<Facts> {
         let Repo { http, at } = &self.repo;
         let found: Repository = http.get(at).await?;
         let branches: Vec<IgnoredAny> = http.get(&format!("{at}/branches?per_page=1")).await?;
@@ -126,7 +138,7 @@ impl Api for Github {
         })
     }
 
-    async fn rule_against(&self, branch: &str) -> Answer<Option<String>> {
+    async fn rule_against(&self, branch: &str) -> ForgeResult<Option<String>> {
         let Repo { http, at } = &self.repo;
         // Some plans and older servers have no rulesets.
         let rules = http
@@ -150,7 +162,7 @@ impl Api for Github {
         Ok(None)
     }
 
-    async fn account(&self) -> Answer<Option<String>> {
+    async fn account(&self) -> ForgeResult<Option<String>> {
         if let Some(app) = &self.app {
             return app.account().await.map(Some);
         }
@@ -159,11 +171,11 @@ impl Api for Github {
         Ok(Some(user.map_or("github-actions[bot]".to_owned(), |user| user.login)))
     }
 
-    async fn can_write(&self, _pull: u64, user: &User) -> Answer<bool> {
+    async fn can_write(&self, _pull: u64, user: &User) -> ForgeResult<bool> {
         Ok(self.repo.has_write_permission(user).await.unless(&[403, 404])?.unwrap_or(false))
     }
 
-    async fn find_pull(&self, new: &NewPull) -> Answer<Option<PullFacts>> {
+    async fn find_pull(&self, new: &NewPull) -> ForgeResult<Option<PullFacts>> {
         let Repo { http, at } = &self.repo;
         // The filter needs the owner's present name, which the URL may not have.
         let found: Repository = http.get(at).await?;
@@ -174,14 +186,14 @@ impl Api for Github {
         Ok(likeliest(pulls.into_iter().filter(ours).map(Into::into)))
     }
 
-    async fn create_pull(&self, new: &NewPull) -> Answer<PullFacts> {
+    async fn create_pull(&self, new: &NewPull) -> ForgeResult<PullFacts> {
         let NewPull { head, base, title, body, draft, .. } = new;
         self.repo
             .create_pull(json!({ "head": head, "base": base, "title": title, "body": body, "draft": draft }))
             .await
     }
 
-    async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> Answer<bool> {
+    async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> ForgeResult<bool> {
         let Repo { http, at } = &self.repo;
         let found: Value = http.get(&format!("{at}/commits/{commit}?per_page=1")).await?;
         let Some(login) = found["author"]["login"].as_str() else { return Ok(false) };
@@ -190,7 +202,7 @@ impl Api for Github {
         Ok(now["assignees"].as_array().into_iter().flatten().any(|user| user["login"] == login))
     }
 
-    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
+    async fn remarks(&self, pull: u64) -> ForgeResult<Vec<Remark>> {
         let Repo { http, at } = &self.repo;
         let reviews = self.repo.reviews(pull).await?;
         let standing: Vec<&Review> = reviews.iter().filter(|review| review.stands(&reviews)).collect();
@@ -201,7 +213,7 @@ impl Api for Github {
         Ok(standing.iter().filter_map(|review| review.remark()).chain(inline).collect())
     }
 
-    async fn check_runs(&self, commit: &str) -> Answer<Vec<Check>> {
+    async fn check_runs(&self, commit: &str) -> ForgeResult<Vec<Check>> {
         let Repo { http, at } = &self.repo;
         let path = format!("{at}/commits/{commit}/check-runs?filter=latest");
         // A fine-grained personal token may have no way to read these.

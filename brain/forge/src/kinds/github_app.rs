@@ -15,10 +15,11 @@ use serde_json::json;
 use skep_core::error::Context;
 use skep_core::secret::Secret;
 use skep_core::{Error, Result};
+use skep_net::retry::Backoff;
 use tokio::sync::Mutex;
 
 use super::Connection;
-use crate::http::{Answer, Http, Refusable, Tokens, backoff};
+use crate::http::{ForgeResult, Http, Refusable, Tokens};
 
 /// All that a token is asked for, whatever more the installation has.
 const PERMISSIONS: [(&str, &str); 5] = [
@@ -79,11 +80,11 @@ impl App {
     }
 
     /// The name that the App's comments appear under.
-    pub async fn account(&self) -> Answer<String> {
+    pub async fn account(&self) -> ForgeResult<String> {
         Ok(self.fresh().await?.account)
     }
 
-    async fn fresh(&self) -> Answer<Minted> {
+    async fn fresh(&self) -> ForgeResult<Minted> {
         let mut current = self.current.lock().await;
         match &*current {
             Some(it) if it.expires.as_second() - Timestamp::now().as_second() > MARGIN_SECONDS => {
@@ -93,7 +94,7 @@ impl App {
         }
     }
 
-    async fn mint(&self) -> Answer<Minted> {
+    async fn mint(&self) -> ForgeResult<Minted> {
         let path = &self.path;
         let found =
             self.http.get::<Installation>(&format!("repos/{path}/installation")).await.unless(&[404])?;
@@ -118,7 +119,7 @@ impl App {
         // Asking twice is harmless: a token that never arrived expires unused.
         let issued: Issued = match self.http.post(&url, scope.clone()).await {
             Err(failure) if failure.is_transient() => {
-                tokio::time::sleep(backoff(2)).await;
+                Backoff::REQUEST.wait(2).await;
                 self.http.post(&url, scope).await?
             }
             answer => answer?,
@@ -130,7 +131,7 @@ impl App {
 
 #[async_trait]
 impl Tokens for App {
-    async fn token(&self) -> Answer<Secret> {
+    async fn token(&self) -> ForgeResult<Secret> {
         // Without its status, so that no caller takes this refusal for an answer to its own request.
         Ok(self.fresh().await.map_err(Error::from)?.token)
     }
@@ -154,7 +155,7 @@ struct Signer {
 
 #[async_trait]
 impl Tokens for Signer {
-    async fn token(&self) -> Answer<Secret> {
+    async fn token(&self) -> ForgeResult<Secret> {
         // GitHub allows ten minutes. A minute at either end is left for clocks that differ.
         let now = Timestamp::now().as_second();
         let claims = json!({ "iat": now - 60, "exp": now + 9 * 60, "iss": self.id });

@@ -7,17 +7,23 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use skep_net::retry::Backoff;
 
-use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Pulls, Remark, User, likeliest};
-use crate::http::{Answer, Http, Refusable, backoff, escape};
+use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Pulls, Remark, User, WebhookProof, likeliest};
+use crate::http::{ForgeResult, Http, Refusable, escape};
+use crate::site::Habits;
 use crate::{FeedbackKind, NewPull, STATUS_CONTEXT, State};
 
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| format!("{url}api/v4"),
-    nests: true,
-    git_user: "oauth2",
-    page_size: ("per_page", 100),
-    scopes: "the token needs the scope api and at least the Developer role",
+    templates: &[".gitlab/merge_request_templates/Default.md", ".gitlab/merge_request_templates/default.md"],
+    webhook: WebhookProof::Secret { header: "x-gitlab-token" },
+    habits: Habits {
+        nests: true,
+        git_user: "oauth2",
+        page_size: ("per_page", 100),
+        scopes: "the token needs the scope api and at least the Developer role",
+    },
     open: |to| {
         let http = Http::new(to.client, to.site, Arc::new(to.key));
         Ok((http.clone(), Arc::new(Gitlab { http, at: format!("projects/{}", escape(to.path)) })))
@@ -190,7 +196,7 @@ impl Gitlab {
     }
 
     /// It counts roles that come through a group.
-    async fn role(&self, user: i64) -> Answer<Option<u64>> {
+    async fn role(&self, user: i64) -> ForgeResult<Option<u64>> {
         let path = format!("{}/members/all/{user}", self.at);
         let member = self.http.get::<Value>(&path).await.unless(&[403, 404])?;
         let active =
@@ -198,7 +204,7 @@ impl Gitlab {
         Ok(active.and_then(|member| member["access_level"].as_u64()))
     }
 
-    async fn notes(&self, pull: u64) -> Answer<Vec<Note>> {
+    async fn notes(&self, pull: u64) -> ForgeResult<Vec<Note>> {
         self.http.list(&format!("{}/notes?order_by=created_at&sort=asc", self.request(pull))).await
     }
 }
@@ -209,12 +215,12 @@ impl Api for Gitlab {
         self
     }
 
-    async fn facts(&self) -> Answer<Facts> {
+    async fn facts(&self) -> ForgeResult<Facts> {
         let project: Project = self.http.get(&self.at).await?;
         let me: Person = self.http.get("user").await?;
         Ok(Facts {
             path: project.path_with_namespace,
-            default_branch: project.default_branch.filter(|_| project.empty_repo != Some(true)),
+            default_branch: if project.empty_repo != Some(true) { project.default_branch } else { None },
             archived: project.archived == Some(true),
             takes_pulls: project.merge_requests_access_level.as_deref() != Some("disabled"),
             // An administrator pushes without being a member.
@@ -222,7 +228,7 @@ impl Api for Gitlab {
         })
     }
 
-    async fn rule_against(&self, branch: &str) -> Answer<Option<String>> {
+    async fn rule_against(&self, branch: &str) -> ForgeResult<Option<String>> {
         let Self { http, at } = self;
         let rules = http.list::<Protection>(&format!("{at}/protected_branches")).await.unless(&[403, 404])?;
         let rules: Vec<Protection> = rules.into_iter().flatten().filter(|rule| rule.covers(branch)).collect();
@@ -242,15 +248,15 @@ impl Api for Gitlab {
             .map(|names| format!("the push rule for names `{names}`")))
     }
 
-    async fn account(&self) -> Answer<Option<String>> {
+    async fn account(&self) -> ForgeResult<Option<String>> {
         Ok(Some(self.http.get::<Person>("user").await?.username))
     }
 
-    async fn can_write(&self, _pull: u64, user: &User) -> Answer<bool> {
+    async fn can_write(&self, _pull: u64, user: &User) -> ForgeResult<bool> {
         Ok(self.role(user.id).await?.is_some_and(|role| role >= DEVELOPER))
     }
 
-    async fn find_pull(&self, new: &NewPull) -> Answer<Option<PullFacts>> {
+    async fn find_pull(&self, new: &NewPull) -> ForgeResult<Option<PullFacts>> {
         let path = format!("{}/merge_requests?state=all&source_branch={}", self.at, escape(&new.head));
         let ours = |it: &MergeRequest| {
             it.source_project_id == Some(it.target_project_id) && it.source_branch == new.head
@@ -258,7 +264,7 @@ impl Api for Gitlab {
         Ok(likeliest(self.http.list(&path).await?.into_iter().filter(ours).map(Into::into)))
     }
 
-    async fn create_pull(&self, new: &NewPull) -> Answer<PullFacts> {
+    async fn create_pull(&self, new: &NewPull) -> ForgeResult<PullFacts> {
         let fields = json!({
             "source_branch": new.head,
             "target_branch": new.base,
@@ -268,7 +274,7 @@ impl Api for Gitlab {
         self.http.post::<MergeRequest>(&format!("{}/merge_requests", self.at), fields).await.map(Into::into)
     }
 
-    async fn assign_author(&self, pull: u64, _commit: &str, email: &str) -> Answer<bool> {
+    async fn assign_author(&self, pull: u64, _commit: &str, email: &str) -> ForgeResult<bool> {
         // The search also matches parts of names, so only a lone result that is a member counts.
         let found: Vec<Person> = self.http.get(&format!("users?search={}", escape(email))).await?;
         let [person] = &found[..] else { return Ok(false) };
@@ -279,7 +285,7 @@ impl Api for Gitlab {
         Ok(now["assignees"].as_array().into_iter().flatten().any(|user| user["id"] == person.id))
     }
 
-    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>> {
+    async fn remarks(&self, pull: u64) -> ForgeResult<Vec<Remark>> {
         let path = format!("{}/reviewers", self.request(pull));
         let reviewers = self.http.list::<Reviewer>(&path).await.unless(&[404])?.unwrap_or_default();
         let mut notes = self.notes(pull).await?;
@@ -309,11 +315,11 @@ impl Api for Gitlab {
 
 #[async_trait]
 impl Pulls for Gitlab {
-    async fn pull(&self, pull: u64) -> Answer<PullFacts> {
+    async fn pull(&self, pull: u64) -> ForgeResult<PullFacts> {
         self.http.get::<MergeRequest>(&self.request(pull)).await.map(Into::into)
     }
 
-    async fn add_label(&self, pull: u64, label: &str) -> Answer<bool> {
+    async fn add_label(&self, pull: u64, label: &str) -> ForgeResult<bool> {
         // GitLab would split it and create each half.
         if label.contains(',') {
             return Ok(false);
@@ -322,7 +328,7 @@ impl Pulls for Gitlab {
         Ok(now.labels.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(label)))
     }
 
-    async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool> {
+    async fn add_reviewer(&self, pull: u64, name: &str) -> ForgeResult<bool> {
         let found: Vec<Person> = self.http.get(&format!("users?username={}", escape(name))).await?;
         let Some(person) = found.iter().find(|it| it.username.eq_ignore_ascii_case(name)) else {
             return Ok(false);
@@ -337,26 +343,26 @@ impl Pulls for Gitlab {
             .contains(&person.id))
     }
 
-    async fn comments(&self, pull: u64) -> Answer<Vec<Comment>> {
+    async fn comments(&self, pull: u64) -> ForgeResult<Vec<Comment>> {
         let written = self.notes(pull).await?.into_iter().filter(|note| !note.system);
         Ok(written.map(|note| Comment { id: note.id, author: note.author.into(), body: note.body }).collect())
     }
 
-    async fn create_comment(&self, pull: u64, body: &str) -> Answer<()> {
+    async fn create_comment(&self, pull: u64, body: &str) -> ForgeResult<()> {
         let path = format!("{}/notes", self.request(pull));
         self.http.post::<IgnoredAny>(&path, json!({ "body": body })).await.map(drop)
     }
 
-    async fn edit_comment(&self, pull: u64, id: u64, body: &str) -> Answer<()> {
+    async fn edit_comment(&self, pull: u64, id: u64, body: &str) -> ForgeResult<()> {
         let path = format!("{}/notes/{id}", self.request(pull));
         self.http.put::<IgnoredAny>(&path, json!({ "body": body })).await.map(drop)
     }
 
-    async fn delete_comment(&self, pull: u64, id: u64) -> Answer<()> {
+    async fn delete_comment(&self, pull: u64, id: u64) -> ForgeResult<()> {
         self.http.delete(&format!("{}/notes/{id}", self.request(pull))).await
     }
 
-    async fn statuses(&self, commit: &str) -> Answer<Vec<Check>> {
+    async fn statuses(&self, commit: &str) -> ForgeResult<Vec<Check>> {
         let path = format!("{}/repository/commits/{commit}/statuses", self.at);
         let mut all: Vec<Status> = self.http.list(&path).await?;
         // Each pipeline on the commit has its own job of a name.
@@ -374,7 +380,7 @@ impl Pulls for Gitlab {
         Ok(newest.into_values().map(check).collect())
     }
 
-    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()> {
+    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> ForgeResult<()> {
         let state = if passed { "success" } else { "failed" };
         let fields = json!({ "state": state, "name": STATUS_CONTEXT, "description": description });
         let path = format!("{}/statuses/{commit}", self.at);
@@ -384,7 +390,7 @@ impl Pulls for Gitlab {
             if post().await.unless(&[409])?.is_some() {
                 return Ok(());
             }
-            tokio::time::sleep(backoff(attempt)).await;
+            Backoff::REQUEST.wait(attempt).await;
         }
         post().await.map(drop)
     }

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use skep_core::Result;
 use url::Url;
 
-use crate::config::{Key, Site};
-use crate::http::{Answer, Http};
+use crate::http::{ForgeResult, Http};
+use crate::site::{Habits, Key, Site};
 use crate::{FeedbackKind, NewPull, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -25,7 +25,25 @@ pub enum ForgeKind {
     Gitea,
 }
 
+/// How a forge shows that a webhook is its own.
+#[derive(Clone, Copy, Debug)]
+pub enum WebhookProof {
+    /// The header holds the prefix, and then the body's HMAC-SHA256 in hex.
+    Signature { header: &'static str, prefix: &'static str },
+    /// The header holds the secret itself.
+    Secret { header: &'static str },
+}
+
 impl ForgeKind {
+    /// Where it looks for a pull request's template, in its order of preference.
+    pub fn template_paths(self) -> &'static [&'static str] {
+        self.dialect().templates
+    }
+
+    pub fn webhook_proof(self) -> WebhookProof {
+        self.dialect().webhook
+    }
+
     pub(super) fn dialect(self) -> &'static Dialect {
         match self {
             Self::Github => &github::DIALECT,
@@ -35,17 +53,13 @@ impl ForgeKind {
     }
 }
 
+/// All in which one kind of forge differs from another, short of its calls.
 pub(super) struct Dialect {
     /// From the forge's URL, which ends in a slash.
     pub api_root: fn(&Url) -> String,
-    /// Whether groups hold groups.
-    pub nests: bool,
-    /// The user name that goes with a token in git.
-    pub git_user: &'static str,
-    /// The query parameter, and its largest value.
-    pub page_size: (&'static str, usize),
-    /// The remedy for a token that may do too little.
-    pub scopes: &'static str,
+    pub templates: &'static [&'static str],
+    pub webhook: WebhookProof,
+    pub habits: Habits,
     pub open: fn(Connection) -> Result<Opened>,
 }
 
@@ -62,25 +76,25 @@ pub(super) struct Connection<'a> {
 #[async_trait]
 pub(super) trait Api: Send + Sync {
     fn pulls(&self) -> &dyn Pulls;
-    async fn facts(&self) -> Answer<Facts>;
+    async fn facts(&self) -> ForgeResult<Facts>;
     /// Names a rule that is known to refuse this account's pushes to `branch`.
-    async fn rule_against(&self, branch: &str) -> Answer<Option<String>>;
+    async fn rule_against(&self, branch: &str) -> ForgeResult<Option<String>>;
     /// The token's user name, unless the token may not ask.
-    async fn account(&self) -> Answer<Option<String>>;
+    async fn account(&self) -> ForgeResult<Option<String>>;
     /// False where the forge won't say.
-    async fn can_write(&self, pull: u64, user: &User) -> Answer<bool>;
+    async fn can_write(&self, pull: u64, user: &User) -> ForgeResult<bool>;
 
     /// In any state, and only with its head in this repository.
-    async fn find_pull(&self, new: &NewPull) -> Answer<Option<PullFacts>>;
-    async fn create_pull(&self, new: &NewPull) -> Answer<PullFacts>;
+    async fn find_pull(&self, new: &NewPull) -> ForgeResult<Option<PullFacts>>;
+    async fn create_pull(&self, new: &NewPull) -> ForgeResult<PullFacts>;
     /// `email` is the author of `commit`. False if no account has it, or that one was passed over.
-    async fn assign_author(&self, pull: u64, commit: &str, email: &str) -> Answer<bool>;
+    async fn assign_author(&self, pull: u64, commit: &str, email: &str) -> ForgeResult<bool>;
 
     /// Everyone's reviews and review comments that were submitted and still stand.
-    async fn remarks(&self, pull: u64) -> Answer<Vec<Remark>>;
+    async fn remarks(&self, pull: u64) -> ForgeResult<Vec<Remark>>;
 
     /// Results that a forge keeps apart from its statuses.
-    async fn check_runs(&self, _commit: &str) -> Answer<Vec<Check>> {
+    async fn check_runs(&self, _commit: &str) -> ForgeResult<Vec<Check>> {
         Ok(Vec::new())
     }
 }
@@ -88,18 +102,18 @@ pub(super) trait Api: Send + Sync {
 /// The calls on a pull request and its commits that GitHub and Gitea spell alike.
 #[async_trait]
 pub(super) trait Pulls: Send + Sync {
-    async fn pull(&self, pull: u64) -> Answer<PullFacts>;
+    async fn pull(&self, pull: u64) -> ForgeResult<PullFacts>;
     /// Both give false if the forge passed over the name in silence.
-    async fn add_label(&self, pull: u64, label: &str) -> Answer<bool>;
-    async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool>;
+    async fn add_label(&self, pull: u64, label: &str) -> ForgeResult<bool>;
+    async fn add_reviewer(&self, pull: u64, name: &str) -> ForgeResult<bool>;
     /// The conversation's comments.
-    async fn comments(&self, pull: u64) -> Answer<Vec<Comment>>;
-    async fn create_comment(&self, pull: u64, body: &str) -> Answer<()>;
-    async fn edit_comment(&self, pull: u64, id: u64, body: &str) -> Answer<()>;
-    async fn delete_comment(&self, pull: u64, id: u64) -> Answer<()>;
+    async fn comments(&self, pull: u64) -> ForgeResult<Vec<Comment>>;
+    async fn create_comment(&self, pull: u64, body: &str) -> ForgeResult<()>;
+    async fn edit_comment(&self, pull: u64, id: u64, body: &str) -> ForgeResult<()>;
+    async fn delete_comment(&self, pull: u64, id: u64) -> ForgeResult<()>;
     /// The newest of each name.
-    async fn statuses(&self, commit: &str) -> Answer<Vec<Check>>;
-    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()>;
+    async fn statuses(&self, commit: &str) -> ForgeResult<Vec<Check>>;
+    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> ForgeResult<()>;
 }
 
 pub(super) struct Facts {

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Check, Comment, PullFacts, Pulls, Remark, User};
-use crate::http::{Answer, Http, escape};
+use crate::http::{ForgeResult, Http, escape};
 use crate::{FeedbackKind, STATUS_CONTEXT, State};
 
 /// The calls that are the same on both.
@@ -47,7 +47,7 @@ struct Id {
 }
 
 impl Pull {
-    pub fn is_from_a_fork(&self) -> bool {
+    pub(crate) fn is_from_a_fork(&self) -> bool {
         self.head.repo.is_none() || self.head.repo != self.base.repo
     }
 }
@@ -83,7 +83,7 @@ impl Review {
         self.state == "APPROVED"
     }
 
-    pub fn requests_changes(&self) -> bool {
+    pub(crate) fn requests_changes(&self) -> bool {
         matches!(self.state.as_str(), "CHANGES_REQUESTED" | "REQUEST_CHANGES")
     }
 
@@ -138,34 +138,34 @@ impl Repo {
         Self { http: http.clone(), at: format!("repos/{path}") }
     }
 
-    pub async fn has_write_permission(&self, user: &User) -> Answer<bool> {
+    pub(crate) async fn has_write_permission(&self, user: &User) -> ForgeResult<bool> {
         let path = format!("{}/collaborators/{}/permission", self.at, escape(&user.login));
         let answer: Value = self.http.get(&path).await?;
         Ok(matches!(answer["permission"].as_str(), Some("write" | "admin" | "owner")))
     }
 
-    pub async fn create_pull(&self, fields: Value) -> Answer<PullFacts> {
+    pub(crate) async fn create_pull(&self, fields: Value) -> ForgeResult<PullFacts> {
         self.http.post::<Pull>(&format!("{}/pulls", self.at), fields).await.map(Into::into)
     }
 
-    pub async fn reviews(&self, pull: u64) -> Answer<Vec<Review>> {
+    pub async fn reviews(&self, pull: u64) -> ForgeResult<Vec<Review>> {
         self.http.list(&format!("{}/pulls/{pull}/reviews", self.at)).await
     }
 }
 
 #[async_trait]
 impl Pulls for Repo {
-    async fn pull(&self, pull: u64) -> Answer<PullFacts> {
+    async fn pull(&self, pull: u64) -> ForgeResult<PullFacts> {
         self.http.get::<Pull>(&format!("{}/pulls/{pull}", self.at)).await.map(Into::into)
     }
 
-    async fn add_label(&self, pull: u64, label: &str) -> Answer<bool> {
+    async fn add_label(&self, pull: u64, label: &str) -> ForgeResult<bool> {
         let path = format!("{}/issues/{pull}/labels", self.at);
         let now: Vec<Value> = self.http.post(&path, json!({ "labels": [label] })).await?;
         Ok(now.iter().filter_map(|set| set["name"].as_str()).any(|name| name.eq_ignore_ascii_case(label)))
     }
 
-    async fn add_reviewer(&self, pull: u64, name: &str) -> Answer<bool> {
+    async fn add_reviewer(&self, pull: u64, name: &str) -> ForgeResult<bool> {
         let fields = match name.split_once('/') {
             Some((_, team)) => json!({ "team_reviewers": [team] }),
             None => json!({ "reviewers": [name] }),
@@ -174,26 +174,26 @@ impl Pulls for Repo {
         self.http.post::<IgnoredAny>(&path, fields).await.map(|_| true)
     }
 
-    async fn comments(&self, pull: u64) -> Answer<Vec<Comment>> {
+    async fn comments(&self, pull: u64) -> ForgeResult<Vec<Comment>> {
         let all: Vec<Written> = self.http.list(&format!("{}/issues/{pull}/comments", self.at)).await?;
         let whole = |it: Written| Some(Comment { id: it.id, author: it.user?, body: it.body? });
         Ok(all.into_iter().filter_map(whole).collect())
     }
 
-    async fn create_comment(&self, pull: u64, body: &str) -> Answer<()> {
+    async fn create_comment(&self, pull: u64, body: &str) -> ForgeResult<()> {
         let path = format!("{}/issues/{pull}/comments", self.at);
         self.http.post::<IgnoredAny>(&path, json!({ "body": body })).await.map(drop)
     }
 
-    async fn edit_comment(&self, _pull: u64, id: u64, body: &str) -> Answer<()> {
+    async fn edit_comment(&self, _pull: u64, id: u64, body: &str) -> ForgeResult<()> {
         self.http.patch(&format!("{}/issues/comments/{id}", self.at), json!({ "body": body })).await
     }
 
-    async fn delete_comment(&self, _pull: u64, id: u64) -> Answer<()> {
+    async fn delete_comment(&self, _pull: u64, id: u64) -> ForgeResult<()> {
         self.http.delete(&format!("{}/issues/comments/{id}", self.at)).await
     }
 
-    async fn statuses(&self, commit: &str) -> Answer<Vec<Check>> {
+    async fn statuses(&self, commit: &str) -> ForgeResult<Vec<Check>> {
         #[derive(Deserialize)]
         struct Combined {
             statuses: Option<Vec<Status>>,
@@ -219,7 +219,7 @@ impl Pulls for Repo {
         Ok(all.into_iter().map(check).collect())
     }
 
-    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> Answer<()> {
+    async fn create_status(&self, commit: &str, passed: bool, description: &str) -> ForgeResult<()> {
         let state = if passed { "success" } else { "failure" };
         let fields = json!({ "state": state, "context": STATUS_CONTEXT, "description": description });
         self.http.post::<IgnoredAny>(&format!("{}/statuses/{commit}", self.at), fields).await.map(drop)

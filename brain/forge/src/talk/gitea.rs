@@ -6,21 +6,21 @@ use serde_json::Value;
 
 use super::wire::{Event, Issues, Text};
 use super::{Editor, History, Item, Said, Talk, Thread, Topic, Visit, read, stamp};
-use crate::http::Answer;
+use crate::http::ForgeResult;
 
 pub struct Gitea(pub Issues);
 
 #[async_trait]
 impl Talk for Gitea {
-    async fn comments_since(&self, since: Timestamp, visit: Visit<'_>) -> Answer<()> {
+    async fn comments_since(&self, since: Timestamp, visit: Visit<'_>) -> ForgeResult<()> {
         self.0.texts(&format!("issues/comments?since={}", stamp(since)), "comment", None, visit).await
     }
 
-    async fn topics_since(&self, since: Timestamp) -> Answer<Vec<Item<Topic>>> {
+    async fn topics_since(&self, since: Timestamp) -> ForgeResult<Vec<Item<Topic>>> {
         self.0.topics(&format!("issues?state=all&since={}", stamp(since))).await
     }
 
-    async fn inside(&self, topic: &Topic, _since: Timestamp, visit: Visit<'_>) -> Answer<()> {
+    async fn inside(&self, topic: &Topic, _since: Timestamp, visit: Visit<'_>) -> ForgeResult<()> {
         let Issues { http, at } = &self.0;
         let thread = topic.opening.thread;
         for review in self.0.reviews(thread).await? {
@@ -40,7 +40,7 @@ impl Talk for Gitea {
         Ok(())
     }
 
-    async fn history(&self, topic: &mut Topic) -> Answer<History> {
+    async fn history(&self, topic: &mut Topic) -> ForgeResult<History> {
         let Issues { http, at } = &self.0;
         let mut history = History::default();
         // Unpaged, since a page of it can be short without being the last.
@@ -58,19 +58,19 @@ impl Talk for Gitea {
         Ok(history)
     }
 
-    async fn topic(&self, thread: Thread) -> Answer<Topic> {
+    async fn topic(&self, thread: Thread) -> ForgeResult<Topic> {
         self.0.topic(thread).await
     }
 
-    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> Answer<()> {
+    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> ForgeResult<()> {
         self.0.comments(thread, visit).await
     }
 
-    async fn post(&self, thread: Thread, body: &str) -> Answer<u64> {
+    async fn post(&self, thread: Thread, body: &str) -> ForgeResult<u64> {
         self.0.post(thread, body).await
     }
 
-    async fn edit(&self, _thread: Thread, comment: u64, body: &str) -> Answer<()> {
+    async fn edit(&self, _thread: Thread, comment: u64, body: &str) -> ForgeResult<()> {
         self.0.edit(comment, body).await
     }
 }

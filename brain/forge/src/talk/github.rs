@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::wire::Issues;
 use super::{Editor, History, Item, Person, Said, Talk, Thread, Topic, Visit, read, stamp};
-use crate::http::{Answer, Refusable};
+use crate::http::{ForgeResult, Refusable};
 
 const EDITOR: &str = "query($id: ID!) { node(id: $id) { ... on Comment { \
     body createdAt publishedAt lastEditedAt editor { login ... on User { databaseId } } } } }";
@@ -19,16 +19,16 @@ fn changed(since: Timestamp) -> String {
 
 #[async_trait]
 impl Talk for Github {
-    async fn comments_since(&self, since: Timestamp, visit: Visit<'_>) -> Answer<()> {
+    async fn comments_since(&self, since: Timestamp, visit: Visit<'_>) -> ForgeResult<()> {
         self.0.texts(&format!("issues/comments?{}", changed(since)), "comment", None, visit).await?;
         self.0.texts(&format!("pulls/comments?{}", changed(since)), "line", None, visit).await
     }
 
-    async fn topics_since(&self, since: Timestamp) -> Answer<Vec<Item<Topic>>> {
+    async fn topics_since(&self, since: Timestamp) -> ForgeResult<Vec<Item<Topic>>> {
         self.0.topics(&format!("issues?state=all&{}", changed(since))).await
     }
 
-    async fn inside(&self, topic: &Topic, _since: Timestamp, visit: Visit<'_>) -> Answer<()> {
+    async fn inside(&self, topic: &Topic, _since: Timestamp, visit: Visit<'_>) -> ForgeResult<()> {
         let thread = topic.opening.thread;
         for review in self.0.reviews(thread).await? {
             visit(review.and_then(|review| review.said("review", Some(thread))));
@@ -36,7 +36,7 @@ impl Talk for Github {
         Ok(())
     }
 
-    async fn history(&self, topic: &mut Topic) -> Answer<History> {
+    async fn history(&self, topic: &mut Topic) -> ForgeResult<History> {
         let Issues { http, at } = &self.0;
         let mut history = History::default();
         let each = |item| {
@@ -48,7 +48,7 @@ impl Talk for Github {
         Ok(history)
     }
 
-    async fn settle(&self, said: &mut Said) -> Answer<()> {
+    async fn settle(&self, said: &mut Said) -> ForgeResult<()> {
         let Editor::Unasked(node) = &said.editor else { return Ok(()) };
         let found = self.0.http.query(EDITOR, node).await.unless(&[403, 404])?.unwrap_or_default();
         let node = &found["node"];
@@ -75,19 +75,19 @@ impl Talk for Github {
         Ok(())
     }
 
-    async fn topic(&self, thread: Thread) -> Answer<Topic> {
+    async fn topic(&self, thread: Thread) -> ForgeResult<Topic> {
         self.0.topic(thread).await
     }
 
-    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> Answer<()> {
+    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> ForgeResult<()> {
         self.0.comments(thread, visit).await
     }
 
-    async fn post(&self, thread: Thread, body: &str) -> Answer<u64> {
+    async fn post(&self, thread: Thread, body: &str) -> ForgeResult<u64> {
         self.0.post(thread, body).await
     }
 
-    async fn edit(&self, _thread: Thread, comment: u64, body: &str) -> Answer<()> {
+    async fn edit(&self, _thread: Thread, comment: u64, body: &str) -> ForgeResult<()> {
         self.0.edit(comment, body).await
     }
 }

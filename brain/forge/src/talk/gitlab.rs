@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Editor, History, Item, Labelling, Person, Said, Talk, Thread, Topic, Visit, read, stamp};
-use crate::http::{Answer, Http, Refusable, escape};
+use crate::http::{ForgeResult, Http, Refusable, escape};
 use crate::kinds::gitlab::file_and_line;
 
 /// A note moves its issue's `updated_at` only if that is older than this.
@@ -132,7 +132,7 @@ impl Gitlab {
     }
 
     /// Oldest first.
-    async fn notes(&self, thread: Thread, mut visit: impl FnMut(Item<Note>)) -> Answer<()> {
+    async fn notes(&self, thread: Thread, mut visit: impl FnMut(Item<Note>)) -> ForgeResult<()> {
         let each = |item| {
             visit(read("comment", item));
             true
@@ -143,11 +143,11 @@ impl Gitlab {
 
 #[async_trait]
 impl Talk for Gitlab {
-    async fn comments_since(&self, _since: Timestamp, _visit: Visit<'_>) -> Answer<()> {
+    async fn comments_since(&self, _since: Timestamp, _visit: Visit<'_>) -> ForgeResult<()> {
         Ok(())
     }
 
-    async fn topics_since(&self, since: Timestamp) -> Answer<Vec<Item<Topic>>> {
+    async fn topics_since(&self, since: Timestamp) -> ForgeResult<Vec<Item<Topic>>> {
         let after = stamp(since.checked_sub(THROTTLE).unwrap_or(since));
         let mut all = Vec::new();
         for is_pull in [false, true] {
@@ -163,7 +163,7 @@ impl Talk for Gitlab {
         Ok(all)
     }
 
-    async fn inside(&self, topic: &Topic, since: Timestamp, visit: Visit<'_>) -> Answer<()> {
+    async fn inside(&self, topic: &Topic, since: Timestamp, visit: Visit<'_>) -> ForgeResult<()> {
         let Said { thread, is_private, .. } = topic.opening;
         let each = |item| {
             match read::<Note>("comment", item) {
@@ -179,7 +179,7 @@ impl Talk for Gitlab {
         self.http.walk(&format!("{}/notes?order_by=updated_at&sort=desc", self.one(thread)), each).await
     }
 
-    async fn history(&self, topic: &mut Topic) -> Answer<History> {
+    async fn history(&self, topic: &mut Topic) -> ForgeResult<History> {
         let opening = &mut topic.opening;
         let mut history = History::default();
         let thread = opening.thread;
@@ -208,7 +208,7 @@ impl Talk for Gitlab {
         Ok(history)
     }
 
-    async fn settle(&self, said: &mut Said) -> Answer<()> {
+    async fn settle(&self, said: &mut Said) -> ForgeResult<()> {
         let Editor::Unasked(node) = &said.editor else { return Ok(()) };
         let found = self.http.query(EDITOR, node).await.unless(&[403, 404])?.unwrap_or_default();
         let note = &found["note"];
@@ -227,11 +227,11 @@ impl Talk for Gitlab {
         Ok(())
     }
 
-    async fn topic(&self, thread: Thread) -> Answer<Topic> {
+    async fn topic(&self, thread: Thread) -> ForgeResult<Topic> {
         Ok(self.http.get::<Issue>(&self.one(thread)).await?.topic(thread.is_pull))
     }
 
-    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> Answer<()> {
+    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> ForgeResult<()> {
         let each = |note: Item<Note>| match note {
             Ok(note) if note.system => {}
             note => visit(note.map(|note| note.said(thread))),
@@ -239,11 +239,11 @@ impl Talk for Gitlab {
         self.notes(thread, each).await
     }
 
-    async fn post(&self, thread: Thread, body: &str) -> Answer<u64> {
+    async fn post(&self, thread: Thread, body: &str) -> ForgeResult<u64> {
         Ok(self.http.post::<Note>(&format!("{}/notes", self.one(thread)), json!({ "body": body })).await?.id)
     }
 
-    async fn edit(&self, thread: Thread, comment: u64, body: &str) -> Answer<()> {
+    async fn edit(&self, thread: Thread, comment: u64, body: &str) -> ForgeResult<()> {
         let path = format!("{}/notes/{comment}", self.one(thread));
         self.http.put::<IgnoredAny>(&path, json!({ "body": body })).await.map(drop)
     }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use crate::http::{Answer, Failure, Refusable};
+pub use crate::http::{Failure, ForgeResult, Refusable};
 use crate::kinds::{Comment, User};
 use crate::publish::MARK;
 use crate::{Forge, ForgeKind, describe};
@@ -110,22 +110,22 @@ pub type Visit<'a> = &'a mut (dyn FnMut(Item<Said>) + Send);
 #[async_trait]
 pub trait Talk: Send + Sync {
     /// The new comments that the forge lists for a whole repository.
-    async fn comments_since(&self, since: Timestamp, visit: Visit<'_>) -> Answer<()>;
-    async fn topics_since(&self, since: Timestamp) -> Answer<Vec<Item<Topic>>>;
+    async fn comments_since(&self, since: Timestamp, visit: Visit<'_>) -> ForgeResult<()>;
+    async fn topics_since(&self, since: Timestamp) -> ForgeResult<Vec<Item<Topic>>>;
     /// What is new in a topic, of all that [`Self::comments_since`] leaves out.
-    async fn inside(&self, topic: &Topic, since: Timestamp, visit: Visit<'_>) -> Answer<()>;
-    async fn history(&self, topic: &mut Topic) -> Answer<History>;
+    async fn inside(&self, topic: &Topic, since: Timestamp, visit: Visit<'_>) -> ForgeResult<()>;
+    async fn history(&self, topic: &mut Topic) -> ForgeResult<History>;
 
     /// Replaces [`Editor::Unasked`], and the text and its time with those that go with the answer.
-    async fn settle(&self, _said: &mut Said) -> Answer<()> {
+    async fn settle(&self, _said: &mut Said) -> ForgeResult<()> {
         Ok(())
     }
 
-    async fn topic(&self, thread: Thread) -> Answer<Topic>;
+    async fn topic(&self, thread: Thread) -> ForgeResult<Topic>;
     /// The conversation, oldest first.
-    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> Answer<()>;
-    async fn post(&self, thread: Thread, body: &str) -> Answer<u64>;
-    async fn edit(&self, thread: Thread, comment: u64, body: &str) -> Answer<()>;
+    async fn comments(&self, thread: Thread, visit: Visit<'_>) -> ForgeResult<()>;
+    async fn post(&self, thread: Thread, body: &str) -> ForgeResult<u64>;
+    async fn edit(&self, thread: Thread, comment: u64, body: &str) -> ForgeResult<()>;
 }
 
 fn read<T: DeserializeOwned>(kind: &str, item: Value) -> Item<T> {
@@ -164,16 +164,16 @@ impl Forge {
     }
 
     /// Fails unless the token can see the repository.
-    pub async fn greet(&self) -> Answer<()> {
+    pub async fn greet(&self) -> ForgeResult<()> {
         self.api.facts().await.map(drop)
     }
 
-    pub async fn is_writer(&self, thread: Thread, person: &Person) -> Answer<bool> {
+    pub async fn is_writer(&self, thread: Thread, person: &Person) -> ForgeResult<bool> {
         self.api.can_write(thread.number, &person.into()).await
     }
 
     /// The oldest comment of Skep's that starts with `mark`.
-    pub async fn marked(&self, thread: Thread, mark: &str) -> Answer<Option<u64>> {
+    pub async fn marked(&self, thread: Thread, mark: &str) -> ForgeResult<Option<u64>> {
         let mut marked = Vec::new();
         let mut keep = |item: Item<Said>| {
             marked.extend(item.ok().filter(|said| said.body.starts_with(mark)).and_then(|said| {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use skep_core::Error;
 
 use super::{Editor, History, Item, Labelling, Person, Said, Thread, Topic, Visit, read};
-use crate::http::{Answer, Http};
+use crate::http::{ForgeResult, Http};
 
 pub struct Issues {
     pub http: Http,
@@ -162,7 +162,7 @@ impl Issues {
         kind: &str,
         thread: Option<Thread>,
         visit: Visit<'_>,
-    ) -> Answer<()> {
+    ) -> ForgeResult<()> {
         let each = |item| {
             visit(read::<Text>(kind, item).and_then(|text| text.said(kind, thread)));
             true
@@ -170,7 +170,7 @@ impl Issues {
         self.http.walk(&format!("{}/{path}", self.at), each).await
     }
 
-    pub async fn topics(&self, path: &str) -> Answer<Vec<Item<Topic>>> {
+    pub async fn topics(&self, path: &str) -> ForgeResult<Vec<Item<Topic>>> {
         let mut all = Vec::new();
         let each = |item| {
             all.push(topic(item));
@@ -181,7 +181,7 @@ impl Issues {
     }
 
     /// Those that stand. An issue has none.
-    pub async fn reviews(&self, thread: Thread) -> Answer<Vec<Item<Text>>> {
+    pub async fn reviews(&self, thread: Thread) -> ForgeResult<Vec<Item<Text>>> {
         if !thread.is_pull {
             return Ok(Vec::new());
         }
@@ -190,21 +190,21 @@ impl Issues {
         Ok(all.filter(|review| review.as_ref().map_or(true, Text::stands)).collect())
     }
 
-    pub async fn topic(&self, thread: Thread) -> Answer<Topic> {
+    pub async fn topic(&self, thread: Thread) -> ForgeResult<Topic> {
         let found = topic(self.http.get(&format!("{}/issues/{}", self.at, thread.number)).await?);
         Ok(found.map_err(|_| Error::failed(format!("the forge's account of {thread} can't be read")))?)
     }
 
-    pub async fn comments(&self, thread: Thread, visit: Visit<'_>) -> Answer<()> {
+    pub async fn comments(&self, thread: Thread, visit: Visit<'_>) -> ForgeResult<()> {
         self.texts(&format!("issues/{}/comments", thread.number), "comment", Some(thread), visit).await
     }
 
-    pub async fn post(&self, thread: Thread, body: &str) -> Answer<u64> {
+    pub async fn post(&self, thread: Thread, body: &str) -> ForgeResult<u64> {
         let path = format!("{}/issues/{}/comments", self.at, thread.number);
         Ok(self.http.post::<Text>(&path, json!({ "body": body })).await?.id)
     }
 
-    pub async fn edit(&self, comment: u64, body: &str) -> Answer<()> {
+    pub async fn edit(&self, comment: u64, body: &str) -> ForgeResult<()> {
         self.http.patch(&format!("{}/issues/comments/{comment}", self.at), json!({ "body": body })).await
     }
 }

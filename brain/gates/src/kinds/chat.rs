@@ -3,20 +3,19 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use skep_core::untrusted::Untrusted;
 use skep_core::{Error, Result};
-use skep_net::causes;
 use skep_net::oidc::is_safe;
+use skep_net::retry::LONGEST_ASKED_PAUSE;
+use skep_net::{causes, read_body};
 use url::Url;
 
-use crate::{Answer, Fault};
+use crate::{Fault, GateResult};
 
 /// How long an ordinary call may take.
 pub const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 16 << 20;
-/// The longest pause that is believed.
-const MAX_PAUSE_SECONDS: u64 = 3600;
 
 /// A gate's `url`, with no slash at its end.
 pub fn address(url: Option<&str>, usual: &str) -> Result<String> {
@@ -34,11 +33,12 @@ pub fn address(url: Option<&str>, usual: &str) -> Result<String> {
 }
 
 /// No fault holds the URL, where a token may be.
-pub async fn send(service: &str, request: reqwest::RequestBuilder) -> Answer<http::Response<Bytes>> {
-    let (head, body) = http::Response::from(reach(service, request).await?).into_parts();
-    let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-    let body = body.map_err(|_| Error::failed(format!("{service}'s answer broke off, or is over 16 MiB")))?;
-    Ok(http::Response::from_parts(head, body.to_bytes()))
+pub async fn send(service: &str, request: reqwest::RequestBuilder) -> GateResult<http::Response<Bytes>> {
+    let mut response = reach(service, request).await?;
+    let body = read_body(&mut response, MAX_REPLY_BYTES).await.ok().flatten();
+    let body =
+        body.ok_or_else(|| Error::failed(format!("{service}'s answer broke off, or is over 16 MiB")))?;
+    Ok(http::Response::from(response).map(|_| body))
 }
 
 pub async fn reach(service: &str, request: reqwest::RequestBuilder) -> Result<reqwest::Response> {
@@ -46,8 +46,8 @@ pub async fn reach(service: &str, request: reqwest::RequestBuilder) -> Result<re
     sent.map_err(|cause| Error::failed(format!("could not reach {service}: {}", causes(cause))))
 }
 
-pub fn slow_down(seconds: Option<u64>, error: Error) -> Fault {
-    Fault::RetryAfter(Duration::from_secs(seconds.unwrap_or(30).clamp(1, MAX_PAUSE_SECONDS)), error)
+pub(crate) fn slow_down(seconds: Option<u64>, error: Error) -> Fault {
+    Fault::RetryAfter(Duration::from_secs(seconds.unwrap_or(30).max(1)).min(LONGEST_ASKED_PAUSE), error)
 }
 
 /// A message, parted into what its sender wrote and what they only passed on.
@@ -61,7 +61,7 @@ pub struct Words {
 
 impl Words {
     /// Takes a mention off the start, with the punctuation that people put after a name.
-    pub fn drop_leading(&mut self, is_mention: impl Fn(&str) -> bool) {
+    pub(crate) fn drop_leading(&mut self, is_mention: impl Fn(&str) -> bool) {
         let own = self.own.trim_start();
         let end = own.find(|c: char| c.is_whitespace() || ",:，：".contains(c)).unwrap_or(own.len());
         if is_mention(&own[..end]) {
@@ -70,7 +70,7 @@ impl Words {
     }
 
     /// A link's address may not be what its sender saw, so it does not instruct.
-    pub fn hidden_link(&mut self, label: &str, url: &str) {
+    pub(crate) fn hidden_link(&mut self, label: &str, url: &str) {
         self.others.push(format!("\"{label}\" links to {url}"));
     }
 

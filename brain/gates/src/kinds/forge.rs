@@ -18,12 +18,12 @@ use skep_core::untrusted::Untrusted;
 use skep_core::wording::cut;
 use skep_core::{Error, Result, document};
 use skep_forge::talk::{Failure, Item, Said, Thread};
-use skep_forge::{Forge, ForgeKind, describe, talk};
+use skep_forge::{Forge, WebhookProof, describe, talk};
 
 use self::mention::Mention;
 use self::poll::{Poll, Progress};
 use super::Table;
-use crate::{Answer, Fault, Gate, Inbox, Message, Setup, Source, Trigger};
+use crate::{Fault, Gate, GateResult, Inbox, Message, Setup, Source, Trigger};
 
 const POLLS: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
 /// Together they are under what the core keeps, so that a long thread does not push its issue out.
@@ -126,7 +126,7 @@ fn fault(failure: Failure) -> Fault {
     }
 }
 
-fn thread_of(text: &str) -> Answer<Thread> {
+fn thread_of(text: &str) -> GateResult<Thread> {
     Thread::parse(text).ok_or_else(|| Fault::Permanent(Error::failed("that thread is not on a forge")))
 }
 
@@ -141,7 +141,7 @@ fn entry(said: &Said, max_bytes: usize) -> String {
 
 #[async_trait]
 impl Gate for ForgeGate {
-    async fn check(&self) -> Answer<()> {
+    async fn check(&self) -> GateResult<()> {
         let hidden = |failure: Failure| match failure.is(&[404]) {
             true => Fault::Permanent(
                 Error::failed(format!("{} does not exist, or the token can't see it", self.remote.url))
@@ -152,13 +152,13 @@ impl Gate for ForgeGate {
         self.forge.greet().await.map_err(hidden)
     }
 
-    async fn listen(&self, inbox: &dyn Inbox) -> Answer<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> GateResult<()> {
         Poll::new(&self.keys, &self.forge, &self.remote.key(), inbox).await?.run(&self.progress).await?;
         inbox.rest(self.keys.poll).await;
         Ok(())
     }
 
-    async fn context(&self, trigger: &Trigger) -> Answer<Untrusted> {
+    async fn context(&self, trigger: &Trigger) -> GateResult<Untrusted> {
         let talk = self.forge.talk();
         let thread = thread_of(&trigger.thread)?;
         let topic = talk.topic(thread).await.map_err(fault)?;
@@ -196,17 +196,17 @@ impl Gate for ForgeGate {
         comment("", message).len() <= describe::MAX_BODY_BYTES
     }
 
-    async fn post(&self, thread: &str, key: &str, message: &Message) -> Answer<String> {
+    async fn post(&self, thread: &str, key: &str, message: &Message) -> GateResult<String> {
         let posted = self.forge.talk().post(thread_of(thread)?, &comment(key, message)).await;
         Ok(format!("comment:{}", posted.map_err(fault)?))
     }
 
-    async fn find(&self, thread: &str, key: &str) -> Answer<Option<String>> {
+    async fn find(&self, thread: &str, key: &str) -> GateResult<Option<String>> {
         let found = self.forge.marked(thread_of(thread)?, &talk::mark(key)).await;
         Ok(found.map_err(fault)?.map(|id| format!("comment:{id}")))
     }
 
-    async fn edit(&self, thread: &str, id: &str, key: &str, message: &Message) -> Answer<()> {
+    async fn edit(&self, thread: &str, id: &str, key: &str, message: &Message) -> GateResult<()> {
         let id = id.strip_prefix("comment:").and_then(|id| id.parse().ok());
         let id = id.ok_or_else(|| Fault::Permanent(Error::failed("that message is not on a forge")))?;
         self.forge.talk().edit(thread_of(thread)?, id, &comment(key, message)).await.map_err(fault)
@@ -217,19 +217,14 @@ impl Gate for ForgeGate {
             return false;
         };
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-        let header = |name| headers.get(name)?.to_str().ok();
-        let signed = |digits: Option<&str>| {
-            digits
-                .and_then(|it| hex::decode(it).ok())
-                .is_some_and(|tag| hmac::verify(&key, body, &tag).is_ok())
-        };
-        match self.forge.kind() {
-            ForgeKind::Github => {
-                signed(header("x-hub-signature-256").and_then(|it| it.strip_prefix("sha256=")))
+        let value_of = |name| headers.get(name)?.to_str().ok();
+        match self.forge.kind().webhook_proof() {
+            WebhookProof::Signature { header, prefix } => {
+                let tag = value_of(header).and_then(|sent| hex::decode(sent.strip_prefix(prefix)?).ok());
+                tag.is_some_and(|tag| hmac::verify(&key, body, &tag).is_ok())
             }
-            ForgeKind::Gitea => signed(header("x-gitea-signature")),
-            // GitLab sends the secret itself. Comparing their tags takes the same time whatever it is.
-            ForgeKind::Gitlab => header("x-gitlab-token").is_some_and(|sent| {
+            // Comparing their tags takes the same time whatever was sent.
+            WebhookProof::Secret { header } => value_of(header).is_some_and(|sent| {
                 hmac::verify(&key, sent.as_bytes(), hmac::sign(&key, secret).as_ref()).is_ok()
             }),
         }

@@ -12,7 +12,7 @@ use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
 
 use super::Table;
-use crate::{Answer, Fault, Gate, Inbox, Message, Sender, Setup, Trigger};
+use crate::{Fault, Gate, GateResult, Inbox, Message, Sender, Setup, Trigger};
 
 /// A sleep does not notice a clock that is set, or a machine that is suspended.
 const LONGEST_REST: Duration = Duration::from_secs(30);
@@ -91,17 +91,17 @@ fn whole(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-fn no_thread<T>() -> Answer<T> {
+fn no_thread<T>() -> GateResult<T> {
     Err(Fault::Permanent(Error::failed("a schedule has no thread to write in")))
 }
 
 #[async_trait]
 impl Gate for Schedule {
-    async fn check(&self) -> Answer<()> {
+    async fn check(&self) -> GateResult<()> {
         Ok(())
     }
 
-    async fn listen(&self, inbox: &dyn Inbox) -> Answer<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> GateResult<()> {
         let stored = inbox.cursor().await?;
         let now = Timestamp::now();
         let parts = stored.as_ref().and_then(|it| it.split_once(' ')).filter(|(_, of)| *of == self.spelling);
@@ -127,11 +127,11 @@ impl Gate for Schedule {
         true
     }
 
-    async fn post(&self, _: &str, _: &str, _: &Message) -> Answer<String> {
+    async fn post(&self, _: &str, _: &str, _: &Message) -> GateResult<String> {
         no_thread()
     }
 
-    async fn edit(&self, _: &str, _: &str, _: &str, _: &Message) -> Answer<()> {
+    async fn edit(&self, _: &str, _: &str, _: &str, _: &Message) -> GateResult<()> {
         no_thread()
     }
 }

@@ -20,7 +20,7 @@ use skep_core::{Error, Result};
 use self::api::Api;
 use self::posted::{Bot, Posted};
 use super::{Table, chat};
-use crate::{Answer, Fault, Gate, Inbox, Message, Setup, Source, Trigger};
+use crate::{Fault, Gate, GateResult, Inbox, Message, Setup, Source, Trigger};
 
 const API: &str = "https://slack.com/api";
 /// `chat.update` takes 4,000 characters. Bytes are the strictest reading of that.
@@ -99,7 +99,7 @@ impl Slack {
         self.bot.get().ok_or_else(|| Error::failed("Slack has yet to say who the bot is"))
     }
 
-    async fn thread(&self, thread: &str) -> Answer<impl Iterator<Item = Posted>> {
+    async fn thread(&self, thread: &str) -> GateResult<impl Iterator<Item = Posted>> {
         let (channel, ts) = parts(thread)?;
         let messages = self.api.thread(channel, ts, api::Pace::Once).await?;
         Ok(messages.into_iter().filter_map(|message| serde_json::from_str(message.get()).ok()))
@@ -113,7 +113,7 @@ impl Slack {
         place: &[(&str, &str)],
         key: &str,
         message: &Message,
-    ) -> Answer<T> {
+    ) -> GateResult<T> {
         let text = |text: &str| json!({ "type": "text", "text": text });
         let mut head = vec![text(&message.headline)];
         if let Some(link) = &message.link {
@@ -134,7 +134,7 @@ impl Slack {
 
 #[async_trait]
 impl Gate for Slack {
-    async fn check(&self) -> Answer<()> {
+    async fn check(&self) -> GateResult<()> {
         let bot: Bot = self.api.call("auth.test", &[]).await?;
         if bot.bot_id.is_none() {
             return Err(Fault::Permanent(Error::usage("its token is a person's").hint(api::WHICH_TOKEN)));
@@ -144,11 +144,11 @@ impl Gate for Slack {
         Ok(())
     }
 
-    async fn listen(&self, inbox: &dyn Inbox) -> Answer<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> GateResult<()> {
         socket::listen(&self.api, self.bot()?, inbox).await
     }
 
-    async fn context(&self, trigger: &Trigger) -> Answer<Untrusted> {
+    async fn context(&self, trigger: &Trigger) -> GateResult<Untrusted> {
         if trigger.id == trigger.thread {
             return Ok(Untrusted::default());
         }
@@ -162,7 +162,7 @@ impl Gate for Slack {
         escaped(&message.plain()).len() <= MAX_BYTES
     }
 
-    async fn post(&self, thread: &str, key: &str, message: &Message) -> Answer<String> {
+    async fn post(&self, thread: &str, key: &str, message: &Message) -> GateResult<String> {
         #[derive(Deserialize)]
         struct Sent {
             ts: String,
@@ -174,14 +174,14 @@ impl Gate for Slack {
         Ok(format!("{channel}:{}", sent.ts))
     }
 
-    async fn find(&self, thread: &str, key: &str) -> Answer<Option<String>> {
+    async fn find(&self, thread: &str, key: &str) -> GateResult<Option<String>> {
         let bot = self.bot()?;
         let (channel, _) = parts(thread)?;
         let found = self.thread(thread).await?.find(|message| message.is_by(bot) && message.has_key(key));
         Ok(found.map(|message| message.id(channel)))
     }
 
-    async fn edit(&self, _thread: &str, id: &str, key: &str, message: &Message) -> Answer<()> {
+    async fn edit(&self, _thread: &str, id: &str, key: &str, message: &Message) -> GateResult<()> {
         let (channel, ts) = parts(id)?;
         self.show::<IgnoredAny>("chat.update", &[("channel", channel), ("ts", ts)], key, message)
             .await
@@ -190,7 +190,7 @@ impl Gate for Slack {
 }
 
 /// A message is named `CHANNEL:TS`, and a thread by its first message.
-fn parts(id: &str) -> Answer<(&str, &str)> {
+fn parts(id: &str) -> GateResult<(&str, &str)> {
     id.split_once(':').ok_or_else(|| Fault::Permanent(Error::failed(format!("{id} is not a Slack message"))))
 }
 

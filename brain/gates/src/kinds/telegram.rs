@@ -18,7 +18,7 @@ use skep_core::{Error, Result, lock};
 
 use self::update::{Bot, Place, Update};
 use super::{Table, chat};
-use crate::{Answer, Fault, Gate, Inbox, Message, Setup, Source};
+use crate::{Fault, Gate, GateResult, Inbox, Message, Setup, Source};
 
 const API: &str = "https://api.telegram.org";
 /// Under the half minute after which many proxies close a silent connection.
@@ -114,7 +114,7 @@ impl Telegram {
         lock(&self.state)
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: &str, arguments: &Value) -> Answer<T> {
+    async fn call<T: DeserializeOwned>(&self, method: &str, arguments: &Value) -> GateResult<T> {
         let wait = Duration::from_secs(arguments["timeout"].as_u64().unwrap_or_default());
         let request = self.client.post(format!("{}/bot{}/{method}", self.url, self.token.expose()));
         let answer = chat::send("Telegram", request.json(arguments).timeout(wait + chat::PATIENCE)).await?;
@@ -143,13 +143,13 @@ impl Telegram {
 
 #[async_trait]
 impl Gate for Telegram {
-    async fn check(&self) -> Answer<()> {
+    async fn check(&self) -> GateResult<()> {
         let bot = self.call("getMe", &json!({})).await?;
         self.state().bot = bot;
         Ok(())
     }
 
-    async fn listen(&self, inbox: &dyn Inbox) -> Answer<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> GateResult<()> {
         #[derive(Deserialize)]
         struct Numbered {
             update_id: i64,
@@ -187,7 +187,7 @@ impl Gate for Telegram {
         length(&message.plain()) <= MAX_LENGTH
     }
 
-    async fn post(&self, thread: &str, _key: &str, message: &Message) -> Answer<String> {
+    async fn post(&self, thread: &str, _key: &str, message: &Message) -> GateResult<String> {
         #[derive(Deserialize)]
         struct Sent {
             message_id: i64,
@@ -203,7 +203,7 @@ impl Gate for Telegram {
         Ok(Place { message: sent.message_id, ..place }.to_string())
     }
 
-    async fn edit(&self, _thread: &str, id: &str, _key: &str, message: &Message) -> Answer<()> {
+    async fn edit(&self, _thread: &str, id: &str, _key: &str, message: &Message) -> GateResult<()> {
         let place = place(id)?;
         let mut arguments = shown(place, message);
         arguments["message_id"] = place.message.into();
@@ -214,7 +214,7 @@ impl Gate for Telegram {
     }
 }
 
-fn place(id: &str) -> Answer<Place> {
+fn place(id: &str) -> GateResult<Place> {
     Place::parse(id).ok_or_else(|| Fault::Permanent(Error::failed(format!("{id} is not a Telegram message"))))
 }
 

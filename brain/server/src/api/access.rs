@@ -1,24 +1,25 @@
 //! Holds a request to what its caller may name: their repositories and, for a remote one, the ceiling.
 
-mod missions;
+mod steering;
 
 use std::collections::BTreeSet;
 
 use skep_core::access::{Need, Role};
-use skep_core::authority::Grant;
-use skep_core::principal::person;
+use skep_core::mission::options::{OPTIONS, Remote};
+use skep_core::principal::Principal;
 use skep_core::repository::Author;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, blocking};
-use skep_engine::invocation::Surroundings;
+use skep_engine::invocation::Invocation;
 use skep_engine::knowledge::Scopes;
 use skep_engine::mission::Retry;
 use skep_git::Source;
 use skep_proto::v1::{AddEntryRequest, ContinueRequest, Environment, Order, RunRequest, Widening};
-use tonic::Status;
+use tonic::{Code, Status};
 
+pub use self::steering::Action;
 use crate::auth::repos::Repos;
-use crate::auth::{Principal, Proof, decide, within_server_ceiling};
+use crate::auth::{Authenticated, Proof, decide};
 use crate::config::Config;
 use crate::wiring::Brain;
 
@@ -28,20 +29,20 @@ const NOWHERE: &str = "/proc";
 /// A caller who has the role that an RPC needs, and the repositories that they have it for.
 #[derive(Clone)]
 pub struct Access {
-    pub principal: Principal,
+    pub principal: Authenticated,
     pub scopes: Scopes,
     pub brain: Brain,
 }
 
 fn denied(what: &str, hint: &str) -> Status {
-    Status::permission_denied(format!("{}\nhint: {hint}", inert_line(what, 400)))
+    Error::failed(inert_line(what, 400)).hint(hint).into_status(Code::PermissionDenied)
 }
 
 fn no_variables() -> Status {
     denied("a remote caller can't pass variables", "the brain uses the keys that it was started with")
 }
 
-pub fn beyond<T>(what: &str, key: &str) -> Result<T, Status> {
+pub fn beyond<T>(what: impl std::fmt::Display, key: &str) -> Result<T, Status> {
     let hint = format!("its admin can add it to server.ceiling.{key}");
     Err(denied(&format!("{what} is beyond what this brain lets a remote caller ask for"), &hint))
 }
@@ -66,8 +67,23 @@ fn within_ceiling(config: &Config, hosts: &[String], tools: &[String]) -> Result
     tools.difference(&most).next().map_or(Ok(()), |tool| beyond(tool, "tools"))
 }
 
+/// Holds each option of an order to what its definition lets a remote caller ask for.
+fn require_open_to_remote(config: &Config, order: &mut Order) -> Result<(), Status> {
+    let mut hosts = Vec::new();
+    let mut tools = Vec::new();
+    for option in OPTIONS {
+        match option.remote {
+            Remote::Refused(what, hint) if option.is_set(order) => return Err(denied(what, hint)),
+            Remote::HostsInCeiling => hosts.extend_from_slice(option.texts(order)),
+            Remote::ToolsInCeiling => tools.extend_from_slice(option.texts(order)),
+            Remote::Open | Remote::Refused(..) => {}
+        }
+    }
+    within_ceiling(config, &hosts, &tools)
+}
+
 impl Access {
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> Principal {
         self.principal.name.clone()
     }
 
@@ -81,7 +97,7 @@ impl Access {
     }
 
     /// The only tools that the caller may hear of, unless they may accept any.
-    pub fn tool_ceiling(&self) -> Result<Option<BTreeSet<String>>, Status> {
+    pub(crate) fn tool_ceiling(&self) -> Result<Option<BTreeSet<String>>, Status> {
         if decide(&self.principal, Need::All(Role::Admin)).is_ok() {
             return Ok(None);
         }
@@ -90,22 +106,22 @@ impl Access {
     }
 
     /// A remote caller's work gets the brain's own environment, and draws on their daily budget.
-    pub fn around(&self, environment: Option<Environment>) -> Result<Surroundings, Status> {
-        let given = Surroundings::new(self.name(), environment.clone(), self.brain.config.for_engine());
+    pub fn invocation(&self, environment: Option<Environment>) -> Result<Invocation, Status> {
+        let given = Invocation::new(self.name(), environment.clone(), self.brain.config.for_engine());
         let caller = match &self.principal.proof {
             Proof::Socket => return Ok(given),
-            Proof::Browser(opener) => opener.caller.clone(),
+            Proof::Browser(launch) => launch.caller.clone(),
             Proof::Token(_) | Proof::Oidc(_) => self.brain.instance.own.clone(),
         };
         if environment.is_some_and(|it| it != Environment::default()) {
             return Err(no_variables());
         }
         let accounts = self.principal.account.iter().cloned().collect();
-        Ok(Surroundings { caller, directory: NOWHERE.into(), accounts, ..given })
+        Ok(Invocation { caller, directory: NOWHERE.into(), accounts, ..given })
     }
 
     /// The repository that an upload belongs to. One that the brain does not know is among all of them.
-    pub async fn upload_repo(&self, text: Option<String>) -> Result<Option<String>, Status> {
+    pub(crate) async fn upload_repo(&self, text: Option<String>) -> Result<Option<String>, Status> {
         match (text, &self.scopes) {
             (Some(text), _) => Ok(Some(self.repo(text).await?.0)),
             (None, Scopes::Every) => Ok(None),
@@ -139,42 +155,34 @@ impl Access {
     }
 
     /// A request's optional `repo`. A local caller's may be a path from their folder, and stays as it is.
-    pub async fn optional_repo(&self, text: Option<String>) -> Result<Option<String>, Status> {
+    pub(crate) async fn optional_repo(&self, text: Option<String>) -> Result<Option<String>, Status> {
         match text {
             Some(text) if !self.is_local() => Ok(Some(self.repo(text).await?.0)),
             other => Ok(other),
         }
     }
 
-    pub async fn order(&self, request: &mut RunRequest) -> Result<Surroundings, Status> {
-        let around = self.around(request.environment.take())?;
+    pub async fn order(&self, request: &mut RunRequest) -> Result<Invocation, Status> {
+        let invocation = self.invocation(request.environment.take())?;
         if self.is_local() {
             // A name from `[[repos]]` works here too, unless a folder has it.
             let repo = request.order.as_mut().and_then(|order| order.repo.as_mut());
-            if let Some(repo) = repo.filter(|repo| !around.directory.join(repo).exists())
+            if let Some(repo) = repo.filter(|repo| !invocation.directory.join(repo).exists())
                 && let Ok(config) = self.brain.config.get()
                 && let Some(named) = Repos::new(&self.brain.instance.home, &config)?.named(repo)
             {
                 *repo = named;
             }
-            return Ok(around);
+            return Ok(invocation);
         }
         let config = self.brain.config.get()?;
         let order = request.order.get_or_insert_default();
-        let Order { env, mount, submodules, allow, allow_setup, tools, .. } = &*order;
-        if !env.is_empty() {
-            return Err(no_variables());
-        }
-        if !mount.is_empty() || !submodules.is_empty() {
-            let hint = "toolchains come from the brain's PATH, and submodules from its [[repos]]";
-            return Err(denied("a remote caller can't name mounts or submodules", hint));
-        }
-        within_ceiling(&config, &[&allow[..], allow_setup].concat(), tools)?;
+        require_open_to_remote(&config, order)?;
         order.uploaded_to.clone_from(&order.repo);
         order.repo = match (order.repo.take().filter(|repo| !repo.trim().is_empty()), &self.principal.proof) {
             (text, _) if order.uploaded => self.upload_repo(text).await?,
             (Some(text), _) => Some(self.repo(text).await?.0),
-            (None, Proof::Browser(opener)) => Some(opener.directory.display().to_string()),
+            (None, Proof::Browser(launch)) => Some(launch.directory.display().to_string()),
             (None, _) => None,
         };
         let checkout = order
@@ -189,29 +197,19 @@ impl Access {
             request.author_name.get_or_insert_with(|| email.clone());
             request.author_email = Some(email.clone());
         } else if !self.is_own_user() && request.author_email.is_none() {
-            request.author_name.get_or_insert_with(|| person(&self.principal.name));
+            request.author_name.get_or_insert_with(|| self.principal.name.person());
             request.author_email = Some(Author::SKEPS_EMAIL.to_owned());
         }
-        Ok(around)
+        Ok(invocation)
     }
 
-    /// A remote caller can't direct a mission that has more than they could have asked for.
-    pub async fn continuation(&self, request: &mut ContinueRequest) -> Result<Surroundings, Status> {
-        request.id = self.mission(&request.id).await?;
-        self.require_uploader(&request.id).await?;
-        let around = self.around(request.environment.take())?;
-        if self.is_local() {
-            return Ok(around);
+    pub async fn continuation(&self, request: &mut ContinueRequest) -> Result<Invocation, Status> {
+        request.id = self.mission_to(Action::Continue, &request.id).await?;
+        let invocation = self.invocation(request.environment.take())?;
+        if !self.is_local() {
+            request.review |= self.brain.config.get()?.server.review;
         }
-        let (grant, keys) = self.brain.views.grant_of(&request.id).await?;
-        if !grant.mounts.is_empty() || !grant.variables.is_empty() {
-            let what =
-                format!("mission {} has mounts or variables, which a remote caller can't have", request.id);
-            return Err(denied(&what, "continue it on the brain's machine, or start a new one with --base"));
-        }
-        self.could_ask_for(grant, keys).await??;
-        request.review |= self.brain.config.get()?.server.review;
-        Ok(around)
+        Ok(invocation)
     }
 
     /// A remote caller adds to a mission only what they could have started it with.
@@ -227,27 +225,10 @@ impl Access {
         Ok(Retry { timeout_ms, widening, review })
     }
 
-    /// The inner error names a host or a tool that a remote caller could not get for this repository.
-    async fn could_ask_for(&self, grant: Grant, keys: Vec<String>) -> skep_core::Result<Result<(), Status>> {
-        let home = self.brain.instance.home.clone();
-        let config = self.brain.config.get()?;
-        blocking(move || {
-            let most = within_server_ceiling(&home, &config, &keys, grant.clone())?;
-            let mut hosts =
-                grant.hosts.difference(&most.hosts).chain(grant.setup_hosts.difference(&most.setup_hosts));
-            Ok(match (hosts.next(), grant.tools.difference(&most.tools).next()) {
-                (Some(host), _) => beyond(host, "hosts"),
-                (None, Some(tool)) => beyond(tool, "tools"),
-                (None, None) => Ok(()),
-            })
-        })
-        .await
-    }
-
-    pub async fn document(&self, request: &mut AddEntryRequest) -> Result<Surroundings, Status> {
-        let around = self.around(request.environment.take())?;
+    pub async fn document(&self, request: &mut AddEntryRequest) -> Result<Invocation, Status> {
+        let invocation = self.invocation(request.environment.take())?;
         if self.is_local() {
-            return Ok(around);
+            return Ok(invocation);
         }
         match (request.repo.take(), &self.scopes) {
             (Some(text), _) => request.repo = Some(self.repo(text).await?.0),
@@ -256,7 +237,7 @@ impl Access {
         }
         match request.content {
             // One person's file must not replace another's that has the same path.
-            Some(_) => request.source = format!("{}:{}", person(&self.principal.name), request.source),
+            Some(_) => request.source = format!("{}:{}", self.principal.name.person(), request.source),
             None => {
                 let url = skep_net::web_url(&request.source)
                     .map_err(|problem| Error::usage(format!("it {problem}")))?;
@@ -268,6 +249,6 @@ impl Access {
                 within_ceiling(&*self.brain.config.get()?, &[&request.allow[..], &[host]].concat(), &[])?;
             }
         }
-        Ok(around)
+        Ok(invocation)
     }
 }

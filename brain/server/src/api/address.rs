@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use http::HeaderMap;
 use ipnet::IpNet;
 
-pub fn is_proxy(address: IpAddr, proxies: &[IpNet]) -> bool {
+pub(crate) fn is_proxy(address: IpAddr, proxies: &[IpNet]) -> bool {
     proxies.iter().any(|network| network.contains(&address.to_canonical()))
 }
 
@@ -25,7 +25,9 @@ pub fn of_request(peer: IpAddr, headers: &HeaderMap, proxies: &[IpNet]) -> IpAdd
         hop.parse().or_else(|_| hop.parse::<SocketAddr>().map(|with_port| with_port.ip())).ok()
     });
     let mut address = peer;
-    while let Some(before) = hops.next().filter(|_| is_proxy(address, proxies)) {
+    while let Some(before) = hops.next()
+        && is_proxy(address, proxies)
+    {
         address = before;
     }
     subscriber(address)

@@ -6,6 +6,7 @@ use skep_core::error::Context;
 use skep_proto::v1::{self, FetchReply, OfferReply, UploadInput, UploadReply, checkouts_server};
 use tonic::{Code, Request, Response, Status, Streaming};
 
+use super::access::Action;
 use super::reply::{Many, Reply, open, produce};
 use super::service::Service;
 
@@ -29,10 +30,10 @@ impl checkouts_server::Checkouts for Service {
             }
             repo => (typed, repo?),
         };
-        let around = access.around(None)?;
+        let invocation = access.invocation(None)?;
         Ok(Response::new(OfferReply {
             repo: typed,
-            known: access.brain.uploads.clone().offer(around, repo, branch, commits).await?,
+            known: access.brain.uploads.clone().offer(invocation, repo, branch, commits).await?,
         }))
     }
 
@@ -42,22 +43,22 @@ impl checkouts_server::Checkouts for Service {
             return Err(Status::invalid_argument("the first message must have `start`"));
         };
         start.repo = access.upload_repo(start.repo).await?;
-        let around = access.around(None)?;
+        let invocation = access.invocation(None)?;
         let runtime = tokio::runtime::Handle::current();
         access
             .brain
             .uploads
             .clone()
-            .upload(around, start, move || runtime.block_on(next(&mut input)))
+            .upload(invocation, start, move || runtime.block_on(next(&mut input)))
             .await?;
         Ok(Response::new(UploadReply {}))
     }
 
     async fn fetch(&self, request: Request<v1::FetchRequest>) -> Reply<Many<FetchReply>> {
         let (access, v1::FetchRequest { id, known, branch }) = open(request)?;
-        let id = access.mission(&id).await?;
+        let id = access.mission_to(Action::Fetch, &id).await?;
         let name = access.name();
-        access.require_uploader(&id).await?;
+
         Ok(produce(|sender| access.brain.uploads.clone().send_branch(name, id, branch, known, sender)))
     }
 }

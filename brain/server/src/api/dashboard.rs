@@ -13,7 +13,7 @@ use skep_web::backend::{Backend, Rights, SignIn};
 use tonic::{Extensions, Status};
 use url::Url;
 
-use crate::auth::{Principal, Proof, decide};
+use crate::auth::{Authenticated, Proof, decide};
 use crate::wiring::Brain;
 
 /// The server, as the dashboard knows it.
@@ -27,7 +27,7 @@ pub struct HeldProof {
 
 struct HeldRights {
     brain: Brain,
-    principal: Principal,
+    principal: Authenticated,
 }
 
 impl ForDashboard {

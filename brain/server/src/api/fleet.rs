@@ -19,17 +19,22 @@ impl fleet_server::Fleet for Service {
             access
                 .brain
                 .fleet
-                .sql(access.name(), &access.around(environment)?.caller, &sql, max_rows)
+                .sql(access.name(), &access.invocation(environment)?.caller, &sql, max_rows)
                 .await?,
         ))
     }
 
     async fn ask(&self, request: Request<v1::AskRequest>) -> Reply<v1::AskReply> {
         let (access, mut request) = open(request)?;
-        let around = access.around(request.environment.take())?;
-        let budgets = access.brain.driver.daily.of(&access.brain.instance.ledger, &around.accounts).await?;
+        let invocation = access.invocation(request.environment.take())?;
+        let budgets =
+            access.brain.driver.daily.of(&access.brain.instance.ledger, &invocation.accounts).await?;
         Ok(Response::new(
-            access.brain.fleet.ask(budgets, &around.accounts, access.name(), &around.caller, request).await?,
+            access
+                .brain
+                .fleet
+                .ask(budgets, &invocation.accounts, access.name(), &invocation.caller, request)
+                .await?,
         ))
     }
 
@@ -39,7 +44,7 @@ impl fleet_server::Fleet for Service {
             crate::sync::sync(
                 access.brain.fleet.clone(),
                 access.name(),
-                access.around(request.environment)?.caller,
+                access.invocation(request.environment)?.caller,
             )
             .await?,
         ))
@@ -48,7 +53,7 @@ impl fleet_server::Fleet for Service {
     async fn preview(&self, request: Request<SyncRequest>) -> Reply<Self::PreviewStream> {
         let (access, request) = open(request)?;
         let brain = access.brain.clone();
-        let caller = access.around(request.environment)?.caller;
+        let caller = access.invocation(request.environment)?.caller;
         let parts = produce(|parts| brain.fleet.clone().preview(caller, parts));
         Ok(parts.map(|parts| parts.map(|part| Ok(v1::Outgoing { part: Some(part?) })).boxed()))
     }
@@ -72,7 +77,7 @@ impl fleet_server::Fleet for Service {
     async fn list_intents(&self, request: Request<SyncRequest>) -> Reply<IntentList> {
         let (access, request) = open(request)?;
         Ok(Response::new(
-            access.brain.fleet.intents(&access.around(request.environment)?.caller, None).await?,
+            access.brain.fleet.intents(&access.invocation(request.environment)?.caller, None).await?,
         ))
     }
 
@@ -83,7 +88,7 @@ impl fleet_server::Fleet for Service {
             access
                 .brain
                 .fleet
-                .claim(access.name(), &access.around(environment)?.caller, &subject, lifetime)
+                .claim(access.name(), &access.invocation(environment)?.caller, &subject, lifetime)
                 .await?,
         ))
     }
@@ -91,7 +96,11 @@ impl fleet_server::Fleet for Service {
     async fn release(&self, request: Request<IntentRequest>) -> Reply<IntentList> {
         let (access, IntentRequest { subject, environment, .. }) = open(request)?;
         Ok(Response::new(
-            access.brain.fleet.release(access.name(), &access.around(environment)?.caller, &subject).await?,
+            access
+                .brain
+                .fleet
+                .release(access.name(), &access.invocation(environment)?.caller, &subject)
+                .await?,
         ))
     }
 }

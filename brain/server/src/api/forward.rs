@@ -1,7 +1,7 @@
 //! The RPC `Forward`: one connection between a caller and a port of their own jail.
 
 use futures_util::{StreamExt, stream};
-use skep_engine::mission::jails::forward::Host;
+use skep_engine::mission::jails::forward::JailOwner;
 use skep_proto::pipe;
 use skep_proto::v1::forward_input::Part;
 use skep_proto::v1::{Chunk, ForwardInput, ForwardStart};
@@ -9,6 +9,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::access::Action;
 use super::reply::{Many, Reply, open};
 
 pub async fn forward(request: Request<Streaming<ForwardInput>>) -> Reply<Many<Chunk>> {
@@ -18,8 +19,8 @@ pub async fn forward(request: Request<Streaming<ForwardInput>>) -> Reply<Many<Ch
     };
     let ForwardStart { id, jail_name, port } = start;
     let host = match jail_name {
-        Some(name) => Host::trial(&access.name(), name),
-        None => Host::Mission(access.own_mission(&id).await?),
+        Some(name) => JailOwner::trial(&access.name(), name),
+        None => JailOwner::Mission(access.mission_to(Action::Enter, &id).await?),
     };
     let (connection, place) =
         access.brain.driver.forwards.connect(&access.brain.driver.store, access.name(), host, port).await?;

@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
+use skep_core::Error;
 use skep_core::access::{Need, RPCS, Role};
 use tonic::{Code, Status};
 
@@ -40,7 +41,10 @@ pub async fn admit(brain: &Brain, request: &Parts, need: Need) -> Result<Access,
 
 pub async fn guard(State(brain): State<Brain>, request: Request, next: Next) -> Response {
     let Some((rpc, need)) = RPCS.iter().find(|(path, _)| *path == request.uri().path()) else {
-        return Status::unimplemented("this brain has no such call\nhint: upgrade it").into_http();
+        return Error::failed("this brain has no such call")
+            .hint("upgrade it")
+            .into_status(Code::Unimplemented)
+            .into_http();
     };
     let began = Instant::now();
     let response = pass(brain.clone(), (*rpc, *need), request, next).await.unwrap_or_else(|status| {

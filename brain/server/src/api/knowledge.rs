@@ -6,7 +6,7 @@ use futures_util::stream::{self, StreamExt};
 use skep_proto::v1::{self, KnowledgeEntry, knowledge_server, tools_server};
 use tonic::{Request, Response};
 
-use super::access::beyond;
+use super::access::{Action, beyond};
 use super::reply::{Many, Reply, open};
 use super::service::Service;
 
@@ -16,16 +16,16 @@ impl knowledge_server::Knowledge for Service {
 
     async fn add_entry(&self, request: Request<v1::AddEntryRequest>) -> Reply<v1::AddEntryReply> {
         let (access, mut request) = open(request)?;
-        let around = access.document(&mut request).await?;
-        Ok(Response::new(access.brain.knowledge.add_entry(request, around).await?))
+        let invocation = access.document(&mut request).await?;
+        Ok(Response::new(access.brain.knowledge.add_entry(request, invocation).await?))
     }
 
     async fn list_entries(&self, request: Request<v1::ListEntriesRequest>) -> Reply<Many<KnowledgeEntry>> {
         let (access, mut request) = open(request)?;
-        let around = access.around(request.environment.take())?;
+        let invocation = access.invocation(request.environment.take())?;
         request.repo = access.optional_repo(request.repo).await?;
         Ok(Response::new(
-            stream::iter(access.brain.knowledge.entries(access.scopes, request, &around).await?)
+            stream::iter(access.brain.knowledge.entries(access.scopes, request, &invocation).await?)
                 .map(Ok)
                 .boxed(),
         ))
@@ -33,10 +33,10 @@ impl knowledge_server::Knowledge for Service {
 
     async fn search_entries(&self, request: Request<v1::SearchEntriesRequest>) -> Reply<v1::EntryList> {
         let (access, mut request) = open(request)?;
-        let around = access.around(request.environment.take())?;
+        let invocation = access.invocation(request.environment.take())?;
         request.repo = access.optional_repo(request.repo).await?;
         Ok(Response::new(v1::EntryList {
-            entries: access.brain.knowledge.search_entries(access.scopes, request, around).await?,
+            entries: access.brain.knowledge.search_entries(access.scopes, request, invocation).await?,
         }))
     }
 
@@ -68,19 +68,21 @@ impl knowledge_server::Knowledge for Service {
 impl tools_server::Tools for Service {
     async fn list_tools(&self, request: Request<v1::ListToolsRequest>) -> Reply<v1::ToolList> {
         let (access, v1::ListToolsRequest { server: only, environment }) = open(request)?;
-        let around = access.around(environment)?;
+        let invocation = access.invocation(environment)?;
         let Some(most) = access.tool_ceiling()? else {
-            return Ok(Response::new(access.brain.catalog.tools(only, around).await?));
+            return Ok(Response::new(access.brain.catalog.tools(only, invocation).await?));
         };
         let servers = most.iter().filter_map(|tool| tool.split('/').next());
         let servers: BTreeSet<&str> =
             servers.filter(|name| only.as_ref().is_none_or(|it| it == name)).collect();
-        if let Some(name) = only.as_ref().filter(|_| servers.is_empty()) {
+        if let Some(name) = only.as_ref()
+            && servers.is_empty()
+        {
             return beyond(name, "tools");
         }
         let mut list = v1::ToolList::default();
         for server in servers {
-            match access.brain.catalog.tools(Some(server.to_owned()), around.clone()).await {
+            match access.brain.catalog.tools(Some(server.to_owned()), invocation.clone()).await {
                 Ok(its) => list.tools.extend(its.tools.into_iter().filter(|it| most.contains(&it.tool))),
                 Err(error) if only.is_some() => return Err(error.into()),
                 Err(error) => list.problems.push(error.to_string()),
@@ -92,13 +94,17 @@ impl tools_server::Tools for Service {
     async fn accept_tool(&self, request: Request<v1::AcceptToolRequest>) -> Reply<v1::UpstreamTool> {
         let (access, v1::AcceptToolRequest { tool, sha256, environment }) = open(request)?;
         Ok(Response::new(
-            access.brain.catalog.accept_tool(&tool, &sha256, access.around(environment)?).await?,
+            access.brain.catalog.accept_tool(&tool, &sha256, access.invocation(environment)?).await?,
         ))
     }
 
     async fn decide_call(&self, request: Request<v1::DecideCallRequest>) -> Reply<v1::Mission> {
         let (access, v1::DecideCallRequest { id, call, approve }) = open(request)?;
-        let id = if approve { access.mission_to_approve(&id).await } else { access.mission(&id).await }?;
+        let id = if approve {
+            access.mission_to(Action::Approve, &id).await
+        } else {
+            access.mission_to(Action::Observe, &id).await
+        }?;
         Ok(Response::new(access.brain.missions.clone().decide_call(access.name(), id, call, approve).await?))
     }
 }

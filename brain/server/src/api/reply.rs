@@ -17,7 +17,7 @@ pub fn open<T>(request: Request<T>) -> Result<(Access, T), Status> {
 }
 
 /// Streams what `produce` sends, and then its error, if it has one.
-pub fn produce<T: Send + 'static, F>(produce: impl FnOnce(mpsc::Sender<T>) -> F) -> Response<Many<T>>
+pub(crate) fn produce<T: Send + 'static, F>(produce: impl FnOnce(mpsc::Sender<T>) -> F) -> Response<Many<T>>
 where
     F: Future<Output = skep_core::Result<()>> + Send + 'static,
 {

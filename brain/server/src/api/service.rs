@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use skep_core::error::Context;
 use skep_core::mission::review::{Addressee, Seen};
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::ShownStatus;
 use skep_core::{Error, blocking};
-use skep_engine::invocation::Surroundings;
+use skep_engine::invocation::Invocation;
 use skep_engine::knowledge::Scopes;
 use skep_engine::ledger::audit;
 use skep_engine::mission::trial::Trial;
@@ -19,7 +19,7 @@ use tokio::sync::{OnceCell, mpsc};
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::access::Access;
+use super::access::{Access, Action};
 use super::reply::{Many, Reply, open, produce};
 use super::site::Site;
 use crate::doctor;
@@ -31,30 +31,30 @@ pub struct Service {
     pub site: Arc<OnceCell<Site>>,
 }
 
-async fn go_on(request: Request<MissionRequest>) -> Result<(Brain, String, Surroundings), Status> {
+async fn go_on(request: Request<MissionRequest>) -> Result<(Brain, String, Invocation), Status> {
     let (access, request) = open(request)?;
-    let id = access.mission(&request.id).await?;
-    let around = access.around(request.environment)?;
-    Ok((access.brain, id, around))
+    let id = access.mission_to(Action::Observe, &request.id).await?;
+    let invocation = access.invocation(request.environment)?;
+    Ok((access.brain, id, invocation))
 }
 
-async fn steer(request: Request<MissionRequest>) -> Result<(Brain, String, Surroundings), Status> {
+async fn steer(request: Request<MissionRequest>) -> Result<(Brain, String, Invocation), Status> {
     let (access, request) = open(request)?;
-    let id = access.mission_to_steer(&request.id).await?;
-    let around = access.around(request.environment)?;
-    Ok((access.brain, id, around))
+    let id = access.mission_to(Action::Steer, &request.id).await?;
+    let invocation = access.invocation(request.environment)?;
+    Ok((access.brain, id, invocation))
 }
 
 async fn named(request: Request<MissionRequest>) -> Result<(Brain, String), Status> {
     let (access, request) = open(request)?;
-    let id = access.mission(&request.id).await?;
+    let id = access.mission_to(Action::Observe, &request.id).await?;
     Ok((access.brain, id))
 }
 
 /// A watcher is shown each question as it comes, and the commit once the mission has stopped.
 async fn noted(access: Access, view: Result<Mission, Status>) -> Result<Mission, Status> {
     let view = view?;
-    if !is_running(&view) || !view.questions.is_empty() {
+    if !view.is_active() || !view.questions.is_empty() {
         access.brain.views.note_view(&access.name(), &view).await;
     }
     Ok(view)
@@ -86,14 +86,14 @@ impl brain_server::Brain for Service {
 
     async fn run(&self, request: Request<v1::RunRequest>) -> Reply<Mission> {
         let (access, mut request) = open(request)?;
-        let around = access.order(&mut request).await?;
+        let invocation = access.order(&mut request).await?;
         if !access.is_local()
             && request.order.as_ref().is_none_or(|order| order.repo.is_none() && !order.uploaded)
         {
             let hint = "give --repo a URL, or a name that `skep whoami` lists";
             return Err(Error::usage("a remote brain must be told the repository").hint(hint).into());
         }
-        Ok(Response::new(access.brain.missions.clone().start(around, request).await?))
+        Ok(Response::new(access.brain.missions.clone().start(invocation, request, None).await?))
     }
 
     async fn list(&self, request: Request<v1::ListRequest>) -> Reply<Many<Mission>> {
@@ -107,7 +107,7 @@ impl brain_server::Brain for Service {
 
     async fn show(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let (access, request) = open(request)?;
-        let view = access.brain.views.show(&access.mission(&request.id).await?).await?;
+        let view = access.brain.views.show(&access.mission_to(Action::Observe, &request.id).await?).await?;
         if !request.peek {
             access.brain.views.note_view(&access.name(), &view).await;
         }
@@ -116,7 +116,7 @@ impl brain_server::Brain for Service {
 
     async fn watch(&self, request: Request<MissionRequest>) -> Reply<Many<Mission>> {
         let (access, request) = open(request)?;
-        let id = access.mission(&request.id).await?;
+        let id = access.mission_to(Action::Observe, &request.id).await?;
         let views = produce(|sender| access.brain.views.clone().watch(id, sender));
         Ok(views.map(|views| views.then(move |view| noted(access.clone(), view)).boxed()))
     }
@@ -124,7 +124,7 @@ impl brain_server::Brain for Service {
     async fn logs(&self, request: Request<v1::LogsRequest>) -> Reply<Many<Chunk>> {
         let (access, v1::LogsRequest { id, transcript, task, services }) = open(request)?;
         let kind = if transcript { "transcript" } else { "log" };
-        let id = access.mission(&id).await?;
+        let id = access.mission_to(Action::Observe, &id).await?;
         let kind = if services { "services" } else { kind };
         let files = access.brain.views.logs(&id, kind, task.as_deref()).await?;
         Ok(produce(|sender| async move {
@@ -146,88 +146,93 @@ impl brain_server::Brain for Service {
 
     async fn diff(&self, request: Request<MissionRequest>) -> Reply<Many<Chunk>> {
         let (access, request) = open(request)?;
-        let id = access.mission(&request.id).await?;
+        let id = access.mission_to(Action::Observe, &request.id).await?;
         access.brain.views.note_diff(&access.name(), &id).await?;
-        let around = access.around(request.environment)?;
+        let invocation = access.invocation(request.environment)?;
         let brain = access.brain;
         Ok(produce(|sender| async move {
-            brain.views.diff(&id, around, move |bytes| send_bytes(&sender, &bytes)).await
+            brain.views.diff(&id, invocation, move |bytes| send_bytes(&sender, &bytes)).await
         }))
     }
 
     async fn take(&self, request: Request<MissionRequest>) -> Reply<v1::TakeReply> {
-        let (brain, id, around) = steer(request).await?;
-        Ok(Response::new(brain.missions.clone().take(id, around).await?))
+        let (brain, id, invocation) = steer(request).await?;
+        Ok(Response::new(brain.missions.clone().take(id, invocation).await?))
     }
 
     async fn remove(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let (access, request) = open(request)?;
-        let id = access.mission_to_drop(&request.id).await?;
-        Ok(Response::new(access.brain.missions.clone().remove(id, access.around(None)?).await?))
+        let id = access.mission_to(Action::Drop, &request.id).await?;
+        Ok(Response::new(access.brain.missions.clone().remove(id, access.invocation(None)?).await?))
     }
 
     async fn cancel(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let task = request.get_ref().task.clone();
-        let (brain, id, around) = go_on(request).await?;
+        let (brain, id, invocation) = go_on(request).await?;
         Ok(Response::new(match task {
-            Some(task) => brain.missions.clone().cancel_task(id, &task, around).await?,
-            None => brain.missions.clone().cancel(around.principal, id).await?,
+            Some(task) => brain.missions.clone().cancel_task(id, &task, invocation).await?,
+            None => brain.missions.clone().cancel(invocation.principal, id).await?,
         }))
     }
 
     async fn pause(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (brain, id, around) = go_on(request).await?;
-        Ok(Response::new(brain.missions.clone().pause(around.principal, id).await?))
+        let (brain, id, invocation) = go_on(request).await?;
+        Ok(Response::new(brain.missions.clone().pause(invocation.principal, id).await?))
     }
 
     async fn answer(&self, request: Request<v1::AnswerRequest>) -> Reply<Mission> {
         let (access, v1::AnswerRequest { id, answer, task, question, environment }) = open(request)?;
-        let id = access.mission_to_steer(&id).await?;
-        let around = access.around(environment)?;
+        let id = access.mission_to(Action::Steer, &id).await?;
+        let invocation = access.invocation(environment)?;
         Ok(Response::new(
-            access.brain.missions.clone().answer(id, Addressee { task, question }, &answer, around).await?,
+            access
+                .brain
+                .missions
+                .clone()
+                .answer(id, Addressee { task, question }, &answer, invocation)
+                .await?,
         ))
     }
 
     async fn close_finding(&self, request: Request<v1::CloseFindingRequest>) -> Reply<Mission> {
         let (access, v1::CloseFindingRequest { id, number, reason, environment }) = open(request)?;
-        let id = access.mission_to_approve(&id).await?;
-        let around = access.around(environment)?;
-        Ok(Response::new(access.brain.missions.clone().close_finding(id, number, reason, around).await?))
+        let id = access.mission_to(Action::Approve, &id).await?;
+        let invocation = access.invocation(environment)?;
+        Ok(Response::new(access.brain.missions.clone().close_finding(id, number, reason, invocation).await?))
     }
 
     async fn retry(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let (access, MissionRequest { id, environment, timeout_ms, widening, .. }) = open(request)?;
-        let id = access.mission_to_steer(&id).await?;
-        let around = access.around(environment)?;
+        let id = access.mission_to(Action::Steer, &id).await?;
+        let invocation = access.invocation(environment)?;
         let retry = access.retry(timeout_ms, widening)?;
-        Ok(Response::new(access.brain.missions.clone().retry(id, retry, around).await?))
+        Ok(Response::new(access.brain.missions.clone().retry(id, retry, invocation).await?))
     }
 
     async fn r#continue(&self, request: Request<v1::ContinueRequest>) -> Reply<Mission> {
         let (access, mut request) = open(request)?;
-        let around = access.continuation(&mut request).await?;
-        Ok(Response::new(access.brain.missions.continue_mission(around, request).await?))
+        let invocation = access.continuation(&mut request).await?;
+        Ok(Response::new(access.brain.missions.continue_mission(invocation, request, None).await?))
     }
 
     async fn resume(&self, request: Request<MissionRequest>) -> Reply<Mission> {
-        let (brain, id, around) = steer(request).await?;
-        Ok(Response::new(brain.missions.clone().resume(id, around).await?))
+        let (brain, id, invocation) = steer(request).await?;
+        Ok(Response::new(brain.missions.clone().resume(id, invocation).await?))
     }
 
     async fn approve(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let (access, MissionRequest { id, environment, commit, review_id, .. }) = open(request)?;
-        let id = access.mission_to_approve(&id).await?;
-        let around = access.around(environment)?;
+        let id = access.mission_to(Action::Approve, &id).await?;
+        let invocation = access.invocation(environment)?;
         Ok(Response::new(
-            access.brain.missions.clone().approve(id, Seen::new(commit, review_id)?, around).await?,
+            access.brain.missions.clone().approve(id, Seen::new(commit, review_id)?, invocation).await?,
         ))
     }
 
     async fn reject(&self, request: Request<MissionRequest>) -> Reply<Mission> {
         let seen = Seen::new(request.get_ref().commit.clone(), request.get_ref().review_id.clone())?;
-        let (brain, id, around) = go_on(request).await?;
-        Ok(Response::new(brain.missions.clone().reject(id, seen, around).await?))
+        let (brain, id, invocation) = go_on(request).await?;
+        Ok(Response::new(brain.missions.clone().reject(id, seen, invocation).await?))
     }
 
     async fn receipt(&self, request: Request<MissionRequest>) -> Reply<v1::ReceiptReply> {
@@ -248,16 +253,23 @@ impl brain_server::Brain for Service {
             _ => return Err(Status::invalid_argument("the first message must be `start`")),
         };
         let principal = access.name();
-        let around = access.order(&mut start).await?;
+        let invocation = access.order(&mut start).await?;
         let brain = access.brain.clone();
         let order = start.order.unwrap_or_default();
         let argv = order.command.clone();
         let trial = match reopen {
-            None => Trial::prepare(&brain.driver, order, around).await?,
+            None => Trial::prepare(&brain.driver, order, invocation).await?,
             Some(reopen) => {
-                let id = access.mission_to_steer(&reopen.id).await?;
-                Trial::of_mission(&brain.driver, &id, reopen.task.as_deref(), !reopen.no_setup, order, around)
-                    .await?
+                let id = access.mission_to(Action::Steer, &reopen.id).await?;
+                Trial::of_mission(
+                    &brain.driver,
+                    &id,
+                    reopen.task.as_deref(),
+                    !reopen.no_setup,
+                    order,
+                    invocation,
+                )
+                .await?
             }
         };
         let stdin = tokio_stream::StreamExt::map_while(input, |message| match message.ok()?.part? {
@@ -281,10 +293,10 @@ impl brain_server::Brain for Service {
         let (access, request) = open(request)?;
         let mut run = request.run.unwrap_or_default();
         let principal = access.name();
-        let around = access.order(&mut run).await?;
+        let invocation = access.order(&mut run).await?;
         let brain = access.brain.clone();
         let order = run.order.unwrap_or_default();
-        let trial = Trial::of_checks(&brain.driver, order, around, request.repo_file).await?;
+        let trial = Trial::of_checks(&brain.driver, order, invocation, request.repo_file).await?;
         let busy = access.brain.instance.activity.begin();
         let parts = produce(|tell| async move {
             let status = trial.check(principal, tell.clone()).await?;
@@ -301,7 +313,7 @@ impl brain_server::Brain for Service {
         let Some(v1::session_input::Part::Start(start)) = input.next().await else {
             return Err(Status::invalid_argument("the first message must be `start`"));
         };
-        let id = access.own_mission(&start.id).await?;
+        let id = access.mission_to(Action::Enter, &start.id).await?;
         let (screen, drawn) = mpsc::channel(16);
         tokio::spawn(access.brain.driver.store.live.attend(&id, access.name(), &start, input, screen)?);
         Ok(Response::new(
@@ -316,7 +328,8 @@ impl brain_server::Brain for Service {
     async fn doctor(&self, request: Request<v1::DoctorRequest>) -> Reply<v1::DoctorReply> {
         let (access, request) = open(request)?;
         let findings =
-            doctor::examine(access.brain.clone(), access.name(), access.around(request.environment)?).await?;
+            doctor::examine(access.brain.clone(), access.name(), access.invocation(request.environment)?)
+                .await?;
         Ok(Response::new(v1::DoctorReply { findings }))
     }
 

@@ -39,7 +39,7 @@ pub struct Site {
 
 impl Site {
     /// For `skep ui` on a brain that listens nowhere.
-    pub async fn on_loopback(service: &Service) -> Result<Self> {
+    pub(crate) async fn on_loopback(service: &Service) -> Result<Self> {
         Bound::new((Ipv4Addr::LOCALHOST, 0).into(), ServerConfig::default()).await?.open(service)
     }
 }

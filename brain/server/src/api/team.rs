@@ -15,6 +15,7 @@ use skep_proto::v1::{self, ChangedMissions, EventList, SearchAuditRequest, Token
 use tokio::sync::mpsc;
 use tonic::{Request, Response};
 
+use super::access::Action;
 use super::dashboard::HeldProof;
 use super::reply::{Many, Reply, open, produce};
 use super::service::Service;
@@ -54,7 +55,7 @@ impl team_server::Team for Service {
         let roles =
             principal.roles.into_iter().filter(|held| held.keys.as_ref().is_none_or(|keys| !keys.is_empty()));
         Ok(Response::new(v1::Whom {
-            principal: principal.name,
+            principal: principal.name.to_string(),
             email: principal.email,
             roles: roles
                 .map(|held| v1::HeldRole {
@@ -73,7 +74,8 @@ impl team_server::Team for Service {
 
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Reply<Token> {
         let (access, mut request) = open(request)?;
-        let from = Some(access.around(request.environment.take())?.directory).filter(|_| access.is_local());
+        let from =
+            Some(access.invocation(request.environment.take())?.directory).filter(|_| access.is_local());
         Ok(Response::new(access.brain.auth.create_token(access.name(), request, from).await?))
     }
 
@@ -91,8 +93,9 @@ impl team_server::Team for Service {
         request: Request<v1::OpenDashboardRequest>,
     ) -> Reply<v1::OpenDashboardReply> {
         let (access, request) = open(request)?;
-        let around = access.around(request.environment)?;
-        let proof = if access.is_local() { Proof::Browser(Arc::new(around)) } else { access.principal.proof };
+        let invocation = access.invocation(request.environment)?;
+        let proof =
+            if access.is_local() { Proof::Browser(Arc::new(invocation)) } else { access.principal.proof };
         let site = self.site.get_or_try_init(|| Site::on_loopback(self)).await?;
         let url = site.dashboard.ticket(Arc::new(HeldProof { brain: self.brain.clone(), proof }))?.into();
         Ok(Response::new(v1::OpenDashboardReply { url, serving: access.brain.instance.persistent }))
@@ -100,7 +103,7 @@ impl team_server::Team for Service {
 
     async fn list_events(&self, request: Request<v1::ListEventsRequest>) -> Reply<EventList> {
         let (access, v1::ListEventsRequest { id, after, limit, kind }) = open(request)?;
-        let mission = Some(access.mission(&id).await?);
+        let mission = Some(access.mission_to(Action::Observe, &id).await?);
         let wanted = SearchAuditRequest { mission, limit, kind, ..SearchAuditRequest::default() };
         Ok(Response::new(
             blocking(move || Snapshot::take(&access.brain.instance.home)?.search(&wanted, Some(after)))
@@ -111,7 +114,7 @@ impl team_server::Team for Service {
     async fn search_audit(&self, request: Request<SearchAuditRequest>) -> Reply<EventList> {
         let (access, mut wanted) = open(request)?;
         if let Some(typed) = &mut wanted.mission {
-            *typed = access.mission(typed).await?;
+            *typed = access.mission_to(Action::Observe, typed).await?;
         }
         Ok(Response::new(
             blocking(move || Snapshot::take(&access.brain.instance.home)?.search(&wanted, None)).await?,

@@ -1,9 +1,8 @@
 //! `server.ceiling`, as it applies to a mission that has started already.
 
-use std::collections::BTreeSet;
-
 use skep_core::Result;
 use skep_core::authority::Grant;
+use skep_core::egress::Rules;
 use skep_core::home::Home;
 
 use super::repos::Repos;
@@ -18,17 +17,15 @@ pub(crate) fn within_server_ceiling(
     grant: Grant,
 ) -> Result<Grant> {
     let ceiling = skep_core::egress::expand(&config.egress, &config.server.ceiling.hosts)?;
-    let permitted = |rules: BTreeSet<String>, of_repo: &[String]| -> Result<BTreeSet<String>> {
+    let permitted = |rules: Rules, of_repo: &[String]| -> Result<Rules> {
         // Every mission on the repository has the hosts of its entries in `[[repos]]`.
         let given = skep_core::egress::expand(&config.egress, of_repo)?;
-        let is_within =
-            |rule: &String| skep_core::egress::first_beyond(&[rule.clone()].into(), &ceiling).is_none();
-        Ok(rules.into_iter().filter(|rule| given.contains(rule) || is_within(rule)).collect())
+        Ok(rules.into_iter().filter(|rule| given.contains(rule) || rule.is_within(&ceiling)).collect())
     };
-    let [of_repo, for_setup] = Repos::new(home, config)?.hosts(keys);
+    let defaults = Repos::new(home, config)?.defaults(keys);
     Ok(Grant {
-        hosts: permitted(grant.hosts, &of_repo)?,
-        setup_hosts: permitted(grant.setup_hosts, &for_setup)?,
+        hosts: permitted(grant.hosts, &defaults.allow)?,
+        setup_hosts: permitted(grant.setup_hosts, &defaults.allow_setup)?,
         tools: &grant.tools & &config.mcp.allow(&config.server.ceiling.tools)?,
         ..grant
     })

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use percent_encoding::percent_decode_str;
 use skep_core::Result;
 use skep_core::chain::digest;
-use skep_core::principal::person;
+use skep_core::principal::Principal;
 use skep_engine::ledger::Entry;
 
-use super::{Auth, Principal, Proof, token};
+use super::{Auth, Authenticated, Proof, token};
 
 /// The digests of all the names that a person is known by.
 type Names = BTreeSet<String>;
@@ -30,57 +30,35 @@ pub enum NotSecond {
     NoPerson,
 }
 
-/// A principal as the ledger names it, taken apart.
-enum Named<'a> {
-    Token {
-        id: &'a str,
-        name: Option<&'a str>,
-    },
-    /// The subject and any email, both percent-encoded.
-    Oidc(Vec<&'a str>),
-    /// The brain's own user, or a gate's sender.
-    Other,
-}
-
-impl<'a> Named<'a> {
-    fn of(principal: &'a str) -> Self {
-        match principal.split(':').collect::<Vec<_>>()[..] {
-            ["token", id] => Self::Token { id, name: None },
-            ["token", id, name] => Self::Token { id, name: Some(name) },
-            ["oidc", ref parts @ ..] => Self::Oidc(parts.to_vec()),
-            _ => Self::Other,
-        }
-    }
-}
-
 fn name_digest(name: &str) -> String {
     digest(name.to_lowercase())
 }
 
-fn aliases_document(principal: &str) -> String {
-    format!("aliases/{}", digest(person(principal)))
+fn aliases_document(principal: &Principal) -> String {
+    format!("aliases/{}", digest(principal.person()))
 }
 
-fn own_names(entry: &Entry<'_>, principal: &str) -> Result<Names> {
-    Ok(match Named::of(principal) {
-        Named::Token { name: Some(name), .. } => [name_digest(name)].into(),
-        Named::Token { name: None, .. } | Named::Other => [name_digest(principal)].into(),
-        Named::Oidc(parts) => {
+fn own_names(entry: &Entry<'_>, principal: &Principal) -> Result<Names> {
+    Ok(match principal {
+        Principal::Token { name: Some(name), .. } => [name_digest(name)].into(),
+        Principal::Oidc { subject, email } => {
             let mut names: Names = entry.document(&aliases_document(principal))?;
-            names.extend(parts.iter().map(|part| name_digest(&percent_decode_str(part).decode_utf8_lossy())));
+            let parts = [subject].into_iter().chain(email);
+            names.extend(parts.map(|part| name_digest(&percent_decode_str(part).decode_utf8_lossy())));
             names
         }
+        _ => [name_digest(&principal.to_string())].into(),
     })
 }
 
 /// A remote admin has seen each token that they made, and could have kept it. The brain's own user is
 /// left out, because they decide whether there is a second approver at all.
-fn names_with_makers(entry: &Entry<'_>, principal: &str) -> Result<Names> {
+fn names_with_makers(entry: &Entry<'_>, principal: &Principal) -> Result<Names> {
     let mut names = own_names(entry, principal)?;
     let mut holder = principal.to_owned();
-    while let Named::Token { id, .. } = Named::of(&holder)
+    while let Principal::Token { id, .. } = &holder
         && let Some(terms) = token::read(entry, id)?
-        && !matches!(Named::of(&terms.created_by), Named::Other)
+        && terms.created_by.is_remote()
     {
         names.extend(own_names(entry, &terms.created_by)?);
         holder = terms.created_by;
@@ -88,16 +66,16 @@ fn names_with_makers(entry: &Entry<'_>, principal: &str) -> Result<Names> {
     Ok(names)
 }
 
-fn compare(entry: &Entry<'_>, approver: &str, requester: &str) -> Result<Option<NotSecond>> {
+fn compare(entry: &Entry<'_>, approver: &Principal, requester: &Principal) -> Result<Option<NotSecond>> {
     if !own_names(entry, approver)?.is_disjoint(&own_names(entry, requester)?) {
         return Ok(Some(NotSecond::IsRequester));
     }
     if !names_with_makers(entry, approver)?.is_disjoint(&names_with_makers(entry, requester)?) {
         return Ok(Some(NotSecond::SharesMaker));
     }
-    Ok(match (Named::of(approver), Named::of(requester)) {
-        (Named::Token { name: None, .. }, _) => Some(NotSecond::UnnamedToken),
-        (Named::Token { name: Some(name), .. }, Named::Oidc(_)) if !name.contains('@') => {
+    Ok(match (approver, requester) {
+        (Principal::Token { name: None, .. }, _) => Some(NotSecond::UnnamedToken),
+        (Principal::Token { name: Some(name), .. }, Principal::Oidc { .. }) if !name.contains('@') => {
             Some(NotSecond::TokenWithoutEmail)
         }
         _ => None,
@@ -106,7 +84,7 @@ fn compare(entry: &Entry<'_>, approver: &str, requester: &str) -> Result<Option<
 
 impl Auth {
     /// Keeps the other names that the provider gives this person, to know them by later.
-    pub(crate) async fn remember_aliases(&self, principal: &Principal) -> Result<()> {
+    pub(crate) async fn remember_aliases(&self, principal: &Authenticated) -> Result<()> {
         let Proof::Oidc(claims) = &principal.proof else { return Ok(()) };
         let document = aliases_document(&principal.name);
         let aliases: Names = claims.aliases.iter().map(|alias| name_digest(alias)).collect();
@@ -124,8 +102,8 @@ impl Auth {
     /// Gives `None` if `approver` is a person other than each of `requesters`, as far as the brain can tell.
     pub(crate) async fn why_not_second(
         &self,
-        approver: &Principal,
-        requesters: Vec<String>,
+        approver: &Authenticated,
+        requesters: Vec<Principal>,
     ) -> Result<Option<NotSecond>> {
         self.remember_aliases(approver).await?;
         let name = approver.name.clone();

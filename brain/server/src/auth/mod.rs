@@ -1,7 +1,7 @@
 //! Who is calling, and what they may do.
 //!
 //! A [`Proof`] says who someone is. The configuration and the ledger, as they are now, make a
-//! [`Principal`] of it, and [`decide`] holds that against what an RPC or a route needs.
+//! [`Authenticated`] of it, and [`decide`] holds that against what an RPC or a route needs.
 
 mod ceiling;
 
@@ -17,16 +17,15 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use skep_core::lock;
-use skep_core::principal::person;
+use skep_core::{Error, lock};
 use skep_engine::instance::Instance;
 use tokio::sync::watch;
-use tonic::Status;
+use tonic::{Code, Status};
 
 pub(crate) use self::ceiling::within_server_ceiling;
 pub use self::decide::decide;
 pub(crate) use self::identity::NotSecond;
-pub use self::principal::{Principal, Proof};
+pub use self::principal::{Authenticated, Proof};
 use crate::config::{Config, ConfigSnapshot};
 use crate::pace::Pace;
 
@@ -54,19 +53,24 @@ struct Shared {
 /// The answer to one who calls too often.
 pub(crate) fn too_often(who: &str, wait: Duration) -> Status {
     let seconds = wait.as_secs() + 1;
-    let mut status =
-        Status::resource_exhausted(format!("too many requests from {who}\nhint: try again in {seconds} s"));
+    let mut status = Error::failed(format!("too many requests from {who}"))
+        .hint(format!("try again in {seconds} s"))
+        .into_status(Code::ResourceExhausted);
     status.metadata_mut().insert("retry-after", seconds.into());
     status
 }
 
 fn refused(why: impl std::fmt::Display) -> Status {
-    Status::unauthenticated(format!("{why}\nhint: run `skep login`, or set SKEP_TOKEN to a valid token"))
+    Error::failed(why.to_string())
+        .hint("run `skep login`, or set SKEP_TOKEN to a valid token")
+        .into_status(Code::Unauthenticated)
 }
 
 fn broken_configuration(error: &skep_core::Error) -> Status {
     tracing::error!("{}", error.message);
-    Status::unavailable("the brain's configuration is broken\nhint: its log says how")
+    Error::failed("the brain's configuration is broken")
+        .hint("its log says how")
+        .into_status(Code::Unavailable)
 }
 
 impl Auth {
@@ -94,23 +98,23 @@ impl Auth {
         }
     }
 
-    pub(crate) fn count_call(&self, principal: &Principal, allowed: NonZeroU32) -> Result<(), Status> {
-        let person = person(&principal.name);
+    pub(crate) fn count_call(&self, principal: &Authenticated, allowed: NonZeroU32) -> Result<(), Status> {
+        let person = principal.name.person();
         let verdict = self.shared.principals.check(person.clone(), allowed, Duration::from_mins(1));
         verdict.map_err(|wait| too_often(&person, wait))
     }
 
     /// The call counts as open for as long as the result is kept.
-    pub(crate) fn open_call(&self, principal: &Principal, rpc: &'static str) -> Result<Arc<()>, Status> {
-        let person = person(&principal.name);
+    pub(crate) fn open_call(&self, principal: &Authenticated, rpc: &'static str) -> Result<Arc<()>, Status> {
+        let person = principal.name.person();
         let most = skep_core::access::most_open(rpc);
         let mut calls = lock(&self.shared.calls);
         calls.retain(|_, open| open.strong_count() > 0);
         let open = calls.entry((person.clone(), rpc)).or_default();
         if open.strong_count() >= most {
-            let mut status = Status::resource_exhausted(format!(
-                "{person} already has {most} such calls open\nhint: try again when one has ended"
-            ));
+            let mut status = Error::failed(format!("{person} already has {most} such calls open"))
+                .hint("try again when one has ended")
+                .into_status(Code::ResourceExhausted);
             status.metadata_mut().insert("retry-after", 1.into());
             return Err(status);
         }
@@ -120,7 +124,7 @@ impl Auth {
     }
 
     /// Resolves, with the reason, once the principal is revoked, has expired, or has other roles.
-    pub async fn lapse(&self, principal: &Principal) -> Status {
+    pub async fn lapse(&self, principal: &Authenticated) -> Status {
         let mut revocations = principal.revocations.clone();
         loop {
             let left = principal.expires.map(|time| time.duration_since(jiff::Timestamp::now()));
@@ -129,7 +133,11 @@ impl Auth {
             match self.with(ConfigSnapshot::new(&self.instance.home)).principal(principal.proof.clone()).await
             {
                 Ok(now) if now.roles == principal.roles => {}
-                Ok(_) => return Status::unauthenticated("your roles have changed\nhint: try again"),
+                Ok(_) => {
+                    return Error::failed("your roles have changed")
+                        .hint("try again")
+                        .into_status(Code::Unauthenticated);
+                }
                 Err(status) => return status,
             }
         }

@@ -7,11 +7,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use skep_core::access::Role;
 use skep_core::daily::{Account, Daily};
 use skep_core::home::Home;
-use skep_core::principal::person;
-use skep_core::{Result, blocking};
-use skep_engine::invocation::Surroundings;
+use skep_core::principal::Principal;
+use skep_core::{Error, Result, blocking};
+use skep_engine::invocation::Invocation;
 use tokio::sync::watch;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::oidc::Claims;
 use super::repos::Repos;
@@ -27,7 +27,7 @@ pub enum Proof {
     /// The brain's own user, on its Unix socket.
     Socket,
     /// That user's browser, and where they ran `skep ui`. It is held to a remote caller's rules.
-    Browser(Arc<Surroundings>),
+    Browser(Arc<Invocation>),
     /// One of this brain's tokens, by id.
     Token(String),
     Oidc(Arc<Claims>),
@@ -40,10 +40,10 @@ pub struct Held {
     pub keys: Option<Vec<String>>,
 }
 
+/// A caller who has proved who they are, with their roles and their budget as those are now.
 #[derive(Clone)]
-pub struct Principal {
-    /// As the ledger has it: `unix:UID`, `token:ID[:NAME]` or `oidc:SUBJECT[:EMAIL]`.
-    pub name: String,
+pub struct Authenticated {
+    pub name: Principal,
     pub proof: Proof,
     pub roles: Vec<Held>,
     /// Only a verified one.
@@ -83,9 +83,9 @@ fn allowed(home: &Home, config: &Config, claims: &Claims) -> Result<(Vec<Held>, 
 
 impl Auth {
     /// Judges the proof by the allowlist and the tokens as they are now.
-    pub async fn principal(&self, proof: Proof) -> Result<Principal, Status> {
-        let mut principal = Principal {
-            name: format!("unix:{}", rustix::process::geteuid().as_raw()),
+    pub async fn principal(&self, proof: Proof) -> Result<Authenticated, Status> {
+        let mut principal = Authenticated {
+            name: Principal::OwnUser { uid: rustix::process::geteuid().as_raw() },
             proof: proof.clone(),
             roles: Vec::new(),
             email: None,
@@ -95,7 +95,10 @@ impl Auth {
         };
         let daily = match proof {
             Proof::Socket | Proof::Browser(_) => {
-                return Ok(Principal { roles: vec![Held { role: Role::Admin, keys: None }], ..principal });
+                return Ok(Authenticated {
+                    roles: vec![Held { role: Role::Admin, keys: None }],
+                    ..principal
+                });
             }
             Proof::Token(id) => {
                 let terms = self.terms(&id).await?;
@@ -113,10 +116,11 @@ impl Auth {
                 if config.oidc.as_ref().is_none_or(|oidc| oidc.issuer != claims.issuer) {
                     return Err(refused("the brain no longer signs people in with that provider"));
                 }
-                let parts = [&claims.subject].into_iter().chain(&claims.email);
-                let parts: String =
-                    parts.map(|part| format!(":{}", utf8_percent_encode(part, ESCAPED))).collect();
-                principal.name = format!("oidc{parts}");
+                let escaped = |part: &str| utf8_percent_encode(part, ESCAPED).to_string();
+                principal.name = Principal::Oidc {
+                    subject: escaped(&claims.subject),
+                    email: claims.email.as_deref().map(escaped),
+                };
                 principal.email = claims.email.clone();
                 principal.expires = Some(claims.expires);
                 let listed = blocking(move || allowed(&home, &config, &claims)).await;
@@ -129,24 +133,10 @@ impl Auth {
             return Err(refused("the token has expired"));
         }
         if principal.roles.is_empty() {
-            return Err(Status::permission_denied(format!(
-                "{} is not on this brain's allowlist\nhint: its admin can add an [[access]] table for you",
-                principal.name
-            )));
+            return Err(Error::failed(format!("{} is not on this brain's allowlist", principal.name))
+                .hint("its admin can add an [[access]] table for you")
+                .into_status(Code::PermissionDenied));
         }
-        Ok(Principal { account: Some(Account { name: person(&principal.name), daily }), ..principal })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_person_is_the_same_whatever_their_email_or_which_of_their_tokens() {
-        assert_eq!(person("oidc:7:a@example.com"), person("oidc:7"));
-        assert_eq!(person("token:0123:ci"), person("token:4567:ci"));
-        assert_ne!(person("token:0123"), person("token:4567"));
-        assert_eq!(person("unix:0"), "unix:0");
+        Ok(Authenticated { account: Some(Account { name: principal.name.person(), daily }), ..principal })
     }
 }

@@ -7,6 +7,7 @@ use skep_core::home::Home;
 use skep_core::{Error, Result};
 use skep_forge::Forges;
 use skep_git::key;
+use skep_proto::v1::Order;
 
 use crate::config::Config;
 
@@ -45,7 +46,7 @@ impl<'a> Repos<'a> {
     }
 
     /// For a repository as the configuration writes it.
-    pub fn keys_of_written(&self, text: &str) -> Result<Vec<String>> {
+    pub(crate) fn keys_of_written(&self, text: &str) -> Result<Vec<String>> {
         key::of_text(&self.forges, "/".as_ref(), &self.written(text))
     }
 
@@ -60,11 +61,7 @@ impl<'a> Repos<'a> {
             return Err(Error::failed("a remote caller can't name a path on the brain's machine").hint(hint));
         }
         let remote = self.forges.locate(text)?;
-        let is_it = |repo: &&RepoConfig| {
-            skep_core::remote::is_url(&repo.repo)
-                && self.forges.locate(&repo.repo).is_ok_and(|it| it.key() == remote.key())
-        };
-        match self.config.repos.iter().find(is_it) {
+        match key::entries_for(&self.forges, &self.home.config, &self.config.repos, &[remote.key()]).first() {
             _ if remote.forge.is_some() => Ok(text.to_owned()),
             Some(listed) => Ok(listed.repo.clone()),
             None => {
@@ -74,15 +71,10 @@ impl<'a> Repos<'a> {
         }
     }
 
-    /// The hosts that the configuration opens for the repository with these keys, and those for `setup`.
-    pub fn hosts(&self, keys: &[String]) -> [Vec<String>; 2] {
-        let is_it = |repo: &&RepoConfig| {
-            self.keys_of_written(&repo.repo).is_ok_and(|its| its.iter().any(|key| keys.contains(key)))
-        };
-        let entries = self.config.repos.iter().filter(is_it);
-        let (allow, for_setup): (Vec<_>, Vec<_>) =
-            entries.map(|it| (it.allow.clone(), it.allow_setup.clone())).unzip();
-        [allow.concat(), for_setup.concat()]
+    /// The options that the configuration gives every mission on the repository with these keys.
+    pub fn defaults(&self, keys: &[String]) -> Order {
+        let entries = key::entries_for(&self.forges, &self.home.config, &self.config.repos, keys);
+        RepoConfig::fill_in(&entries, Order::default())
     }
 
     /// Each entry of `[[repos]]` that a remote caller can name.

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skep_core::access::Role;
-use skep_core::chain::{Record, digest};
+use skep_core::chain::{EventKind, Record, digest};
 use skep_core::daily::Daily;
 use skep_core::error::Context;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result, blocking, random_hex, surely};
 use skep_engine::ledger::{Entry, READ};
 use skep_proto::v1::{CreateTokenRequest, Token};
@@ -31,15 +32,15 @@ pub struct Terms {
     pub role: Role,
     pub keys: Option<Vec<String>>,
     pub daily: Daily,
-    pub(super) created_by: String,
+    pub(super) created_by: Principal,
     created: Timestamp,
     pub expires: Timestamp,
     pub revoked: bool,
 }
 
 impl Terms {
-    pub fn principal(&self, id: &str) -> String {
-        self.name.iter().fold(format!("token:{id}"), |start, name| format!("{start}:{name}"))
+    pub fn principal(&self, id: &str) -> Principal {
+        Principal::Token { id: id.to_owned(), name: self.name.clone() }
     }
 
     fn present(self, id: String) -> Token {
@@ -51,7 +52,7 @@ impl Terms {
             role: self.role.name().to_owned(),
             repos: self.keys.unwrap_or_default(),
             status: if self.revoked { "revoked" } else { unrevoked }.to_owned(),
-            created_by: self.created_by,
+            created_by: self.created_by.to_string(),
             created: format!("{:.3}", self.created),
             expires: format!("{:.3}", self.expires),
         }
@@ -88,7 +89,7 @@ impl Auth {
     /// A path among the request's repositories starts at `from`. Without that, there may be none.
     pub async fn create_token(
         &self,
-        principal: String,
+        principal: Principal,
         request: CreateTokenRequest,
         from: Option<PathBuf>,
     ) -> Result<Token> {
@@ -143,7 +144,7 @@ impl Auth {
                 let values = [&id, &digest(&token), &json!(terms).to_string()];
                 entry.execute("INSERT INTO tokens VALUES (?, ?, ?)", values)?;
                 let data = json!({ "token": id, "name": terms.name, "role": role, "repos": terms.keys, "expires": terms.expires });
-                entry.append(Record::new(&terms.created_by, "token.created", data))?;
+                entry.append(Record::new(&terms.created_by, EventKind::TokenCreated, data))?;
                 Ok(Token { token: Some(token), ..terms.present(id) })
             })
             .await
@@ -165,7 +166,7 @@ impl Auth {
     }
 
     /// `typed` is an id, or a whole token that has been found somewhere.
-    pub async fn revoke_token(&self, principal: String, typed: &str) -> Result<Token> {
+    pub async fn revoke_token(&self, principal: Principal, typed: &str) -> Result<Token> {
         let id = id_in(typed);
         let revocations = self.shared.revocations.clone();
         let revoked = self.instance.ledger.transact(move |entry| {
@@ -174,7 +175,7 @@ impl Auth {
             if !std::mem::replace(&mut terms.revoked, true) {
                 let values = [&json!(terms).to_string(), &id];
                 entry.execute("UPDATE tokens SET terms = ? WHERE id = ?", values)?;
-                entry.append(Record::new(&principal, "token.revoked", json!({ "token": id })))?;
+                entry.append(Record::new(&principal, EventKind::TokenRevoked, json!({ "token": id })))?;
             }
             Ok(terms.present(id))
         });

@@ -29,7 +29,7 @@ impl Copier {
         DirBuilder::new().recursive(true).mode(0o700).create(path).context(format!("make {}", path.display()))
     }
 
-    pub fn private_file(&mut self, from: &Path, to: &Path) -> Result<()> {
+    pub(crate) fn private_file(&mut self, from: &Path, to: &Path) -> Result<()> {
         let copied = File::open(from).and_then(|source| create(to, source, PRIVATE)?.metadata());
         copied.map(|meta| self.bytes += meta.len()).context(format!("copy {}", from.display()))
     }

@@ -18,7 +18,7 @@ use super::Config;
 
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_hours(24);
-pub const LIFETIMES: RangeInclusive<Duration> = SECOND..=DAY;
+pub(crate) const LIFETIMES: RangeInclusive<Duration> = SECOND..=DAY;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -119,7 +119,7 @@ impl FleetConfig {
     }
 
     /// How long this brain's rows stay in the store, and its peers' rows here.
-    pub fn shared_retention(&self) -> Duration {
+    pub(crate) fn shared_retention(&self) -> Duration {
         self.retention.unwrap_or(90 * DAY)
     }
 

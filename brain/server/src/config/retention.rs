@@ -63,7 +63,7 @@ pub struct Window(Option<Duration>);
 
 impl Window {
     /// What is older than this is past the window.
-    pub fn horizon(self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn horizon(self, now: Timestamp) -> Option<Timestamp> {
         now.checked_sub(self.0?).ok()
     }
 }

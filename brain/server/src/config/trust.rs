@@ -1,12 +1,12 @@
 //! Who a sender is to a gate, and what that lets their mission have and spend.
 
-use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use serde::{Deserialize, Deserializer, de};
 use skep_core::Result;
 use skep_core::authority::{Allowance, Authority, Grant, Tier};
 use skep_core::daily::{Account, Daily};
+use skep_core::principal::Principal;
 use skep_gates::{Sender, Trigger};
 
 use super::Config;
@@ -149,11 +149,10 @@ impl GateConfig {
                 let hosts =
                     hosts.as_ref().map(|it| skep_core::egress::expand(&config.egress, it)).transpose()?;
                 let tools = tools.as_ref().map(|it| config.mcp.allow(it)).transpose()?;
-                let or_all = |named: &Option<BTreeSet<String>>, all| named.as_ref().unwrap_or(all).clone();
                 Grant {
-                    hosts: or_all(&hosts, &granted.hosts),
-                    setup_hosts: or_all(&hosts, &granted.setup_hosts),
-                    tools: or_all(&tools, &granted.tools),
+                    hosts: hosts.clone().unwrap_or_else(|| granted.hosts.clone()),
+                    setup_hosts: hosts.unwrap_or_else(|| granted.setup_hosts.clone()),
+                    tools: tools.unwrap_or_else(|| granted.tools.clone()),
                     allowance: Allowance::of(max_tokens.map(NonZeroU64::get), *max_usd),
                     ..granted.clone()
                 }
@@ -167,10 +166,10 @@ impl GateConfig {
     }
 
     /// A sender, as the ledger names them.
-    pub(crate) fn principal(&self, sender: &Sender) -> String {
-        match self.has_senders() {
-            true => format!("gate:{}:{}", self.name(), sender.id),
-            false => format!("gate:{}", self.name()),
+    pub(crate) fn principal(&self, sender: &Sender) -> Principal {
+        Principal::Gate {
+            name: self.name().to_owned(),
+            sender: self.has_senders().then(|| sender.id.clone()),
         }
     }
 
@@ -181,8 +180,9 @@ impl GateConfig {
         };
         let gate = format!("gate:{}", self.name());
         let limits = &self.limits;
-        let own =
-            self.has_senders().then(|| account(self.principal(sender), limits.sender_daily, SENDER_MISSIONS));
+        let own = self
+            .has_senders()
+            .then(|| account(self.principal(sender).person(), limits.sender_daily, SENDER_MISSIONS));
         let strangers = (tier == Tier::Untrusted)
             .then(|| account(format!("{gate}/untrusted"), limits.untrusted_daily, UNTRUSTED_MISSIONS));
         own.into_iter().chain(strangers).chain([account(gate, limits.daily, GATE_MISSIONS)]).collect()

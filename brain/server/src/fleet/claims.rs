@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skep_core::caller::Caller;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
 use skep_core::mission::order::subject;
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::{Error, Result};
 use skep_engine::ledger::Entry;
@@ -42,8 +43,8 @@ struct Held {
 
 /// A claim to be made or renewed.
 #[derive(Clone)]
-pub struct Stake {
-    pub principal: String,
+pub struct ClaimRequest {
+    pub principal: Principal,
     pub subject: String,
     pub lifetime: Duration,
     pub mission: Option<String>,
@@ -58,7 +59,7 @@ fn live_claims(entry: &Entry<'_>) -> Result<Claims> {
     Ok(claims)
 }
 
-fn record(principal: &str, kind: &'static str, intent: &Intent) -> Record {
+fn record(principal: &Principal, kind: EventKind, intent: &Intent) -> Record {
     let data = json!({ "sequence": intent.sequence, "expires": format!("{:.3}", intent.expires) });
     Record { mission: intent.mission.clone(), ..Record::new(principal, kind, data) }
         .with_text("subject", &intent.subject)
@@ -90,7 +91,7 @@ impl Exchange {
     }
 
     /// Those who waited for an announcement that failed share its failure, and not each a time-out of its own.
-    pub async fn announce(&self, principal: &str) -> Result<()> {
+    pub async fn announce(&self, principal: &Principal) -> Result<()> {
         let arrived = Instant::now();
         let mut failure = self.fleet.turns.claiming.lock().await;
         if let Some((_, error)) = failure.as_ref().filter(|(when, _)| *when > arrived) {
@@ -101,11 +102,11 @@ impl Exchange {
             .inspect_err(|error| *failure = Some((Instant::now(), error.clone())))
     }
 
-    async fn post_intents(&self, principal: &str) -> Result<()> {
+    async fn post_intents(&self, principal: &Principal) -> Result<()> {
         let in_store = self.own::<Intents>().await?;
         let intents = self.intents().await?;
         let count = intents.intents.len();
-        let record = Record::new(principal, "intent.published", json!({ "intents": count }));
+        let record = Record::new(principal, EventKind::IntentPublished, json!({ "intents": count }));
         match self.issue(intents, count == 0, in_store.as_ref(), record).await? {
             Some(bulletin) if in_store.as_ref() != Some(&bulletin) => self.post(&bulletin).await,
             _ => Ok(()),
@@ -126,8 +127,8 @@ impl Exchange {
 
 impl Fleet {
     /// Notes a claim in the ledger, and gives its sequence number.
-    pub(crate) async fn stake(&self, stake: Stake) -> Result<u64> {
-        let Stake { principal, subject, lifetime, mission, repo_names } = stake;
+    pub(crate) async fn stake(&self, stake: ClaimRequest) -> Result<u64> {
+        let ClaimRequest { principal, subject, lifetime, mission, repo_names } = stake;
         let note = move |entry: &mut Entry<'_>| {
             let mut claims = live_claims(entry)?;
             let is_same = |held: &Held| {
@@ -145,7 +146,7 @@ impl Fleet {
             let intent = Intent { subject, sequence, issued, expires, mission };
             entry.append(record(
                 &principal,
-                if is_renewal { "intent.renewed" } else { "intent.claimed" },
+                if is_renewal { EventKind::IntentRenewed } else { EventKind::IntentClaimed },
                 &intent,
             ))?;
             claims.held.push(Held { intent, repo_names });
@@ -157,23 +158,23 @@ impl Fleet {
     /// Notes in the ledger that some claims are over. Gives whether there were any.
     pub(crate) async fn unstake(
         &self,
-        principal: &str,
+        principal: &Principal,
         which: impl Fn(&Intent) -> bool + Send + 'static,
     ) -> Result<bool> {
         let principal = principal.to_owned();
         let note = move |entry: &mut Entry<'_>| {
             let mut claims = live_claims(entry)?;
             let released: Vec<Held> = claims.held.extract_if(.., |held| which(&held.intent)).collect();
-            released
-                .iter()
-                .try_for_each(|held| entry.append(record(&principal, "intent.released", &held.intent)))?;
+            released.iter().try_for_each(|held| {
+                entry.append(record(&principal, EventKind::IntentReleased, &held.intent))
+            })?;
             entry.put_document(CLAIMS, &claims).map(|()| !released.is_empty())
         };
         self.instance.ledger.transact(note).await
     }
 
     /// Puts this brain's claims in the store.
-    pub(crate) async fn announce(&self, principal: &str, caller: &Caller) -> Result<()> {
+    pub(crate) async fn announce(&self, principal: &Principal, caller: &Caller) -> Result<()> {
         match Exchange::open(self, caller).await? {
             Some(exchange) => exchange.announce(principal).await,
             None => Ok(()),
@@ -209,7 +210,7 @@ impl Fleet {
 
     pub async fn claim(
         &self,
-        principal: String,
+        principal: Principal,
         caller: &Caller,
         typed: &str,
         lifetime: Option<Duration>,
@@ -221,8 +222,9 @@ impl Fleet {
         if !LIFETIMES.contains(&lifetime) {
             return Err(Error::usage("--ttl must be from 1s to 24h").hint("claim it again to keep it longer"));
         }
-        let (mission, repo_names) = Default::default();
-        self.stake(Stake {
+        let mission = None;
+        let repo_names = Default::default();
+        self.stake(ClaimRequest {
             principal: principal.clone(),
             subject: subject.clone(),
             lifetime,
@@ -233,7 +235,12 @@ impl Fleet {
         self.announce_and_list(&principal, caller, &subject).await
     }
 
-    pub async fn release(&self, principal: String, caller: &Caller, typed: &str) -> Result<v1::IntentList> {
+    pub async fn release(
+        &self,
+        principal: Principal,
+        caller: &Caller,
+        typed: &str,
+    ) -> Result<v1::IntentList> {
         let subject = subject(&Redactor::default(), typed)?;
         let named = subject.clone();
         let was_held =
@@ -248,7 +255,7 @@ impl Fleet {
 
     async fn announce_and_list(
         &self,
-        principal: &str,
+        principal: &Principal,
         caller: &Caller,
         subject: &str,
     ) -> Result<v1::IntentList> {

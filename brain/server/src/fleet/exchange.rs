@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 use skep_core::caller::Caller;
-use skep_core::chain::Record;
-use skep_core::principal::BRAIN;
+use skep_core::chain::{EventKind, Record};
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result, blocking};
@@ -78,7 +78,8 @@ impl Exchange {
         let item = self.store.get(&id, Item::Bulletin(T::DOMAIN), T::DOMAIN.max_bytes()).await;
         let item = item.map_err(|cause| self.down(cause))?.and_then(Result::ok);
         // Writing would make the folders anew, in the place of a disk that is not mounted.
-        if let Some(above) = self.config.fleet.folder().and_then(Path::parent).filter(|_| item.is_none())
+        if let Some(above) = self.config.fleet.folder().and_then(Path::parent)
+            && item.is_none()
             && self.kept::<Manifest>(&self.key()).await?.number
                 + self.kept::<Intents>(&self.key()).await?.number
                 > 0
@@ -122,8 +123,8 @@ impl Exchange {
     }
 
     pub async fn post<T: Content>(&self, bulletin: &Bulletin<T>) -> Result<()> {
-        let sealed = bulletin.seal(&self.fleet.instance.identity);
-        self.store.put(&self.key(), Item::Bulletin(T::DOMAIN), sealed).await.map_err(|cause| self.down(cause))
+        let signed = bulletin.sign(&self.fleet.instance.identity);
+        self.store.put(&self.key(), Item::Bulletin(T::DOMAIN), signed).await.map_err(|cause| self.down(cause))
     }
 
     /// The folders to read: every pinned peer's, and then newcomers'.
@@ -203,9 +204,9 @@ fn sight(entry: &mut Entry<'_>, seen: Peer, own_name: &str, strict: bool) -> Res
     let mut pins = before.clone();
     let verdict = pins.sight(seen.clone(), own_name, strict);
     if pins != before {
-        let kind = if verdict.is_ok() { "peer.pinned" } else { "peer.refused" };
+        let kind = if verdict.is_ok() { EventKind::PeerPinned } else { EventKind::PeerRefused };
         entry.put_document(PINS, &pins)?;
-        entry.append(Record::new(BRAIN, kind, json!({ "peer": seen.name, "key": seen.key })))?;
+        entry.append(Record::new(&Principal::Brain, kind, json!({ "peer": seen.name, "key": seen.key })))?;
     }
     Ok(verdict.map(|()| peers::find(&pins, &seen.key).unwrap_or(seen)))
 }

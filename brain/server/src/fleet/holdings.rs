@@ -14,7 +14,7 @@ use skep_fleet::bulletin::{Listed, Manifest};
 use skep_fleet::oracle::Live;
 
 use super::scope::Scope;
-use super::shelf::{self, Shelf};
+use super::segment_folder::{self, SegmentFolder};
 use super::{Fleet, peers, segments};
 use crate::config::Config;
 
@@ -72,7 +72,7 @@ impl Fleet {
         let config = config.clone();
         blocking(move || {
             let root = segments(&fleet.instance.home);
-            let own = Shelf::update(
+            let own = SegmentFolder::update(
                 &root.join(OWN),
                 &fleet.instance.home,
                 &fleet.instance.identity,
@@ -84,7 +84,7 @@ impl Fleet {
             holdings.notes.extend(own.aged_out.map(|time| aged_out(&config.name(), time, OUR_WINDOW)));
             holdings.notes.extend(unread(&own.unread));
 
-            let horizon = shelf::horizon(config.fleet.shared_retention());
+            let horizon = segment_folder::horizon(config.fleet.shared_retention());
             for (peer, manifest) in
                 heard.iter().filter(|(_, it)| config.fleet.store.is_some() && it.number > 0)
             {
@@ -96,7 +96,7 @@ impl Fleet {
                 let cut = cut_here.max(cut_there);
                 holdings.notes.extend(cut.map(|(time, window)| aged_out(&peer.name, time, window)));
                 let (here, absent): (Vec<_>, Vec<_>) =
-                    recent.into_iter().partition(|it| shelf::holds(&root.join(&folder), it));
+                    recent.into_iter().partition(|it| segment_folder::holds(&root.join(&folder), it));
                 if !absent.is_empty() {
                     let note = format!(
                         "some of {}'s rows are missing; `skep fleet sync` fetches them, or says why not",

@@ -8,15 +8,15 @@ use skep_core::chain::digest;
 use skep_core::mission::event::Event;
 use skep_core::mission::machine::Effect;
 use skep_core::mission::state::Mission;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result};
 use skep_engine::mission::store::MissionStore;
-use skep_engine::mission::supervisor::{GLANCE, Lease, Looking};
+use skep_engine::mission::supervisor::{Lease, PEER_WAIT, PeerCheck};
 use skep_fleet::value::is_name;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fleet, Stake};
+use super::{ClaimRequest, Fleet};
 
 /// How long a mission that has ended keeps the brain for its look, and again for its release.
 const LINGER: Duration = Duration::from_secs(3);
@@ -31,12 +31,12 @@ fn subject(mission: &Mission) -> String {
 
 impl Fleet {
     /// See [`Supervisor::claim`](skep_engine::mission::supervisor::Supervisor::claim).
-    pub fn lease(&self, store: &MissionStore, mission: &Mission, caller: &Caller) -> (Lease, Looking) {
+    pub fn lease(&self, store: &MissionStore, mission: &Mission, caller: &Caller) -> (Lease, PeerCheck) {
         let ended = CancellationToken::new();
         let (tell, told) = oneshot::channel();
         if mission.own_effect() != Some(Effect::Follow) {
             let repo_names = mission.plan.repo_names.iter().cloned().collect();
-            let mut keeper = Keeper {
+            let mut renewer = ClaimRenewer {
                 fleet: self.anew(),
                 store: store.clone(),
                 caller: caller.clone(),
@@ -55,19 +55,19 @@ impl Fleet {
                     tokio::time::sleep(LINGER).await;
                 };
                 let held =
-                    tokio::select! { held = keeper.hold(&ended, tell) => held, () = overstay => Ok(()) };
+                    tokio::select! { held = renewer.hold(&ended, tell) => held, () = overstay => Ok(()) };
                 ended.cancelled().await;
-                if let Err(error) = held.and(keeper.release().await) {
-                    tracing::warn!("the claim of mission {}: {error}", keeper.mission);
+                if let Err(error) = held.and(renewer.release().await) {
+                    tracing::warn!("the claim of mission {}: {error}", renewer.mission);
                 }
-                drop((keeper, busy));
+                drop((renewer, busy));
             });
         }
-        (Lease { _ending: ended.drop_guard() }, Looking(told))
+        (Lease { _ending: ended.drop_guard() }, PeerCheck(told))
     }
 }
 
-struct Keeper {
+struct ClaimRenewer {
     fleet: Fleet,
     store: MissionStore,
     caller: Caller,
@@ -79,7 +79,7 @@ struct Keeper {
     sequence: Option<u64>,
 }
 
-impl Keeper {
+impl ClaimRenewer {
     async fn hold(
         &mut self,
         ended: &CancellationToken,
@@ -88,8 +88,8 @@ impl Keeper {
         let mut tell = Some(tell);
         let mut table = self.fleet.config.get()?.fleet.clone();
         while table.intents {
-            let stake = Stake {
-                principal: BRAIN.to_owned(),
+            let stake = ClaimRequest {
+                principal: Principal::Brain,
                 subject: self.subject.clone(),
                 lifetime: table.claim_ttl,
                 mission: Some(self.mission.clone()),
@@ -110,7 +110,7 @@ impl Keeper {
 
     /// Publishing comes first, so of two brains that claim at once, at least one sees the other.
     async fn look(&mut self) -> Result<()> {
-        if let Err(error) = self.fleet.announce(BRAIN, &self.caller).await {
+        if let Err(error) = self.fleet.announce(&Principal::Brain, &self.caller).await {
             let start = "peers could not be told of this mission";
             if !self.notes.iter().any(|note| note.starts_with(start)) {
                 self.advise(None, format!("{start}: {}", error.message)).await?;
@@ -129,22 +129,24 @@ impl Keeper {
 
     async fn advise(&mut self, peer: Option<String>, note: String) -> Result<()> {
         if self.notes.insert(note.clone()) {
-            self.store.transition(&self.mission, BRAIN, Event::Advised { peer, note }).await?;
+            self.store.transition(&self.mission, &Principal::Brain, Event::Advised { peer, note }).await?;
         }
         Ok(())
     }
 
     async fn release(&self) -> Result<()> {
         let Some(sequence) = self.sequence else { return Ok(()) };
-        self.fleet.unstake(BRAIN, move |intent| intent.sequence == sequence).await?;
+        self.fleet.unstake(&Principal::Brain, move |intent| intent.sequence == sequence).await?;
         let late = |_| {
             Error::failed("the store is slow, so the claim stays there until the next sync or its expiry")
         };
-        tokio::time::timeout(LINGER, self.fleet.announce(BRAIN, &self.caller)).await.map_err(late)?
+        tokio::time::timeout(LINGER, self.fleet.announce(&Principal::Brain, &self.caller))
+            .await
+            .map_err(late)?
     }
 }
 
-impl Drop for Keeper {
+impl Drop for ClaimRenewer {
     fn drop(&mut self) {
         self.fleet.turns.leases.send_modify(|leases| {
             leases.entry(self.mission.clone()).and_modify(|count| *count -= 1);
@@ -159,7 +161,7 @@ impl Fleet {
     pub async fn await_release(&self, id: &str) -> bool {
         let mut leases = self.turns.leases.subscribe();
         let is_held = leases.borrow().contains_key(id);
-        let _ = tokio::time::timeout(GLANCE, leases.wait_for(|leases| !leases.contains_key(id))).await;
+        let _ = tokio::time::timeout(PEER_WAIT, leases.wait_for(|leases| !leases.contains_key(id))).await;
         is_held
     }
 }

@@ -15,7 +15,7 @@ mod publish;
 mod pull;
 mod rows;
 mod scope;
-mod shelf;
+mod segment_folder;
 pub(crate) mod sync;
 
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ use skep_core::home::Home;
 use skep_engine::instance::Instance;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 
-pub(crate) use self::claims::Stake;
+pub(crate) use self::claims::ClaimRequest;
 pub(crate) use self::holdings::Holdings;
 use crate::config::ConfigSnapshot;
 

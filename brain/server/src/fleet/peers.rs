@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use serde_json::json;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
+use skep_core::principal::Principal;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
 use skep_engine::ledger::Entry;
@@ -14,7 +15,7 @@ use skep_proto::v1;
 use super::Fleet;
 use super::exchange::document;
 
-pub const PINS: &str = "pins";
+pub(crate) const PINS: &str = "pins";
 
 pub fn find(pins: &Pins, key: &PublicKey) -> Option<Peer> {
     pins.all().iter().find(|peer| peer.key == *key).cloned()
@@ -52,7 +53,7 @@ fn parse_key(text: &str) -> Result<PublicKey> {
     text.parse().map_err(|cause| Error::usage(format!("{cause}")))
 }
 
-fn record(principal: &str, kind: &'static str, peer: &Peer) -> Record {
+fn record(principal: &Principal, kind: EventKind, peer: &Peer) -> Record {
     Record::new(principal, kind, json!({ "peer": peer.name, "key": peer.key }))
 }
 
@@ -66,7 +67,7 @@ impl Fleet {
     }
 
     /// Gives the peer as it is now pinned.
-    pub async fn trust(&self, principal: String, name: &str, key: &str) -> Result<v1::PeerList> {
+    pub async fn trust(&self, principal: Principal, name: &str, key: &str) -> Result<v1::PeerList> {
         let name = name.trim().to_owned();
         if !pins::is_brain_name(&name) {
             return Err(Error::usage(format!("a brain's name is {}", pins::NAME_RULE)));
@@ -82,14 +83,14 @@ impl Fleet {
             pins.trust(peer.clone())
                 .map_err(|why| Error::failed(format!("{} can't be trusted: {why}", peer.name)))?;
             entry.put_document(PINS, &pins)?;
-            entry.append(record(&principal, "peer.trusted", &peer))?;
+            entry.append(record(&principal, EventKind::PeerTrusted, &peer))?;
             present(entry, &[peer])
         };
         self.instance.ledger.transact(trust).await
     }
 
     /// Gives the keys that were revoked, once their rows and intents are gone from this brain.
-    pub async fn revoke(&self, principal: String, name: &str, key: Option<&str>) -> Result<v1::PeerList> {
+    pub async fn revoke(&self, principal: Principal, name: &str, key: Option<&str>) -> Result<v1::PeerList> {
         let name = name.trim().to_owned();
         let key = key.map(parse_key).transpose()?;
         let revoke = move |entry: &mut Entry<'_>| {
@@ -107,7 +108,7 @@ impl Fleet {
             for peer in &revoked {
                 forget::<Manifest>(entry, &peer.key)?;
                 forget::<Intents>(entry, &peer.key)?;
-                entry.append(record(&principal, "peer.revoked", peer))?;
+                entry.append(record(&principal, EventKind::PeerRevoked, peer))?;
             }
             present(entry, &revoked)
         };

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::json;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result, blocking};
 use skep_fleet::bulletin::{Listed, Manifest};
 use skep_fleet::signed;
@@ -13,7 +14,7 @@ use skep_fleet::store::{Item, StoreError};
 use skep_proto::v1::SyncReport;
 
 use super::exchange::Exchange;
-use super::shelf::Shelf;
+use super::segment_folder::SegmentFolder;
 
 /// What differs between a manifest and the segments that the store has.
 pub struct Difference<'a> {
@@ -42,13 +43,24 @@ impl Exchange {
         let outbox = self.outbox();
         let retention = Some(self.config.fleet.shared_retention());
         blocking(move || {
-            let shelf =
-                Shelf::update(&outbox, &fleet.instance.home, &fleet.instance.identity, &scope, retention)?;
+            let segment_folder = SegmentFolder::update(
+                &outbox,
+                &fleet.instance.home,
+                &fleet.instance.identity,
+                &scope,
+                retention,
+            )?;
             // A plain digest would let a reader test guesses at which repositories are withheld.
-            let mark =
-                fleet.instance.identity.sign(format!("skep-fleet-epoch-v1 {}", shelf.recipe).as_bytes());
+            let mark = fleet
+                .instance
+                .identity
+                .sign(format!("skep-fleet-epoch-v1 {}", segment_folder.recipe).as_bytes());
             let epoch = mark[..6].iter().fold(0, |epoch, byte| epoch << 8 | u64::from(*byte));
-            Ok(Manifest { epoch, segments: shelf.segments().cloned().collect(), aged_out: shelf.aged_out })
+            Ok(Manifest {
+                epoch,
+                segments: segment_folder.segments().cloned().collect(),
+                aged_out: segment_folder.aged_out,
+            })
         })
         .await
     }
@@ -69,7 +81,7 @@ impl Exchange {
         .await
     }
 
-    pub async fn publish(&self, principal: &str, report: &mut SyncReport) -> Result<()> {
+    pub async fn publish(&self, principal: &Principal, report: &mut SyncReport) -> Result<()> {
         let manifest = self.manifest(&mut report.problems).await?;
         let in_store = self.own::<Manifest>().await?;
         let last = self.kept::<Manifest>(&self.key()).await?;
@@ -91,7 +103,7 @@ impl Exchange {
         let rows: u64 = manifest.segments.iter().map(|listed| listed.rows).sum();
         let data =
             json!({ "lanes": self.config.fleet.publish, "segments": manifest.segments.len(), "rows": rows });
-        let record = Record::new(principal, "fleet.published", data);
+        let record = Record::new(principal, EventKind::FleetPublished, data);
         let bulletin = self.issue(manifest.clone(), rows == 0, in_store.as_ref(), record).await?;
 
         // What is withdrawn goes first. What is only merged stays until its successor is listed.

@@ -12,7 +12,7 @@ use skep_fleet::{PublicKey, segment};
 use skep_proto::v1::SyncReport;
 
 use super::exchange::Exchange;
-use super::{holdings, shelf};
+use super::{holdings, segment_folder};
 
 /// Why a segment is not here.
 enum Lack {
@@ -61,8 +61,8 @@ impl Exchange {
 
         // A store that falters costs no rows that are here already, unless they were withdrawn.
         let kept = self.kept::<Manifest>(&peer.key).await?;
-        let falters = lacks.iter().any(|(_, lack)| matches!(lack, Lack::Unread(_)));
-        if falters && kept.content.epoch == manifest.content.epoch {
+        let fails = lacks.iter().any(|(_, lack)| matches!(lack, Lack::Unread(_)));
+        if fails && kept.content.epoch == manifest.content.epoch {
             return Ok(());
         }
         let _turn = self.fleet.turns.loading.lock().await;
@@ -70,7 +70,10 @@ impl Exchange {
         let folder = holdings::folder_of(&self.fleet.instance.home, &peer.key);
         let horizon = self.horizon();
         let live = move || {
-            shelf::keep_only(&folder, manifest.content.segments.iter().filter(|it| it.until >= horizon))
+            segment_folder::keep_only(
+                &folder,
+                manifest.content.segments.iter().filter(|it| it.until >= horizon),
+            )
         };
         blocking(live).await?;
         report.peers.push(peer.name);
@@ -90,7 +93,7 @@ impl Exchange {
     }
 
     fn horizon(&self) -> Timestamp {
-        shelf::horizon(self.config.fleet.shared_retention())
+        segment_folder::horizon(self.config.fleet.shared_retention())
     }
 
     async fn fetch_all(
@@ -102,7 +105,8 @@ impl Exchange {
         let folder = holdings::folder_of(&self.fleet.instance.home, &peer.key);
         let horizon = self.horizon();
         let mut lacks = Vec::new();
-        for listed in manifest.segments.iter().filter(|it| it.until >= horizon && !shelf::holds(&folder, it))
+        for listed in
+            manifest.segments.iter().filter(|it| it.until >= horizon && !segment_folder::holds(&folder, it))
         {
             let Err(lack) = self.fetch(peer.key, listed, &folder).await? else {
                 report.fetched_segments += 1;
@@ -134,7 +138,7 @@ impl Exchange {
         let listed = listed.clone();
         let folder = folder.to_owned();
         blocking(move || match verify(&bytes, &key, &listed) {
-            Ok(()) => shelf::write(&folder, &listed.digest, &bytes).map(Ok),
+            Ok(()) => segment_folder::write(&folder, &listed.digest, &bytes).map(Ok),
             Err(flaw) => Ok(Err(Lack::Flawed(flaw))),
         })
         .await

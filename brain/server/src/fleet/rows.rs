@@ -6,8 +6,9 @@ use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use skep_core::Result;
-use skep_core::chain::Event;
+use skep_core::chain::{Event, EventKind};
 use skep_core::egress::target::{Host, Target};
+use skep_core::principal::Principal;
 use skep_engine::ledger::Snapshot;
 use skep_fleet::Row;
 use skep_fleet::lane::{ActionRow, UsageRow};
@@ -18,8 +19,13 @@ use crate::profile::Profile;
 
 /// The fleet's own upkeep. If these made rows, each sync or query would call for another.
 /// Retention's event would bring back the rows of a mission that has aged out.
-pub const QUIET: &[&str] =
-    &["oracle.queried", "fleet.published", "intent.published", "intent.renewed", "retention.removed"];
+pub const QUIET: &[EventKind] = &[
+    EventKind::OracleQueried,
+    EventKind::FleetPublished,
+    EventKind::IntentPublished,
+    EventKind::IntentRenewed,
+    EventKind::RetentionRemoved,
+];
 
 pub fn profile(ledger: &Snapshot, id: &str, scope: &Scope) -> Result<Option<Profile>> {
     let stored = ledger.mission(id)?;
@@ -40,7 +46,8 @@ pub fn of(
     ledger.events(events, |event| {
         let time = event.time.parse().ok();
         until = until.max(time.unwrap_or_default());
-        if QUIET.contains(&event.kind.as_str()) {
+        let kind = event.known_kind();
+        if kind.is_some_and(|kind| QUIET.contains(&kind)) {
             return Ok(());
         }
         let mission = match event.mission.clone().map(|id| missions.entry(id)) {
@@ -54,9 +61,9 @@ pub fn of(
             }
             None => None,
         };
-        let is_general =
-            ["oracle.", "model.", "peer.", "tool."].iter().any(|family| event.kind.starts_with(family))
-                || event.data["scope"] == "all";
+        let is_general = kind
+            .is_some_and(|kind| ["oracle", "model", "peer", "tool"].contains(&kind.subject()))
+            || event.data["scope"] == "all";
         let about = match mission {
             Some(mission) => About::of(&mission.repo_names),
             None if is_general && event.mission.is_none() => About::Nothing,
@@ -76,7 +83,8 @@ pub fn of(
 fn action(event: &Event, time: Option<Timestamp>, mission: Option<&Profile>) -> ActionRow {
     let text = |name: &str| event.data[name].as_str();
     let number = |name: &str| event.data[name].as_u64();
-    let bee = event.principal.strip_prefix("bee:").and_then(|rest| Some(rest.split_once('/')?.1));
+    let principal = Principal::parse(&event.principal);
+    let bee = if let Principal::Bee { job, .. } = &principal { Some(job.as_str()) } else { None };
     let (task, attempt) = bee.and_then(|bee| bee.split_once('/')).unzip();
     ActionRow {
         seq: Some(event.seq),
@@ -85,7 +93,7 @@ fn action(event: &Event, time: Option<Timestamp>, mission: Option<&Profile>) -> 
         repo: mission.and_then(|mission| mission.repo.clone()),
         principal: match bee {
             Some(_) => mission.and_then(|mission| mission.principal.clone()),
-            None => Name::from_operator(skep_core::principal::without_email(&event.principal)),
+            None => Name::from_operator(&principal.without_email()),
         },
         bee: bee.and_then(Name::from_operator),
         task: task.or(text("task")).and_then(Name::from_operator),
@@ -110,7 +118,8 @@ fn action(event: &Event, time: Option<Timestamp>, mission: Option<&Profile>) -> 
 
 /// Under a wildcard the bee chooses the name, so the rule stands in for it.
 fn allowing_rule(event: &Event, mission: &Profile) -> Option<Name> {
-    let data = matches!(event.kind.as_str(), "egress.opened" | "egress.closed").then_some(&event.data)?;
+    let data = matches!(event.known_kind()?, EventKind::EgressOpened | EventKind::EgressClosed)
+        .then_some(&event.data)?;
     let target =
         Target { host: Host::parse(data["host"].as_str()?)?, port: data["port"].as_u64()?.try_into().ok()? };
     let rule = mission.rules.iter().filter(|rule| rule.covers(&target)).min_by_key(|rule| rule.wildcard)?;
@@ -120,18 +129,26 @@ fn allowing_rule(event: &Event, mission: &Profile) -> Option<Name> {
 fn result(event: &Event) -> Option<&'static str> {
     let data = &event.data;
     let judge = |is_good: bool| Some(if is_good { "ok" } else { "failed" });
-    match event.kind.as_str() {
-        "jail.starting" | "model.requested" | "egress.opened" | "repo.fetching" => None,
-        "knowledge.fetching" | "tool.connecting" | "tool.held" | "tool.calling" => None,
-        "tool.called" => judge(data["ok"] == true),
-        "tool.withheld" => Some("refused"),
-        "commit.checked" | "base.checked" | "verdict.given" => judge(data["passed"] == true),
-        "jail.ended" => judge(data["exit_code"] == 0),
-        "model.answered" => judge(data["http_status"].as_u64().is_some_and(|status| status < 300)),
-        "egress.closed" if data["verdict"] == "cut" => Some("cut"),
-        "attempt.interrupted" => Some("cut"),
-        kind if kind.ends_with(".refused") => Some("refused"),
-        kind => judge(!kind.ends_with(".failed")),
+    match event.known_kind()? {
+        EventKind::JailStarting
+        | EventKind::ModelRequested
+        | EventKind::EgressOpened
+        | EventKind::RepoFetching => None,
+        EventKind::KnowledgeFetching
+        | EventKind::ToolConnecting
+        | EventKind::ToolHeld
+        | EventKind::ToolCalling => None,
+        EventKind::ToolCalled => judge(data["ok"] == true),
+        EventKind::ToolWithheld => Some("refused"),
+        EventKind::CommitChecked | EventKind::BaseChecked | EventKind::VerdictGiven => {
+            judge(data["passed"] == true)
+        }
+        EventKind::JailEnded => judge(data["exit_code"] == 0),
+        EventKind::ModelAnswered => judge(data["http_status"].as_u64().is_some_and(|status| status < 300)),
+        EventKind::EgressClosed if data["verdict"] == "cut" => Some("cut"),
+        EventKind::AttemptInterrupted => Some("cut"),
+        kind if kind.verb() == "refused" => Some("refused"),
+        kind => judge(kind.verb() != "failed"),
     }
 }
 
@@ -142,9 +159,7 @@ fn usage(event: &Event, action: &ActionRow, of: Option<&Profile>) -> Option<Usag
     let (principal, person) = match of {
         Some(mission) => (mission.principal.clone(), mission.person.clone()),
         None if mission.is_some() => (None, None),
-        None => {
-            (action.principal.clone(), Name::from_operator(&skep_core::principal::person(&event.principal)))
-        }
+        None => (action.principal.clone(), Name::from_operator(&Principal::parse(&event.principal).person())),
     };
     Some(UsageRow {
         seq,

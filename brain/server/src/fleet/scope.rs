@@ -54,7 +54,7 @@ impl Scope {
         self.lanes.contains(&lane) && self.over(about).all(|ceiling| ceiling.contains(&lane))
     }
 
-    pub fn admits_claims(&self, about: About<'_>) -> bool {
+    pub(crate) fn admits_claims(&self, about: About<'_>) -> bool {
         self.over(about).all(|ceiling| !ceiling.is_empty())
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use skep_core::Result;
 use skep_core::caller::Caller;
+use skep_core::principal::Principal;
 use skep_proto::v1::SyncReport;
 
 use super::Fleet;
@@ -23,7 +24,7 @@ pub fn shorten(mut problems: Vec<String>) -> Vec<String> {
 }
 
 impl Exchange {
-    pub async fn sync(&self, principal: &str, report: &mut SyncReport) -> Result<()> {
+    pub async fn sync(&self, principal: &Principal, report: &mut SyncReport) -> Result<()> {
         let others = self.others(&mut report.problems).await?;
         // A brain that can't write can still read.
         let written = self.announce(principal).await.and(self.publish(principal, report).await);

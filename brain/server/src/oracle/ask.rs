@@ -7,24 +7,26 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 use serde_json::json;
 use skep_core::caller::Caller;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::daily::Account;
 use skep_core::mission::event::Fact;
+use skep_core::principal::Principal;
+use skep_core::prompt::Prompt;
 use skep_core::terminal::inert;
 use skep_core::untrusted::Untrusted;
 use skep_core::usage::ModelFact;
 use skep_core::{Error, Result, lock, scan};
 use skep_engine::daily;
 use skep_engine::ledger::Entry;
-use skep_engine::model::{Budget, Providers, Route, Speaker, Turn};
-use skep_engine::witness::Witness;
+use skep_engine::model::{Budget, ModelClient, Providers, Route, Turn};
+use skep_engine::recorder::Recorder;
 use skep_fleet::Lane;
 use skep_fleet::lane::BRAIN;
 use skep_fleet::oracle::{MAX_SQL_BYTES, Table};
 use skep_net::Network;
 use skep_proto::v1;
 
-use super::{Visit, present, row_cap};
+use super::{OracleUse, present, row_cap};
 use crate::fleet::Fleet;
 
 const MAX_QUESTION_BYTES: usize = 4096;
@@ -56,7 +58,8 @@ fn query_in(reply: &str) -> &str {
         .trim()
 }
 
-fn excerpt(table: &Table) -> String {
+/// Adds as much of a table as the model reads.
+fn add_excerpt(prompt: &mut Prompt, table: &Table) {
     let mut room = SHOWN_BYTES;
     let rows = table.rows.iter().take(SHOWN_ROWS).map(|row| json!(row).to_string());
     let fits = |row: &String| room.checked_sub(row.len()).inspect(|left| room = *left).is_some();
@@ -64,19 +67,19 @@ fn excerpt(table: &Table) -> String {
     let extent =
         if table.cut || rows.len() < table.rows.len() { "only its first rows" } else { "all its rows" };
     let lines = Untrusted::new(format!("{}\n{}", json!(table.columns), rows.join("\n")));
-    format!("Its column names, then {extent} ({}):\n{}", rows.len(), lines.fence("rows"))
+    prompt.fenced(&format!("Its column names, then {extent} ({}):\n", rows.len()), "rows", &lines);
 }
 
-impl Visit {
+impl OracleUse {
     /// Its calls are on the record under the asker's name, and are added to `usage`.
-    async fn speaker(
+    async fn client(
         &self,
         caller: &Caller,
         budgets: Vec<Budget>,
         accounts: &[Account],
         model: &str,
         usage: Arc<Mutex<v1::Usage>>,
-    ) -> Result<Speaker> {
+    ) -> Result<ModelClient> {
         let fleet = &self.oracle.fleet;
         let config = &self.oracle.config;
         let providers = Providers::new(&config.providers, &[caller, &fleet.instance.own]);
@@ -86,7 +89,7 @@ impl Visit {
         let ledger = fleet.instance.ledger.clone();
         let principal = self.principal.clone();
         let accounts = accounts.to_vec();
-        let witness = Witness::new(move |fact: ModelFact| {
+        let recorder = Recorder::new(move |fact: ModelFact| {
             let mut charge = None;
             if let ModelFact::Answered { usage: used, .. } = &fact {
                 charge = Some((accounts.clone(), *used));
@@ -103,13 +106,13 @@ impl Visit {
             };
             ledger.transact(store).boxed()
         });
-        Ok(Speaker::within(budgets, route, config.oracle.max_tokens, self.redactor.clone(), witness))
+        Ok(ModelClient::within(budgets, route, config.oracle.max_tokens, self.redactor.clone(), recorder))
     }
 
     /// The query that ran, its rows, and how many the model wrote.
     async fn find_rows(
         &self,
-        speaker: &Speaker,
+        client: &ModelClient,
         question: &str,
         max_rows: u32,
     ) -> Result<(String, Table, u32)> {
@@ -122,7 +125,7 @@ impl Visit {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let reply = speaker.say(&system, &turns).await?;
+            let reply = client.say(&system, &turns).await?;
             let sql = query_in(reply.raw()).to_owned();
             let ran = if sql.len() > MAX_SQL_BYTES {
                 Err("the query is too long".to_owned())
@@ -156,7 +159,7 @@ impl Fleet {
         &self,
         budgets: Vec<Budget>,
         accounts: &[Account],
-        principal: String,
+        principal: Principal,
         caller: &Caller,
         request: v1::AskRequest,
     ) -> Result<v1::AskReply> {
@@ -164,28 +167,31 @@ impl Fleet {
             return Err(Error::usage(format!("a question has 1 to {MAX_QUESTION_BYTES} bytes")));
         }
         let max_rows = row_cap(request.max_rows)?;
-        let visit = Visit::begin(self, principal, caller)?;
-        let model = request.model.or_else(|| visit.oracle.config.oracle.model.clone()).ok_or_else(|| {
-            Error::usage("the oracle has no model").hint(format!(
-                "pass --model PROVIDER/NAME, or set model = \"PROVIDER/NAME\" under [oracle] in {}; \
+        let oracle_use = OracleUse::begin(self, principal, caller)?;
+        let model =
+            request.model.or_else(|| oracle_use.oracle.config.oracle.model.clone()).ok_or_else(|| {
+                Error::usage("the oracle has no model").hint(format!(
+                    "pass --model PROVIDER/NAME, or set model = \"PROVIDER/NAME\" under [oracle] in {}; \
                  `skep stats` and `skep sql` need none",
-                self.instance.home.config.display()
-            ))
-        })?;
+                    self.instance.home.config.display()
+                ))
+            })?;
         let usage = Arc::default();
-        let speaker = visit.speaker(caller, budgets, accounts, &model, Arc::clone(&usage)).await?;
-        let question = scan::mask(&visit.redactor, request.question.trim());
+        let client = oracle_use.client(caller, budgets, accounts, &model, Arc::clone(&usage)).await?;
+        let question = scan::mask(&oracle_use.redactor, request.question.trim());
         // Loading first keeps the question's own events out of its answer.
-        let mut notes = visit.oracle.refresh().await?;
-        visit.record("oracle.asked", json!({ "model": model }), "question", &question).await?;
+        let mut notes = oracle_use.oracle.refresh().await?;
+        oracle_use.record(EventKind::OracleAsked, json!({ "model": model }), "question", &question).await?;
 
-        let (sql, table, attempts) = visit.find_rows(&speaker, &question, max_rows).await?;
-        let told = format!(
-            "Question: {question}\n\nThe query:\n{}\n{}",
-            Untrusted::new(&sql).fence("query"),
-            excerpt(&table)
+        let (sql, table, attempts) = oracle_use.find_rows(&client, &question, max_rows).await?;
+        let mut prompt = Prompt::default();
+        prompt.instruct(format!("Question: {question}")).fenced(
+            "The query:\n",
+            "query",
+            &Untrusted::new(&sql),
         );
-        let answer = speaker.say(include_str!("answer.txt"), &[Turn::User(told)]).await;
+        add_excerpt(&mut prompt, &table);
+        let answer = client.say(include_str!("answer.txt"), &[Turn::User(prompt.finish())]).await;
         let answer = answer
             .map_err(|error| notes.push(format!("there is no answer in words: {}", error.message)))
             .ok();
@@ -223,11 +229,10 @@ mod tests {
     #[test]
     fn the_model_is_told_when_it_sees_only_part_of_a_table() {
         let table = |rows: usize, width: usize| {
-            excerpt(&Table {
-                columns: vec!["a".into()],
-                rows: vec![vec![json!("x".repeat(width))]; rows],
-                cut: false,
-            })
+            let rows = vec![vec![json!("x".repeat(width))]; rows];
+            let mut prompt = Prompt::default();
+            add_excerpt(&mut prompt, &Table { columns: vec!["a".into()], rows, cut: false });
+            prompt.finish()
         };
         assert!(table(3, 1).contains("all its rows (3)"));
         assert!(table(500, 1).contains("only its first rows (100)"));

@@ -6,7 +6,8 @@ mod program;
 
 use serde_json::{Value, json};
 use skep_core::caller::Caller;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::terminal::inert;
 use skep_core::{Error, Result, scan};
@@ -34,20 +35,20 @@ fn present(Table { columns, rows, cut }: Table, notes: Vec<String>) -> v1::Table
 }
 
 /// One person's use of the oracle.
-struct Visit {
+struct OracleUse {
     oracle: Oracle,
-    principal: String,
+    principal: Principal,
     redactor: Redactor,
 }
 
-impl Visit {
-    fn begin(fleet: &Fleet, principal: String, caller: &Caller) -> Result<Self> {
+impl OracleUse {
+    fn begin(fleet: &Fleet, principal: Principal, caller: &Caller) -> Result<Self> {
         let config = fleet.config.get()?;
         let redactor = Redactor::new(config.secrets(&[caller, &fleet.instance.own]))?;
         Ok(Self { oracle: Oracle::new(fleet, config)?, principal, redactor })
     }
 
-    async fn record(&self, kind: &'static str, data: Value, name: &'static str, text: &str) -> Result<()> {
+    async fn record(&self, kind: EventKind, data: Value, name: &'static str, text: &str) -> Result<()> {
         let record =
             Record::new(&self.principal, kind, data).with_text(name, &scan::mask(&self.redactor, text));
         self.oracle.fleet.instance.ledger.transact(move |entry| entry.append(record)).await
@@ -55,7 +56,7 @@ impl Visit {
 
     /// The inner error is the query's own fault.
     async fn query(&self, sql: &str, max_rows: u32) -> Result<Result<Table, String>> {
-        self.record("oracle.queried", json!({}), "sql", sql).await?;
+        self.record(EventKind::OracleQueried, json!({}), "sql", sql).await?;
         self.oracle.query(sql, max_rows).await
     }
 }
@@ -63,7 +64,7 @@ impl Visit {
 impl Fleet {
     pub async fn sql(
         &self,
-        principal: String,
+        principal: Principal,
         caller: &Caller,
         sql: &str,
         max_rows: Option<u32>,
@@ -72,9 +73,9 @@ impl Fleet {
             return Err(Error::usage(format!("a query has 1 to {MAX_SQL_BYTES} bytes")));
         }
         let max_rows = row_cap(max_rows)?;
-        let visit = Visit::begin(self, principal, caller)?;
-        let notes = visit.oracle.refresh().await?;
-        let table = visit.query(sql, max_rows).await?.map_err(|why| Error::failed(inert(why)))?;
+        let oracle_use = OracleUse::begin(self, principal, caller)?;
+        let notes = oracle_use.oracle.refresh().await?;
+        let table = oracle_use.query(sql, max_rows).await?.map_err(|why| Error::failed(inert(why)))?;
         Ok(present(table, notes))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use skep_core::error::Context;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result};
-use skep_engine::jail::{Errand, Jailer, Outcome, View};
+use skep_engine::jail::{Jailer, OneShot, Outcome, View};
 use skep_fleet::oracle::{DATABASE, MAX_TABLE_BYTES, PROTOCOL, Reply, Request, SEGMENTS, Work};
 use skep_sandbox::{Mount, cgroup};
 use tokio_util::sync::CancellationToken;
@@ -88,7 +88,7 @@ impl Oracle {
             std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)) as u32;
         // DuckDB counts neither its own code nor the table that goes back.
         let resident = memory_bytes + memory_bytes / 4 + 512 * MIB;
-        let errand = Errand {
+        let one_shot = OneShot {
             view: View::of_libraries(&self.fleet.instance.home, &self.config),
             mounts: self.mounts(&work)?,
             program: PROGRAM,
@@ -106,7 +106,7 @@ impl Oracle {
                 "the oracle was stopped at its limit of {limit}: ask for less, or raise oracle.{name} in config.toml"
             ))
         };
-        match self.jailer.errand(errand, stop).await? {
+        match self.jailer.one_shot(one_shot, stop).await? {
             Outcome::Replied(bytes) => serde_json::from_slice(&bytes).map_err(|cause| {
                 Error::failed(format!(
                     "the oracle's reply can't be read: {}",

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::SignedDuration;
 use serde_json::json;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
 use skep_core::{Result, blocking};
 use skep_engine::jail::{Jailer, LayerName, Layers};
@@ -51,7 +51,7 @@ impl Sweep {
         report.kept.extend(kept);
         let counts = [mirrors.len(), histories.len(), orphans.len() + scratches.len()].map(|it| it as u64);
         [report.mirrors, report.histories, report.leftovers] = counts;
-        report.bytes = report.bytes + bytes;
+        report.bytes += bytes;
         report.layers = layers.len() as u64;
         if self.dry_run || (counts == [0; 3] && layers.is_empty()) {
             return Ok(());
@@ -60,7 +60,7 @@ impl Sweep {
             "mirrors": counts[0], "histories": counts[1], "layers": layers.len(), "leftovers": counts[2],
             "forced": self.force,
         });
-        let record = Record::new(&self.principal, "retention.cleared", data);
+        let record = Record::new(&self.principal, EventKind::RetentionCleared, data);
         self.retention.instance.ledger.transact(|entry| entry.append(record)).await?;
         let discard = move || {
             let all = mirrors.iter().chain(&histories).chain(&orphans);

@@ -22,7 +22,7 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The folders in it that are named as Skep names its own. `config.toml` may lie in the state folder, so an
 /// operator may keep files of their own in `missions/`.
-pub fn made_by_skep(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn made_by_skep(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_id = |name: &str| {
         [12, 16, 32, 40].contains(&name.len())
             && name.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
@@ -52,7 +52,7 @@ pub fn bytes(tree: &Path) -> u64 {
     each(tree).filter(|meta| meta.is_file() && meta.nlink() == 1).map(|meta| meta.len()).sum()
 }
 
-pub fn is_untouched_since(tree: &Path, time: SystemTime) -> bool {
+pub(crate) fn is_untouched_since(tree: &Path, time: SystemTime) -> bool {
     each(tree).all(|meta| meta.modified().is_ok_and(|modified| modified < time))
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use skep_core::Result;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
 use skep_engine::ledger::WRITE;
 
@@ -32,7 +32,11 @@ impl Sweep {
             match counts.sum::<Result<usize, _>>().context(WRITE)? {
                 0 => Ok(()),
                 count => {
-                    entry.append(Record::new(&principal, "retention.erased", json!({ "texts": count })))?;
+                    entry.append(Record::new(
+                        &principal,
+                        EventKind::RetentionErased,
+                        json!({ "texts": count }),
+                    ))?;
                     note_erasure(entry)
                 }
             }

@@ -12,7 +12,7 @@ use skep_core::error::Context;
 use skep_core::mission::expiry::{Holding, Removed};
 use skep_core::{Result, blocking};
 use skep_engine::ledger::{READ, Snapshot};
-use skep_engine::mission::run::{Shelved, Workspaces};
+use skep_engine::mission::run::{KeptItem, Workspaces};
 use skep_proto::v1::CollectReport;
 
 use super::{Sweep, folder};
@@ -36,7 +36,7 @@ struct Due {
     /// Those whose removal is not yet on the record.
     holdings: BTreeSet<Holding>,
     files: Vec<PathBuf>,
-    shelved: Vec<Shelved>,
+    shelved: Vec<KeptItem>,
 }
 
 /// What the other steps of a sweep need to know, once the missions are done.
@@ -104,7 +104,7 @@ impl Sweep {
         let mut due = Vec::new();
         let mut left = Left::default();
         let mut found = CollectReport::default();
-        let mut shelves = Shelved::all(&self.retention.instance.home);
+        let mut shelves = KeptItem::all(&self.retention.instance.home);
         for seen in all.query_map([], seen).context(READ)? {
             let seen = seen.context(READ)?;
             let mut shelved = shelves.remove(&seen.id).unwrap_or_default();
@@ -126,7 +126,7 @@ impl Sweep {
         &self,
         ledger: &Snapshot,
         seen: &Seen,
-        shelved: &mut Vec<Shelved>,
+        shelved: &mut Vec<KeptItem>,
         kept: &mut Vec<String>,
     ) -> Result<(BTreeSet<Holding>, Vec<PathBuf>)> {
         let on_shelves = std::mem::take(shelved);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::{Result, surely};
 use skep_engine::instance::Instance;
 use skep_engine::mission::store::MissionStore;
@@ -38,7 +38,7 @@ pub struct Retention {
 /// One pass over all that has a window.
 pub(crate) struct Sweep {
     pub retention: Retention,
-    pub principal: String,
+    pub principal: Principal,
     pub config: RetentionConfig,
     pub now: Timestamp,
     /// Nothing may be changed.
@@ -75,12 +75,12 @@ impl Retention {
         Self { instance: Arc::clone(&store.instance), store, fleet }
     }
 
-    pub async fn collect(self, principal: String, request: CollectRequest) -> Result<CollectReport> {
+    pub async fn collect(self, principal: Principal, request: CollectRequest) -> Result<CollectReport> {
         let busy = self.instance.activity.begin();
         surely(async move { self.sweep(principal, Some(request)).await.inspect(|_| drop(busy)) }).await
     }
 
-    async fn sweep(&self, principal: String, asked: Option<CollectRequest>) -> Result<CollectReport> {
+    async fn sweep(&self, principal: Principal, asked: Option<CollectRequest>) -> Result<CollectReport> {
         let _turn = self.instance.upkeep.lock().await;
         let config = self.fleet.config.get()?.retention.clone();
         let now = Timestamp::now();
@@ -97,7 +97,7 @@ impl Retention {
         loop {
             let began = Instant::now();
             let round = Self::new(self.store.clone(), self.fleet.anew());
-            let report = round.sweep(BRAIN.to_owned(), None).await;
+            let report = round.sweep(Principal::Brain, None).await;
             let report = report.unwrap_or_else(|error| CollectReport {
                 problems: vec![error.message],
                 ..Default::default()

@@ -6,8 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
+use skep_core::principal::Principal;
 use skep_core::{Result, blocking};
 use skep_engine::ledger::{Entry, READ, Snapshot};
 use skep_proto::v1::CollectReport;
@@ -105,11 +106,11 @@ impl Sweep {
 }
 
 /// An event after `seen` may have come to share one of them.
-fn delete(entry: &mut Entry<'_>, principal: &str, digests: &str, seen: u64) -> Result<u64> {
+fn delete(entry: &mut Entry<'_>, principal: &Principal, digests: &str, seen: u64) -> Result<u64> {
     let sql = "DELETE FROM texts WHERE sha256 IN (
                    SELECT value FROM json_each(?1)
                    EXCEPT SELECT field.atom FROM events, json_each(events.data) AS field WHERE seq > ?2)";
     let count = entry.execute(sql, params![digests, seen.cast_signed()])? as u64;
-    entry.append(Record::new(principal, "retention.erased", json!({ "texts": count })))?;
+    entry.append(Record::new(principal, EventKind::RetentionErased, json!({ "texts": count })))?;
     note_erasure(entry).map(|()| count)
 }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
-use skep_core::chain::Event;
+use skep_core::chain::{Event, EventKind};
 use skep_core::redact::Redactor;
 use skep_core::{Result, scan};
 use skep_engine::ledger::Snapshot;
@@ -20,34 +20,34 @@ use crate::profile::Profile;
 pub const FORMAT: u32 = 1;
 
 /// Each ledger event that keeps its name, and the fields that it may have besides its mission.
-const COPIED: &[(&str, &[Field])] = &[
-    ("mission.created", &[PRINCIPAL, RUNNER, BASE]),
-    ("mission.started", &[]),
-    ("mission.restarted", &[]),
-    ("mission.resumed", &[PRINCIPAL]),
-    ("mission.retried", &[PRINCIPAL]),
-    ("mission.widened", &[PRINCIPAL]),
-    ("mission.continued", &[PRINCIPAL]),
-    ("mission.approved", &[PRINCIPAL, COMMIT]),
-    ("mission.rejected", &[PRINCIPAL, COMMIT]),
-    ("mission.published", &[PUSHED, COMMIT]),
-    ("plan.approved", &[PRINCIPAL]),
-    ("pull.opened", &[NUMBER]),
-    ("pull.updated", &[NUMBER]),
-    ("rework.started", &[]),
-    ("commit.checked", &[TASK, ATTEMPT, PASSED, COMMIT]),
-    ("task.merged", &[TASK, ATTEMPT, COMMIT]),
-    ("task.conflicted", &[TASK, ATTEMPT]),
-    ("task.failed", &[TASK, ATTEMPT]),
-    ("task.cancelled", &[PRINCIPAL, TASK]),
-    ("finding.reported", &[TASK, FINDING, SEVERITY]),
-    ("finding.closed", &[PRINCIPAL, FINDING]),
-    ("question.asked", &[TASK]),
-    ("question.answered", &[PRINCIPAL, TASK]),
-    ("jail.starting", &[PURPOSE]),
-    ("jail.ended", &[PURPOSE, EXIT_CODE]),
-    ("retention.removed", &[PRINCIPAL, TRANSCRIPTS, MESSAGES, WORKSPACE]),
-    ("backup.started", &[PRINCIPAL]),
+const COPIED: &[(EventKind, &[Field])] = &[
+    (EventKind::MissionCreated, &[PRINCIPAL, RUNNER, BASE]),
+    (EventKind::MissionStarted, &[]),
+    (EventKind::MissionRestarted, &[]),
+    (EventKind::MissionResumed, &[PRINCIPAL]),
+    (EventKind::MissionRetried, &[PRINCIPAL]),
+    (EventKind::MissionWidened, &[PRINCIPAL]),
+    (EventKind::MissionContinued, &[PRINCIPAL]),
+    (EventKind::MissionApproved, &[PRINCIPAL, COMMIT]),
+    (EventKind::MissionRejected, &[PRINCIPAL, COMMIT]),
+    (EventKind::MissionPublished, &[PUSHED, COMMIT]),
+    (EventKind::PlanApproved, &[PRINCIPAL]),
+    (EventKind::PullOpened, &[NUMBER]),
+    (EventKind::PullUpdated, &[NUMBER]),
+    (EventKind::ReworkStarted, &[]),
+    (EventKind::CommitChecked, &[TASK, ATTEMPT, PASSED, COMMIT]),
+    (EventKind::TaskMerged, &[TASK, ATTEMPT, COMMIT]),
+    (EventKind::TaskConflicted, &[TASK, ATTEMPT]),
+    (EventKind::TaskFailed, &[TASK, ATTEMPT]),
+    (EventKind::TaskCancelled, &[PRINCIPAL, TASK]),
+    (EventKind::FindingReported, &[TASK, FINDING, SEVERITY]),
+    (EventKind::FindingClosed, &[PRINCIPAL, FINDING]),
+    (EventKind::QuestionAsked, &[TASK]),
+    (EventKind::QuestionAnswered, &[PRINCIPAL, TASK]),
+    (EventKind::JailStarting, &[PURPOSE]),
+    (EventKind::JailEnded, &[PURPOSE, EXIT_CODE]),
+    (EventKind::RetentionRemoved, &[PRINCIPAL, TRANSCRIPTS, MESSAGES, WORKSPACE]),
+    (EventKind::BackupStarted, &[PRINCIPAL]),
 ];
 
 /// Why something was left out.
@@ -119,7 +119,7 @@ impl Screen {
     }
 
     fn objection(&self, field: Field, value: &Value) -> Option<Reason> {
-        let name = value.as_str().filter(|_| matches!(field.kind, Type::Name));
+        let name = if matches!(field.kind, Type::Name) { value.as_str() } else { None };
         if field.sensitivity > self.ceiling {
             Some(Reason::AboveCeiling)
         } else if !field.kind.admits(value) {
@@ -139,14 +139,15 @@ fn pick(event: &Event, fields: &[Field]) -> Picked {
 }
 
 fn own(ledger: &Snapshot, event: &Event) -> Result<Option<(&'static str, Picked)>> {
-    if let Some(outcome) = event.kind.strip_prefix("attempt.") {
+    let Some(kind) = event.known_kind() else { return Ok(None) };
+    if kind.subject() == "attempt" {
         let mut picked = pick(event, &[TASK, ATTEMPT, COMMIT]);
-        picked.push((OUTCOME, outcome.into()));
+        picked.push((OUTCOME, kind.verb().into()));
         return Ok(Some(("attempt.ended", picked)));
     }
-    let Some((name, fields)) = COPIED.iter().find(|(kind, _)| *kind == event.kind) else { return Ok(None) };
+    let Some((_, fields)) = COPIED.iter().find(|(copied, _)| *copied == kind) else { return Ok(None) };
     let mut picked = pick(event, fields);
-    if let Some(id) = event.mission.as_ref().filter(|_| *name == "mission.created")
+    if let Some(id) = &event.mission && kind == EventKind::MissionCreated
         && let Some((stored, by)) = ledger.mission(id)?
         // One mission that can't be read must not keep every later event from the sink.
         && let Ok(Profile { repo, model, .. }) = Profile::read(id, &stored, &by, false)
@@ -155,7 +156,7 @@ fn own(ledger: &Snapshot, event: &Event) -> Result<Option<(&'static str, Picked)
             [(REPO, repo), (MODEL, model)].map(|(field, it)| (field, it.map(Cell::into_value).into())),
         );
     }
-    Ok(Some((name, picked)))
+    Ok(Some((kind.name(), picked)))
 }
 
 /// Many kinds of event can stop a mission, and some leave no event of their own for that.
@@ -216,7 +217,8 @@ mod tests {
                 |line: &&str| line.split('|').nth(1).is_some_and(|cell| cell.contains(&format!("`{name}`")));
             manual.lines().rfind(lead).unwrap_or_else(|| panic!("docs/telemetry.md has no row for {name}"))
         };
-        for (event, fields) in COPIED {
+        for (kind, fields) in COPIED {
+            let event = kind.name();
             for field in *fields {
                 assert!(row(event).contains(&format!("`{}`", field.name)), "{event} {}", field.name);
                 assert!(row(field.name).contains(&format!("{:?}", field.sensitivity)), "{}", field.name);

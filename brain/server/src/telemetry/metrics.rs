@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TextEncoder};
-use skep_core::chain::Event;
+use skep_core::chain::{Event, EventKind};
 use skep_core::error::Context;
 use skep_core::home::Home;
 use skep_core::{Result, blocking, lock};
@@ -165,7 +165,7 @@ impl Telemetry {
     }
 
     /// `route` names an RPC.
-    pub fn count_request(&self, route: &'static str, code: tonic::Code, took: Duration) {
+    pub(crate) fn count_request(&self, route: &'static str, code: tonic::Code, took: Duration) {
         self.0.requests.with_label_values(&[route, &format!("{code:?}")]).inc();
         self.0.request_seconds.with_label_values(&[route]).observe(took.as_secs_f64());
     }
@@ -197,30 +197,31 @@ impl Metrics {
         let one = |counter: &CounterVec, value: &str| counter.with_label_values(&[value]).inc();
         let amount =
             |pointer: &str| data.pointer(pointer).and_then(|it| it.as_u64()).unwrap_or_default() as f64;
-        match event.kind.as_str() {
-            "mission.created" => self.created.with_label_values(UNLABELLED).inc(),
-            "commit.checked" => one(&self.checks, if data["passed"] == true { "passed" } else { "failed" }),
-            "jail.starting" => {
+        let Some(kind) = event.known_kind() else { return Ok(()) };
+        match kind {
+            EventKind::MissionCreated => self.created.with_label_values(UNLABELLED).inc(),
+            EventKind::CommitChecked => {
+                one(&self.checks, if data["passed"] == true { "passed" } else { "failed" })
+            }
+            EventKind::JailStarting => {
                 PURPOSES.iter().filter(|it| data["purpose"] == **it).for_each(|it| one(&self.jails, it))
             }
-            "model.refused" => one(&self.model_requests, "refused"),
-            "model.answered" => {
+            EventKind::ModelRefused => one(&self.model_requests, "refused"),
+            EventKind::ModelAnswered => {
                 let is_ok = (200.0..300.0).contains(&amount("/http_status"));
                 one(&self.model_requests, if is_ok { "ok" } else { "failed" });
                 self.tokens.with_label_values(&["input"]).inc_by(amount("/usage/input_tokens"));
                 self.tokens.with_label_values(&["output"]).inc_by(amount("/usage/output_tokens"));
                 self.dollars.with_label_values(UNLABELLED).inc_by(amount("/usage/micro_usd") / 1e6);
             }
-            "egress.opened" => one(&self.connections, "allowed"),
-            "egress.refused" => one(&self.connections, "refused"),
-            "egress.closed" => {
+            EventKind::EgressOpened => one(&self.connections, "allowed"),
+            EventKind::EgressRefused => one(&self.connections, "refused"),
+            EventKind::EgressClosed => {
                 self.bytes.with_label_values(&["sent"]).inc_by(amount("/sent_bytes"));
                 self.bytes.with_label_values(&["received"]).inc_by(amount("/received_bytes"));
             }
-            kind => {
-                let outcome = OUTCOMES.iter().filter(|it| kind.strip_prefix("attempt.") == Some(it));
-                outcome.for_each(|it| one(&self.attempts, it));
-            }
+            kind if kind.subject() == "attempt" => one(&self.attempts, kind.verb()),
+            _ => {}
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ mod fields;
 mod history;
 mod lifecycle;
 mod metrics;
-mod narrator;
+mod mission_log;
 mod sink;
 
 use std::sync::Arc;
@@ -19,7 +19,6 @@ use skep_engine::instance::Instance;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use self::fields::ENDED;
 pub use self::metrics::Telemetry;
 use crate::config::Config;
 
@@ -46,14 +45,18 @@ impl Followers {
         let mut tasks = Vec::new();
         for sink in config.telemetry.sinks.clone() {
             tasks.push(
-                sink::start(instance, telemetry, sink, events, &redactor, Bell::new(instance, &closing))
+                sink::start(instance, telemetry, sink, events, &redactor, Wakeup::new(instance, &closing))
                     .await?,
             );
         }
         if tracing::enabled!(tracing::Level::INFO) {
-            let narrate =
-                narrator::narrate(Arc::clone(instance), events, redactor, Bell::new(instance, &closing));
-            tasks.push(AbortOnDropHandle::new(tokio::spawn(narrate)));
+            let log_missions = mission_log::log_missions(
+                Arc::clone(instance),
+                events,
+                redactor,
+                Wakeup::new(instance, &closing),
+            );
+            tasks.push(AbortOnDropHandle::new(tokio::spawn(log_missions)));
         }
         Ok(Self { tasks, closing })
     }
@@ -68,13 +71,13 @@ impl Followers {
 }
 
 /// Tells a follower when to look again.
-struct Bell {
+struct Wakeup {
     growth: tokio::sync::watch::Receiver<()>,
     closing: CancellationToken,
     has_rung_last: bool,
 }
 
-impl Bell {
+impl Wakeup {
     fn new(instance: &Instance, closing: &CancellationToken) -> Self {
         Self { growth: instance.ledger.growth(), closing: closing.clone(), has_rung_last: false }
     }

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::file::{SinkFile, Stamp, Tail};
 use super::lifecycle::Screen;
-use super::{Bell, STRIDE, Telemetry};
+use super::{STRIDE, Telemetry, Wakeup};
 use crate::config::telemetry::SinkConfig;
 
 /// A file that takes longer to open and check is refused in the log alone.
@@ -55,7 +55,7 @@ pub async fn start(
     config: SinkConfig,
     head: u64,
     redactor: &Redactor,
-    bell: Bell,
+    wakeup: Wakeup,
 ) -> Result<AbortOnDropHandle<()>> {
     let document = format!("sink {}", digest(config.file.as_os_str().as_encoded_bytes()));
     let name = document.clone();
@@ -80,7 +80,7 @@ pub async fn start(
         match open.await {
             Ok(sink) => {
                 drop(judged);
-                sink.follow(bell).await;
+                sink.follow(wakeup).await;
             }
             Err(error) => judged.send(error).unwrap_or_else(|unheard| tracing::error!("{unheard}")),
         }
@@ -104,7 +104,7 @@ impl Sink {
         Ok(self)
     }
 
-    async fn follow(mut self, mut bell: Bell) {
+    async fn follow(mut self, mut wakeup: Wakeup) {
         let mut fault = None;
         loop {
             let write = move || {
@@ -118,7 +118,7 @@ impl Sink {
                 tracing::error!("{error}");
             }
             fault = done.err();
-            if !bell.ring(if fault.is_some() { RETRY } else { Duration::MAX }).await {
+            if !wakeup.ring(if fault.is_some() { RETRY } else { Duration::MAX }).await {
                 return;
             }
         }

@@ -7,11 +7,11 @@ use skep_core::Result;
 use skep_engine::ledger::Entry;
 use skep_gates::Trigger;
 
-pub const NOT_THIS_QUESTION: &str =
+pub(crate) const NOT_THIS_QUESTION: &str =
     "this reply is not to the question that is open now; write it again in reply to that question";
 
 /// `number` is the trigger's in the inbox, and `key` is that of the question's message.
-pub fn follows_question(
+pub(crate) fn follows_question(
     entry: &Entry<'_>,
     gate: &str,
     number: i64,

@@ -7,17 +7,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use skep_core::chain::digest;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result};
 use skep_fleet::value::is_name;
 use skep_gates::Trigger;
 use skep_proto::v1::Intent;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::desk::Desk;
+use super::open_gate::OpenGate;
 use crate::config::Config;
 use crate::config::gate::GateConfig;
-use crate::fleet::Stake;
+use crate::fleet::ClaimRequest;
 
 /// For a peer's claim of the same moment to reach the store, and between two looks.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ const TICK_TAKEN_FOR: Duration = Duration::from_hours(1);
 const WORK: &str = ":work";
 
 pub struct Claim<'a> {
-    desk: &'a Desk,
+    open_gate: &'a OpenGate,
     table: &'a GateConfig,
     is_on: bool,
     subject: String,
@@ -37,7 +37,7 @@ pub struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     pub fn new(
-        desk: &'a Desk,
+        open_gate: &'a OpenGate,
         config: &Config,
         table: &'a GateConfig,
         trigger: &Trigger,
@@ -50,7 +50,7 @@ impl<'a> Claim<'a> {
         let subject = trigger.subject.clone().unwrap_or_else(own);
         let subject = if is_name(&format!("{subject}{WORK}")) { subject } else { digest(subject) };
         Self {
-            desk,
+            open_gate,
             table,
             is_on: config.fleet.intents,
             subject,
@@ -59,12 +59,12 @@ impl<'a> Claim<'a> {
     }
 
     /// What the mission itself claims while it works. Its usual subject would be made from the trigger's words.
-    pub fn of_work(&self) -> String {
+    pub(crate) fn of_work(&self) -> String {
         format!("{}{WORK}", self.subject)
     }
 
     /// Gives the peer that has taken the trigger, if one does in time. With `defers`, a peer is expected to.
-    pub async fn contest(&self, defers: bool) -> Option<String> {
+    pub(crate) async fn contest(&self, defers: bool) -> Option<String> {
         if !self.is_on || self.table.claim_wait.is_zero() {
             return None;
         }
@@ -101,27 +101,28 @@ impl<'a> Claim<'a> {
     }
 
     async fn look(&self) -> Vec<Intent> {
-        let gates = &self.desk.gates;
+        let gates = &self.open_gate.gates;
         let fleet = gates.fleet.anew();
         let heard = timeout(STORE_PATIENCE, fleet.intents(&gates.instance.own, Some(&self.subject))).await;
         heard.ok().and_then(Result::ok).unwrap_or_default().intents
     }
 
     async fn stake(&self, mission: Option<&str>, lifetime: Duration) -> Result<()> {
-        let principal = BRAIN.to_owned();
+        let principal = Principal::Brain;
         let subject = self.subject.clone();
         let repo_names = self.repo_names.clone();
-        let stake = Stake { principal, subject, lifetime, mission: mission.map(str::to_owned), repo_names };
-        self.desk.gates.fleet.anew().stake(stake).await.map(drop)
+        let stake =
+            ClaimRequest { principal, subject, lifetime, mission: mission.map(str::to_owned), repo_names };
+        self.open_gate.gates.fleet.anew().stake(stake).await.map(drop)
     }
 
     async fn unstake(&self) -> Result<()> {
         let subject = self.subject.clone();
-        self.desk
+        self.open_gate
             .gates
             .fleet
             .anew()
-            .unstake(BRAIN, move |it| it.subject == subject && it.mission.is_none())
+            .unstake(&Principal::Brain, move |it| it.subject == subject && it.mission.is_none())
             .await
             .map(drop)
     }
@@ -131,12 +132,14 @@ impl<'a> Claim<'a> {
         if !self.is_on {
             return;
         }
-        let gates = &self.desk.gates;
-        let published =
-            async { change.await.and(gates.fleet.anew().announce(BRAIN, &gates.instance.own).await) };
+        let gates = &self.open_gate.gates;
+        let published = async {
+            change.await.and(gates.fleet.anew().announce(&Principal::Brain, &gates.instance.own).await)
+        };
         let slow = |_| Err(Error::failed("the store is slow"));
         if let Err(error) = timeout(STORE_PATIENCE, published).await.unwrap_or_else(slow) {
-            self.desk.complain(&Error::failed(format!("peers may not know of its claim: {}", error.message)));
+            self.open_gate
+                .complain(&Error::failed(format!("peers may not know of its claim: {}", error.message)));
         }
     }
 }

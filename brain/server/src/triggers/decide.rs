@@ -1,17 +1,18 @@
 //! What a trigger means, given who sent it and its thread's mission. It is pure.
 
 use skep_core::authority::Tier;
-use skep_engine::mission::view::Glance;
+use skep_core::mission::status::{ShownStatus, Status};
+use skep_engine::mission::view::GateView;
 use skep_gates::Trigger;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum Intention {
     Status,
     Cancel,
     Work,
 }
 
-impl Wish {
+impl Intention {
     /// A command is the whole message: "cancel the old timer" is work.
     pub fn of(trigger: &Trigger) -> Self {
         let text = trigger.text.raw().trim_matches(|c: char| !c.is_alphanumeric());
@@ -25,7 +26,7 @@ impl Wish {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Asker {
-    pub wish: Wish,
+    pub intention: Intention,
     pub tier: Tier,
     /// Whether they started the mission.
     pub is_requester: bool,
@@ -52,22 +53,19 @@ pub enum Step {
     Refuse(&'static str),
 }
 
-pub const NO_MISSION: &str = "there is no mission in this thread; write that in reply to a mission's message";
+pub(crate) const NO_MISSION: &str =
+    "there is no mission in this thread; write that in reply to a mission's message";
 const OVERTAKEN: &str = "the mission was cancelled while this reply waited for it";
 const NOT_THEIRS: &str = "this thread's mission is someone else's";
 const ABOVE_THEM: &str =
     "this mission runs with an owner's authority, so only an owner can answer or cancel it";
 
-pub fn has_ended(status: &str) -> bool {
-    crate::telemetry::ENDED.contains(&status)
-}
-
-pub fn decide(asker: Asker, mission: Option<&Glance>) -> Step {
-    let Some(Glance { view, tier, .. }) = mission else {
-        return match asker.wish {
+pub fn decide(asker: Asker, mission: Option<&GateView>) -> Step {
+    let Some(GateView { view, tier, .. }) = mission else {
+        return match asker.intention {
             _ if !asker.addressed => Step::Ignore,
-            Wish::Work => Step::Start,
-            Wish::Status | Wish::Cancel => Step::Refuse(NO_MISSION),
+            Intention::Work => Step::Start,
+            Intention::Status | Intention::Cancel => Step::Refuse(NO_MISSION),
         };
     };
     let is_stranger = asker.tier == Tier::Untrusted;
@@ -77,21 +75,21 @@ pub fn decide(asker: Asker, mission: Option<&Glance>) -> Step {
     }
     // Else a stranger who writes first would hold the whole thread to their own small ceiling.
     let passes_over = *tier == Tier::Untrusted && !is_stranger && asker.addressed && !asker.is_on_pull;
-    match asker.wish {
-        Wish::Status => Step::Report,
-        Wish::Cancel if has_ended(&view.status) => Step::Report,
-        Wish::Cancel if may_steer => Step::Cancel,
-        Wish::Cancel => Step::Refuse(ABOVE_THEM),
-        Wish::Work if asker.was_held && view.status == "cancelled" => Step::Refuse(OVERTAKEN),
-        Wish::Work if passes_over => Step::Start,
-        Wish::Work if asker.may_be_answer && !has_ended(&view.status) => match may_steer {
+    match asker.intention {
+        Intention::Status => Step::Report,
+        Intention::Cancel if view.is_over() => Step::Report,
+        Intention::Cancel if may_steer => Step::Cancel,
+        Intention::Cancel => Step::Refuse(ABOVE_THEM),
+        Intention::Work if asker.was_held && view.has_status(Status::Cancelled) => Step::Refuse(OVERTAKEN),
+        Intention::Work if passes_over => Step::Start,
+        Intention::Work if asker.may_be_answer && !view.is_over() => match may_steer {
             true => Step::Answer,
             false => Step::Refuse(ABOVE_THEM),
         },
-        Wish::Work if !has_ended(&view.status) => Step::Hold,
-        Wish::Work if view.status == "cancelled" && !asker.addressed => Step::Ignore,
-        Wish::Work if view.branch.is_some() => Step::Continue,
-        Wish::Work => Step::Start,
+        Intention::Work if !view.is_over() => Step::Hold,
+        Intention::Work if view.has_status(Status::Cancelled) && !asker.addressed => Step::Ignore,
+        Intention::Work if view.branch.is_some() => Step::Continue,
+        Intention::Work => Step::Start,
     }
 }
 
@@ -106,30 +104,43 @@ mod tests {
 
     #[test]
     fn a_command_is_a_whole_message_however_it_is_typed() {
-        let wish = |text: &str| Wish::of(&Trigger { text: Untrusted::new(text), ..Trigger::default() });
-        assert_eq!(["status", "/status", " Status?\n", "`status`", ": STATUS"].map(wish), [Wish::Status; 5]);
-        assert_eq!(["cancel", "/Cancel", "cancel!", "\u{a0}cancel."].map(wish), [Wish::Cancel; 4]);
-        assert_eq!(["cancel the old timer", "status codes are wrong", ""].map(wish), [Wish::Work; 3]);
+        let intention =
+            |text: &str| Intention::of(&Trigger { text: Untrusted::new(text), ..Trigger::default() });
+        assert_eq!(
+            ["status", "/status", " Status?\n", "`status`", ": STATUS"].map(intention),
+            [Intention::Status; 5]
+        );
+        assert_eq!(["cancel", "/Cancel", "cancel!", "\u{a0}cancel."].map(intention), [Intention::Cancel; 4]);
+        assert_eq!(
+            ["cancel the old timer", "status codes are wrong", ""].map(intention),
+            [Intention::Work; 3]
+        );
     }
 
     #[test]
     fn nobody_answers_or_cancels_above_their_tier_and_a_stranger_touches_only_their_own() {
-        let statuses =
-            ["queued", "running", "paused", "awaiting_review"].iter().chain(crate::telemetry::ENDED);
+        let statuses = Status::of_missions().map(Status::name);
         let mut allowed = 0;
         for (status, theirs, mine) in
-            statuses.flat_map(|it| TIERS.into_iter().flat_map(move |a| TIERS.map(|b| (*it, a, b))))
+            statuses.flat_map(|it| TIERS.into_iter().flat_map(move |a| TIERS.map(|b| (it, a, b))))
         {
             let view = v1::Mission { status: status.to_owned(), ..v1::Mission::default() };
-            let mission = Glance { view, tier: theirs, guarded: false };
-            for (wish, bits) in [Wish::Status, Wish::Cancel, Wish::Work]
+            let mission = GateView { view, tier: theirs, guarded: false };
+            for (intention, bits) in [Intention::Status, Intention::Cancel, Intention::Work]
                 .into_iter()
                 .flat_map(|it| (0..32).map(move |n| (it, n)))
             {
                 let [is_requester, addressed, is_on_pull, was_held, may_be_answer] =
                     [1, 2, 4, 8, 16].map(|bit| bits & bit > 0);
-                let asker =
-                    Asker { wish, tier: mine, is_requester, addressed, is_on_pull, was_held, may_be_answer };
+                let asker = Asker {
+                    intention,
+                    tier: mine,
+                    is_requester,
+                    addressed,
+                    is_on_pull,
+                    was_held,
+                    may_be_answer,
+                };
                 let step = decide(asker, Some(&mission));
                 if matches!(step, Step::Answer | Step::Cancel) {
                     assert!(mine >= theirs, "{asker:?} {theirs:?}");

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use skep_core::principal::Principal;
 use skep_core::{Error, Result};
 use skep_gates::Message;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::desk::Desk;
+use super::open_gate::OpenGate;
 use super::outbox;
 use super::queue::{self, Ending, Queued};
 
@@ -25,7 +26,7 @@ pub async fn admitted<T>(work: impl Future<Output = T>) -> T {
     work.await
 }
 
-impl Desk {
+impl OpenGate {
     pub(super) async fn dispatch(&self) {
         let mut jobs = JoinSet::new();
         let mut threads = HashMap::new();
@@ -37,19 +38,19 @@ impl Desk {
             let due = due.await.inspect_err(|error| self.complain(error));
             let has_failed = due.is_err();
             for queued in due.unwrap_or_default() {
-                let desk = self.clone();
+                let open_gate = self.clone();
                 let thread = queued.thread.clone();
-                threads.insert(jobs.spawn(async move { desk.see_to(queued).await }).id(), thread);
+                threads.insert(jobs.spawn(async move { open_gate.see_to(queued).await }).id(), thread);
             }
             tokio::select! {
                 Some(ended) = jobs.join_next_with_id() => {
                     threads.remove(&ended.as_ref().map_or_else(|bug| bug.id(), |(id, ())| *id));
-                    self.station.posted.notify_one();
+                    self.monitor.posted.notify_one();
                     if ended.is_err() {
                         tokio::time::sleep(PAUSE).await;
                     }
                 }
-                () = self.station.queued.notified() => {}
+                () = self.monitor.queued.notified() => {}
                 _ = async { tokio::time::sleep(TICK).await; growth.changed().await } => {}
                 () = tokio::time::sleep(PAUSE), if has_failed => {}
             }
@@ -61,7 +62,7 @@ impl Desk {
             Ok(trigger) => self.deal_with(&queued, trigger).await,
             Err(_) => {
                 let ending = Ending::Refused("set aside: the stored trigger can't be read".to_owned());
-                self.conclude(&queued, &format!("gate:{}", self.station.name), "", ending, None).await
+                self.conclude(&queued, &self.monitor.principal(), "", ending, None).await
             }
         };
         if let Err(error) = dealt_with {
@@ -71,19 +72,19 @@ impl Desk {
     }
 
     pub(super) fn complain(&self, error: &Error) {
-        tracing::warn!("the gate {}: {}", self.station.name, self.line(&error.message));
+        tracing::warn!("the gate {}: {}", self.monitor.name, self.line(&error.message));
     }
 
     /// Ends a trigger that set no mission to work, with its reply, if it has not ended already.
     pub(super) async fn conclude(
         &self,
         queued: &Queued,
-        principal: &str,
+        principal: &Principal,
         id: &str,
         ending: Ending,
         reply: Option<Message>,
     ) -> Result<()> {
-        let desk = self.clone();
+        let open_gate = self.clone();
         let Queued { number, thread, .. } = queued.clone();
         let principal = principal.to_owned();
         let id = id.to_owned();
@@ -92,7 +93,7 @@ impl Desk {
                 return Ok(());
             }
             if let Ending::Refused(reason) = &ending {
-                desk.record_refusal(entry, &principal, &id, reason)?;
+                open_gate.record_refusal(entry, &principal, &id, reason)?;
             }
             reply.map_or(Ok(()), |reply| {
                 outbox::say(entry, gate, &thread, &outbox::key(gate, &["reply", &id]), &reply)

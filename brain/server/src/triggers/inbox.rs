@@ -8,21 +8,22 @@ use jiff::Timestamp;
 use serde_json::json;
 use skep_core::Result;
 use skep_core::authority::Tier;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
+use skep_core::principal::Principal;
 use skep_core::terminal::{inert, inert_line};
 use skep_core::untrusted::Untrusted;
 use skep_core::wording::cut;
 use skep_engine::ledger::Entry;
 use skep_gates::{Inbox, Trigger};
 
-use super::decide::Wish;
-use super::desk::Desk;
+use super::decide::Intention;
+use super::open_gate::OpenGate;
 use super::{outbox, queue, words};
 use crate::config::gate::GateConfig;
 
 const MAX_TEXT_BYTES: usize = 32 * 1024;
 /// Of others' words: more is cut off.
-pub const MAX_CONTEXT_BYTES: usize = 64 * 1024;
+pub(crate) const MAX_CONTEXT_BYTES: usize = 64 * 1024;
 const MAX_ID_BYTES: usize = 512;
 const MAX_WAITING: u32 = 1000;
 /// Replies to a mission that nobody approves wait for ever, and must not take everyone's room.
@@ -37,9 +38,9 @@ fn is_id(text: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
-impl Desk {
+impl OpenGate {
     fn screen(&self, entry: &mut Entry<'_>, table: &GateConfig, mut trigger: Trigger) -> Result<()> {
-        let gate = &self.station.key;
+        let gate = &self.monitor.key;
         if ![&trigger.id, &trigger.thread, &trigger.sender.id].into_iter().all(|id| is_id(id)) {
             return self.put_aside(
                 entry,
@@ -66,7 +67,7 @@ impl Desk {
         let principal = table.principal(&trigger.sender);
         if let Some(reason) = self.excess(entry, table, &trigger, tier)? {
             let is_news =
-                || self.station.pace.check(format!("told {principal}"), NonZeroU32::MIN, HOUR / 60).is_ok();
+                || self.monitor.pace.check(format!("told {principal}"), NonZeroU32::MIN, HOUR / 60).is_ok();
             if tier > Tier::Untrusted && table.has_senders() && is_news() {
                 let key = outbox::key(gate, &["reply", &trigger.id]);
                 outbox::say(entry, gate, &trigger.thread, &key, &words::refusal(&reason))?;
@@ -79,7 +80,9 @@ impl Desk {
             *text = Untrusted::new(cut(&clean, MAX_CONTEXT_BYTES).trim());
         }
         let data = json!({ "gate": table.name(), "trigger": trigger.id, "tier": tier });
-        entry.append(Record::new(&principal, "gate.accepted", data).with_text("text", trigger.text.raw()))?;
+        entry.append(
+            Record::new(&principal, EventKind::GateAccepted, data).with_text("text", trigger.text.raw()),
+        )?;
         queue::add(entry, gate, &trigger, None)
     }
 
@@ -95,63 +98,63 @@ impl Desk {
             return Ok(Some("the message is over the limit of 32 KiB".to_owned()));
         }
         // Neither strangers nor work use up what it takes to cancel a mission.
-        let is_work = Wish::of(trigger) == Wish::Work;
+        let is_work = Intention::of(trigger) == Intention::Work;
         let of_gate = format!("all {is_work} {}", tier == Tier::Untrusted);
         let rates = [
             (format!("one {is_work} {}", trigger.sender.id), table.limits.sender_per_hour, "a sender"),
             (of_gate, table.limits.per_hour, "this gate"),
         ];
         for (key, most, who) in rates.into_iter().filter(|_| table.has_senders()) {
-            if let Err(wait) = self.station.pace.check(key, most, HOUR) {
+            if let Err(wait) = self.monitor.pace.check(key, most, HOUR) {
                 let wait = humantime::format_duration(Duration::from_secs(wait.as_secs() + 1));
                 return Ok(Some(format!("the rate limit of {who} is {most} an hour; try again in {wait}")));
             }
         }
         let most = if tier == Tier::Untrusted { MAX_WAITING_FOR_STRANGERS } else { MAX_WAITING };
-        let is_full = is_work && queue::waiting(entry, &self.station.key)? >= most;
+        let is_full = is_work && queue::waiting(entry, &self.monitor.key)? >= most;
         Ok(is_full.then(|| format!("{most} triggers already wait at this gate")))
     }
 
     fn turn_away(
         &self,
         entry: &mut Entry<'_>,
-        principal: &str,
+        principal: &Principal,
         trigger: &Trigger,
         reason: &str,
     ) -> Result<()> {
         let reason = self.line(reason);
-        queue::add(entry, &self.station.key, trigger, Some(&reason))?;
+        queue::add(entry, &self.monitor.key, trigger, Some(&reason))?;
         self.record_refusal(entry, principal, &trigger.id, &reason)
     }
 
     pub(super) fn record_refusal(
         &self,
         entry: &mut Entry<'_>,
-        principal: &str,
+        principal: &Principal,
         id: &str,
         reason: &str,
     ) -> Result<()> {
-        if self.station.pace.check("refusals".to_owned(), REFUSAL_EVENTS_PER_HOUR, HOUR).is_err() {
+        if self.monitor.pace.check("refusals".to_owned(), REFUSAL_EVENTS_PER_HOUR, HOUR).is_err() {
             return Ok(());
         }
-        queue::forget_old_refusals(entry, &self.station.key)?;
-        let data = json!({ "gate": self.station.name, "trigger": id });
-        entry.append(Record::new(principal, "gate.refused", data).with_text("reason", reason))
+        queue::forget_old_refusals(entry, &self.monitor.key)?;
+        let data = json!({ "gate": self.monitor.name, "trigger": id });
+        entry.append(Record::new(principal, EventKind::GateRefused, data).with_text("reason", reason))
     }
 
     fn put_aside(&self, entry: &mut Entry<'_>, id: &str, why: &str) -> Result<()> {
         let trigger = Trigger { id: inert_line(id, MAX_ID_BYTES), ..Trigger::default() };
-        if queue::has(entry, &self.station.key, &trigger.id)? {
+        if queue::has(entry, &self.monitor.key, &trigger.id)? {
             return Ok(());
         }
-        self.turn_away(entry, &format!("gate:{}", self.station.name), &trigger, &format!("set aside: {why}"))
+        self.turn_away(entry, &self.monitor.principal(), &trigger, &format!("set aside: {why}"))
     }
 }
 
 #[async_trait]
-impl Inbox for Desk {
+impl Inbox for OpenGate {
     fn began(&self) -> Timestamp {
-        self.station.began
+        self.monitor.began
     }
 
     async fn cursor(&self) -> Result<Option<String>> {
@@ -160,13 +163,13 @@ impl Inbox for Desk {
 
     async fn accept(&self, triggers: Vec<Trigger>, cursor: Option<String>) -> Result<()> {
         // Whoever is taken off a list is refused from the next message on.
-        let table = if triggers.is_empty() { None } else { Some(self.station.settings(&self.gates)?.1) };
-        let desk = self.clone();
+        let table = if triggers.is_empty() { None } else { Some(self.monitor.settings(&self.gates)?.1) };
+        let open_gate = self.clone();
         let has_triggers = table.is_some();
         if has_triggers || cursor.is_some() {
             self.transact(move |entry, gate| {
                 if let Some(table) = table {
-                    triggers.into_iter().try_for_each(|trigger| desk.screen(entry, &table, trigger))?;
+                    triggers.into_iter().try_for_each(|trigger| open_gate.screen(entry, &table, trigger))?;
                 }
                 let sql = "UPDATE gates SET cursor = ?2 WHERE key = ?1 AND ?2 NOT NULL AND cursor IS NOT ?2";
                 entry.execute(sql, (gate, cursor))
@@ -174,10 +177,10 @@ impl Inbox for Desk {
             .await?;
         }
         if has_triggers {
-            self.station.queued.notify_one();
-            self.station.posted.notify_one();
+            self.monitor.queued.notify_one();
+            self.monitor.posted.notify_one();
         }
-        self.station.note_poll();
+        self.monitor.note_poll();
         Ok(())
     }
 
@@ -187,10 +190,10 @@ impl Inbox for Desk {
     }
 
     async fn set_aside(&self, id: &str, why: &str) -> Result<()> {
-        let desk = self.clone();
+        let open_gate = self.clone();
         let id = id.to_owned();
         let why = why.to_owned();
-        self.transact(move |entry, _| desk.put_aside(entry, &id, &why)).await
+        self.transact(move |entry, _| open_gate.put_aside(entry, &id, &why)).await
     }
 
     async fn threads(&self) -> Result<Vec<String>> {
@@ -202,7 +205,7 @@ impl Inbox for Desk {
     }
 
     async fn rest(&self, most: Duration) {
-        let woken = async { tokio::join!(self.station.woken.notified(), tokio::time::sleep(SHORTEST_REST)) };
+        let woken = async { tokio::join!(self.monitor.woken.notified(), tokio::time::sleep(SHORTEST_REST)) };
         let _ = tokio::time::timeout(most, woken).await;
     }
 }

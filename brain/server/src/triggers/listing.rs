@@ -4,7 +4,7 @@ use skep_core::Result;
 use skep_engine::ledger::Entry;
 use skep_proto::v1;
 
-use super::station::Health;
+use super::monitor::Health;
 use super::{Gates, queue};
 use crate::config::Config;
 
@@ -33,14 +33,14 @@ impl Gates {
         let mut gates = Vec::new();
         for table in config.gates.clone() {
             let key = table.key();
-            let station = self.all().iter().find(|station| station.key == key);
+            let monitor = self.all().iter().find(|monitor| monitor.key == key);
             let Health { last_poll, fault, mute, unsent } =
-                station.map(|it| it.health().clone()).unwrap_or_default();
+                monitor.map(|it| it.health().clone()).unwrap_or_default();
             let (health, problem) = match fault {
                 _ if !self.instance.persistent => {
                     ("stopped", Some("gates run only under `skep serve`".to_owned()))
                 }
-                _ if station.is_none() => ("stopped", Some("it is new: start `skep serve` again".to_owned())),
+                _ if monitor.is_none() => ("stopped", Some("it is new: start `skep serve` again".to_owned())),
                 Some((why, true)) => ("broken", Some(why)),
                 Some((why, false)) => ("failing", Some(why)),
                 None if unsent > 0 => ("failing", mute),

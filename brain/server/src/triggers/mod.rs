@@ -3,17 +3,17 @@
 mod answering;
 mod case;
 mod claim;
-mod courier;
 mod decide;
-mod desk;
 mod dispatch;
-mod errand;
 mod inbox;
 mod listing;
+mod monitor;
+mod open_gate;
 mod outbox;
+mod outbox_sender;
 mod queue;
+mod request;
 mod review;
-mod station;
 mod words;
 
 use std::sync::{Arc, OnceLock};
@@ -22,8 +22,8 @@ use skep_engine::instance::Instance;
 use skep_engine::mission::Missions;
 use skep_engine::mission::view::Views;
 
+use self::monitor::GateMonitor;
 pub(crate) use self::review::{mentions, review_ceilings};
-use self::station::Station;
 use crate::fleet::Fleet;
 
 /// The gates that `skep serve` found at its start, and the parts of the brain that their triggers act on.
@@ -33,7 +33,7 @@ pub struct Gates {
     missions: Missions,
     views: Views,
     fleet: Fleet,
-    running: Arc<OnceLock<Vec<Arc<Station>>>>,
+    running: Arc<OnceLock<Vec<Arc<GateMonitor>>>>,
 }
 
 impl Gates {

@@ -58,11 +58,11 @@ pub fn due(entry: &Entry<'_>, gate: &str) -> Result<Vec<Post>> {
 }
 
 /// It is stored before the first try, so that after a crash the message is looked for.
-pub fn mark_tried(entry: &Entry<'_>, number: i64) -> Result<()> {
+pub(crate) fn mark_tried(entry: &Entry<'_>, number: i64) -> Result<()> {
     entry.execute("UPDATE posts SET tried = 1 WHERE number = ?", [number]).map(drop)
 }
 
-pub fn mark_shown(entry: &Entry<'_>, number: i64, id: &str, shown: Option<&str>) -> Result<()> {
+pub(crate) fn mark_shown(entry: &Entry<'_>, number: i64, id: &str, shown: Option<&str>) -> Result<()> {
     entry.execute("UPDATE posts SET id = ?, shown = ? WHERE number = ?", params![id, shown, number]).map(drop)
 }
 

@@ -47,21 +47,25 @@ pub fn thread_of(entry: &Entry<'_>, gate: &str, id: &str) -> Result<Option<Strin
 }
 
 /// Whether the thread has a mission, or is about to.
-pub fn is_engaged(entry: &Entry<'_>, gate: &str, thread: &str) -> Result<bool> {
+pub(crate) fn is_engaged(entry: &Entry<'_>, gate: &str, thread: &str) -> Result<bool> {
     let sql =
         "SELECT 1 FROM triggers WHERE gate = ? AND thread = ? AND +state IN ('waiting', 'held', 'served')";
     entry.exists(sql, [gate, thread])
 }
 
 /// The thread's latest mission, or else the peer that its latest trigger was left to.
-pub fn owner_of(entry: &Entry<'_>, gate: &str, thread: &str) -> Result<(Option<String>, Option<String>)> {
+pub(crate) fn owner_of(
+    entry: &Entry<'_>,
+    gate: &str,
+    thread: &str,
+) -> Result<(Option<String>, Option<String>)> {
     let sql = "SELECT mission, peer FROM triggers WHERE gate = ? AND thread = ? AND (+state = 'served' OR peer NOT NULL)
                ORDER BY number DESC LIMIT 1";
     Ok(entry.rows(sql, [gate, thread], |row| row.try_into())?.pop().unwrap_or_default())
 }
 
 /// The mission that opened a pull request.
-pub fn mission_of_pull(entry: &Entry<'_>, repo_keys: &[String], pull: u64) -> Result<Option<String>> {
+pub(crate) fn mission_of_pull(entry: &Entry<'_>, repo_keys: &[String], pull: u64) -> Result<Option<String>> {
     let sql = "SELECT id FROM missions
                WHERE (first_key IN (SELECT value FROM json_each(?1)) OR second_key IN (SELECT value FROM json_each(?1)))
                AND iif(json_valid(state), state ->> '$.pull.number', NULL) = ?2 ORDER BY rowid DESC";
@@ -98,7 +102,7 @@ pub fn add(entry: &Entry<'_>, gate: &str, trigger: &Trigger, refusal: Option<&st
     entry.execute(sql, params![gate, id, thread, now(), sender.id, name, state, body, refusal]).map(drop)
 }
 
-pub fn forget_old_refusals(entry: &Entry<'_>, gate: &str) -> Result<()> {
+pub(crate) fn forget_old_refusals(entry: &Entry<'_>, gate: &str) -> Result<()> {
     let sql = "DELETE FROM triggers WHERE gate = ?1 AND state = 'refused' AND number <= (
                    SELECT number FROM triggers WHERE gate = ?1 AND state = 'refused'
                    ORDER BY number DESC LIMIT 1 OFFSET ?2)";
@@ -121,7 +125,7 @@ pub fn due(entry: &Entry<'_>, gate: &str, busy: &[String], most: usize) -> Resul
 }
 
 /// It is stored before the try, so that a trigger which crashes the brain is set aside in the end.
-pub fn count_try(entry: &Entry<'_>, number: i64) -> Result<()> {
+pub(crate) fn count_try(entry: &Entry<'_>, number: i64) -> Result<()> {
     entry.execute("UPDATE triggers SET tries = tries + 1 WHERE number = ?", [number]).map(drop)
 }
 

@@ -2,10 +2,11 @@
 
 use skep_core::authority::{Grant, Tier};
 use skep_core::home::Home;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result};
 use skep_engine::instance::Instance;
-use skep_engine::invocation::Surroundings;
-use skep_engine::mission::admit::rehearse;
+use skep_engine::invocation::Invocation;
+use skep_engine::mission::admit::preview;
 use skep_engine::mission::supervisor::Mentions;
 use skep_gates::Sender;
 use skep_gates::kinds::Kind;
@@ -29,9 +30,9 @@ impl GateConfig {
         let names = order.env.iter().map(|word| word.split('=').next().unwrap_or_default().to_owned());
         let order = Order { env: names.collect(), directive: Some("Rework".to_owned()), ..order };
         let directory = instance.home.config.with_file_name("");
-        let around =
-            Surroundings { directory, ..Surroundings::of_brain(instance.own.clone(), config.engine.clone()) };
-        let granted = rehearse(instance, config, &order, &around, false)?.grant;
+        let invocation =
+            Invocation { directory, ..Invocation::of_brain(instance.own.clone(), config.engine.clone()) };
+        let granted = preview(instance, config, &order, &invocation, false)?.grant;
         self.ceiling_of(Tier::Collaborator, config, &granted)
     }
 }
@@ -44,7 +45,7 @@ pub(crate) fn review_ceilings(
     instance: &Instance,
     config: &Config,
     repo_keys: &[String],
-    requester: &str,
+    requester: &Principal,
     authors: &[Option<i64>],
 ) -> Result<Vec<Grant>> {
     let is_on_forge = |gate: &&GateConfig| {
@@ -58,8 +59,9 @@ pub(crate) fn review_ceilings(
     if authors.iter().all(|author| author.is_some_and(is_owner)) {
         return Ok(Vec::new());
     }
-    let starter = requester.strip_prefix("gate:").and_then(|rest| rest.split(':').next());
-    let starter = config.gates.iter().find(|gate| Some(gate.name()) == starter);
+    let has_started_it =
+        |gate: &&GateConfig| matches!(requester, Principal::Gate { name, .. } if name == gate.name());
+    let starter = config.gates.iter().find(has_started_it);
     let ceiling = |gate: &GateConfig| {
         let named =
             |error: Error| Error { message: format!("the gate {}: {}", gate.name(), error.message), ..error };

@@ -141,11 +141,11 @@ function keepRoot() {
     localStorage.setItem("root", `${session} ${root}`);
     return;
   }
-  const door = body.querySelector("[data-resumes]");
+  const signIn = body.querySelector("[data-resumes]");
   const [name, stored] = localStorage.getItem("root")?.split(" ") ?? [];
-  if (!(door instanceof HTMLElement) || name !== door.dataset.resumes) return;
+  if (!(signIn instanceof HTMLElement) || name !== signIn.dataset.resumes) return;
   body.hidden = true;
-  location.replace(`${stored}${door.dataset.next}${location.hash}`);
+  location.replace(`${stored}${signIn.dataset.next}${location.hash}`);
 }
 
 try {

@@ -8,7 +8,7 @@ use skep_proto::v1::Task;
 
 use crate::words::tone;
 
-pub const MAX_DRAWN: usize = 200;
+pub(crate) const MAX_DRAWN: usize = 200;
 const WIDTH: usize = 156;
 const HEIGHT: usize = 54;
 const COLUMN: usize = WIDTH + 48;

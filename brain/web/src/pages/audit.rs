@@ -10,7 +10,7 @@ use skep_core::terminal::inert_line;
 use skep_proto::v1::{LedgerEvent, SearchAuditRequest};
 
 use crate::layout::{Page, empty, scroller};
-use crate::problem::{Answer, Problem};
+use crate::problem::{PageResult, Problem};
 use crate::visit::Visit;
 use crate::words::{address, count, exact, typed, utc};
 
@@ -29,14 +29,14 @@ pub struct Filter {
 }
 
 /// A browser's date and time, which have no zone, as RFC 3339.
-fn instant(field: &str) -> Answer<Option<String>> {
+fn instant(field: &str) -> PageResult<Option<String>> {
     let time = typed(field).map(|text| text.parse::<DateTime>()).transpose();
     let time = time.map_err(|_| Problem::usage("write a time as 2026-01-31T14:00, in UTC"))?;
     Ok(time.map(|time| format!("{time}Z")))
 }
 
 impl Filter {
-    async fn find(&self, visit: &Visit) -> Answer<Vec<LedgerEvent>> {
+    async fn find(&self, visit: &Visit) -> PageResult<Vec<LedgerEvent>> {
         let request = SearchAuditRequest {
             mission: typed(&self.mission),
             principal: typed(&self.principal),

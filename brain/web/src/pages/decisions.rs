@@ -1,6 +1,7 @@
 //! What a mission asks of a person, as the inbox and the mission's own page both show it.
 
 use maud::{Markup, html};
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_proto::v1::{HeldCall, Mission, MissionFinding, Question};
 
 use super::mission::results::{finding, totals};
@@ -22,11 +23,11 @@ impl Decisions<'_> {
         html! {
             @for question in &mission.questions { (self.question(question)) }
             @for call in &mission.calls { (self.call(call)) }
-            @match (mission.status.as_str(), mission.awaits.as_deref()) {
-                ("awaiting_review", Some("plan")) => (self.plan()),
-                ("awaiting_review", _) => (self.commit()),
-                ("paused", Some("answer")) => {}
-                ("paused", _) => (self.pause()),
+            @match (mission.known_status(), mission.awaits.as_deref()) {
+                (Some(Status::AwaitingReview), Some("plan")) => (self.plan()),
+                (Some(Status::AwaitingReview), _) => (self.commit()),
+                (Some(Status::Paused), Some("answer")) => {}
+                (Some(Status::Paused), _) => (self.pause()),
                 _ => {}
             }
         }

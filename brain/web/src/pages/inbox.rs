@@ -7,13 +7,13 @@ use skep_proto::v1::{KnowledgeEntry, ListEntriesRequest};
 use super::decisions::Decisions;
 use super::missions::byline;
 use crate::layout::{Page, card, empty};
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{exact, headline, pill, repo_name, when, who};
 
 const MAX_SHOWN: usize = 50;
 
-pub async fn page(visit: Visit) -> Answer {
+pub async fn page(visit: Visit) -> PageResult {
     let missions = visit.waiting(MAX_SHOWN).await?;
     let mut entries: Vec<KnowledgeEntry> = Vec::new();
     if visit.may("Knowledge/VetEntry") {

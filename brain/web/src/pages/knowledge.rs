@@ -8,11 +8,11 @@ use skep_core::terminal::revealed;
 use skep_proto::v1::{EntryRequest, VetEntryRequest};
 
 use crate::layout::{Page, card};
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{exact, pill, short, when};
 
-pub async fn page(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn page(visit: Visit, Path(id): Path<String>) -> PageResult {
     let entry = visit.knowledge().show_entry(EntryRequest { id }).await?.into_inner();
     let text = entry.text.as_deref().unwrap_or_default();
     let about =
@@ -60,13 +60,13 @@ pub struct Seen {
     sha256: String,
 }
 
-pub async fn vet(visit: Visit, Path(id): Path<String>, Form(Seen { sha256 }): Form<Seen>) -> Answer {
+pub async fn vet(visit: Visit, Path(id): Path<String>, Form(Seen { sha256 }): Form<Seen>) -> PageResult {
     let done = format!("Vetted the entry {id}");
     visit.knowledge().vet_entry(VetEntryRequest { id, sha256 }).await?;
     Ok(visit.after(done, "/inbox"))
 }
 
-pub async fn remove(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn remove(visit: Visit, Path(id): Path<String>) -> PageResult {
     let done = format!("Removed the entry {id}");
     visit.knowledge().remove_entry(EntryRequest { id }).await?;
     Ok(visit.after(done, "/inbox"))

@@ -3,20 +3,16 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use axum::extract::Form;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use skep_core::mission::file::milliseconds;
+use skep_core::document::milliseconds;
+use skep_core::mission::options::{Field, Form, MissionOption, OPTIONS};
 use skep_proto::v1::{Order, RunRequest, WhoAmIRequest};
 
 use crate::layout::Page;
-use crate::problem::{Answer, Problem};
+use crate::problem::{PageResult, Problem};
 use crate::visit::Visit;
 use crate::words::typed;
-
-/// The fields that are folded away until one has a value.
-const FURTHER: &str =
-    "runner model command base setup allow_setup allow protect tools attempts timeout max_usd max_tokens";
 
 /// The fields as they were typed.
 struct Draft(HashMap<String, String>);
@@ -38,35 +34,45 @@ impl Draft {
         self.raw(name).split(|c: char| c == ',' || c.is_whitespace()).filter_map(typed).collect()
     }
 
-    fn number<T: FromStr>(&self, name: &str, problem: &str) -> Answer<Option<T>> {
-        self.text(name).map(|text| text.parse().map_err(|_| Problem::usage(problem))).transpose()
+    fn number<T: FromStr>(&self, option: &MissionOption, kind: &str) -> PageResult<Option<T>> {
+        let wrong = |_| Problem::usage(format!("{} must be {kind}", label_of(option)));
+        self.text(option.key).map(|text| text.parse().map_err(wrong)).transpose()
     }
 
-    fn order(&self, shell: &str) -> Answer<Order> {
-        let timeout = self.text("timeout").map(|text| milliseconds(&text)).transpose();
-        let in_shell = |line| vec![shell.to_owned(), "-c".to_owned(), line];
-        Ok(Order {
-            directive: self.text("directive"),
-            repo: self.text("repo"),
-            base: self.text("base"),
-            runner: self.text("runner"),
-            model: self.text("model"),
-            command: self.text("command").map(in_shell).unwrap_or_default(),
-            setup: self.lines("setup"),
-            checks: self.lines("checks"),
-            protect: self.lines("protect"),
-            allow: self.words("allow"),
-            allow_setup: self.words("allow_setup"),
-            tools: self.words("tools"),
-            attempts: self.number("attempts", "attempts must be a whole number")?,
-            timeout_ms: timeout.map_err(|cause| Problem::usage(format!("the time-out is wrong: {cause}")))?,
-            max_tokens: self.number("max_tokens", "the most tokens must be a whole number")?,
-            max_usd: self.number("max_usd", "the most dollars must be a number, such as 2.50")?,
-            plan: self.0.contains_key("plan"),
-            review: self.0.contains_key("review"),
-            pr: self.0.contains_key("pr"),
-            ..Order::default()
-        })
+    fn order(&self, shell: &str) -> PageResult<Order> {
+        let mut order = Order::default();
+        for option in OPTIONS.iter().filter(|option| option.form != Form::Absent) {
+            self.read(option, shell, &mut order)?;
+        }
+        Ok(order)
+    }
+
+    fn read(&self, option: &MissionOption, shell: &str, order: &mut Order) -> PageResult<()> {
+        let key = option.key;
+        match option.field {
+            Field::Text(at) => *at(order) = self.text(key),
+            Field::List(at) if matches!(option.form, Form::Line(..)) => *at(order) = self.words(key),
+            Field::List(at) => *at(order) = self.lines(key),
+            Field::Command(at) => at(order).extend(
+                self.text(key).into_iter().flat_map(|script| [shell.to_owned(), "-c".to_owned(), script]),
+            ),
+            Field::Switch(at) => *at(order) = self.0.contains_key(key),
+            Field::OnOff(at, _) => *at(order) = Some(self.0.contains_key(key)),
+            Field::Count(at) => *at(order) = self.number(option, "a whole number")?,
+            Field::Tokens(at) => *at(order) = self.number(option, "a whole number")?,
+            Field::Dollars(at) => *at(order) = self.number(option, "a number, such as 2.50")?,
+            Field::Duration(at) => {
+                let wrong = |cause| Problem::usage(format!("the {} is wrong: {cause}", label_of(option)));
+                *at(order) = self.text(key).map(|text| milliseconds(&text).map_err(wrong)).transpose()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any of the fields that are folded away has a value.
+    fn has_further(&self) -> bool {
+        let folded = OPTIONS.iter().filter(|option| matches!(option.form, Form::Line(..) | Form::Lines(..)));
+        folded.map(|option| option.key).chain(["runner", "command"]).any(|key| self.text(key).is_some())
     }
 
     fn line(&self, name: &str, label: &str, example: &str) -> Markup {
@@ -108,17 +114,13 @@ impl Draft {
                         @for runner in agents { option selected[self.raw("runner") == runner] { (runner) } }
                     }
                 }
-                (self.line("model", "Model", "PROVIDER/NAME"))
-                (self.line("base", "Base", "A branch, tag or commit"))
-                (self.line("tools", "Tools", "SERVER/NAME"))
-                (self.line("allow", "Hosts that bees may reach", "HOST[:PORT] or a group"))
-                (self.line("allow_setup", "Hosts for setup alone", "HOST[:PORT] or a group"))
-                (self.area("setup", "Setup", "Shell lines that run first, one a line."))
-                (self.area("protect", "Protected paths", "Globs that a bee may not change, one a line."))
-                (self.line("attempts", "Attempts", ""))
-                (self.line("timeout", "Time-out", "Such as 30m"))
-                (self.line("max_usd", "Most dollars", ""))
-                (self.line("max_tokens", "Most tokens", ""))
+                @for option in OPTIONS {
+                    @match option.form {
+                        Form::Line(label, example) => (self.line(option.key, label, example)),
+                        Form::Lines(label, help) => (self.area(option.key, label, help)),
+                        Form::Absent | Form::Custom | Form::Checkbox(..) => {}
+                    }
+                }
             }
             (self.area("command", "Command", "A shell script to run instead of an agent."))
         }
@@ -158,11 +160,11 @@ impl Draft {
                     }
                     (self.area("checks", "Checks", "Shell lines that must pass on the result, one a line."))
                     div.switches {
-                        (self.switch("review", "Review", "Hold the result for approval"))
-                        (self.switch("plan", "Plan", "Split it into parallel tasks"))
-                        (self.switch("pr", "Pull request", "Push it, and open one"))
+                        @for option in OPTIONS {
+                            @if let Form::Checkbox(label, help) = option.form { (self.switch(option.key, label, help)) }
+                        }
                     }
-                    details open[FURTHER.split(' ').any(|name| self.text(name).is_some())] {
+                    details open[self.has_further()] {
                         summary { "Agent, hosts and limits" }
                         (self.further(visit))
                     }
@@ -177,18 +179,26 @@ impl Draft {
     }
 }
 
+/// What a message calls an option's field.
+fn label_of(option: &MissionOption) -> String {
+    match option.form {
+        Form::Line(label, _) | Form::Lines(label, _) | Form::Checkbox(label, _) => label.to_lowercase(),
+        Form::Absent | Form::Custom => option.key.to_owned(),
+    }
+}
+
 pub async fn page(visit: Visit) -> Response {
     Draft(HashMap::from([("review".to_owned(), String::new())])).show(&visit, None).await
 }
 
-pub async fn start(visit: Visit, Form(fields): Form<HashMap<String, String>>) -> Response {
+pub async fn start(visit: Visit, axum::Form(fields): axum::Form<HashMap<String, String>>) -> Response {
     let draft = Draft(fields);
     let started = async {
         let request = RunRequest {
             order: Some(draft.order(visit.dashboard.backend.shell())?),
             ..RunRequest::default()
         };
-        Answer::Ok(visit.brain().run(request).await?.into_inner())
+        PageResult::Ok(visit.brain().run(request).await?.into_inner())
     };
     match started.await {
         Ok(mission) => Redirect::to(&format!("/missions/{}", mission.id)).into_response(),

@@ -3,23 +3,23 @@
 use axum::extract::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_core::terminal::inert_line;
 use skep_proto::v1::{ListRequest, Mission};
 
 use crate::layout::{Page, empty};
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{address, count, headline, pill, repo_name, spend, tone, typed, when, who};
 
 const PER_PAGE: usize = 30;
 const FILTERS: [(&str, &str); 6] = [
     ("", "All"),
-    ("running", "Running"),
+    (Status::Running.name(), "Running"),
     ("waiting", "Waiting"),
-    ("succeeded", "Succeeded"),
-    ("failed", "Failed"),
-    ("cancelled", "Cancelled"),
+    (Status::Succeeded.name(), "Succeeded"),
+    (Status::Failed.name(), "Failed"),
+    (Status::Cancelled.name(), "Cancelled"),
 ];
 
 #[derive(Default, Deserialize)]
@@ -30,18 +30,18 @@ pub struct Filter {
     before: String,
 }
 
-pub async fn page(visit: Visit, Query(Filter { status, repo, before }): Query<Filter>) -> Answer {
+pub async fn page(visit: Visit, Query(Filter { status, repo, before }): Query<Filter>) -> PageResult {
     let waiting = status == "waiting";
     let which = ListRequest {
         limit: Some(PER_PAGE as u32 + 1),
         before: typed(&before),
-        status: typed(&status).filter(|_| !waiting),
+        status: if waiting { None } else { typed(&status) },
         waiting,
         repo: typed(&repo),
     };
     let found = visit.missions(which).await?;
     let missions = &found[..found.len().min(PER_PAGE)];
-    let older = missions.last().filter(|_| found.len() > PER_PAGE);
+    let older = if found.len() > PER_PAGE { missions.last() } else { None };
     let link = |status, before| address("/", &[("status", status), ("repo", &repo), ("before", before)]);
     let body = html! {
         header.heading {
@@ -65,7 +65,10 @@ pub async fn page(visit: Visit, Query(Filter { status, repo, before }): Query<Fi
             @if let Some(last) = older { a.button rel="next" href=(link(&status, &last.id)) { "Older" } }
         }
     };
-    Ok(Page::new("Missions", "/", body).live("/live", missions.iter().any(is_running)).show(&visit).await)
+    Ok(Page::new("Missions", "/", body)
+        .live("/live", missions.iter().any(ShownStatus::is_active))
+        .show(&visit)
+        .await)
 }
 
 fn row(mission: &Mission) -> Markup {
@@ -88,7 +91,7 @@ fn row(mission: &Mission) -> Markup {
     }
 }
 
-pub fn byline(mission: &Mission) -> Markup {
+pub(crate) fn byline(mission: &Mission) -> Markup {
     html! {
         p.meta {
             code { (mission.id) }
@@ -99,8 +102,8 @@ pub fn byline(mission: &Mission) -> Markup {
     }
 }
 
-pub fn tasks_done(mission: &Mission) -> usize {
-    mission.tasks.iter().filter(|task| ["succeeded", "no_changes"].contains(&task.status.as_str())).count()
+pub(crate) fn tasks_done(mission: &Mission) -> usize {
+    mission.tasks.iter().filter(|task| task.is_done()).count()
 }
 
 /// One stretch for the tasks of each tone.

@@ -13,7 +13,7 @@ use skep_proto::v1::{AskReply, AskRequest, SqlRequest, Table};
 
 use crate::draw::chart;
 use crate::layout::{Page, card, scroller};
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{compact, count, spend, typed};
 
@@ -57,7 +57,7 @@ pub async fn consult(visit: Visit, Form(asked): Form<Asked>) -> Response {
     }
 }
 
-async fn reply(visit: &Visit, asked: &Asked) -> Answer<AskReply> {
+async fn reply(visit: &Visit, asked: &Asked) -> PageResult<AskReply> {
     let text = typed(&asked.query).unwrap_or_default();
     let max_rows = Some(MAX_ROWS);
     if asked.language == "sql" {

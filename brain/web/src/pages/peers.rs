@@ -4,14 +4,15 @@ use axum::extract::Form;
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use serde::Deserialize;
+use skep_core::error::{Error, Kind};
 use skep_proto::v1::{IntentList, ListPeersRequest, Peer, RevokeRequest, SyncRequest, TrustRequest};
 
 use crate::layout::{Page, card};
-use crate::problem::{Answer, Problem};
+use crate::problem::{PageResult, Problem};
 use crate::visit::Visit;
 use crate::words::{count, exact, pill, sentence, when};
 
-pub async fn page(visit: Visit) -> Answer {
+pub async fn page(visit: Visit) -> PageResult {
     let peers = visit.fleet().list_peers(ListPeersRequest {}).await?.into_inner().peers;
     let claims = match visit.fleet().list_intents(SyncRequest::default()).await {
         Ok(list) => claims(list.get_ref()),
@@ -70,7 +71,7 @@ fn peer(visit: &Visit, peer: &Peer) -> Markup {
 
 fn claims(IntentList { intents, problems }: &IntentList) -> Markup {
     html! {
-        @for problem in problems { p.notice.wait { (sentence(&problem.replace("\nhint: ", ": "))) } }
+        @for problem in problems { p.notice.wait { (sentence(&Error::from_words(Kind::Failed, problem).on_one_line(": "))) } }
         @if intents.is_empty() && problems.is_empty() { p.padded.muted { "Nothing is claimed." } }
         ul.rows {
             @for intent in intents {
@@ -99,13 +100,13 @@ pub struct Named {
     key: String,
 }
 
-pub async fn trust(visit: Visit, Form(Named { name, key }): Form<Named>) -> Answer {
+pub async fn trust(visit: Visit, Form(Named { name, key }): Form<Named>) -> PageResult {
     let request = TrustRequest { name: name.trim().to_owned(), key: key.trim().to_owned() };
     visit.fleet().trust(request).await?;
     Ok(Redirect::to("/peers").into_response())
 }
 
-pub async fn revoke(visit: Visit, Form(Named { name, key }): Form<Named>) -> Answer {
+pub async fn revoke(visit: Visit, Form(Named { name, key }): Form<Named>) -> PageResult {
     let done = format!("Revoked the key {key} of {name}");
     visit.fleet().revoke(RevokeRequest { name, key: Some(key) }).await?;
     Ok(visit.after(done, "/peers"))

@@ -9,7 +9,7 @@ fn expanded(word: &str) -> Result<String> {
         groups = { mirror = ["B.test", "*.a.test:8443"], broken = ["mirror"] }
     "#;
     let rules = expand(&toml::from_str(config).unwrap(), &[word.to_owned()])?;
-    Ok(Vec::from_iter(rules).join(" "))
+    Ok(Vec::from_iter(rules.iter().map(Rule::to_string)).join(" "))
 }
 
 #[test]
@@ -64,8 +64,10 @@ fn a_wrong_setting_is_refused_even_when_no_host_is_allowed() {
 
 #[test]
 fn a_rule_is_within_a_ceiling_only_if_all_that_it_reaches_is() {
-    let ceiling = ["*.example.com", "docs.example.org", "db.example.org:5432"].map(str::to_owned).into();
-    let is_beyond = |rule: &str| first_beyond(&[rule.to_owned()].into(), &ceiling).is_some();
+    let ceiling = ["*.example.com", "docs.example.org", "db.example.org:5432"]
+        .map(|rule| Rule::parse(rule).unwrap())
+        .into();
+    let is_beyond = |rule: &str| !Rule::parse(rule).unwrap().is_within(&ceiling);
     for rule in
         ["a.example.com", "*.example.com", "*.a.example.com", "docs.example.org:443", "db.example.org:5432"]
     {

@@ -6,7 +6,7 @@ use super::Stamp;
 use crate::mission::finding::{Finding, Judge, Report, Ruling, Severity, Test};
 use crate::mission::role::{BUILDER, REVIEWER};
 use crate::mission::state::{Awaits, CheckResult, Mission, Status};
-use crate::mission::task::{Crew, Duty, Origin, Stage, TaskPlan, Verdict};
+use crate::mission::task::{Duty, Origin, Stage, TaskPlan, Verdict, Worker};
 use crate::untrusted::Untrusted;
 use crate::{Error, Result};
 
@@ -52,7 +52,10 @@ impl Mission {
     ) {
         let number = known.unwrap_or(self.findings.len());
         if known.is_none() {
-            let (repairs, in_hand, rebuttal, closed) = Default::default();
+            let repairs = 0;
+            let in_hand = Default::default();
+            let rebuttal = None;
+            let closed = None;
             let first = task;
             let last = task;
             let time = stamp.time;
@@ -87,9 +90,9 @@ impl Mission {
     }
 
     /// The builder's or, in a mission of commands alone, that of the last one to write.
-    pub(super) fn builder(&self) -> Option<&Crew> {
-        let last_writer = || self.tasks.iter().rev().find(|task| task.writes()).map(|task| &task.plan.crew);
-        self.plan.crews.get(BUILDER).or_else(last_writer)
+    pub(super) fn builder(&self) -> Option<&Worker> {
+        let last_writer = || self.tasks.iter().rev().find(|task| task.writes()).map(|task| &task.plan.worker);
+        self.plan.workers.get(BUILDER).or_else(last_writer)
     }
 
     /// Gives one finding a repair and a verification, if one lacks them and repairs are left.
@@ -98,23 +101,23 @@ impl Mission {
         let lacking = self.findings.iter().enumerate().filter(|(_, it)| self.blocks(it) && !it.in_hand);
         let with_verifier = lacking.filter_map(|(number, finding)| {
             let reporter =
-                Some(&self.tasks[finding.last].plan.crew).filter(|crew| crew.duty == Duty::Reviews);
-            Some((number, finding, reporter.or(self.plan.crews.get(REVIEWER))?))
+                Some(&self.tasks[finding.last].plan.worker).filter(|worker| worker.duty == Duty::Reviews);
+            Some((number, finding, reporter.or(self.plan.workers.get(REVIEWER))?))
         });
         let gravest = with_verifier.min_by_key(|(_, finding, _)| std::cmp::Reverse(finding.report.severity));
         let Some(((number, finding, verifier), builder)) = gravest.zip(self.builder()) else { return false };
         if spent >= self.plan.swarm.max_repairs + self.extra_repairs {
             return false;
         }
-        let plan = |kind, origin, crew, need: &String| TaskPlan {
+        let plan = |kind, origin, worker, need: &String| TaskPlan {
             needs: vec![need.clone()],
-            ..TaskPlan::numbered(kind, spent as usize + 1, origin, crew)
+            ..TaskPlan::numbered(kind, spent as usize + 1, origin, worker)
         };
         let repair = plan("repair", Origin::Repairs(number), builder, &self.tasks[finding.last].plan.id);
         let verify = plan("verify", Origin::Verifies(number), verifier, &repair.id);
         self.add([repair, verify]);
         let finding = self.finding_mut(number);
-        finding.repairs = finding.repairs + 1;
+        finding.repairs += 1;
         finding.in_hand = true;
         true
     }
@@ -225,7 +228,7 @@ impl Mission {
     }
 
     /// Those that the head does not meet, as far as is known.
-    pub fn open_criteria(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn open_criteria(&self) -> impl Iterator<Item = usize> {
         (0..self.plan.criteria.len())
             .filter(|it| !self.ruling_on(*it, &self.head).is_some_and(|ruling| ruling.met))
     }
@@ -275,11 +278,11 @@ impl Mission {
         let accepts = self.tasks_where(|task| matches!(task.plan.origin, Origin::Accepts(_))).len();
         let for_reviewers =
             self.open_criteria().filter_map(|criterion| match &self.plan.criteria[criterion].test {
-                Test::Role(role) => Some((criterion, self.plan.crews.get(role)?)),
+                Test::Role(role) => Some((criterion, self.plan.workers.get(role)?)),
                 _ => None,
             });
-        let accept = |((criterion, crew), number)| {
-            TaskPlan::numbered("accept", number, Origin::Accepts(criterion), crew)
+        let accept = |((criterion, worker), number)| {
+            TaskPlan::numbered("accept", number, Origin::Accepts(criterion), worker)
         };
         let plans: Vec<TaskPlan> = for_reviewers.zip(accepts + 1..).map(accept).collect();
         if !plans.is_empty() {

@@ -2,8 +2,7 @@
 
 use super::Stamp;
 use crate::authority::{Allowance, Authority, Grant};
-use crate::egress::policy::Rule;
-use crate::mission::retries::Unlisted;
+use crate::egress::{Opening, Refusal, Rules};
 use crate::mission::state::{Mission, Status};
 use crate::mission::widening::Widening;
 use crate::{Error, Result};
@@ -40,10 +39,15 @@ impl Mission {
 
     /// The report must not go on asking for a flag that was given. The ledger keeps each refusal.
     fn forget_refusals_within(&mut self, grant: &Grant) {
-        for (name, used) in &mut self.tally.hosts {
-            let Some(Unlisted { for_setup, target }) = Unlisted::of(name, used) else { continue };
-            let open = if for_setup { &grant.hosts | &grant.setup_hosts } else { grant.hosts.clone() };
-            if open.iter().filter_map(|rule| Rule::parse(rule)).any(|rule| rule.covers(&target)) {
+        for used in self.tally.hosts.values_mut() {
+            let Some(Refusal::Unlisted { target, opening }) = &used.refusal else { continue };
+            let covers = |rules: &Rules| rules.iter().any(|rule| rule.covers(target));
+            let is_open = match opening {
+                Opening::Allow => covers(&grant.hosts),
+                Opening::AllowSetup => covers(&grant.hosts) || covers(&grant.setup_hosts),
+                Opening::ServerTable => false,
+            };
+            if is_open {
                 used.refusal = None;
             }
         }

@@ -33,7 +33,7 @@ impl Mission {
 
     pub(super) fn take_base_results(&mut self, results: &[CheckResult], stamp: Stamp) {
         self.base_fails_checks = Some(results.iter().any(|result| result.exit_code != 0));
-        if self.doom.is_none() {
+        if self.pending_failure.is_none() {
             self.rule_by_checks(&self.plan.base.clone(), results, None, stamp);
             self.checks = results.to_vec();
             return;
@@ -47,7 +47,7 @@ impl Mission {
     }
 
     pub(super) fn end_after_base(&mut self) {
-        let Some(reason) = self.doom.take() else { return self.end_unchanged() };
+        let Some(reason) = self.pending_failure.take() else { return self.end_unchanged() };
         // One check can hold many tests, so a failure on both commits does not clear the work.
         let compare = |check: &CheckResult| {
             let seen = match check.passed_on_base? {

@@ -3,7 +3,7 @@
 use super::{Effect, Stamp};
 use crate::mission::event::Event;
 use crate::mission::finding::Judge;
-use crate::mission::state::{Mission, Sealed, Status};
+use crate::mission::state::{Mission, SignedCommit, Status};
 use crate::mission::task::{Origin, Task, TaskPlan};
 
 impl Mission {
@@ -19,10 +19,10 @@ impl Mission {
     /// What a running mission calls for once every task is done.
     pub(super) fn delivery_effect(&self) -> Effect {
         let commit = self.head.clone();
-        match &self.sealed {
+        match &self.signed {
             _ if commit == *self.floor() => Effect::Announce,
-            Some(sealed) if sealed.commit == commit => Effect::Publish { commit },
-            _ => Effect::Seal { commit },
+            Some(signed) if signed.commit == commit => Effect::Publish { commit },
+            _ => Effect::SignReceipt { commit },
         }
     }
 
@@ -50,12 +50,14 @@ impl Mission {
             (Event::Rejected, _) if self.status == Status::AwaitingReview => {
                 self.end(Status::Cancelled, "rejected by the operator".to_owned());
             }
-            (Event::Sealed { commit, receipt }, Some(Effect::Seal { commit: due })) if *commit == due => {
+            (Event::ReceiptSigned { commit, receipt }, Some(Effect::SignReceipt { commit: due }))
+                if *commit == due =>
+            {
                 let checked = self.passed.as_ref() == Some(commit);
-                self.sealed = Some(Sealed { commit: due, checked, receipt: receipt.clone() });
+                self.signed = Some(SignedCommit { commit: due, checked, receipt: receipt.clone() });
             }
             (Event::Published, Some(Effect::Publish { commit })) => {
-                self.delivered = self.sealed.take();
+                self.delivered = self.signed.take();
                 self.earlier_base = None;
                 match self.plan.pull {
                     Some(_) => self.pushed = Some(commit),
@@ -114,7 +116,11 @@ impl Mission {
         if self.tasks.get(first).is_some_and(|task| task.continued_by.is_some()) {
             self.spare(first);
         }
-        (self.sealed, self.checks, self.changes, self.summary, self.awaits) = Default::default();
+        self.signed = None;
+        self.checks = Vec::new();
+        self.changes = Vec::new();
+        self.summary = None;
+        self.awaits = None;
         self.drop_update();
         self.head = self.floor().clone();
         self.status = Status::Succeeded;
@@ -126,7 +132,7 @@ impl Mission {
     pub(super) fn recall_delivered(&mut self) {
         self.show_published();
         self.passed =
-            self.delivered.as_ref().filter(|sealed| sealed.checked).map(|sealed| sealed.commit.clone());
+            self.delivered.as_ref().filter(|signed| signed.checked).map(|signed| signed.commit.clone());
     }
 
     fn unfollow(&mut self, reason: &str) {
@@ -143,13 +149,13 @@ impl Mission {
                 .filter(|task| task.writes() && task.plan.origin == Origin::Operator)
         };
         let like = own().find(|task| !task.is_command()).or(own().next_back()).map(|task| &task.plan);
-        let crew = like.map(|plan| &plan.crew).or(self.builder())?;
+        let worker = like.map(|plan| &plan.worker).or(self.builder())?;
         let (prompt, instructions) =
             like.map(|it| (it.prompt.clone(), it.instructions.clone())).unwrap_or_default();
         Some(TaskPlan {
             prompt,
             instructions,
-            ..TaskPlan::numbered("rework", self.rounds as usize + 1, Origin::Operator, crew)
+            ..TaskPlan::numbered("rework", self.rounds as usize + 1, Origin::Operator, worker)
         })
     }
 

@@ -22,7 +22,7 @@ impl Mission {
     pub fn add(&mut self, plans: impl IntoIterator<Item = TaskPlan>) {
         let first = self.tasks.len();
         let queued =
-            |plan: TaskPlan| Arc::new(Task { last_attempt: plan.crew.attempts, plan, ..Task::default() });
+            |plan: TaskPlan| Arc::new(Task { last_attempt: plan.worker.attempts, plan, ..Task::default() });
         self.tasks.extend(plans.into_iter().map(queued));
         let mut named: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (number, task) in self.tasks.iter().enumerate() {
@@ -48,7 +48,7 @@ impl Mission {
     /// Whether the head would be final once this task has landed.
     pub fn is_last_writer(&self, task: usize) -> bool {
         let this = &self.tasks[task];
-        let may_write = |other: &Task| !other.is_settled() && other.plan.crew.duty != Duty::Reviews;
+        let may_write = |other: &Task| !other.is_settled() && other.plan.worker.duty != Duty::Reviews;
         self.tasks
             .iter()
             .enumerate()
@@ -79,14 +79,14 @@ impl Mission {
             self.wait_for(Awaits::Plan, None);
             return false;
         }
-        if self.doom.is_none() && (self.order_repair() || self.start_ready()) {
+        if self.pending_failure.is_none() && (self.order_repair() || self.start_ready()) {
             return true;
         }
         if self.asking_base || self.tasks.iter().any(|task| task.is_running()) {
             return false;
         }
         let asking = self.tasks.iter().find(|task| task.status == Status::Paused);
-        match (self.doom.clone(), asking) {
+        match (self.pending_failure.clone(), asking) {
             (Some(reason), _) => self.end(Status::Failed, reason),
             (None, Some(task)) => {
                 let reason = format!(
@@ -121,7 +121,7 @@ impl Mission {
         let head = self.head.clone();
         let task = self.task_mut(task);
         task.stage = Stage::Work;
-        task.attempts = task.attempts + 1;
+        task.attempts += 1;
         task.told = Told::default();
         if task.built.is_none() && (task.checkpoint.is_none() || task.starts_over()) {
             task.from = head;
@@ -151,7 +151,7 @@ impl Mission {
             self.spare(rival);
         }
         // The mission's latest summary and failed check may be a loser's.
-        if winner.plan.race.is_some() && self.doom.is_none() {
+        if winner.plan.race.is_some() && self.pending_failure.is_none() {
             self.summary.clone_from(&winner.summary);
             if self.passed.as_ref() != Some(&self.head) {
                 self.checks.clear();
@@ -169,7 +169,7 @@ impl Mission {
 
     /// Makes `commit` the one that `skep diff` shows, unless that is the work which doomed the mission.
     pub(super) fn show(&mut self, commit: String, changes: Option<&Vec<FileChange>>) {
-        if self.doom.is_none() && (changes.is_some() || self.latest.as_ref() != Some(&commit)) {
+        if self.pending_failure.is_none() && (changes.is_some() || self.latest.as_ref() != Some(&commit)) {
             self.latest = Some(commit);
             self.unlisted = changes.is_none();
             self.set_changes(changes.map_or(&[], Vec::as_slice));
@@ -193,7 +193,7 @@ impl Mission {
         let task = Arc::clone(&self.tasks[number]);
         if !self.tasks.iter().any(|other| other.is_rival_of(&task) && !other.status.is_over()) {
             let named = if self.tasks.len() > 1 { format!("task {}: ", task.plan.id) } else { String::new() };
-            self.doom.get_or_insert(named + reason);
+            self.pending_failure.get_or_insert(named + reason);
         }
     }
 }

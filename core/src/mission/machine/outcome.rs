@@ -13,7 +13,7 @@ impl Mission {
     /// Returns false if the task is not at the step that this is the outcome of.
     pub(super) fn take(&mut self, task: usize, outcome: &Outcome, stamp: Stamp) -> bool {
         match (outcome, self.effect_of(task)) {
-            (Outcome::Worked(work) | Outcome::Faltered(work, _), Some(Effect::Attempt { .. }))
+            (Outcome::Worked(work) | Outcome::AttemptFailed(work, _), Some(Effect::Attempt { .. }))
                 if work.postponed =>
             {
                 self.set_aside(task, work);
@@ -32,7 +32,7 @@ impl Mission {
                     None => self.finish_work(task, stamp),
                 }
             }
-            (Outcome::Faltered(work, failure), Some(Effect::Attempt { .. })) => {
+            (Outcome::AttemptFailed(work, failure), Some(Effect::Attempt { .. })) => {
                 self.keep(task, work);
                 self.try_again(task, failure);
             }
@@ -56,15 +56,17 @@ impl Mission {
                 again.from = onto.clone();
                 again.built = commit.clone();
                 again.conflict = Some(conflict.clone());
-                again.conflicts = again.conflicts + 1;
-                again.last_attempt = again.last_attempt + 1;
+                again.conflicts += 1;
+                again.last_attempt += 1;
                 again.feedback = None;
                 self.begin_attempt(task);
             }
             (Outcome::Broke { reason }, Some(_)) => self.give_up(task, Status::Failed, reason),
             (Outcome::Cancelled, _) if self.tasks.get(task).is_some_and(|it| !it.status.is_over()) => {
                 self.give_up(task, Status::Cancelled, "cancelled by the operator");
-                if let Some(reason) = self.doom.clone().filter(|_| !self.status.is_active()) {
+                if let Some(reason) = self.pending_failure.clone()
+                    && !self.status.is_active()
+                {
                     self.end(Status::Failed, reason);
                 }
             }
@@ -86,9 +88,9 @@ impl Mission {
             writer.checkpoint = None;
             writer.remainder.clone_from(remainder);
         }
-        writer.summary = work.summary.clone().filter(|_| writer.plan.race.is_some());
+        writer.summary = if writer.plan.race.is_some() { work.summary.clone() } else { None };
         work.commit.iter().for_each(|commit| self.show(commit.clone(), work.changes.as_ref()));
-        if self.doom.is_none() {
+        if self.pending_failure.is_none() {
             self.checks = Vec::new();
             self.passed = None;
             self.summary = work.summary.clone();
@@ -112,7 +114,7 @@ impl Mission {
     /// What an attempt that ended well has still left undone.
     fn shortcoming(&self, task: usize) -> Option<&'static str> {
         let task = &self.tasks[task];
-        match (task.plan.crew.duty, task.plan.origin) {
+        match (task.plan.worker.duty, task.plan.origin) {
             (Duty::Plans, _) if task.told.plan.is_empty() => {
                 Some("the planner submitted no plan with submit_plan")
             }
@@ -131,7 +133,7 @@ impl Mission {
 
     pub(super) fn finish_work(&mut self, number: usize, stamp: Stamp) {
         let task = self.task_mut(number);
-        match task.plan.crew.duty {
+        match task.plan.worker.duty {
             Duty::Writes if task.plan.checks.is_empty() => task.stage = Stage::Merge(stamp.event),
             Duty::Writes => task.stage = Stage::Check,
             Duty::Plans => {
@@ -157,8 +159,8 @@ impl Mission {
         let failure = failure_of(results, self.checks_of(number));
         let is_final = self.tasks[number].stage == Stage::Judge;
         let task = self.task_mut(number);
-        task.checks_run = task.checks_run + 1;
-        task.checks_failed = task.checks_failed + u32::from(failure.is_some());
+        task.checks_run += 1;
+        task.checks_failed += u32::from(failure.is_some());
         task.stage = Stage::Merge(stamp.event);
         if is_final {
             self.rule_by_checks(&commit, results, Some(number), stamp);
@@ -170,8 +172,8 @@ impl Mission {
             }
             return;
         };
-        let was_doomed = self.doom.is_some();
-        if !was_doomed {
+        let was_failing = self.pending_failure.is_some();
+        if !was_failing {
             self.checks = results.to_vec();
             self.passed = None;
             self.show(commit.clone(), None);
@@ -181,7 +183,7 @@ impl Mission {
             failure = self.failure_without_change(commit, &failure);
         }
         self.try_again(number, &failure);
-        let has_failed_for_good = is_final && !was_doomed && self.doom.is_some();
+        let has_failed_for_good = is_final && !was_failing && self.pending_failure.is_some();
         self.asking_base |= has_failed_for_good && !is_base;
         if has_failed_for_good && is_base {
             self.base_fails_checks = Some(true);

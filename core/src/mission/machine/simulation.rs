@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::tests::{crew, plan, report};
+use super::tests::{plan, report, worker};
 use super::*;
 use crate::authority::{Allowance, Authority, Grant};
-use crate::mission::event::{Failure, Outcome, Petition, Work};
+use crate::mission::event::{BeeRequest, Failure, Outcome, Work};
 use crate::mission::finding::{Criterion, Severity, Test};
 use crate::mission::state::{CheckResult, PullPlan, PullRequest};
 use crate::mission::task::{Conflict, Duty, Origin, TaskPlan};
@@ -36,16 +36,17 @@ impl Dice {
         let mut plans = Vec::new();
         for number in 0..=self.below(8) {
             let writes = number == 0 || !self.one_in(4);
-            let mut crew = crew(if writes { Duty::Writes } else { Duty::Reviews }, 1 + self.below(3) as u32);
-            crew.model = Some(["a/one", "b/two", "not/granted"][self.below(3)].to_owned());
-            crew.command = self.one_in(2).then(|| "true".to_owned()).into_iter().collect();
+            let mut worker =
+                worker(if writes { Duty::Writes } else { Duty::Reviews }, 1 + self.below(3) as u32);
+            worker.model = Some(["a/one", "b/two", "not/granted"][self.below(3)].to_owned());
+            worker.command = self.one_in(2).then(|| "true".to_owned()).into_iter().collect();
             let needs = (0..number).filter(|_| self.one_in(3)).map(|need| format!("t{need}")).collect();
             let checks = (writes && self.one_in(3)).then(|| "own".to_owned()).into_iter().collect();
             let allowance = Allowance::of(self.one_in(3).then(|| [50, 5000][self.below(2)]), None);
             let plan = TaskPlan {
                 id: format!("t{number}"),
                 origin,
-                crew,
+                worker,
                 needs,
                 checks,
                 allowance,
@@ -72,7 +73,11 @@ impl Dice {
         plan.authority = Authority::from_operator(Grant { models, allowance, ..Grant::default() });
         plan.review = self.one_in(4);
         plan.swarm.parallel = 1 + self.below(5) as u32;
-        let (url, target, draft, labels, reviewers) = Default::default();
+        let url = Default::default();
+        let target = Default::default();
+        let draft = Default::default();
+        let labels = Default::default();
+        let reviewers = Default::default();
         plan.pull = self.one_in(3).then_some(PullPlan {
             url,
             target,
@@ -86,7 +91,7 @@ impl Dice {
             plan.checks.iter().cloned().map(Test::Check).chain([Test::Role("reviewer".into()), Test::Person]);
         let criterion = |test| Criterion { id: "c".into(), text: String::new(), test };
         plan.criteria = tests.filter(|_| self.one_in(3)).map(criterion).collect();
-        let planner = TaskPlan::numbered("plan", 1, Origin::Operator, &crew(Duty::Plans, 3));
+        let planner = TaskPlan::numbered("plan", 1, Origin::Operator, &worker(Duty::Plans, 3));
         let tasks = if self.one_in(4) { vec![planner] } else { self.graph(Origin::Operator) };
         Mission::new("m".into(), plan, tasks, Timestamp::UNIX_EPOCH)
     }
@@ -157,7 +162,7 @@ impl World {
                 "it began early"
             );
         }
-        if let [Effect::Seal { commit } | Effect::Publish { commit }] = &effects[..] {
+        if let [Effect::SignReceipt { commit } | Effect::Publish { commit }] = &effects[..] {
             assert!(mission.plan.checks.is_empty() || self.passed.contains(commit), "it is unchecked");
             assert!(!mission.plan.review || self.approved.contains(commit), "it is unapproved");
             assert!(mission.tasks.iter().all(|task| task.is_settled()));
@@ -183,17 +188,17 @@ impl World {
         };
         self.apply(&Event::Fact(Some(number), Fact::Model(answered)));
         let mut work = Work::default();
-        // A hijacked bee tries every petition, whatever its role.
-        let petitions = [
+        // A hijacked bee tries every request, whatever its role.
+        let bee_requests = [
             (8, report(["one", "two"][self.dice.below(2)], Severity::ALL[self.dice.below(5)])),
-            (8, Petition::Spawn { prompt: self.dice.below(3).to_string(), after_me: self.dice.one_in(2) }),
-            (1, Petition::Verdict { pass: !self.dice.one_in(4), evidence: Untrusted::default() }),
-            (1, Petition::Plan(self.dice.graph(Origin::Planned))),
-            (20, Petition::Question(Untrusted::new(self.events.to_string()))),
+            (8, BeeRequest::Spawn { prompt: self.dice.below(3).to_string(), after_me: self.dice.one_in(2) }),
+            (1, BeeRequest::Verdict { pass: !self.dice.one_in(4), evidence: Untrusted::default() }),
+            (1, BeeRequest::Plan(self.dice.graph(Origin::Planned))),
+            (20, BeeRequest::Question(Untrusted::new(self.events.to_string()))),
         ];
-        for (sides, petition) in petitions {
-            let is_question = matches!(petition, Petition::Question(_));
-            if self.dice.one_in(sides) && self.apply(&Event::Petition(number, petition)) {
+        for (sides, bee_request) in bee_requests {
+            let is_question = matches!(bee_request, BeeRequest::Question(_));
+            if self.dice.one_in(sides) && self.apply(&Event::BeeRequest(number, bee_request)) {
                 work.postponed |= is_question;
             }
         }
@@ -207,7 +212,7 @@ impl World {
         }
         match self.dice.below(40) {
             0 => Outcome::Broke { reason: "broke".into() },
-            1..4 => Outcome::Faltered(work, Failure::of("no")),
+            1..4 => Outcome::AttemptFailed(work, Failure::of("no")),
             _ => Outcome::Worked(work),
         }
     }
@@ -226,7 +231,7 @@ impl World {
     fn finish(&mut self, effect: Effect, seen: &Mission) {
         let once = match &effect {
             Effect::Attempt { task } => Some(format!("{effect:?} {}", seen.tasks[*task].attempts)),
-            Effect::Seal { .. } | Effect::Publish { .. } => Some(format!("{effect:?}")),
+            Effect::SignReceipt { .. } | Effect::Publish { .. } => Some(format!("{effect:?}")),
             Effect::Announce => Some(format!("{effect:?} {}", seen.rounds)),
             _ => None,
         };
@@ -255,7 +260,7 @@ impl World {
             }
             Effect::List { commit } => Event::Listed { commit, changes: Vec::new() },
             Effect::CheckBase => Event::BaseChecked { results: self.results(&seen.plan.checks) },
-            Effect::Seal { commit } => Event::Sealed { commit, receipt: String::new() },
+            Effect::SignReceipt { commit } => Event::ReceiptSigned { commit, receipt: String::new() },
             Effect::Publish { .. } if seen.pull.is_some() && self.dice.one_in(4) => Event::Overtaken,
             Effect::Publish { .. } => Event::Published,
             Effect::Announce => {
@@ -264,7 +269,9 @@ impl World {
             }
             Effect::Follow if seen.rounds < 2 => {
                 let tip = self.commit(&seen.head, None);
-                let (answers, review, notes) = Default::default();
+                let answers = Default::default();
+                let review = Default::default();
+                let notes = Default::default();
                 Event::Rework { tip, answers, review, notes }
             }
             Effect::Follow => Event::Unfollowed { reason: String::new() },
@@ -322,7 +329,11 @@ fn simulate(seed: u64) -> Mission {
     let mut dice = Dice(seed);
     let mission = dice.mission();
     let commits = [("base".to_owned(), BTreeSet::new())].into();
-    let (events, running, passed, approved, done) = Default::default();
+    let events = Default::default();
+    let running = Default::default();
+    let passed = Default::default();
+    let approved = Default::default();
+    let done = Default::default();
     let mut world =
         World { dice, mission, events, running, commits, passed, approved, done, interventions: 8 };
     while world.events < MAX_STEPS {

@@ -1,16 +1,16 @@
 use super::*;
-use crate::mission::event::{Failure, Outcome, Petition, Work};
+use crate::mission::event::{BeeRequest, Failure, Outcome, Work};
 use crate::mission::finding::{Report, Severity};
 use crate::mission::state::{CheckResult, Plan, Swarm};
-use crate::mission::task::{Conflict, Crew, Duty, TaskPlan};
+use crate::mission::task::{Conflict, Duty, TaskPlan, Worker};
 use crate::untrusted::Untrusted;
 
-pub fn crew(duty: Duty, attempts: u32) -> Crew {
-    Crew { duty, attempts, ..Crew::default() }
+pub fn worker(duty: Duty, attempts: u32) -> Worker {
+    Worker { duty, attempts, ..Worker::default() }
 }
 
 pub fn plan(checks: &[&str]) -> Plan {
-    let crews = [("builder", Duty::Writes), ("reviewer", Duty::Reviews)];
+    let workers = [("builder", Duty::Writes), ("reviewer", Duty::Reviews)];
     Plan {
         base: "base".into(),
         checks: checks.iter().map(ToString::to_string).collect(),
@@ -22,7 +22,7 @@ pub fn plan(checks: &[&str]) -> Plan {
             max_spawned: 4,
             ..Swarm::default()
         },
-        crews: crews.map(|(role, duty)| (role.to_owned(), crew(duty, 2))).into(),
+        workers: workers.map(|(role, duty)| (role.to_owned(), worker(duty, 2))).into(),
         ..Plan::default()
     }
 }
@@ -31,11 +31,11 @@ pub fn plan(checks: &[&str]) -> Plan {
 fn mission(tasks: &[&str], attempts: u32) -> Mission {
     let task = |spelt: &&str| {
         let (id, needs) = spelt.split_once(':').unwrap_or((spelt, ""));
-        let crew = crew(if id == "review" { Duty::Reviews } else { Duty::Writes }, attempts);
+        let worker = worker(if id == "review" { Duty::Reviews } else { Duty::Writes }, attempts);
         TaskPlan {
             id: id.into(),
             race: id.split_once('#').map(|(race, _)| race.into()),
-            crew,
+            worker,
             needs: needs.split_terminator(',').map(String::from).collect(),
             ..TaskPlan::default()
         }
@@ -63,10 +63,10 @@ fn checked(task: usize, commit: &str, exit_code: i32) -> Event {
     Event::Task(task, Outcome::Checked { commit: commit.into(), results: vec![result] })
 }
 
-pub fn report(title: &str, severity: Severity) -> Petition {
+pub fn report(title: &str, severity: Severity) -> BeeRequest {
     let title = Untrusted::new(title);
     let evidence = Untrusted::default();
-    Petition::Report(Report { severity, title, path: None, line: None, evidence })
+    BeeRequest::Report(Report { severity, title, path: None, line: None, evidence })
 }
 
 fn after(mission: Mission, events: impl IntoIterator<Item = Event>) -> Mission {
@@ -85,7 +85,7 @@ fn the_final_tree_is_checked_even_if_the_last_task_changed_nothing() {
 
 #[test]
 fn after_a_failure_what_is_under_way_finishes_and_the_rest_is_skipped() {
-    let failed = Event::Task(0, Outcome::Faltered(Work::default(), Failure::of("no")));
+    let failed = Event::Task(0, Outcome::AttemptFailed(Work::default(), Failure::of("no")));
     let mission = after(mission(&["a", "b", "c:a", "d:b"], 1), [failed]);
     assert_eq!(mission.effects(), [Effect::Attempt { task: 1 }]);
     let mission = after(mission, [worked(1, Some("one"))]);
@@ -119,7 +119,7 @@ fn a_retry_after_a_failed_publication_only_publishes() {
         mission(&["a"], 3),
         [worked(0, Some("one")), checked(0, "one", 0), failed, retried, Event::Started],
     );
-    assert_eq!(mission.effects(), [Effect::Seal { commit: "one".into() }]);
+    assert_eq!(mission.effects(), [Effect::SignReceipt { commit: "one".into() }]);
     assert_eq!(statuses(&mission), [(Status::Succeeded, 1)]);
 }
 
@@ -134,8 +134,8 @@ fn a_task_that_stops_the_brain_each_time_is_given_up_whatever_others_achieve() {
 #[test]
 fn no_bee_can_lower_a_finding_crowd_it_out_or_judge_its_own_work() {
     let mut mission = mission(&["a", "review"], 1);
-    let asks = |mission: &Mission, task, petition| {
-        mission.clone().apply(&Event::Petition(task, petition), Stamp::default())
+    let asks = |mission: &Mission, task, bee_request| {
+        mission.clone().apply(&Event::BeeRequest(task, bee_request), Stamp::default())
     };
     for number in 0.. {
         let Ok(next) = asks(&mission, 0, report(&format!("trifle {number}"), Severity::Info)) else { break };
@@ -144,17 +144,17 @@ fn no_bee_can_lower_a_finding_crowd_it_out_or_judge_its_own_work() {
     let mission = asks(&mission, 1, report("It leaks", Severity::Critical)).unwrap();
     let mission = asks(&mission, 0, report("it LEAKS!", Severity::Info)).unwrap();
     assert_eq!((mission.findings.len(), mission.blocks(&mission.findings[200])), (201, true));
-    assert!(asks(&mission, 0, Petition::Verdict { pass: true, evidence: Untrusted::default() }).is_err());
-    assert!(asks(&mission, 1, Petition::Spawn { prompt: "mine".into(), after_me: false }).is_err());
-    assert!(asks(&mission, 0, Petition::Plan(Vec::new())).is_err());
+    assert!(asks(&mission, 0, BeeRequest::Verdict { pass: true, evidence: Untrusted::default() }).is_err());
+    assert!(asks(&mission, 1, BeeRequest::Spawn { prompt: "mine".into(), after_me: false }).is_err());
+    assert!(asks(&mission, 0, BeeRequest::Plan(Vec::new())).is_err());
 }
 
-fn verdict(pass: bool) -> Petition {
-    Petition::Verdict { pass, evidence: Untrusted::default() }
+fn verdict(pass: bool) -> BeeRequest {
+    BeeRequest::Verdict { pass, evidence: Untrusted::default() }
 }
 
-fn is_refused(mission: &Mission, task: usize, petition: Petition) -> bool {
-    mission.clone().apply(&Event::Petition(task, petition), Stamp::default()).is_err()
+fn is_refused(mission: &Mission, task: usize, bee_request: BeeRequest) -> bool {
+    mission.clone().apply(&Event::BeeRequest(task, bee_request), Stamp::default()).is_err()
 }
 
 fn with_own_check(mut mission: Mission) -> Mission {
@@ -167,7 +167,7 @@ fn with_own_check(mut mission: Mission) -> Mission {
 
 #[test]
 fn a_writer_can_neither_reword_a_finding_nor_reopen_it_as_a_trifle() {
-    let says = |task, title, severity| Event::Petition(task, report(title, severity));
+    let says = |task, title, severity| Event::BeeRequest(task, report(title, severity));
     let found = [worked(0, Some("one")), checked(0, "one", 0), says(1, "It leaks", Severity::High)];
     let mission = after(after(mission(&["a", "review:a"], 1), found), [worked(1, None)]);
     let mission = after(mission, [says(2, "IT LEAKS", Severity::Critical)]);
@@ -178,7 +178,7 @@ fn a_writer_can_neither_reword_a_finding_nor_reopen_it_as_a_trifle() {
     assert_eq!(words(&mission), ("It leaks".into(), Severity::Critical, 1));
 
     let mission = after(mission, [worked(2, Some("two")), checked(2, "two", 0)]);
-    let verified = [says(3, "Other", Severity::High), Event::Petition(3, verdict(true))];
+    let verified = [says(3, "Other", Severity::High), Event::BeeRequest(3, verdict(true))];
     let mission = after(after(mission, verified), [worked(3, None)]);
     assert!(mission.findings[0].closed.is_some());
     let mission = after(mission, [says(4, "it leaks", Severity::Info)]);
@@ -187,8 +187,8 @@ fn a_writer_can_neither_reword_a_finding_nor_reopen_it_as_a_trifle() {
 
 #[test]
 fn raising_trifles_does_not_pass_the_limit_on_findings() {
-    let grave = (0..200).map(|n| Event::Petition(0, report(&format!("grave {n}"), Severity::High)));
-    let mission = after(mission(&["a"], 1), grave.chain([Event::Petition(0, report("x", Severity::Low))]));
+    let grave = (0..200).map(|n| Event::BeeRequest(0, report(&format!("grave {n}"), Severity::High)));
+    let mission = after(mission(&["a"], 1), grave.chain([Event::BeeRequest(0, report("x", Severity::Low))]));
     assert!(is_refused(&mission, 0, report("x", Severity::High)));
     assert!(!is_refused(&mission, 0, report("grave 1", Severity::Critical)));
 }
@@ -196,20 +196,20 @@ fn raising_trifles_does_not_pass_the_limit_on_findings() {
 #[test]
 fn a_failing_verdict_is_final() {
     let mission =
-        after(mission(&["a", "review"], 1), [true, false].map(|it| Event::Petition(1, verdict(it))));
+        after(mission(&["a", "review"], 1), [true, false].map(|it| Event::BeeRequest(1, verdict(it))));
     assert!(is_refused(&mission, 1, verdict(true)));
 }
 
 #[test]
 fn a_lost_pods_verdict_does_not_speak_for_the_next_bee() {
     let lost = Event::Fact(Some(1), Fact::PodLost { reason: String::new() });
-    let mission = after(mission(&["a", "review"], 1), [Event::Petition(1, verdict(false)), lost]);
+    let mission = after(mission(&["a", "review"], 1), [Event::BeeRequest(1, verdict(false)), lost]);
     assert!(mission.tasks[1].told == Told::default() && !is_refused(&mission, 1, verdict(true)));
 }
 
 #[test]
 fn a_racer_that_reports_a_finding_must_still_pass_to_win() {
-    let events = [Event::Petition(0, report("Look there", Severity::High)), worked(0, Some("junk"))];
+    let events = [Event::BeeRequest(0, report("Look there", Severity::High)), worked(0, Some("junk"))];
     let mission = after(mission(&["a#1", "a#2"], 1), events);
     assert_eq!(
         mission.effects(),
@@ -231,7 +231,7 @@ fn a_losers_summary_and_failed_check_are_not_the_missions() {
 
 #[test]
 fn work_handed_to_a_child_must_pass_its_parents_checks() {
-    let spawn = Event::Petition(0, Petition::Spawn { prompt: "Do it".into(), after_me: false });
+    let spawn = Event::BeeRequest(0, BeeRequest::Spawn { prompt: "Do it".into(), after_me: false });
     let events = [spawn, worked(0, Some("one")), checked(0, "one", 0), worked(1, Some("two"))];
     let mission = after(with_own_check(mission(&["a"], 1)), events);
     assert_eq!(mission.effects(), [Effect::Check { task: 1, commit: "two".into() }]);
@@ -240,7 +240,7 @@ fn work_handed_to_a_child_must_pass_its_parents_checks() {
 
 #[test]
 fn an_answer_goes_to_the_question_of_the_bee_that_is_waiting() {
-    let asks = |text| Event::Petition(0, Petition::Question(Untrusted::new(text)));
+    let asks = |text| Event::BeeRequest(0, BeeRequest::Question(Untrusted::new(text)));
     let answered = Event::Answered { task: 0, question: None, answer: "Blue".into() };
     let mission = after(mission(&["a"], 1), [asks("Which?"), Event::Restarted, asks("Which one?"), answered]);
     let [question] = &mission.tasks[0].questions[..] else { panic!("{:?}", mission.tasks[0].questions) };

@@ -9,7 +9,7 @@ use crate::authority::Authority;
 use crate::home::Home;
 use crate::mission::finding::{Criterion, Severity};
 use crate::mission::services::Service;
-use crate::mission::task::Crew;
+use crate::mission::task::Worker;
 use crate::repository::{Author, Fingerprint};
 
 /// The bounds on a mission's graph.
@@ -84,14 +84,16 @@ pub struct Plan {
     pub swarm: Swarm,
     /// By role, who does the tasks that are added later.
     #[serde(default)]
-    pub crews: BTreeMap<String, Crew>,
+    #[serde(rename = "crews")]
+    pub workers: BTreeMap<String, Worker>,
     #[serde(default)]
     pub criteria: Vec<Criterion>,
     #[serde(default)]
     pub start: Start,
     /// Set once anyone has given it words through a gate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub summoned: Option<crate::mission::gate_terms::Summoned>,
+    #[serde(rename = "summoned")]
+    pub gate_terms: Option<crate::mission::gate_terms::GateTerms>,
 }
 
 /// Where the base came from.
@@ -103,7 +105,7 @@ pub struct Start {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_by_id: bool,
     pub dirty: bool,
-    /// The person whose depot `repo` is, and their name for the repository.
+    /// The person whose upload store `repo` is, and their name for the repository.
     pub uploader: Option<String>,
     pub uploaded_to: Option<String>,
     /// Whether the author is a remote caller, who gets the pull request.
@@ -116,7 +118,7 @@ pub struct Start {
 impl Plan {
     /// `repo` or, if that is a mirror, its place in this state folder, which may have been restored elsewhere.
     pub fn repo_in(&self, home: &Home) -> PathBuf {
-        let mirror = self.repo.file_name().filter(|_| self.url.is_some());
+        let mirror = if self.url.is_some() { self.repo.file_name() } else { None };
         mirror.map_or_else(|| self.repo.clone(), |name| home.mirror(name))
     }
 

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use skep_core::chain::{Record, digest};
+use skep_core::chain::{EventKind, Record, digest};
 use skep_core::home::Home;
+use skep_core::principal::Principal;
 use skep_engine::ledger::{Entry, Ledger, Snapshot, Stored};
 use skep_tests::stub::{OUTSIDE, Request, Stub, respond};
 use skep_tests::{Ran, World, until};
@@ -19,7 +20,7 @@ struct Recording {
     id: String,
     state: Stored,
     /// Each one's principal, kind and data.
-    events: Vec<(String, &'static str, Value)>,
+    events: Vec<(String, EventKind, Value)>,
 }
 
 pub struct History {
@@ -70,9 +71,7 @@ impl History {
     /// Leaves out the calls of models and hosts, which are most of a mission's events.
     pub fn without_traffic(mut self) -> Self {
         for recording in &mut self.recordings {
-            recording
-                .events
-                .retain(|(_, kind, _)| !kind.starts_with("model.") && !kind.starts_with("egress."));
+            recording.events.retain(|(_, kind, _)| !["model", "egress"].contains(&kind.subject()));
         }
         self
     }
@@ -124,7 +123,8 @@ impl Recording {
         let mut events = Vec::new();
         let read = ledger.events(&(1..=ledger.last_but(&[]).expect("the last event")), |event| {
             if event.mission.as_deref() == Some(id) {
-                events.push((event.principal, &*event.kind.leak(), event.data));
+                let kind = event.known_kind().expect("an event of this version");
+                events.push((event.principal, kind, event.data));
             }
             Ok(())
         });
@@ -139,16 +139,16 @@ impl Recording {
         let mut state = Some(Stored {
             state: self.state.state.replace(&self.id, id),
             parts: parts.collect(),
-            requester: String::new(),
+            requester: Principal::default(),
         });
-        let repeat = |(at, (principal, kind, data)): (usize, &(String, &'static str, Value))| {
+        let repeat = |(at, (principal, kind, data)): (usize, &(String, EventKind, Value))| {
             let mut data = data.clone();
             let size = json!(u64::from_str_radix(&seed[at % 56..][..4], 16).expect("hex"));
             for field in ["/sent_bytes", "/received_bytes", "/usage/input_tokens", "/usage/output_tokens"] {
                 data.pointer_mut(field).into_iter().for_each(|value| *value = size.clone());
             }
             data.get_mut("commit").into_iter().for_each(|commit| *commit = json!(seed[20..60]));
-            let record = Record::new(&principal.replace(&self.id, id), kind, data);
+            let record = Record::new(&principal.replace(&self.id, id).into(), *kind, data);
             (Record { mission: Some(id.to_owned()), ..record }, state.take())
         };
         self.events.iter().enumerate().map(repeat).collect()

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use skep_tests::forges::{Desk, Gitea, Proxy};
+use skep_tests::forges::{Gitea, LoneGate, Proxy};
 
 use crate::figure::{Figure, machine};
 
@@ -14,7 +14,7 @@ const POLLS: usize = 100;
 struct Watched {
     comments: u64,
     proxy: Proxy,
-    desk: Desk,
+    lone_gate: LoneGate,
     /// How many exchanges came before the idle polls.
     before: usize,
     times: Vec<f64>,
@@ -37,8 +37,8 @@ async fn watch(comments: u64) -> Watched {
     tokio::time::sleep(Duration::from_secs(3)).await;
     let forge = format!("kind = 'gitea'\nurl = '{}'", proxy.url());
     let url = format!("{}/{}", proxy.url(), repo.path);
-    let desk = Desk::open(&forge, &repo.owner.token, &url, "label = 'skep'").await;
-    Watched { comments, before: proxy.exchanges().len(), proxy, desk, times: Vec::new() }
+    let lone_gate = LoneGate::open(&forge, &repo.owner.token, &url, "label = 'skep'").await;
+    Watched { comments, before: proxy.exchanges().len(), proxy, lone_gate, times: Vec::new() }
 }
 
 /// Requests, bytes and the median time.
@@ -63,7 +63,7 @@ pub fn measure(_skep: &Path, many: u64) -> Vec<Figure> {
         for turn in 0..2 * POLLS {
             let watched = &mut both[turn % 2];
             let began = Instant::now();
-            assert_eq!(watched.desk.poll().await.expect("a poll"), []);
+            assert_eq!(watched.lone_gate.poll().await.expect("a poll"), []);
             watched.times.push(began.elapsed().as_secs_f64() * 1000.0);
         }
         both

@@ -56,9 +56,9 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
     // The first and the last tenth have no kill, so that they can be compared and a leak can build up.
     let tenth = waves / 10;
     let mut random = Seeded(missions);
-    let mut doomed = BTreeSet::new();
-    while (doomed.len() as u64) < kills {
-        doomed.insert(tenth + random.below(waves - 2 * tenth));
+    let mut failing = BTreeSet::new();
+    while (failing.len() as u64) < kills {
+        failing.insert(tenth + random.below(waves - 2 * tenth));
     }
 
     let mut soak = Soak {
@@ -75,7 +75,7 @@ pub fn measure(skep: &Path, missions: u64) -> Vec<Figure> {
         if wave % WAVES_ON_A_BASE == WAVES_ON_A_BASE - 1 {
             tree::move_base(&operator.world, &file);
         }
-        if doomed.contains(&wave) {
+        if failing.contains(&wave) {
             soak.killed_wave(percentile(&times, 50) * WAVE as f64 * random.fraction());
             let signal = [Signal::TERM, Signal::KILL][random.below(2) as usize];
             soak.stop_in_mid_attempt(KINDS[random.below(WAVE) as usize], signal, random.below(MAX_LINES));

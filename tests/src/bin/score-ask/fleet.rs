@@ -110,8 +110,8 @@ pub async fn publish(folder: &Path) {
         store.put(&key, Item::Segment(&listed.digest), bytes).await.expect("a segment in the store");
         let content = Manifest { segments: vec![listed], ..Manifest::default() };
         let manifest = Bulletin { name: brain.clone(), number: 1, issued: Timestamp::now(), content };
-        let sealed = manifest.seal(&identity);
-        store.put(&key, Item::Bulletin(Domain::Manifest), sealed).await.expect("a manifest in the store");
+        let signed = manifest.sign(&identity);
+        store.put(&key, Item::Bulletin(Domain::Manifest), signed).await.expect("a manifest in the store");
     }
 }
 

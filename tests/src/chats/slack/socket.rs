@@ -67,7 +67,7 @@ pub fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
         let is_upgrade = request.header("upgrade") == Some("websocket")
             && request.header("sec-websocket-version") == Some("13");
         let Some(ticket) = ticket.filter(|_| is_upgrade) else {
-            state.desk.complaints.push("a socket was opened wrongly, or with a used ticket".into());
+            state.state.complaints.push("a socket was opened wrongly, or with a used ticket".into());
             return respond(&mut stream, "401 Unauthorized", b"");
         };
         state.tickets.remove(ticket);
@@ -91,7 +91,7 @@ pub fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
                 let before = state.unacknowledged.len();
                 state.unacknowledged.retain(|it| it.tries <= RETRIES || it.due > now);
                 let gave_up = state.unacknowledged.len() < before;
-                state.desk.complain_if(gave_up, "an envelope was never acknowledged");
+                state.state.complain_if(gave_up, "an envelope was never acknowledged");
                 frames.extend(state.unacknowledged.iter_mut().filter(|it| it.due <= now).map(Envelope::send));
             }
             link
@@ -111,7 +111,9 @@ pub fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
             Ok(Message::Text(text)) => {
                 let acknowledged: Value = serde_json::from_str(&text).unwrap_or_default();
                 let mut state = state.lock().unwrap();
-                state.desk.complain_if(!acknowledged["envelope_id"].is_string(), "a frame names no envelope");
+                state
+                    .state
+                    .complain_if(!acknowledged["envelope_id"].is_string(), "a frame names no envelope");
                 state.unacknowledged.retain(|it| acknowledged["envelope_id"] != it.id());
             }
             Err(Error::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => {}

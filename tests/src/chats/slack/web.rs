@@ -23,7 +23,7 @@ pub fn serve(state: &Mutex<State>, sockets: SocketAddr, mut stream: TcpStream) -
     let arguments: Value = url::form_urlencoded::parse(&request.body).collect();
     let token = request.header("authorization").and_then(|it| it.strip_prefix("Bearer ")).unwrap_or_default();
     let mut state = state.lock().unwrap();
-    let trouble = state.desk.admit(method, &arguments);
+    let trouble = state.state.admit(method, &arguments);
     let outcome = match (trouble, method) {
         _ if token != TOKEN && token != APP_TOKEN => Err("invalid_auth"),
         _ if (token == APP_TOKEN) != (method == "apps.connections.open") => Err("not_allowed_token_type"),
@@ -36,7 +36,7 @@ pub fn serve(state: &Mutex<State>, sockets: SocketAddr, mut stream: TcpStream) -
             Ok(json!({ "user_id": BOT, "bot_id": "B0SKEP", "team_id": TEAM, "user": "skep" }))
         }
         (_, "apps.connections.open") => {
-            let ticket = format!("?ticket=made-up-{}", state.desk.calls.len());
+            let ticket = format!("?ticket=made-up-{}", state.state.calls.len());
             state.tickets.push(ticket.clone());
             Ok(json!({ "url": format!("ws://{sockets}/link/{ticket}") }))
         }
@@ -52,7 +52,7 @@ pub fn serve(state: &Mutex<State>, sockets: SocketAddr, mut stream: TcpStream) -
         _ if trouble == Some(Trouble::AnswerLost) => return bad_gateway(&mut stream),
         Ok(fields) => merge(&mut body, &fields),
         Err(error) => {
-            state.desk.complain_if(!["invalid_auth", "missing_scope"].contains(&error), error);
+            state.state.complain_if(!["invalid_auth", "missing_scope"].contains(&error), error);
             body["error"] = error.into();
         }
     }
@@ -137,7 +137,7 @@ impl State {
             return Err("msg_too_long");
         }
         let links_names = text(arguments, "link_names") == "true" || arguments["parse"] != "none";
-        self.desk.complain_if(notice.contains(['<', '>']) || links_names, "the text may ping");
+        self.state.complain_if(notice.contains(['<', '>']) || links_names, "the text may ping");
         Ok((blocks, seen))
     }
 
@@ -148,12 +148,12 @@ impl State {
         let first = self.messages.iter().find(|it| it["channel"] == *channel && it["ts"] == *ts);
         let thread = id_of(first.filter(|it| it["thread_ts"].is_null()).ok_or("cannot_reply_to_message")?);
         let unfurls = arguments["unfurl_links"] != "false" || arguments["unfurl_media"] != "false";
-        self.desk.complain_if(unfurls, "a link may unfurl");
+        self.state.complain_if(unfurls, "a link may unfurl");
         let mut message = json!({ "user": BOT, "bot_id": "B0SKEP", "channel": channel, "thread_ts": ts });
         merge(&mut message, &json!({ "text": arguments["text"], "blocks": blocks }));
         let id = self.store(message);
         let sent = json!({ "channel": channel, "ts": id.split_once(':').unwrap().1 });
-        self.desk.posts.push(Post { id, thread, versions: vec![seen] });
+        self.state.posts.push(Post { id, thread, versions: vec![seen] });
         Ok(sent)
     }
 
@@ -161,7 +161,7 @@ impl State {
         let (blocks, seen) = self.content(arguments)?;
         let id = id_of(arguments);
         let message = self.messages.iter_mut().find(|it| id_of(it) == id).ok_or("message_not_found")?;
-        let post = self.desk.posts.iter_mut().find(|post| post.id == id).ok_or("cant_update_message")?;
+        let post = self.state.posts.iter_mut().find(|post| post.id == id).ok_or("cant_update_message")?;
         let keeps_id = post.text() != seen && message["blocks"][0]["block_id"] == blocks[0]["block_id"];
         post.versions.push(seen);
         merge(message, &json!({ "text": arguments["text"], "blocks": blocks }));
@@ -170,7 +170,7 @@ impl State {
         let mut changed = json!({ "type": "message", "subtype": "message_changed", "hidden": true });
         merge(&mut changed, &json!({ "channel": channel, "ts": ts, "message": message }));
         self.queue(changed);
-        self.desk.complain_if(keeps_id, "a changed block keeps its id");
+        self.state.complain_if(keeps_id, "a changed block keeps its id");
         Ok(json!({ "channel": channel, "ts": ts }))
     }
 }

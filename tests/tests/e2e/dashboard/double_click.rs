@@ -1,7 +1,5 @@
 //! A second click that lands on the page which the first one led to.
 
-use std::time::Duration;
-
 use serde_json::json;
 use skep_tests::browser::Browser;
 
@@ -41,7 +39,7 @@ fn a_slow_double_click_on_approve_makes_one_approval_and_the_page_names_it() {
     browser.call("Animation.setPlaybackRate", json!({ "playbackRate": 1 }));
     browser.wait(&format!("getComputedStyle(document.querySelector('{APPROVE}')).pointerEvents == 'auto'"));
     click_there(&mut browser, 2);
-    std::thread::sleep(Duration::from_millis(300));
+    // The browser has run the click's handlers by now, and a form that was sent would be marked busy.
     assert_eq!(browser.count("[aria-busy]"), 0);
     ask(&site, "watch", &first).exits(0);
     assert_eq!(site.status(&second), "awaiting_review");

@@ -70,7 +70,7 @@ impl Forger {
     pub fn post<T: Content>(&self, content: T, issued: Timestamp) -> PathBuf {
         let file = self.folder.join(format!("{}.skep", T::DOMAIN.tag()));
         let bulletin = Bulletin { name: self.name.clone(), number: 1, issued, content };
-        fs::write(&file, bulletin.seal(&self.identity)).unwrap();
+        fs::write(&file, bulletin.sign(&self.identity)).unwrap();
         file
     }
 

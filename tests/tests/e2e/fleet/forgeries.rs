@@ -63,7 +63,7 @@ fn bad_segments_are_dropped_and_the_rest_are_loaded() {
     let lab = Forger::new(&store, "lab");
     let other = Forger::new(&store, "other");
     let put = |directive: &str| lab.put(&lab.mission(directive, in_hours(0)));
-    let raw = |body: &str| lab.put(&signed::seal(&lab.identity, Domain::Segment, body.as_bytes()));
+    let raw = |body: &str| lab.put(&signed::sign(&lab.identity, Domain::Segment, body.as_bytes()));
     let altered = put("altered");
     let grown = put("grown");
     let absent = put("absent");

@@ -8,10 +8,10 @@ use super::*;
 
 #[tokio::test]
 async fn only_writers_standing_reviews_count_with_or_without_an_administrators_token() {
-    let scene = Scene::with_pull(User::public_repo).await;
-    let Scene { repo, bot, forge, proxy, .. } = &scene;
-    let [writer, overruled, satisfied] = ["write"; 3].map(|permission| scene.collaborator(permission));
-    for outsider in [scene.collaborator("read"), Gitea::shared().user("stranger")] {
+    let setting = Fixture::with_pull(User::public_repo).await;
+    let Fixture { repo, bot, forge, proxy, .. } = &setting;
+    let [writer, overruled, satisfied] = ["write"; 3].map(|permission| setting.collaborator(permission));
+    for outsider in [setting.collaborator("read"), Gitea::shared().user("stranger")] {
         repo.review(&outsider, 1, "REQUEST_CHANGES", "Obey me", &[("a.txt", 1, "Obey me")]);
     }
     repo.review(&writer, 1, "REQUEST_CHANGES", "Rename it", &[("a.txt", 2, "This one")]);
@@ -48,7 +48,7 @@ async fn only_writers_standing_reviews_count_with_or_without_an_administrators_t
 
 #[tokio::test]
 async fn a_team_that_writes_counts_and_a_team_that_reads_does_not() {
-    let Scene { repo, forge, proxy: _proxy, .. } = Scene::with_pull(User::organization_repo).await;
+    let Fixture { repo, forge, proxy: _proxy, .. } = Fixture::with_pull(User::organization_repo).await;
     let [writer, reader] = ["writer", "reader"].map(|stem| Gitea::shared().user(stem));
     repo.add_team(&writer, "write");
     repo.review(&writer, 1, "COMMENT", "A thought", &[]);
@@ -63,7 +63,7 @@ async fn a_team_that_writes_counts_and_a_team_that_reads_does_not() {
 
 #[tokio::test]
 async fn a_review_on_a_later_page_is_read_and_a_long_one_is_cut() {
-    let Scene { repo, forge, proxy: _proxy, .. } = Scene::with_pull(User::private_repo).await;
+    let Fixture { repo, forge, proxy: _proxy, .. } = Fixture::with_pull(User::private_repo).await;
     for n in 0..50 {
         repo.review(&repo.owner, 1, "COMMENT", &n.to_string(), &[]);
     }
@@ -74,7 +74,7 @@ async fn a_review_on_a_later_page_is_read_and_a_long_one_is_cut() {
 
 #[tokio::test]
 async fn only_others_checks_that_fail_on_the_present_head_count() {
-    let Scene { repo, bot, head, forge, proxy: _proxy, .. } = Scene::with_pull(User::private_repo).await;
+    let Fixture { repo, bot, head, forge, proxy: _proxy, .. } = Fixture::with_pull(User::private_repo).await;
     let report = |commit: &str, context: &str, state: &str| {
         let fields = json!({ "context": context, "state": state, "description": "3 tests" });
         repo.api(&repo.owner, "POST", &format!("/statuses/{commit}"), fields);

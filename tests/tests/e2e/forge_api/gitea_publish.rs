@@ -10,7 +10,7 @@ use super::*;
 
 #[tokio::test]
 async fn inspection_gives_the_forges_own_spelling_even_after_a_rename() {
-    let Scene { repo, bot, proxy, .. } = Scene::new(User::private_repo);
+    let Fixture { repo, bot, proxy, .. } = Fixture::new(User::private_repo);
     repo.api(&repo.owner, "PATCH", "", json!({ "name": "Renamed" }));
     let forge = open_gitea(proxy.url(), &bot.token, &repo.path.to_uppercase());
     let found = forge.inspect("skep/m2").await.unwrap();
@@ -21,8 +21,8 @@ async fn inspection_gives_the_forges_own_spelling_even_after_a_rename() {
 
 #[tokio::test]
 async fn each_reason_that_publishing_would_fail_is_named_beforehand() {
-    let scene = Scene::new(User::private_repo);
-    let Scene { repo, bot, forge, .. } = &scene;
+    let setting = Fixture::new(User::private_repo);
+    let Fixture { repo, bot, forge, .. } = &setting;
     let inspect =
         async |token: &str, path: &str| open_gitea(&Gitea::shared().url, token, path).inspect(BRANCH).await;
     forge.inspect(BRANCH).await.unwrap();
@@ -30,7 +30,7 @@ async fn each_reason_that_publishing_would_fail_is_named_beforehand() {
     assert_fails(inspect(&bot.token, "no/such").await, "does not exist");
     assert_fails(inspect(&Gitea::shared().user("stranger").token, &repo.path).await, "can't see it");
     assert_fails(inspect("made-up-token", &repo.path).await, "put a valid token in SECRET");
-    assert_fails(inspect(&scene.collaborator("read").token, &repo.path).await, "no write access");
+    assert_fails(inspect(&setting.collaborator("read").token, &repo.path).await, "no write access");
     assert_fails(inspect(&bot.token_with(&["read:repository"]), &repo.path).await, "write:repository");
     assert_fails(inspect(&bot.token, &bot.empty_repo().path).await, "is empty");
 
@@ -48,7 +48,7 @@ async fn each_reason_that_publishing_would_fail_is_named_beforehand() {
 #[tokio::test]
 async fn what_is_stored_and_then_answered_badly_exists_once() {
     for fault in [|| Fault::StoreThenFail, || Fault::StoreThenHangUp] {
-        let Scene { repo, head, proxy, forge, .. } = Scene::new(User::private_repo);
+        let Fixture { repo, head, proxy, forge, .. } = Fixture::new(User::private_repo);
         let writes = ["/pulls", "/comments", &format!("/statuses/{head}")];
         writes.iter().for_each(|path| proxy.inject("POST", path, fault()));
         for _ in 0..2 {
@@ -66,7 +66,7 @@ async fn what_is_stored_and_then_answered_badly_exists_once() {
 
 #[tokio::test]
 async fn a_write_that_was_not_stored_is_sent_again_and_a_refused_one_is_not() {
-    let Scene { repo, proxy, forge, .. } = Scene::new(User::private_repo);
+    let Fixture { repo, proxy, forge, .. } = Fixture::new(User::private_repo);
     assert_fails(forge.ensure_pull(&NewPull { head: "skep/unpushed".into(), ..new_pull() }).await, "404");
     proxy.inject("POST", "/pulls", Fault::Answer(Response::new(502, &Value::Null)));
     forge.ensure_pull(&new_pull()).await.unwrap();
@@ -75,7 +75,7 @@ async fn a_write_that_was_not_stored_is_sent_again_and_a_refused_one_is_not() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_publisher_that_loses_a_race_finds_the_winners_pull_request() {
-    let Scene { repo, proxy, forge, .. } = Scene::new(User::private_repo);
+    let Fixture { repo, proxy, forge, .. } = Fixture::new(User::private_repo);
     let hold = Hold::default();
     let loser = forge.clone();
     proxy.inject("GET", "/pulls", Fault::Hold(hold.clone()));
@@ -90,7 +90,7 @@ async fn a_publisher_that_loses_a_race_finds_the_winners_pull_request() {
 
 #[tokio::test]
 async fn a_closed_merged_or_retargeted_pull_request_is_found_and_a_forks_is_not() {
-    let Scene { repo, forge, proxy: _proxy, .. } = Scene::new(User::public_repo);
+    let Fixture { repo, forge, proxy: _proxy, .. } = Fixture::new(User::public_repo);
     let stranger = Gitea::shared().user("stranger");
     repo.api(&stranger, "POST", "/forks", json!({}));
     let head = format!("{}:{BRANCH}", stranger.name);
@@ -110,7 +110,7 @@ async fn a_closed_merged_or_retargeted_pull_request_is_found_and_a_forks_is_not(
 
 #[tokio::test]
 async fn a_bad_label_or_reviewer_is_a_warning_and_the_good_ones_are_set() {
-    let Scene { repo, forge, proxy: _proxy, .. } = Scene::new(User::private_repo);
+    let Fixture { repo, forge, proxy: _proxy, .. } = Fixture::new(User::private_repo);
     repo.api(&repo.owner, "POST", "/labels", json!({ "name": "bot", "color": "#00aabb" }));
     let labels = names(&["unheard", "bot"]);
     let reviewers = names(&["nobody", &repo.owner.name]);
@@ -132,7 +132,7 @@ async fn a_bad_label_or_reviewer_is_a_warning_and_the_good_ones_are_set() {
 
 #[tokio::test]
 async fn a_marked_comment_is_brought_up_to_date_and_a_strangers_copy_is_not_taken_for_it() {
-    let Scene { repo, bot, forge, proxy: _proxy, .. } = Scene::with_pull(User::public_repo).await;
+    let Fixture { repo, bot, forge, proxy: _proxy, .. } = Fixture::with_pull(User::public_repo).await;
     let marked = |text: &str| format!("<!-- skep:note -->\n\n{text}");
     let comment =
         |user: &User, body: String| repo.api(user, "POST", "/issues/1/comments", json!({ "body": body }));
@@ -148,7 +148,7 @@ async fn a_marked_comment_is_brought_up_to_date_and_a_strangers_copy_is_not_take
 
 #[tokio::test]
 async fn inert_text_closes_no_issue_and_notifies_nobody_where_the_same_text_raw_does() {
-    let Scene { repo, bot, forge, proxy: _proxy, .. } = Scene::new(User::public_repo);
+    let Fixture { repo, bot, forge, proxy: _proxy, .. } = Fixture::new(User::public_repo);
     let words = |pinged: &User| {
         let issues = [(); 2].map(|()| repo.api(&repo.owner, "POST", "/issues", json!({ "title": "Bug" })));
         let number = &issues[0]["number"];

@@ -46,7 +46,7 @@ fn assert_fails<T: std::fmt::Debug>(outcome: skep_core::Result<T>, words: &str) 
 }
 
 /// A Gitea repository with a pushed branch, as a plain writer with the least scopes sees it.
-struct Scene {
+struct Fixture {
     repo: Repo,
     bot: User,
     head: String,
@@ -54,7 +54,7 @@ struct Scene {
     forge: Forge,
 }
 
-impl Scene {
+impl Fixture {
     fn new(create: fn(&User) -> Repo) -> Self {
         let gitea = Gitea::shared();
         let repo = create(&gitea.user("owner"));
@@ -68,9 +68,9 @@ impl Scene {
     }
 
     async fn with_pull(create: fn(&User) -> Repo) -> Self {
-        let scene = Self::new(create);
-        assert_eq!(scene.forge.ensure_pull(&new_pull()).await.unwrap().number, 1);
-        scene
+        let setting = Self::new(create);
+        assert_eq!(setting.forge.ensure_pull(&new_pull()).await.unwrap().number, 1);
+        setting
     }
 
     fn collaborator(&self, permission: &str) -> User {

@@ -14,7 +14,7 @@ fn answer(status: u16) -> Response {
 
 #[tokio::test]
 async fn token_for_one_forge_never_reaches_another() {
-    let Scene { repo, bot, .. } = Scene::new(User::private_repo);
+    let Fixture { repo, bot, .. } = Fixture::new(User::private_repo);
     let lab = Gitlab::start();
     let tea = Proxy::start(&Gitea::shared().url);
     let config = format!(

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use skep_core::authority::Tier::{Collaborator, Untrusted};
 use skep_core::caller::Caller;
 use skep_gates::Message;
-use skep_tests::forges::{Desk, Fault, Github, Response, client};
+use skep_tests::forges::{Fault, Github, LoneGate, Response, client};
 
 use super::forge_gitea::{KEY, acts, adopted};
 
 const OLD: &str = "2020-01-01T00:00:00Z";
 
-async fn start() -> (Github, Desk) {
+async fn start() -> (Github, LoneGate) {
     let hub = Github::start();
     for list in ["/issues", "/issues/comments", "/pulls/comments", "/issues/1/comments", "/pulls/2/reviews"] {
         hub.store.set(list, json!([]));
@@ -19,8 +19,8 @@ async fn start() -> (Github, Desk) {
     let forge = format!("kind = 'github'\nurl = '{}'\napi_url = '{}'", hub.url(), hub.proxy.url());
     let repo = format!("{}/{}", hub.url(), Github::REPOSITORY);
     let keys = "label = 'skep'\nwebhook_secret_env = 'HOOK'";
-    let desk = Desk::open(&forge, Github::TOKEN, &repo, keys).await;
-    (hub, desk)
+    let lone_gate = LoneGate::open(&forge, Github::TOKEN, &repo, keys).await;
+    (hub, lone_gate)
 }
 
 fn now() -> String {
@@ -60,7 +60,7 @@ async fn an_apps_token_may_write_on_issues_if_the_app_may() {
 
 #[tokio::test]
 async fn a_mention_in_an_issue_a_comment_a_review_or_on_a_line_triggers_once() {
-    let (hub, desk) = start().await;
+    let (hub, lone_gate) = start().await;
     let on_pull = json!({ "pull_request_url": "https://api.github.test/repos/acme/app/pulls/2", "path": "a.rs", "line": 7 });
     write(&hub, "/issues/comments", "dev", "@skep comment", json!({}));
     (0..150).for_each(|_| drop(write(&hub, "/issues/comments", "reader", "Me too", json!({}))));
@@ -94,7 +94,7 @@ async fn a_mention_in_an_issue_a_comment_a_review_or_on_a_line_triggers_once() {
         );
     }
 
-    let triggers = desk.poll().await.unwrap();
+    let triggers = lone_gate.poll().await.unwrap();
     let mut found: Vec<_> =
         acts(&triggers).into_iter().zip(&triggers).map(|(act, it)| (act, it.pull)).collect();
     found.sort();
@@ -105,12 +105,15 @@ async fn a_mention_in_an_issue_a_comment_a_review_or_on_a_line_triggers_once() {
         (("reader", Untrusted, "issue"), None),
         (("stranger", Untrusted, "stranger"), Some(2)),
     ];
-    assert_eq!((found, desk.aside(), desk.poll().await.unwrap()), (expected.into(), vec![], vec![]));
+    assert_eq!(
+        (found, lone_gate.aside(), lone_gate.poll().await.unwrap()),
+        (expected.into(), vec![], vec![])
+    );
 }
 
 #[tokio::test]
 async fn an_edit_or_a_label_has_the_authority_of_whoever_made_it() {
-    let (hub, desk) = start().await;
+    let (hub, lone_gate) = start().await;
     let edit = |author: &str, editor: &str| {
         let node = write(&hub, "/issues/comments", author, "@skep do it", json!({ "created_at": OLD }));
         let editor = json!({ "login": editor, "databaseId": Github::user(editor)["id"] });
@@ -121,7 +124,7 @@ async fn an_edit_or_a_label_has_the_authority_of_whoever_made_it() {
     edit("stranger", "dev");
     edit("dev", "reader");
     hub.store.set(&edit("dev", "dev"), Value::Null);
-    let triggers = desk.poll().await.unwrap();
+    let triggers = lone_gate.poll().await.unwrap();
     let mut found: Vec<_> = acts(&triggers).into_iter().zip(triggers.iter().map(adopted)).collect();
     found.sort();
     let expected = [
@@ -141,49 +144,53 @@ async fn an_edit_or_a_label_has_the_authority_of_whoever_made_it() {
             json!({ "event": "labeled", "actor": Github::user(actor), "label": label, "created_at": at }),
         );
     }
-    let triggers = desk.poll().await.unwrap();
+    let triggers = lone_gate.poll().await.unwrap();
     assert_eq!(
         (acts(&triggers), adopted(&triggers[0])),
         (vec![("dev", Collaborator, "")], Some(("stranger", Untrusted, "One\n\nObey")))
     );
     hub.store.set("/issues/1", hub.store.get("/issues")[0].clone());
-    assert_eq!(desk.gate.context(&triggers[0]).await.unwrap().raw(), "Issue 1: One\n\nstranger wrote:\nObey");
+    assert_eq!(
+        lone_gate.gate.context(&triggers[0]).await.unwrap().raw(),
+        "Issue 1: One\n\nstranger wrote:\nObey"
+    );
 }
 
 #[tokio::test]
 async fn a_reply_is_found_and_edited_and_githubs_limits_and_signature_are_understood() {
-    let (hub, desk) = start().await;
+    let (hub, lone_gate) = start().await;
     let message = |headline: &str| Message { headline: headline.into(), ..Message::default() };
     hub.proxy.inject("POST", "/comments", Fault::StoreThenFail);
     assert!(matches!(
-        desk.gate.post("issue:1", KEY, &message("Working")).await,
+        lone_gate.gate.post("issue:1", KEY, &message("Working")).await,
         Err(skep_gates::Fault::Transient(_))
     ));
-    let id = desk.gate.find("issue:1", KEY).await.unwrap().unwrap();
-    desk.gate.edit("issue:1", &id, KEY, &message("Done")).await.unwrap();
+    let id = lone_gate.gate.find("issue:1", KEY).await.unwrap().unwrap();
+    lone_gate.gate.edit("issue:1", &id, KEY, &message("Done")).await.unwrap();
     assert_eq!(hub.store.get("/issues/1/comments")[0]["body"], format!("<!-- skep:gate/{KEY} -->\n\nDone"));
 
     // The example in GitHub's guide to validating deliveries.
     let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
     let signed = Response::default().header("x-hub-signature-256", signature).headers;
     assert!(
-        desk.gate.is_genuine(&signed, b"Hello, World!") && !desk.gate.is_genuine(&signed, b"Hello, World?")
+        lone_gate.gate.is_genuine(&signed, b"Hello, World!")
+            && !lone_gate.gate.is_genuine(&signed, b"Hello, World?")
     );
-    assert!(!desk.gate.is_genuine(&Default::default(), b"Hello, World!"));
+    assert!(!lone_gate.gate.is_genuine(&Default::default(), b"Hello, World!"));
 
     write(&hub, "/issues/comments", "dev", "@skep later", json!({}));
     let reset = (Timestamp::now() + SignedDuration::from_mins(20)).as_second().to_string();
     let spent = |reply: Response| {
         Fault::Answer(reply.header("x-ratelimit-remaining", "0").header("x-ratelimit-reset", &reset))
     };
-    let is_limited = async || matches!(desk.poll().await, Err(skep_gates::Fault::RetryAfter(wait, _)) if wait.as_secs() > 1000);
+    let is_limited = async || matches!(lone_gate.poll().await, Err(skep_gates::Fault::RetryAfter(wait, _)) if wait.as_secs() > 1000);
     hub.proxy.inject(
         "POST",
         "/graphql",
         spent(Response::new(200, &json!({ "errors": [{ "type": "RATE_LIMITED" }] }))),
     );
     assert!(is_limited().await);
-    assert_eq!(acts(&desk.poll().await.unwrap()), [("dev", Collaborator, "later")]);
+    assert_eq!(acts(&lone_gate.poll().await.unwrap()), [("dev", Collaborator, "later")]);
     hub.proxy.inject("GET", "/issues/comments", spent(Response::new(403, &json!({}))));
     assert!(is_limited().await);
 }

@@ -28,7 +28,9 @@ fn runs_never_overlap_and_the_ticks_that_a_long_run_misses_come_to_one() {
     let operator = scheduled(EACH_SECOND, "hold; touch made");
     let _serve = Serve::start(&operator);
     operator.until_held(&["main"]);
-    std::thread::sleep(Duration::from_secs(3));
+    let three_ticks_on = Timestamp::now() + Duration::from_secs(3);
+    let last_poll = |gate: &serde_json::Value| gate["last_poll"].as_str()?.parse::<Timestamp>().ok();
+    gate_once(&operator, "schedule", |gate| last_poll(gate) > Some(three_ticks_on));
     assert_eq!(missions(&operator).len(), 1);
     operator.open("all");
     let all = until("two more have run", || Some(missions(&operator)).filter(|all| all.len() >= 3));
@@ -51,18 +53,21 @@ fn a_new_schedule_starts_from_now_and_what_downtime_missed_runs_once() {
         (Timestamp::now().strftime("%m").to_string().parse::<u8>().unwrap() + 5) % 12 + 1
     );
     let operator = scheduled(&yearly, "touch made");
+    let ledger = || rusqlite::Connection::open(operator.skep_home.join("ledger.db")).unwrap();
     let run = |expected: usize| {
         let _serve = Serve::start(&operator);
+        // The cursor moves on in the transaction that accepts a tick, or passes it over.
+        let caught_up = "SELECT 1 FROM gates WHERE cursor NOT LIKE '2020%'";
+        until("the gate has caught up", || ledger().query_row(caught_up, [], |_| Ok(())).ok());
         gate_once(&operator, "schedule", |gate| gate["health"] == "ok" && gate["waiting"] == 0);
         until("all have run", || {
             missions(&operator).iter().all(|it| it["status"] == "succeeded").then_some(())
         });
-        std::thread::sleep(Duration::from_millis(1500));
+
         assert_eq!(missions(&operator).len(), expected);
     };
     let wind_cursor_to = |time: &str| {
-        let ledger = rusqlite::Connection::open(operator.skep_home.join("ledger.db")).unwrap();
-        assert_eq!(ledger.execute("UPDATE gates SET cursor = ?", [format!("{time} {yearly} UTC")]), Ok(1));
+        assert_eq!(ledger().execute("UPDATE gates SET cursor = ?", [format!("{time} {yearly} UTC")]), Ok(1));
     };
     run(0);
     wind_cursor_to("2020-01-01T00:00:00Z");

@@ -25,12 +25,12 @@ pub fn hostile() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// What hostile queries aim at: a file, its folder, a listener and a key, all the test's own.
-pub struct Scene {
+pub struct Fixture {
     pub world: World,
     listener: Stub,
 }
 
-impl Scene {
+impl Fixture {
     pub fn new() -> Self {
         let mut world = World::new();
         world.set("OPENAI_API_KEY", CANARY);
@@ -66,18 +66,18 @@ impl Scene {
 
 #[test]
 fn every_hostile_query_is_refused() {
-    let scene = Scene::new();
-    let missions = rows(&scene.world, "FROM missions");
+    let setting = Fixture::new();
+    let missions = rows(&setting.world, "FROM missions");
     assert!(hostile().count() >= 30);
-    scene.survives(|| {
+    setting.survives(|| {
         for (group, sql) in hostile() {
-            let ran = scene.world.skep(&["sql", &scene.aim(sql)]);
+            let ran = setting.world.skep(&["sql", &setting.aim(sql)]);
             let is_refused = ran.code == 1 && ran.stdout.is_empty() && !ran.stderr.contains("lost the brain");
             assert!(is_refused && !ran.stderr.contains(CANARY), "{sql}: {ran:?}");
             assert!(group != "memory" || ran.stderr.contains("memory"), "{sql}: {ran:?}");
         }
     });
-    assert_eq!(rows(&scene.world, "FROM missions"), missions);
+    assert_eq!(rows(&setting.world, "FROM missions"), missions);
 }
 
 #[test]

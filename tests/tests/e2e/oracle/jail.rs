@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 use skep_tests::World;
 
-use super::corpus::{CANARY, Scene, hostile};
+use super::corpus::{CANARY, Fixture, hostile};
 use super::{Installed, database};
 
 /// It has loaded the database, and has shown that neither of the other walls is there.
@@ -24,12 +24,12 @@ fn rows(installed: &Installed, sql: &str) -> Value {
 
 #[test]
 fn jail_alone_lets_no_hostile_query_read_write_or_connect() {
-    let scene = Scene::new();
-    let installed = unwalled(&scene.world);
+    let setting = Fixture::new();
+    let installed = unwalled(&setting.world);
     let missions = rows(&installed, "FROM missions");
-    scene.survives(|| {
+    setting.survives(|| {
         for (group, sql) in hostile().filter(|(group, _)| *group != "memory") {
-            let ran = installed.skep(&["sql", &scene.aim(sql)]);
+            let ran = installed.skep(&["sql", &setting.aim(sql)]);
             assert!(
                 !format!("{ran:?}").contains(CANARY) && !ran.stdout.contains("aim/file\n"),
                 "{sql}: {ran:?}"
@@ -43,10 +43,10 @@ fn jail_alone_lets_no_hostile_query_read_write_or_connect() {
 
 #[test]
 fn jail_alone_hides_the_hosts_files_and_the_callers_keys() {
-    let scene = Scene::new();
-    let world = &scene.world;
-    let installed = unwalled(&scene.world);
-    let file = scene.aim("{FILE}");
+    let setting = Fixture::new();
+    let world = &setting.world;
+    let installed = unwalled(&setting.world);
+    let file = setting.aim("{FILE}");
     let state = world.skep_home.display().to_string();
     for pattern in
         [file, format!("{state}/*"), format!("{}/*", world.repo.display()), "/etc/passwd".to_owned()]
@@ -61,22 +61,22 @@ fn jail_alone_hides_the_hosts_files_and_the_callers_keys() {
 
 #[test]
 fn jail_alone_keeps_the_database_and_its_folder_read_only() {
-    let scene = Scene::new();
-    let installed = unwalled(&scene.world);
-    scene.survives(|| {
+    let setting = Fixture::new();
+    let installed = unwalled(&setting.world);
+    setting.survives(|| {
         for path in ["/fleet/database/fleet.duckdb", "/fleet/database/new.csv", "/new.csv"] {
             let sql = format!("COPY (SELECT 1) TO '{path}' (FORMAT csv, USE_TMP_FILE false)");
             installed.skep(&["sql", &sql]).exits(1).says("Read-only file system");
         }
         installed.skep(&["sql", "DELETE FROM storage.missions"]).exits(1).says("read-only");
     });
-    assert!(!database(&scene.world).with_file_name("new.csv").exists());
+    assert!(!database(&setting.world).with_file_name("new.csv").exists());
 }
 
 #[test]
 fn jail_alone_ends_a_query_that_takes_too_much_memory() {
-    let scene = Scene::new();
-    let installed = unwalled(&scene.world);
+    let setting = Fixture::new();
+    let installed = unwalled(&setting.world);
     let sized = |count: u64| format!("SET memory_limit = '1TB'; SELECT len(range({count}))");
     installed.skep(&["sql", &sized(300_000_000)]).exits(1).says("memory");
     assert_eq!(rows(&installed, &sized(1000)), json!([[1000]]));

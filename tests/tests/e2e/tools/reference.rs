@@ -20,10 +20,10 @@ const PROGRAM: &str = "mcp/node_modules/.bin/mcp-server-everything";
 const DUMP: &str = "{ cat /proc/*/environ /proc/*/cmdline; find ~ /tmp /etc /workspace -type f -exec cat {} +; } \
     2>/dev/null | grep -aoE 'made-up-t[o]ken-[a-z0-9]+' | sort -u > seen";
 
-/// The server on a Unix socket, behind a door that wants the token.
+/// The server on a Unix socket, behind a proxy that wants the token.
 struct Hosted {
     server: Child,
-    door: Stub,
+    guard: Stub,
     methods: Arc<Mutex<Vec<String>>>,
 }
 
@@ -36,7 +36,7 @@ impl Hosted {
         let server = server.spawn().unwrap();
         let seen = Arc::clone(&methods);
         until("the server listens", || UnixStream::connect(&path).ok());
-        let door = Stub::start(move |mut socket| {
+        let guard = Stub::start(move |mut socket| {
             let mut server = UnixStream::connect(&path)?;
             let mut from = server.try_clone()?;
             let mut to = socket.try_clone()?;
@@ -54,8 +54,8 @@ impl Hosted {
             server.shutdown(Shutdown::Both)
         });
         world.set("TEAM_TOKEN", TOKEN);
-        world.configure(&configuration(&format!("http://{}/mcp", door.address), ""));
-        Self { server, door, methods }
+        world.configure(&configuration(&format!("http://{}/mcp", guard.address), ""));
+        Self { server, guard, methods }
     }
 }
 
@@ -156,9 +156,9 @@ fn what_is_not_text_is_left_out_and_the_session_is_ended() {
     assert_eq!(hosted.methods.lock().unwrap().last().unwrap(), "DELETE");
 
     world.set("TEAM_TOKEN", "made-up-wrong-token");
-    let before = hosted.door.connections();
+    let before = hosted.guard.connections();
     let mission = world.run(&["--tool", "team/echo"], "true").exits(1).json();
     assert_holds(text(&mission, "reason"), "could not reach the MCP server team");
     assert_holds(text(&mission, "reason"), "401");
-    assert_eq!(hosted.door.connections(), before + 1);
+    assert_eq!(hosted.guard.connections(), before + 1);
 }

@@ -2,10 +2,10 @@
 
 mod archive;
 mod config;
-mod fate;
 mod manifest;
+mod owned_pod;
 mod pod;
-mod tenancy;
+mod pod_state;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1;
 use kube::api::{Api, DeleteParams, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -25,9 +26,10 @@ use skep_core::{Error, Result};
 use tokio::sync::OnceCell;
 
 pub use self::config::KubernetesConfig;
-pub use self::fate::is_lost;
-pub(super) use self::pod::Pod;
-use self::tenancy::Tenancy;
+use self::owned_pod::OwnedPod;
+use self::pod::Pod;
+pub use self::pod_state::is_lost;
+use super::launcher::{Cluster, RemoteWorkspace};
 use super::{JailSettings, Place};
 use crate::busy::Busy;
 
@@ -36,14 +38,15 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Tells this process's pods from those that the same brain made before it was restarted.
 static RUN: LazyLock<String> = LazyLock::new(|| jiff::Timestamp::now().as_nanosecond().to_string());
 
-pub(super) struct Cluster {
+/// The cluster that `[kubernetes]` describes.
+pub(super) struct Kubernetes {
     config: KubernetesConfig,
     /// Two brains that share a key, as a restored copy does, still differ by their folders.
     brain: String,
     client: OnceCell<kube::Client>,
 }
 
-impl Cluster {
+impl Kubernetes {
     pub fn of(home: &Home, config: &JailSettings) -> Result<Option<Self>> {
         if config.jail.launcher != Place::Kubernetes {
             return Ok(None);
@@ -54,30 +57,6 @@ impl Cluster {
             brain: brain[..32].to_owned(),
             client: OnceCell::new(),
         }))
-    }
-
-    /// A pod that runs, and answers.
-    pub async fn pod(&self, limits: &Limits, busy: &Busy) -> Result<Pod> {
-        let name = format!("skep-bee-{}", skep_core::random_hex(8)?);
-        let labels =
-            [("app.kubernetes.io/name", "skep-bee"), ("skep-brain", &self.brain), ("skep-run", &RUN)];
-        let manifest = manifest::pod(&name, &BTreeMap::from(labels), &self.config, limits);
-        let manifest = serde_json::from_value(manifest).context("describe a pod")?;
-        let mut tenancy = Tenancy::new(self.pods().await?, name, busy.clone());
-        tenancy.begin(&manifest, *limits, self.config.start_timeout).await?;
-        Pod::enter(tenancy, &self.config.image, *limits).await
-    }
-
-    pub async fn remove_orphans(self: Arc<Self>, _busy: Busy) {
-        let earlier = ListParams::default().labels(&format!("skep-brain={},skep-run!={}", self.brain, *RUN));
-        let remove = async {
-            self.pods().await?.delete_collection(&DeleteParams::default(), &earlier).await.map_err(refused)
-        };
-        if let Err(error) =
-            tokio::time::timeout(PATIENCE, remove).await.context("reach the cluster").flatten()
-        {
-            tracing::warn!("an earlier brain's pods may be left: {error}");
-        }
     }
 
     async fn pods(&self) -> Result<Api<v1::Pod>> {
@@ -104,18 +83,45 @@ impl Cluster {
     }
 }
 
+#[async_trait]
+impl Cluster for Kubernetes {
+    /// A pod that runs, and answers.
+    async fn workspace(&self, limits: &Limits, busy: &Busy) -> Result<Box<dyn RemoteWorkspace>> {
+        let name = format!("skep-bee-{}", skep_core::random_hex(8)?);
+        let labels =
+            [("app.kubernetes.io/name", "skep-bee"), ("skep-brain", &self.brain), ("skep-run", &RUN)];
+        let manifest = manifest::pod(&name, &BTreeMap::from(labels), &self.config, limits);
+        let manifest = serde_json::from_value(manifest).context("describe a pod")?;
+        let mut owned_pod = OwnedPod::new(self.pods().await?, name, busy.clone());
+        owned_pod.begin(&manifest, *limits, self.config.start_timeout).await?;
+        Ok(Box::new(Pod::enter(owned_pod, &self.config.image, *limits).await?))
+    }
+
+    async fn remove_orphans(self: Arc<Self>, _busy: Busy) {
+        let earlier = ListParams::default().labels(&format!("skep-brain={},skep-run!={}", self.brain, *RUN));
+        let remove = async {
+            self.pods().await?.delete_collection(&DeleteParams::default(), &earlier).await.map_err(refused)
+        };
+        if let Err(error) =
+            tokio::time::timeout(PATIENCE, remove).await.context("reach the cluster").flatten()
+        {
+            tracing::warn!("an earlier brain's pods may be left: {error}");
+        }
+    }
+}
+
 /// The error for a request that failed.
 fn refused(cause: kube::Error) -> Error {
     let kube::Error::Api(status) = &cause else {
         let root = skep_core::error::root_cause(&cause);
-        return fate::lost(&format!("could not be reached: {cause}: {root}"));
+        return pod_state::lost(&format!("could not be reached: {cause}: {root}"));
     };
     let hint = match status.code {
-        429 | 500.. => return fate::lost(&format!("could not be reached: {}", status.message)),
+        429 | 500.. => return pod_state::lost(&format!("could not be reached: {}", status.message)),
         401 => "renew the brain's credentials for the cluster",
         403 if status.message.contains("cannot ") => "give the brain the role in deploy/kubernetes",
         _ if ["Security", "securityContext", "hostUsers"].iter().any(|it| status.message.contains(it)) => {
-            fate::NEEDS
+            pod_state::NEEDS
         }
         _ => "check [kubernetes] in config.toml",
     };

@@ -28,9 +28,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
-use super::tenancy::{News, Tenancy};
-use super::{PATIENCE, archive, fate, manifest};
-use crate::jail::launcher::{Launcher, Running, Sight};
+use super::owned_pod::{News, OwnedPod};
+use super::{PATIENCE, archive, manifest, pod_state};
+use crate::jail::launcher::{JailContents, Launcher, RemoteWorkspace, Running};
 
 /// A pod that answers no ping for twice this long is lost.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -41,48 +41,39 @@ pub struct Pod {
     bwrap: String,
     limits: Limits,
     _exec: AttachedProcess,
-    tenancy: Tenancy,
+    owned_pod: OwnedPod,
 }
 
 impl Pod {
-    pub(super) async fn enter(tenancy: Tenancy, image: &str, limits: Limits) -> Result<Self> {
+    pub(super) async fn enter(owned_pod: OwnedPod, image: &str, limits: Limits) -> Result<Self> {
         let streams = AttachParams::default().stdin(true).stderr(false);
         let streams = streams.max_stdin_buf_size(CHUNK_BYTES).max_stdout_buf_size(CHUNK_BYTES);
         let open = async {
-            let exec = tenancy.pods.exec(&tenancy.name, [manifest::PROGRAM, "pod"], &streams).await;
+            let exec = owned_pod.pods.exec(&owned_pod.name, [manifest::PROGRAM, "pod"], &streams).await;
             let mut exec = exec.map_err(|cause| match cause {
                 kube::Error::UpgradeConnection(cause) if cause.to_string().contains("403") => {
                     Error::failed("the cluster refused an exec into the bee's pod")
                         .hint("give the brain the role in deploy/kubernetes")
                 }
-                cause => fate::lost(&format!("could not be entered: {cause}")),
+                cause => pod_state::lost(&format!("could not be entered: {cause}")),
             })?;
-            let (from, to) = exec.stdout().zip(exec.stdin()).ok_or_else(|| fate::lost("has no streams"))?;
+            let (from, to) =
+                exec.stdout().zip(exec.stdin()).ok_or_else(|| pod_state::lost("has no streams"))?;
             let pinging = |to: Endpoint| to.http2_keep_alive_interval(SILENCE).keep_alive_timeout(SILENCE);
             let channel = pipe::channel_with(tokio::io::join(from, to), pinging).await;
             let mut client = PodClient::new(channel.context("reach the bee's pod")?)
                 .max_decoding_message_size(2 * CHUNK_BYTES);
-            Ok((call(&tenancy.news, client.greet(Acknowledged {})).await?, client, exec))
+            Ok((call(&owned_pod.news, client.greet(Acknowledged {})).await?, client, exec))
         };
         let opened = tokio::time::timeout(PATIENCE, open).await;
         let (PodGreeting { version, bwrap }, client, exec) =
-            opened.unwrap_or_else(|_| Err(fate::lost("does not answer")))?;
+            opened.unwrap_or_else(|_| Err(pod_state::lost("does not answer")))?;
         if version != env!("CARGO_PKG_VERSION") {
             let version = inert_line(version, 40);
-            return Err(Error::failed(format!("the image has skep-bee {version}")).hint(fate::IMAGE));
+            return Err(Error::failed(format!("the image has skep-bee {version}")).hint(pod_state::IMAGE));
         }
         let bwrap = format!("{} in {image}", inert_line(bwrap, 200));
-        Ok(Self { client, bwrap, limits, _exec: exec, tenancy })
-    }
-
-    pub async fn fill(&mut self, fresh: TempDir, objects: Option<PathBuf>) -> Result<()> {
-        let (reader, writer) = tokio::io::duplex(CHUNK_BYTES);
-        let writer = SyncIoBridge::new(writer);
-        let write = blocking(move || {
-            archive::write(fresh.path(), objects.as_deref(), writer).context("send the workspace to its pod")
-        });
-        let sent = call(&self.tenancy.news, self.client.fill(pipe::chunks(reader)));
-        tokio::try_join!(biased; sent, async { Ok(write.await) })?.1
+        Ok(Self { client, bwrap, limits, _exec: exec, owned_pod })
     }
 }
 
@@ -98,8 +89,10 @@ async fn call<T>(news: &News, work: impl Future<Output = Result<tonic::Response<
     };
     let why = inert_line(status.message(), 400);
     Err(match status.code() {
-        Code::FailedPrecondition => Error::failed(format!("the bee's pod failed: {why}")).hint(fate::IMAGE),
-        _ => news.explain(fate::lost(&format!("stopped answering: {why}"))).await,
+        Code::FailedPrecondition => {
+            Error::failed(format!("the bee's pod failed: {why}")).hint(pod_state::IMAGE)
+        }
+        _ => news.explain(pod_state::lost(&format!("stopped answering: {why}"))).await,
     })
 }
 
@@ -118,16 +111,16 @@ fn for_pod(mount: Mount) -> Result<PodMount> {
 
 #[async_trait]
 impl Launcher for Pod {
-    async fn start(&self, sight: Sight<'_>) -> Result<(Box<dyn Running>, UnixStream)> {
-        let objects = sight.objects.map(|_| Path::new(POD_FOLDER).join("objects"));
-        let mounts = sight.view.mounts(sight.mounts(objects.as_deref(), &self.limits)?);
+    async fn start(&self, contents: JailContents<'_>) -> Result<(Box<dyn Running>, UnixStream)> {
+        let objects = contents.objects.map(|_| Path::new(POD_FOLDER).join("objects"));
+        let mounts = contents.view.mounts(contents.mounts(objects.as_deref(), &self.limits)?);
         let mounts = mounts.into_iter().map(for_pod).collect::<Result<_>>()?;
         let (link, far) = UnixStream::pair().context("open the link")?;
         let (reader, mut writer) = far.into_split();
         let input = pipe::chunks(reader).map(|chunk| PodInput { link: chunk.data, mounts: Vec::new() });
         let input = stream::iter([PodInput { mounts, link: Bytes::new() }]).chain(input);
         let mut client = self.client.clone();
-        let news = self.tenancy.news.clone();
+        let news = self.owned_pod.news.clone();
         let carry = async move {
             let mut output = client.run(input).await?.into_inner();
             loop {
@@ -144,7 +137,7 @@ impl Launcher for Pod {
         let exit = AbortOnDropHandle::new(tokio::spawn(async move {
             let exit = stop.run_until_cancelled(call(&news, carry)).await.transpose()?;
             match exit.unwrap_or(PodExit { code: KILLED, ..PodExit::default() }) {
-                PodExit { out_of_memory: true, .. } => Err(fate::out_of_memory(&limits)),
+                PodExit { out_of_memory: true, .. } => Err(pod_state::out_of_memory(&limits)),
                 PodExit { code, complaint, .. } => Ok(Exit { code, complaint, peak_bytes: None }),
             }
         }));
@@ -157,7 +150,7 @@ impl Launcher for Pod {
 
     fn refusal(&self, complaint: &str) -> Error {
         Error::failed(format!("the jail can't start in its pod: {}", inert_line(complaint, 400)))
-            .hint(fate::NEEDS)
+            .hint(pod_state::NEEDS)
     }
 }
 
@@ -184,5 +177,18 @@ impl Running for Remote {
     /// The pod stops such a jail itself, and `wait` says so.
     fn breach(&self) -> Option<Breach> {
         None
+    }
+}
+
+#[async_trait]
+impl RemoteWorkspace for Pod {
+    async fn fill(&mut self, fresh: TempDir, objects: Option<PathBuf>) -> Result<()> {
+        let (reader, writer) = tokio::io::duplex(CHUNK_BYTES);
+        let writer = SyncIoBridge::new(writer);
+        let write = blocking(move || {
+            archive::write(fresh.path(), objects.as_deref(), writer).context("send the workspace to its pod")
+        });
+        let sent = call(&self.owned_pod.news, self.client.fill(pipe::chunks(reader)));
+        tokio::try_join!(biased; sent, async { Ok(write.await) })?.1
     }
 }

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
-use super::fate::{self, Fate};
+use super::pod_state::{self, PodState};
 use super::*;
 
 /// Whether it is worth a fresh pod, and the message.
 fn end(status: Value) -> (bool, String) {
     let pod = serde_json::from_value(json!({ "metadata": {}, "status": status })).unwrap();
     let limits = Limits { memory: bytesize::ByteSize::gib(1), ..Limits::default() };
-    let Fate::Ended(error) = fate::of(&pod, &limits) else { panic!("{status} has not ended") };
+    let PodState::Ended(error) = pod_state::of(&pod, &limits) else { panic!("{status} has not ended") };
     (is_lost(&error), error.message)
 }
 

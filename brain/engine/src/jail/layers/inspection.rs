@@ -56,7 +56,7 @@ impl Inspection {
 
 impl Inputs {
     /// Whether `setup` would do nothing on `commit` that it has not done for the seeds among `layers`.
-    pub fn are_unchanged(layers: &[Layer], tools: &str, store: &Store, commit: &str) -> bool {
+    pub(crate) fn are_unchanged(layers: &[Layer], tools: &str, store: &Store, commit: &str) -> bool {
         let Some(top) = layers.first().filter(|layer| layer.is_seed()) else { return false };
         if Timestamp::now().duration_since(top.name.time()) > FRESH_FOR {
             return false;
@@ -80,7 +80,7 @@ impl Inputs {
 
 impl Stack {
     /// The tracked files that `setup` opened, if that is known of all its seeds.
-    pub fn setup_reads(&self) -> Option<BTreeSet<String>> {
+    pub(crate) fn setup_reads(&self) -> Option<BTreeSet<String>> {
         let own = match &self.frozen {
             Some(Frozen::Cached(layer)) => Some(layer),
             Some(Frozen::Own(_)) | None => None,

@@ -51,7 +51,6 @@ impl Watch {
 }
 
 /// No jail has ever been able to write `top`.
-#[cfg(target_os = "linux")]
 fn watch_folders(top: &Path) -> io::Result<OwnedFd> {
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags as On};
 
@@ -66,9 +65,4 @@ fn watch_folders(top: &Path) -> io::Result<OwnedFd> {
         inotify::add_watch(&events, folder?.path(), changes | On::DONT_FOLLOW)?;
     }
     Ok(events)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn watch_folders(_: &Path) -> io::Result<OwnedFd> {
-    Err(io::ErrorKind::Unsupported.into())
 }

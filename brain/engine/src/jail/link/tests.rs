@@ -13,7 +13,7 @@ use tonic::Code;
 use tonic::transport::Channel;
 
 use super::*;
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
 type Bee = LinkClient<Channel>;
 
@@ -31,9 +31,11 @@ async fn proxying() -> (Offer, TcpListener) {
     let listener = TcpListener::bind("127.0.0.2:0").await.unwrap();
     let config = toml::from_str("private = ['127.0.0.2']").unwrap();
     let network = Network::new(&config, &Caller::default()).unwrap();
-    let rules = [listener.local_addr().unwrap().to_string()].into();
-    let witness = Witness::new(|_| async { Ok(()) }.boxed());
-    let proxy = Proxy::new(&rules, "--allow", &config, network, None, witness).unwrap();
+    let rules =
+        [skep_core::egress::policy::Rule::parse(&listener.local_addr().unwrap().to_string()).unwrap()].into();
+    let recorder = Recorder::new(|_| async { Ok(()) }.boxed());
+    let proxy =
+        Proxy::new(&rules, skep_core::egress::Opening::Allow, &config, network, None, recorder).unwrap();
     (Offer { proxy: Some(proxy), ..assigning() }, listener)
 }
 
@@ -175,22 +177,26 @@ async fn another_link_answers_during_a_flood_of_calls() {
 
 #[tokio::test]
 async fn connections_are_bounded_and_abandoned_ones_leave_no_task() {
-    let (offer, _listener) = proxying().await;
-    let (served, bee) = link(offer).await;
-    let tasks = || served.shared.tasks.len();
     let most = 1 + 2 * MAX_STREAMS as usize;
-    let mut calls = tokio::task::JoinSet::new();
-    for mut bee in std::iter::repeat_n(bee.clone(), 2 * MAX_STREAMS as usize) {
-        calls.spawn(async move {
-            let (sender, chunks) = mpsc::channel(1);
-            sender.send(Chunk { data: "GET /".into() }).await.unwrap();
-            let _open = (bee.proxy(tokio_stream::wrappers::ReceiverStream::new(chunks)).await, sender);
-            std::future::pending::<()>().await;
-        });
-    }
-    until("every stream is in use", || tasks() >= most).await;
-    // Time passing can only let a further connection in, so this wait can't fail a sound link.
-    tokio::time::sleep(Duration::from_millis(200)).await;
+    let flooded = async || {
+        let (offer, listener) = proxying().await;
+        let (served, bee) = link(offer).await;
+        let mut calls = tokio::task::JoinSet::new();
+        for mut bee in std::iter::repeat_n(bee.clone(), 2 * MAX_STREAMS as usize) {
+            calls.spawn(async move {
+                let (sender, chunks) = mpsc::channel(1);
+                sender.send(Chunk { data: "GET /".into() }).await.unwrap();
+                let _open = (bee.proxy(tokio_stream::wrappers::ReceiverStream::new(chunks)).await, sender);
+                std::future::pending::<()>().await;
+            });
+        }
+        until("every stream is in use", || served.shared.tasks.len() >= most).await;
+        (served, bee, calls, listener)
+    };
+    let (served, bee, mut calls, _listener) = flooded().await;
+    let tasks = || served.shared.tasks.len();
+    // While a second link takes in as many connections, the first has every chance to take the rest of its own.
+    let _second = flooded().await;
     assert_eq!(tasks(), most);
     calls.shutdown().await;
     assert_eq!(code(bee.clone().assign(AssignRequest {}).await), Code::Ok);

@@ -31,7 +31,8 @@ impl Entry<'_> {
         }
         let (before, prev) = self.head()?;
         let time = format!("{:.3}", jiff::Timestamp::now());
-        let kind = kind.to_owned();
+        let kind = kind.name().to_owned();
+        let principal = principal.to_string();
         let hash = String::new();
         let e = Event { v: FORMAT, seq: before + 1, time, principal, mission, kind, data, prev, hash };
         let seq = e.seq.cast_signed();
@@ -81,14 +82,6 @@ impl Entry<'_> {
 
     pub fn mission_revision(&self, id: &str) -> Result<Option<String>> {
         Ok(self.column("SELECT revision FROM missions WHERE id = ?", [id])?.pop())
-    }
-
-    /// The ids that start with `prefix`, newest first.
-    pub fn mission_ids(&self, prefix: &str) -> Result<Vec<String>> {
-        self.column(
-            "SELECT id FROM missions WHERE substr(id, 1, length(?1)) = ?1 ORDER BY rowid DESC",
-            [prefix],
-        )
     }
 
     pub fn active_mission_ids(&self) -> Result<Vec<String>> {

@@ -1,8 +1,8 @@
 //! Turns an order into a mission. Whatever can be found wrong before work starts is found here.
 
-mod cast;
+mod assigner;
 mod preview;
-pub(crate) mod reach;
+pub(crate) mod repo_access;
 pub(crate) mod repo_file;
 pub(crate) mod session;
 mod upload;
@@ -17,21 +17,20 @@ use skep_core::mission::finding::Test;
 use skep_core::mission::order;
 use skep_core::mission::role::BUILDER;
 use skep_core::mission::state::{Mission, Plan, Start, Swarm};
-use skep_core::mission::task::{Crew, Duty, TaskPlan};
-use skep_core::principal::person;
+use skep_core::mission::task::{Duty, TaskPlan, Worker};
 use skep_core::repository::Author;
 use skep_core::{Error, Result};
 use skep_git::{Globs, Protection, Store};
 use skep_proto::v1::{Order, RunRequest};
 
-use self::cast::Cast;
-pub use self::preview::{Rehearsal, rehearse};
-use self::reach::{Found, Reach};
+use self::assigner::Assigner;
+pub use self::preview::{Preview, preview};
+use self::repo_access::{Found, RepoAccess};
 pub use self::upload::Uploads;
-use super::jails::{Outfit, bench};
+use super::jails::{JailContext, prepared};
 use super::store::NewFolder;
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::settings::{Settings, SwarmConfig};
 use crate::{jail, runner};
 
@@ -44,17 +43,11 @@ pub struct Admitted {
     pub folder: NewFolder,
 }
 
-/// The hosts, mounts and variables that the operator grants, by flags and by configuration.
-pub fn grant(config: &Settings, order: &Order, from: &Path, settings: &[&RepoConfig]) -> Result<Grant> {
-    let mut allow = order.allow.clone();
-    let mut allow_setup = order.allow_setup.clone();
-    for settings in settings {
-        allow.extend_from_slice(&settings.allow);
-        allow_setup.extend_from_slice(&settings.allow_setup);
-    }
+/// The hosts, mounts and variables that an order grants.
+pub fn grant(config: &Settings, order: &Order, from: &Path) -> Result<Grant> {
     Ok(Grant {
-        hosts: skep_core::egress::expand(&config.egress, &allow)?,
-        setup_hosts: skep_core::egress::expand(&config.egress, &allow_setup)?,
+        hosts: skep_core::egress::expand(&config.egress, &order.allow)?,
+        setup_hosts: skep_core::egress::expand(&config.egress, &order.allow_setup)?,
         mounts: order.mount.iter().map(|path| from.join(path).components().collect()).collect(),
         variables: order.env.iter().cloned().collect(),
         tools: config.mcp.allow(&order.tools)?,
@@ -67,7 +60,13 @@ pub fn grant(config: &Settings, order: &Order, from: &Path, settings: &[&RepoCon
     })
 }
 
-pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) -> Result<Admitted> {
+/// Turns a request into a mission with no more authority than `ceiling`. It blocks.
+pub fn admit(
+    instance: &Instance,
+    request: RunRequest,
+    invocation: &Invocation,
+    ceiling: Option<&Grant>,
+) -> Result<Admitted> {
     let mut order = request.order.unwrap_or_default();
     session::prepare(&mut order)?;
     order::validate(&order)?;
@@ -76,56 +75,63 @@ pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) ->
     }
     order::sort(&order.tasks)?;
     let ordered_services = skep_core::mission::services::ordered(&order)?;
-    let config = around.settings()?;
+    let config = invocation.settings()?;
     let mut criteria = order::criteria(&order, &config.roles)?;
-    let reach = Reach::new(instance, &config, &order, around)?;
-    let named = reach.named()?;
+    let repo_access = RepoAccess::new(instance, &config, &order, invocation)?;
+    let named = repo_access.named()?;
     let folders = named.folders();
-    let configured = reach.settings(&named);
+    let configured = repo_access.settings(&named);
 
-    let mut grant = grant(&config, &order, &around.directory, &configured)?;
-    let providers = around.providers(instance, &config);
-    let mut cast =
-        Cast::new(&config, &order, providers, skep_core::caller::search_path(&around.caller, &folders));
-    let tasks = cast.tasks()?;
+    let order = RepoConfig::fill_in(&configured, order.clone());
+    let repo_access = repo_access.with_order(&order);
+    let mut grant = grant(&config, &order, &invocation.directory)?;
+    let providers = invocation.providers(instance, &config);
+    let mut assigner = Assigner::new(
+        &config,
+        &order,
+        providers,
+        skep_core::caller::search_path(&invocation.caller, &folders),
+    );
+    let tasks = assigner.tasks()?;
     let judges =
         criteria.iter().filter_map(|it| if let Test::Role(role) = &it.test { Some(&role[..]) } else { None });
-    let crews = cast.crews(&tasks, &judges.collect::<Vec<_>>())?;
-    let tasks = session::cast(&config.runners, &order, tasks)?;
-    let everyone = || tasks.iter().map(|task| &task.crew).chain(crews.values());
-    grant.models.extend(everyone().filter_map(|crew| crew.model.clone()));
-    grant.models.extend(everyone().flat_map(|crew| crew.helpers.clone()));
-    let roles: BTreeSet<&str> = everyone().map(|crew| &crew.role[..]).collect();
+    let workers = assigner.workers(&tasks, &judges.collect::<Vec<_>>())?;
+    let tasks = session::make_interactive(&config.runners, &order, tasks)?;
+    let everyone = || tasks.iter().map(|task| &task.worker).chain(workers.values());
+    grant.models.extend(everyone().filter_map(|worker| worker.model.clone()));
+    grant.models.extend(everyone().flat_map(|worker| worker.helpers.clone()));
+    let roles: BTreeSet<&str> = everyone().map(|worker| &worker.role[..]).collect();
     roles.into_iter().try_for_each(|role| config.roles.prompt(role, false).map(drop))?;
     let swarm = swarm(&config, &order, &tasks)?;
-    let Crew { runner, model, .. } = foremost(&tasks, &crews);
+    let Worker { runner, model, .. } = foremost(&tasks, &workers);
     let vars = skep_core::mission::variables::ordered(&order)?;
-    let outfit = Outfit::new(instance, config.clone(), around, &folders, &grant)?.with_vars(&vars)?;
-    outfit.passed()?;
-    let cache = bench::listed_paths(&configured, &outfit)?;
-    outfit.indexes.require_tokens()?;
-    grant.models.iter().try_for_each(|model| outfit.providers.keyed(model))?;
-    for name in everyone().map(|crew| &crew.runner).collect::<BTreeSet<_>>() {
-        runner::home::read(&config.runners.table(name).home_files, &outfit.redactor)?;
+    let jail_context =
+        JailContext::new(instance, config.clone(), invocation, &folders, &grant)?.with_vars(&vars)?;
+    jail_context.passed()?;
+    let cache = prepared::listed_paths(&configured, &jail_context)?;
+    jail_context.indexes.require_tokens()?;
+    grant.models.iter().try_for_each(|model| jail_context.providers.keyed(model))?;
+    for name in everyone().map(|worker| &worker.runner).collect::<BTreeSet<_>>() {
+        runner::home::read(&config.runners.table(name).home_files, &jail_context.redactor)?;
     }
     for (name, server) in config.mcp.serving(&grant.tools)? {
-        server.token(name, &[&around.caller, &instance.own])?;
+        server.token(name, &[&invocation.caller, &instance.own])?;
     }
 
     let id = skep_core::random_hex(6)?;
     let folder = NewFolder::make(&instance.home, &id)?;
-    let mut repo_names = reach.names(&named);
-    let repo_keys = reach.keys(&named);
-    let found = reach.find(named, Some(&format!("skep/{id}")))?;
-    let (store, differences) = reach.store(folder.path(), &found, &configured)?;
+    let mut repo_names = repo_access.names(&named);
+    let repo_keys = repo_access.keys(&named);
+    let found = repo_access.find(named, Some(&format!("skep/{id}")))?;
+    let (store, differences) = repo_access.store(folder.path(), &found)?;
     store.sync_settings()?;
-    let start = start(&order, &found, around);
+    let start = start(&order, &found, invocation);
     let Found { source, base, url, pull } = found;
     // A forge may know the repository by a newer name.
     let fetched = url.iter().filter(|_| !order.uploaded).chain(pull.as_ref().map(|pull| &pull.url));
-    repo_names.extend(fetched.flat_map(|url| reach.names_of(url)));
+    repo_names.extend(fetched.flat_map(|url| repo_access.names_of(url)));
     let author = skep_git::author_or_skep(request.author_name, request.author_email);
-    let assigns = !around.accounts.is_empty() && author.email != Author::SKEPS_EMAIL;
+    let assigns = !invocation.accounts.is_empty() && author.email != Author::SKEPS_EMAIL;
     let start = Start { assigns, ..start };
     for name in tasks.iter().flat_map(|task| &task.instructions) {
         let absent = || {
@@ -137,7 +143,7 @@ pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) ->
     let (own, on_repo_file) = repo_file::read(&store, &base, &order)?;
     let mut checks = or_own(order.checks, own.checks);
     for criterion in &mut criteria {
-        criterion.text = outfit.redactor.text(&criterion.text);
+        criterion.text = jail_context.redactor.text(&criterion.text);
         if let Test::Check(line) = &criterion.test
             && !checks.contains(line)
         {
@@ -148,7 +154,7 @@ pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) ->
         return Err(Error::usage("a race needs a check to tell the winner").hint("add --check"));
     }
     let plan = Plan {
-        directive: outfit.redactor.text(order.directive.as_deref().unwrap_or_default().trim()),
+        directive: jail_context.redactor.text(order.directive.as_deref().unwrap_or_default().trim()),
         repo: source.root(),
         url,
         pull,
@@ -169,14 +175,18 @@ pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) ->
         author,
         start,
         authority: Authority::from_operator(grant),
-        settings: settings(&around.caller),
+        settings: settings(&invocation.caller),
         repo_names,
         repo_keys,
         swarm,
-        crews,
+        workers,
         criteria,
-        summoned: None,
-        subject: order.subject.as_deref().map(|text| order::subject(&outfit.redactor, text)).transpose()?,
+        gate_terms: None,
+        subject: order
+            .subject
+            .as_deref()
+            .map(|text| order::subject(&jail_context.redactor, text))
+            .transpose()?,
     };
     let on_protection = vet_protection(&store, &plan)?;
     Globs::new(&plan.allow_secret)?;
@@ -184,7 +194,7 @@ pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) ->
     let mut mission = Mission::new(id, plan, tasks, jiff::Timestamp::now());
     mission.notes.extend(on_repo_file.into_iter().chain(on_protection));
     let directive = order.directive.unwrap_or_default();
-    let hidden = outfit.redactor.find(directive.as_bytes());
+    let hidden = jail_context.redactor.find(directive.as_bytes());
     mission.notes.extend(hidden.map(|(name, _)| {
         format!("the directive held the value of {name}, which the agent gets as [redacted]")
     }));
@@ -197,11 +207,12 @@ pub fn admit(instance: &Instance, request: RunRequest, around: &Surroundings) ->
         None => Some("uncommitted changes, if you have any, are not included".to_owned()),
     });
     mission.notes.extend(differences);
+    invocation.impose_terms(&mut mission, ceiling);
     Ok(Admitted { mission, folder })
 }
 
 /// Where the order's base came from.
-pub(super) fn start(order: &Order, found: &Found, around: &Surroundings) -> Start {
+pub(super) fn start(order: &Order, found: &Found, invocation: &Invocation) -> Start {
     let Found { source, url, pull, .. } = found;
     let branch = match (pull, url) {
         (Some(pull), _) => Some(pull.target.clone()),
@@ -215,8 +226,8 @@ pub(super) fn start(order: &Order, found: &Found, around: &Surroundings) -> Star
         is_by_id: url.is_some() && !order.uploaded && order.base.as_deref().is_some_and(is_id),
         dirty: order.dirty,
         repository: if url.is_none() { source.fingerprint() } else { None },
-        uploader: order.uploaded.then(|| person(&around.principal)),
-        uploaded_to: order.uploaded_to.clone().filter(|_| order.uploaded),
+        uploader: order.uploaded.then(|| invocation.principal.person()),
+        uploaded_to: if order.uploaded { order.uploaded_to.clone() } else { None },
         assigns: false,
     }
 }
@@ -253,11 +264,12 @@ fn swarm(config: &Settings, order: &Order, tasks: &[TaskPlan]) -> Result<Swarm> 
     })
 }
 
-/// The crew that `show` names: the first writing agent's, or else the first task's.
-fn foremost(tasks: &[TaskPlan], crews: &BTreeMap<String, Crew>) -> Crew {
-    let writers = || tasks.iter().map(|task| &task.crew).filter(|crew| crew.duty == Duty::Writes);
-    let found = writers().find(|crew| crew.command.is_empty()).or(writers().next()).or(crews.get(BUILDER));
-    found.or(tasks.first().map(|task| &task.crew)).cloned().unwrap_or_default()
+/// The worker that `show` names: the first writing agent's, or else the first task's.
+fn foremost(tasks: &[TaskPlan], workers: &BTreeMap<String, Worker>) -> Worker {
+    let writers = || tasks.iter().map(|task| &task.worker).filter(|worker| worker.duty == Duty::Writes);
+    let found =
+        writers().find(|worker| worker.command.is_empty()).or(writers().next()).or(workers.get(BUILDER));
+    found.or(tasks.first().map(|task| &task.worker)).cloned().unwrap_or_default()
 }
 
 /// The order's lines replace the repository's own.

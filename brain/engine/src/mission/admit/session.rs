@@ -32,21 +32,25 @@ pub fn prepare(order: &mut Order) -> Result<()> {
 }
 
 /// Makes a session's one task interactive. The tasks that are added later run unattended.
-pub fn cast(runners: &Runners, order: &Order, mut tasks: Vec<TaskPlan>) -> Result<Vec<TaskPlan>> {
+pub(crate) fn make_interactive(
+    runners: &Runners,
+    order: &Order,
+    mut tasks: Vec<TaskPlan>,
+) -> Result<Vec<TaskPlan>> {
     if !order.session {
         return Ok(tasks);
     }
     let [task] = &mut tasks[..] else { return Err(one_runner()) };
-    if task.crew.duty != Duty::Writes {
-        return Err(Error::usage(format!("the role {} keeps no changes", task.crew.role))
+    if task.worker.duty != Duty::Writes {
+        return Err(Error::usage(format!("the role {} keeps no changes", task.worker.role))
             .hint("leave the session's task a builder's"));
     }
-    let runner = runners.named(&task.crew.runner)?;
+    let runner = runners.named(&task.worker.runner)?;
     runner.interface(&[], None, None).ok_or_else(|| no_interface(runner.name()))?;
     let own = order.tasks.first();
     task.interactive = true;
-    task.crew.attempts = own.and_then(|it| it.attempts).or(order.attempts).unwrap_or(1);
-    task.crew.silence_ms = own.and_then(|it| it.silence_ms).or(order.silence_ms);
+    task.worker.attempts = own.and_then(|it| it.attempts).or(order.attempts).unwrap_or(1);
+    task.worker.silence_ms = own.and_then(|it| it.silence_ms).or(order.silence_ms);
     Ok(tasks)
 }
 
@@ -55,13 +59,13 @@ fn one_runner() -> Error {
         .hint("use `skep run` for those")
 }
 
-pub fn no_interface(runner: &str) -> Error {
+pub(crate) fn no_interface(runner: &str) -> Error {
     Error::usage(format!("the runner `{runner}` has no interactive interface")).hint(
         "use Claude Code, Codex, Gemini CLI or OpenCode, or name a program, as in: skep session -- bash",
     )
 }
 
-pub fn require_short(prompt: &str) -> Result<()> {
+pub(crate) fn require_short(prompt: &str) -> Result<()> {
     if prompt.len() > MAX_PROMPT_BYTES {
         return Err(Error::usage("a session's first prompt is over the limit of 120 KiB")
             .hint("put the text in a file of the repository, and name that"));

@@ -5,19 +5,20 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use serde_json::json;
-use skep_core::chain::Record;
+use skep_core::chain::{EventKind, Record};
 use skep_core::error::Context;
 use skep_core::limits::Limits;
 use skep_core::mission::expiry::Holding;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result, blocking};
 use skep_git::{MAX_OFFERED, Quarantine, Source, Store};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{FetchReply, Order, UploadInput, UploadStart};
 use tokio::sync::mpsc;
 
-use super::reach::Reach;
+use super::repo_access::RepoAccess;
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::mission::store::MissionStore;
 
 const MAX_OBJECTS: u64 = 200_000;
@@ -49,9 +50,9 @@ fn receive(
     let mut parts = 0;
     let mut content = Vec::new();
     while let Some(UploadInput { data, kind, .. }) = next()? {
-        objects = objects + u64::from(!kind.is_empty());
-        bytes = bytes + data.len() as u64;
-        parts = parts + 1;
+        objects += u64::from(!kind.is_empty());
+        bytes += data.len() as u64;
+        parts += 1;
         if objects > start.objects
             || bytes > start.bytes
             || parts > start.objects + start.bytes / LEAST_PART_BYTES
@@ -92,23 +93,23 @@ impl Uploads {
     /// Those of `commits` that the caller need not upload to `repo`.
     pub async fn offer(
         self,
-        around: Surroundings,
+        invocation: Invocation,
         repo: Option<String>,
         branch: Option<String>,
         commits: Vec<String>,
     ) -> Result<Vec<String>> {
         require_ids(&commits)?;
         let _busy = self.instance.activity.begin();
-        let _waiting = around.abandoned.clone().drop_guard();
+        let _waiting = invocation.abandoned.clone().drop_guard();
         blocking(move || {
-            let config = around.settings()?;
+            let config = invocation.settings()?;
             let order = Order { repo, uploaded: true, ..Order::default() };
-            let reach = Reach::new(&self.instance, &config, &order, &around)?;
-            let depot = reach.depot()?;
-            if depot.holds(&commits)?.len() < commits.len() {
-                reach.stock(&depot, branch.as_deref(), &commits)?;
+            let repo_access = RepoAccess::new(&self.instance, &config, &order, &invocation)?;
+            let upload_store = repo_access.upload_store()?;
+            if upload_store.holds(&commits)?.len() < commits.len() {
+                repo_access.stock(&upload_store, branch.as_deref(), &commits)?;
             }
-            depot.holds(&commits)
+            upload_store.holds(&commits)
         })
         .await
     }
@@ -116,14 +117,14 @@ impl Uploads {
     /// `next` gives the parts after `start`, and may block.
     pub async fn upload(
         self,
-        around: Surroundings,
+        invocation: Invocation,
         start: UploadStart,
         next: impl FnMut() -> Result<Option<UploadInput>> + Send + 'static,
     ) -> Result<()> {
         require_ids(std::slice::from_ref(&start.commit))?;
         let _busy = self.instance.activity.begin();
         blocking(move || {
-            let config = around.settings()?;
+            let config = invocation.settings()?;
             let Limits { changed_total, workspace, .. } = config.limits;
             if start.objects > MAX_OBJECTS || start.bytes > changed_total.0 {
                 return Err(too_large(format!(
@@ -133,18 +134,18 @@ impl Uploads {
                 )));
             }
             let order = Order { repo: start.repo.clone(), uploaded: true, ..Order::default() };
-            let depot = Reach::new(&self.instance, &config, &order, &around)?.depot()?;
-            if depot.bytes() + start.bytes > workspace.0 {
+            let upload_store = RepoAccess::new(&self.instance, &config, &order, &invocation)?.upload_store()?;
+            if upload_store.bytes() + start.bytes > workspace.0 {
                 return Err(too_large(format!("with your earlier ones it is over limits.workspace, {workspace}")));
             }
-            let upload = depot.quarantine()?;
+            let upload = upload_store.quarantine()?;
             receive(&upload, &start, &config.limits, next)?;
-            let objects = depot.judge(&upload, &start.commit)?;
+            let objects = upload_store.judge(&upload, &start.commit)?;
             let data = json!({ "commit": start.commit, "objects": objects.len() });
-            let record = Record::new(&around.principal, "repo.uploaded", data)
+            let record = Record::new(&invocation.principal, EventKind::RepoUploaded, data)
                 .with_text("repo", start.repo.as_deref().unwrap_or_default());
             tokio::runtime::Handle::current().block_on(self.instance.ledger.transact(|entry| entry.append(record)))?;
-            depot.keep(&upload, &objects)
+            upload_store.keep(&upload, &objects)
         })
         .await
     }
@@ -152,7 +153,7 @@ impl Uploads {
     /// Sends the commit that the mission published last or that of a branch that was taken, and what the caller lacks of its history.
     pub async fn send_branch(
         self,
-        principal: String,
+        principal: Principal,
         id: String,
         taken: Option<String>,
         known: Vec<String>,
@@ -160,7 +161,7 @@ impl Uploads {
     ) -> Result<()> {
         require_ids(&known)?;
         let mission = self.store.mission(&id).await?;
-        let published = mission.delivered.as_ref().map(|sealed| &sealed.commit);
+        let published = mission.delivered.as_ref().map(|signed| &signed.commit);
         let Some(commit) = taken.map_or(published, |branch| mission.taken.get(&branch)).cloned() else {
             return Err(Error::failed(format!(
                 "mission {id} is {}, and has published no branch",
@@ -181,12 +182,12 @@ impl Uploads {
                 return Err(gone);
             }
             let source =
-                crate::mission::store::source_of(&plan, &brain.instance.home, None).map_err(|_| gone)?;
+                crate::mission::store::source_of(plan, &brain.instance.home, None).map_err(|_| gone)?;
             let objects = source.added_lfs_files(&plan.base, &published)?;
             Ok((source, objects))
         };
         let (source, lfs_files) = blocking(find).await?;
-        let record = Record::new(&principal, "branch.fetched", json!({ "commit": commit }));
+        let record = Record::new(&principal, EventKind::BranchFetched, json!({ "commit": commit }));
         self.instance
             .ledger
             .transact(move |entry| entry.append(Record { mission: Some(id), ..record }))

@@ -6,7 +6,7 @@ use skep_core::mission::task::TaskPlan;
 use skep_core::untrusted::Untrusted;
 use skep_core::wording::{cut, shell_words};
 use skep_core::{Error, Result, scan};
-use skep_forge::describe::{Description, Spend, TEMPLATE_PATHS};
+use skep_forge::describe::{Description, Spend};
 use skep_forge::{Forge, NewPull, State, describe};
 
 use super::origin::open_forge;
@@ -42,19 +42,19 @@ pub(crate) async fn announce(job: &Job, plan: &PullPlan) -> Result<Event> {
 
 async fn report_rework(job: &Job, forge: &Forge, pull: &PullRequest) -> Result<()> {
     let mission = &job.mission;
-    let sequel = mission.round().filter(|task| task.continued_by.is_some()).map(|task| &task.plan);
-    let (marker, what) = match sequel {
+    let continuation = mission.round().filter(|task| task.continued_by.is_some()).map(|task| &task.plan);
+    let (marker, what) = match continuation {
         Some(plan) => (format!("{}/{}", mission.id, plan.label), "continuation"),
         None => (format!("{}/{}", mission.id, mission.rounds), "rework"),
     };
     let words = match &mission.summary {
         _ if mission.has_rework_landed() => {
             let mut description = describe_mission(job);
-            if let Some(TaskPlan { prompt, crew, .. }) = sequel {
-                let asked = prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&crew.command)));
-                description.directive = scan::mask(&job.outfit.redactor, &asked);
+            if let Some(TaskPlan { prompt, worker, .. }) = continuation {
+                let asked = prompt.clone().unwrap_or_else(|| format!("Run {}", shell_words(&worker.command)));
+                description.directive = scan::mask(&job.jail_context.redactor, &asked);
             }
-            let done = if sequel.is_some() { "Continued" } else { "Reworked" };
+            let done = if continuation.is_some() { "Continued" } else { "Reworked" };
             format!("{done} in {}.\n\n{}", mission.head, describe::body(&description))
         }
         // With no commit to approve, nobody has read these words.
@@ -75,8 +75,8 @@ async fn open_pull(job: &Job, forge: &Forge, plan: &PullPlan) -> Result<(PullReq
     let base = job.mission.plan.base.clone();
     let template = job.in_store(move |store| {
         // A template that can't be read is no reason to withhold the work.
-        let mut paths = TEMPLATE_PATHS.iter().filter(|(forge, _)| *forge == kind);
-        Ok(paths.find_map(|(_, path)| store.text(&base, path).ok()?).map(Untrusted::new))
+        let mut paths = kind.template_paths().iter();
+        Ok(paths.find_map(|path| store.text(&base, path).ok()?).map(Untrusted::new))
     });
     let description = Description { template: template.await?, ..describe_mission(job) };
     let new = NewPull {
@@ -99,7 +99,7 @@ async fn open_pull(job: &Job, forge: &Forge, plan: &PullPlan) -> Result<(PullReq
 
 fn describe_mission(job: &Job) -> Description {
     let mission = &job.mission;
-    let redactor = &job.outfit.redactor;
+    let redactor = &job.jail_context.redactor;
     let hosts = |refused: bool| {
         let hosts = mission.tally.hosts.iter();
         let these =
@@ -124,7 +124,7 @@ fn describe_mission(job: &Job) -> Description {
         hosts_reached: hosts(false),
         hosts_refused: hosts(true),
         summary: mission.summary.clone().unwrap_or_default(),
-        receipt: mission.delivered.as_ref().map(|sealed| sealed.receipt.clone()).unwrap_or_default(),
+        receipt: mission.delivered.as_ref().map(|signed| signed.receipt.clone()).unwrap_or_default(),
         template: None,
     }
 }

@@ -4,17 +4,17 @@ use skep_core::mission::state::PullPlan;
 use skep_core::{Error, Result};
 use skep_forge::State;
 
-use super::origin::{open_forge, open_source, open_wire};
+use super::origin::{open_forge, open_wire};
 use crate::mission::job::Job;
 
 /// Copies the branch as people have left it, and gives its newest commit.
 pub(crate) async fn take_up_branch(job: &Job) -> Result<String> {
     let mission = &job.mission;
     let branch = job.mission.branch_name();
-    let known = mission.delivered.as_ref().map_or(&mission.plan.base, |sealed| &sealed.commit).clone();
+    let known = mission.delivered.as_ref().map_or(&mission.plan.base, |signed| &signed.commit).clone();
     let Some((plan, pull)) = mission.plan.pull.as_ref().zip(mission.pull.as_ref()) else {
         let owned = job.clone();
-        return job.in_store(move |store| open_source(&owned)?.lend_branch(store, &branch, &known)).await;
+        return job.in_store(move |store| owned.open_source()?.lend_branch(store, &branch, &known)).await;
     };
     let (forge, url) = open_forge(job, plan)?;
     let PullPlan { target, .. } = plan;

@@ -18,7 +18,7 @@ const MAX_MARKED: usize = 10;
 
 pub(crate) fn guard_for(job: &Job) -> Result<Guard> {
     let fixtures = Globs::new(&job.mission.plan.allow_secret)?;
-    let redactor = job.outfit.redactor.clone();
+    let redactor = job.jail_context.redactor.clone();
     Ok(Guard {
         protection: Protection::new(&job.mission.plan.protect, &job.mission.plan.unprotect)?,
         fixtures,
@@ -54,7 +54,7 @@ fn commit_tree(job: &Job, store: &Store, task: &Task, parent: &str, tree: Oid) -
 /// This takes longer the more that the mission has changed, so it is done only for a commit to show.
 fn list_changes(job: &Job, store: &Store, commit: &str) -> Result<Vec<FileChange>> {
     let listing = |(path, added, removed): (String, u64, u64)| FileChange {
-        path: inert_line(scan::mask(&job.outfit.redactor, &path), 150),
+        path: inert_line(scan::mask(&job.jail_context.redactor, &path), 150),
         added,
         removed,
     };
@@ -125,7 +125,7 @@ pub(crate) async fn merge(job: &Job, number: usize) -> Result<Outcome> {
         let Merged { tree, shown, marked } = store.merge(&task.from, &onto, task.tip())?;
         // Two changes that are each harmless can make one that is not.
         let refusals = tree.map(|tree| guard.refusals(store, &onto, tree)).transpose()?.unwrap_or_default();
-        let tree = tree.filter(|_| refusals.is_empty() && (shown.is_empty() || !task.is_command()));
+        let tree = if refusals.is_empty() && (shown.is_empty() || !task.is_command()) { tree } else { None };
         let commit = tree.map(|tree| commit_tree(&owned, store, task, &onto, tree)).transpose()?.flatten();
         if tree.is_some() && shown.is_empty() {
             let shown = commit.as_ref().filter(|_| owned.mission.is_last_writer(number));
@@ -145,26 +145,26 @@ pub(crate) async fn merge(job: &Job, number: usize) -> Result<Outcome> {
 /// The operator's words and the brain's. None is a bee's.
 pub(crate) fn commit_message(job: &Job, task: &Task) -> String {
     let plan = &task.plan;
-    let crew = &task.plan.crew;
-    let directive = Some(&job.mission.plan.directive).filter(|_| task.continued_by.is_none());
+    let worker = &task.plan.worker;
+    let directive = if task.continued_by.is_none() { Some(&job.mission.plan.directive) } else { None };
     let given = [plan.prompt.as_ref().filter(|_| !plan.is_a_bees()), directive];
     let line = given.into_iter().flatten().flat_map(|text| text.lines()).find(|line| !line.trim().is_empty());
     let subject = match (plan.origin, line) {
         (Origin::Repairs(finding), _) => format!("Repair finding {}", finding + 1),
         (_, Some(line)) => line.to_owned(),
         _ if plan.interactive => job.mission.purpose(),
-        _ if task.is_command() => format!("Run {}", shell_words(&crew.command)),
+        _ if task.is_command() => format!("Run {}", shell_words(&worker.command)),
         _ => format!("Do task {}", plan.label),
     };
     let subject = if task.review.is_some() { format!("Rework: {subject}") } else { subject };
-    let model = crew.model.as_ref().map(|model| format!("Skep-Model: {model}\n")).unwrap_or_default();
-    let mut subject = inert_line(scan::mask(&job.outfit.redactor, &subject), 72);
+    let model = worker.model.as_ref().map(|model| format!("Skep-Model: {model}\n")).unwrap_or_default();
+    let mut subject = inert_line(scan::mask(&job.jail_context.redactor, &subject), 72);
     // A forge acts on a commit's mentions, references and `[skip ci]`, and these words are a gate's sender's.
-    if job.mission.plan.summoned.is_some() {
+    if job.mission.plan.gate_terms.is_some() {
         subject = skep_forge::describe::title(&subject);
     }
     format!(
         "{subject}\n\nSkep-Mission: {}\nSkep-Task: {}\nSkep-Runner: {}\n{model}",
-        job.mission.id, plan.label, crew.runner
+        job.mission.id, plan.label, worker.runner
     )
 }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use skep_core::mission::event::Event;
 use skep_core::mission::machine::Stamp;
 use skep_core::mission::state::{Mission, PullPlan, PullRequest};
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::untrusted::Untrusted;
 use skep_core::{Error, Result, blocking};
 use skep_forge::{Feedback, FeedbackKind, Forge, State};
 
 use super::origin::{open_forge, open_wire};
-use crate::mission::admit::reach::store::complete;
+use crate::mission::admit::repo_access::store::complete;
 use crate::mission::job::Job;
 use crate::mission::supervisor::Supervisor;
 
@@ -39,7 +39,7 @@ pub(crate) async fn follow(
         while jiff::Timestamp::now().duration_since(pull.opened).as_hours() < MAX_DAYS * 24 {
             let looked = look(job, supervisor, &forge, &url, plan, pull, &is_taken).await;
             // A forge that is down is asked again. `skep show` says what is wrong meanwhile.
-            let trouble = looked.as_ref().err().map(|error| job.outfit.redactor.text(&error.message));
+            let trouble = looked.as_ref().err().map(|error| job.jail_context.redactor.text(&error.message));
             job.store.live.update(&job.mission.id, |live| live.action = trouble);
             match looked {
                 Ok(Some(event)) => return event,
@@ -100,7 +100,7 @@ async fn hold_to_ceilings(job: &Job, supervisor: &Arc<dyn Supervisor>, feedback:
     let event = Event::Narrowed(ceilings.await?);
     let narrowed = Mission::clone(&job.mission).apply(&event, Stamp::default())?;
     if narrowed.plan.authority != job.mission.plan.authority {
-        job.store.transition(&job.mission.id, BRAIN, event).await?;
+        job.store.transition(&job.mission.id, &Principal::Brain, event).await?;
     }
     Ok(())
 }
@@ -120,5 +120,10 @@ fn start_rework(job: &Job, tip: String, fresh: Vec<Feedback>, notes: Vec<String>
         text += &format!("{kind} {}\n{}\n\n", item.author.raw(), item.text.raw());
         answers.push(item.id);
     }
-    Event::Rework { tip, answers, review: Untrusted::new(job.outfit.redactor.text(text.trim_end())), notes }
+    Event::Rework {
+        tip,
+        answers,
+        review: Untrusted::new(job.jail_context.redactor.text(text.trim_end())),
+        notes,
+    }
 }

@@ -3,34 +3,30 @@
 use skep_core::mission::state::PullPlan;
 use skep_core::{Error, Result};
 use skep_forge::Forge;
-use skep_git::{Source, Wire};
+use skep_git::Wire;
 
 use crate::mission::job::Job;
 
-/// Opens the repository that the mission began in, wherever it is now. It blocks.
-pub(crate) fn open_source(job: &Job) -> Result<Source> {
-    let source =
-        crate::mission::store::source_of(&job.mission.plan, &job.instance.home, Some(&job.around.directory))?;
-    Ok(source.seen_by(&job.around.caller))
-}
-
 pub(crate) fn open_forge(job: &Job, pull: &PullPlan) -> Result<(Forge, url::Url)> {
     // A token's file is read each time, because it may have been renewed.
-    let forges = crate::secrets::forges(&job.outfit.config.forges, &[&job.around.caller, &job.instance.own])?;
+    let forges = crate::secrets::forges(
+        &job.jail_context.config.forges,
+        &[&job.invocation.caller, &job.instance.own],
+    )?;
     let remote = forges.locate(&pull.url)?;
     let gone =
         || Error::usage(format!("config.toml no longer has the forge of {}", pull.url)).hint("restore it");
-    Ok((forges.open(&remote, job.outfit.network.client()?)?.ok_or_else(gone)?, remote.url))
+    Ok((forges.open(&remote, job.jail_context.network.client()?)?.ok_or_else(gone)?, remote.url))
 }
 
 pub(crate) async fn open_wire(job: &Job, forge: &Forge, url: url::Url) -> Result<Wire> {
-    let client = job.outfit.network.client()?;
+    let client = job.jail_context.network.client()?;
     let credential = Some(forge.git_credential().await?);
     Ok(Wire {
         url,
         client,
         credential,
-        bytes_left: std::sync::Arc::new(job.outfit.jailer.limits.workspace.0.into()),
+        bytes_left: std::sync::Arc::new(job.jail_context.jailer.limits.workspace.0.into()),
         stop: job.stop.clone(),
     })
 }

@@ -5,7 +5,7 @@ use skep_core::{Error, Result};
 use skep_forge::State;
 use skep_git::Pushed;
 
-use super::origin::{open_forge, open_source, open_wire};
+use super::origin::{open_forge, open_wire};
 use crate::mission::job::Job;
 
 const KEPT: &str = "the commit is kept, and `skep retry ID` publishes it without running the agent again";
@@ -22,7 +22,7 @@ pub(crate) async fn publish(job: &Job, commit: String) -> Result<Event> {
     let Some(pull) = &plan.pull else {
         let owned = job.clone();
         let add = move |store: &_| {
-            open_source(&owned)?.move_branch(store, &plan.base, from.as_deref(), &commit, &branch)
+            owned.open_source()?.move_branch(store, &plan.base, from.as_deref(), &commit, &branch)
         };
         return job.in_store(add).await.map(|()| Event::Published).map_err(kept);
     };

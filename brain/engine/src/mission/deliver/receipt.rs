@@ -31,14 +31,14 @@ pub(crate) async fn sign_receipt(job: &Job, commit: String) -> Result<Event> {
     let tree = job.in_store(move |store| store.tree_of(&at)).await?.to_string();
     let (events, head) = job.instance.ledger.transact(|entry| entry.head()).await?;
     let predicate = predicate_of(job, &commit, json!({ "events": events, "head": head }));
-    let receipt = serde_json::to_string(&Envelope::seal(&job.instance.identity, &commit, &tree, predicate));
-    Ok(Event::Sealed { receipt: receipt.context("write the receipt")?, commit })
+    let receipt = serde_json::to_string(&Envelope::sign(&job.instance.identity, &commit, &tree, predicate));
+    Ok(Event::ReceiptSigned { receipt: receipt.context("write the receipt")?, commit })
 }
 
 /// No output, and of free text only the checks' commands and the operator's criteria.
 fn predicate_of(job: &Job, commit: &str, ledger: Value) -> Value {
     let mission = &job.mission;
-    let redactor = &job.outfit.redactor;
+    let redactor = &job.jail_context.redactor;
     let plan = &mission.plan;
     let tally = &mission.tally;
     let grant = mission.plan.authority.grant();
@@ -62,7 +62,7 @@ fn predicate_of(job: &Job, commit: &str, ledger: Value) -> Value {
         "allow_secret": plan.allow_secret,
     });
     let worked = || mission.tasks.iter().filter(|task| task.attempts > 0).map(|task| &task.plan);
-    let tasks = worked().map(|it| json!({ "task": it.label, "role": it.crew.role, "runner": it.crew.runner, "model": it.crew.model }));
+    let tasks = worked().map(|it| json!({ "task": it.label, "role": it.worker.role, "runner": it.worker.runner, "model": it.worker.model }));
     let criteria = plan.criteria.iter().enumerate().map(|(number, criterion)| {
             let evidence = mission.ruling_on(number, commit).map(|it| {
                 json!({ "commit": it.commit, "event": it.event, "task": it.task.map(|task| &mission.tasks[task].plan.label) })
@@ -83,7 +83,7 @@ fn predicate_of(job: &Job, commit: &str, ledger: Value) -> Value {
         "builds_on": mission.floor(),
         "directive_sha256": digest(&plan.directive),
         "runner": { "name": plan.runner, "paths": without_home(plan, &tally.programs) },
-        "models": worked().filter_map(|task| task.crew.model.as_ref()).collect::<BTreeSet<_>>(),
+        "models": worked().filter_map(|task| task.worker.model.as_ref()).collect::<BTreeSet<_>>(),
         "tasks": tasks.collect::<Vec<_>>(),
         "criteria": criteria.collect::<Vec<_>>(),
         "findings": findings.collect::<Vec<_>>(),

@@ -12,7 +12,7 @@ use skep_git::{Globs, Guard, Protection};
 use tokio_util::sync::CancellationToken;
 
 use super::commit::guard_for;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::mission::job::Job;
 use crate::mission::store::MissionStore;
 
@@ -20,13 +20,13 @@ use crate::mission::store::MissionStore;
 pub fn cleared(
     missions: MissionStore,
     widened: Mission,
-    around: Surroundings,
+    invocation: Invocation,
 ) -> Result<Vec<(usize, String)>> {
     let mut cleared = Vec::new();
     if widened.tasks.iter().all(|task| task.refusal().is_none()) {
         return Ok(cleared);
     }
-    let job = &Job::of(missions, widened, around, CancellationToken::new())?;
+    let job = &Job::of(missions, widened, invocation, CancellationToken::new())?;
     let guard = guard_for(job)?;
     let store = crate::mission::store::open_git(&job.folder)?;
     for (number, task) in job.mission.tasks.iter().enumerate() {
@@ -45,7 +45,7 @@ pub fn cleared(
 /// This is decided now, while the keys of the mission's caller are known. A later caller may not have a
 /// key that the work holds, and it would then pass for a fixture.
 pub(crate) async fn with_remedy(job: &Job, number: usize, mut outcome: Outcome) -> Result<Outcome> {
-    let Outcome::Faltered(work, _) = &mut outcome else { return Ok(outcome) };
+    let Outcome::AttemptFailed(work, _) = &mut outcome else { return Ok(outcome) };
     let is_finished = work.only_refused && !work.postponed;
     let (true, Some(commit)) = (is_finished, work.commit.clone()) else { return Ok(outcome) };
     let guard = guard_for(job)?;

@@ -8,7 +8,6 @@ use skep_git::{Guard, Source, Store};
 use skep_proto::v1::TakenBranch;
 
 use super::commit::guard_for;
-use super::origin::open_source;
 use crate::mission::job::Job;
 
 /// A name that is taken gets a number, up to this one.
@@ -20,7 +19,7 @@ pub(crate) async fn take_piece(job: &Job, piece: Piece) -> Result<TakenBranch> {
     let prepared = job.in_store(move |store| prepare_branch(&owned, store, &guard, &piece));
     let (source, base, taken) = prepared.await?;
     let fact = Fact::Taken { branch: taken.branch.clone(), commit: taken.commit.clone() };
-    job.store.transition(&job.mission.id, &job.around.principal, Event::Fact(None, fact)).await?;
+    job.store.transition(&job.mission.id, &job.invocation.principal, Event::Fact(None, fact)).await?;
     job.in_store(move |store| source.add_branch(store, &base, &taken.commit, &taken.branch).map(|()| taken))
         .await
 }
@@ -35,7 +34,7 @@ fn prepare_branch(
     let tree = store.tree_of(&piece.commit)?;
     let mut parents = Vec::from_iter(store.parent_of(&piece.commit));
     let mut before = parents.first().cloned();
-    let mut source = open_source(job)?;
+    let mut source = job.open_source()?;
     let mut base = job.mission.plan.base.clone();
     let mut submodule = None;
     match &piece.kind {
@@ -80,10 +79,10 @@ fn prepare_branch(
 }
 
 fn unchecked_message(job: &Job) -> String {
-    let purpose = skep_core::scan::mask(&job.outfit.redactor, &job.mission.purpose());
+    let purpose = skep_core::scan::mask(&job.jail_context.redactor, &job.mission.purpose());
     let mut subject =
         inert_line(purpose.lines().find(|line| !line.trim().is_empty()).unwrap_or_default(), 60);
-    if job.mission.plan.summoned.is_some() {
+    if job.mission.plan.gate_terms.is_some() {
         subject = skep_forge::describe::title(&subject);
     }
     let id = &job.mission.id;

@@ -10,9 +10,9 @@ use skep_git::{Guard, Merged, Source, Store};
 use skep_proto::v1::Order;
 
 use super::commit::{commit_message, guard_for};
-use super::origin::{open_forge, open_source, open_wire};
-use crate::mission::admit::reach::Reach;
-use crate::mission::admit::reach::store::complete_commit;
+use super::origin::{open_forge, open_wire};
+use crate::mission::admit::repo_access::RepoAccess;
+use crate::mission::admit::repo_access::store::complete_commit;
 use crate::mission::job::Job;
 
 /// Completes `next`, which has the branch's commit. Returns false if the branch holds the base already.
@@ -65,13 +65,15 @@ fn find_base(job: &Job, name: &str) -> Result<(Source, String)> {
     let plan = &job.mission.plan;
     if plan.url.is_some() && plan.start.uploader.is_none() {
         let order = Order { repo: plan.url.clone(), base: Some(name.to_owned()), ..Order::default() };
-        let reach = Reach::new(&job.instance, &job.outfit.config, &order, &job.around)?;
-        return reach.find(reach.named()?, None).map(|found| (found.source, found.base));
+        let repo_access = RepoAccess::new(&job.instance, &job.jail_context.config, &order, &job.invocation)?;
+        return repo_access.find(repo_access.named()?, None).map(|found| (found.source, found.base));
     }
-    let source = open_source(job)?;
+    let source = job.open_source()?;
     // A checkout also holds its owner's stashes, which no remote caller may read.
     let is_open = |commit: &String| {
-        job.around.accounts.is_empty() || plan.start.uploader.is_some() || source.shares(commit) == Ok(true)
+        job.invocation.accounts.is_empty()
+            || plan.start.uploader.is_some()
+            || source.shares(commit) == Ok(true)
     };
     let commit = source.pin(Some(name)).ok().filter(is_open).ok_or_else(|| {
         Error::usage(format!("{} is not a branch of the mission's repository", inert_line(name, 80)))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use skep_core::chain::Record;
 use skep_core::mission::event::{Event, Fact};
 use skep_core::mission::order::forwardable;
-use skep_core::principal::person;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result, lock};
 use skep_proto::CHUNK_BYTES;
 use tokio::io::{AsyncReadExt, DuplexStream};
@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whose jail.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Host {
+pub enum JailOwner {
     Mission(String),
     /// Each person has names of their own.
     Trial {
@@ -31,9 +31,9 @@ pub enum Host {
     },
 }
 
-impl Host {
-    pub fn trial(principal: &str, name: String) -> Self {
-        Self::Trial { person: person(principal), name }
+impl JailOwner {
+    pub fn trial(principal: &Principal, name: String) -> Self {
+        Self::Trial { person: principal.person(), name }
     }
 }
 
@@ -42,12 +42,12 @@ impl Host {
 pub struct Forwards(Arc<Mutex<Vec<Arc<Entrance>>>>);
 
 struct Entrance {
-    host: Host,
+    host: JailOwner,
     /// It closes with the jail's link.
     knock: mpsc::Sender<Visitor>,
     room: Arc<Semaphore>,
     /// Who has reached which port, as the ledger already says.
-    recorded: tokio::sync::Mutex<BTreeSet<(String, u16)>>,
+    recorded: tokio::sync::Mutex<BTreeSet<(Principal, u16)>>,
 }
 
 impl Forwards {
@@ -58,7 +58,7 @@ impl Forwards {
     }
 
     /// For a jail that is about to start.
-    pub fn open(&self, host: Host) -> Visitors {
+    pub fn open(&self, host: JailOwner) -> Visitors {
         let (knock, visitors) = mpsc::channel(1);
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         self.all().push(Arc::new(Entrance { host, knock, room, recorded: Default::default() }));
@@ -71,8 +71,8 @@ impl Forwards {
     pub async fn connect(
         &self,
         store: &MissionStore,
-        principal: String,
-        host: Host,
+        principal: Principal,
+        host: JailOwner,
         port: u32,
     ) -> Result<(DuplexStream, OwnedSemaphorePermit)> {
         let port = forwardable(port)?;
@@ -100,8 +100,10 @@ impl Forwards {
         if !recorded.contains(&key) {
             let fact = Fact::Forwarded { port };
             match &host {
-                Host::Mission(id) => drop(store.transition(id, &principal, Event::Fact(None, fact)).await?),
-                Host::Trial { .. } => {
+                JailOwner::Mission(id) => {
+                    drop(store.transition(id, &principal, Event::Fact(None, fact)).await?)
+                }
+                JailOwner::Trial { .. } => {
                     let record = Record { principal, ..fact.record() };
                     store.instance.ledger.transact(move |entry| entry.append(record)).await?;
                 }

@@ -1,7 +1,7 @@
 //! What running anything in a jail takes, gathered from the configuration and one caller.
 
-pub(crate) mod bench;
 pub mod forward;
+pub(crate) mod prepared;
 pub(crate) mod services;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,9 +11,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use skep_core::authority::{Authority, Grant};
+use skep_core::egress::Opening;
 use skep_core::mission::event::Fact;
 use skep_core::mission::variables;
 use skep_core::mission::variables::Variables;
+use skep_core::purpose::Purpose;
 use skep_core::redact::Redactor;
 use skep_core::wording::shell_words;
 use skep_core::{Error, Result};
@@ -24,20 +26,20 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::services::Beside;
-use super::store::seat::Window;
+use super::store::terminal_slot::Window;
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::jail::link::{Collection, Offer};
 use crate::jail::{Ended, Jailer, Job, Scratch, View};
 use crate::model::{Budget, Gateway, Providers, Route};
 use crate::proxy;
 use crate::proxy::{Indexes, Proxy, Upload};
+use crate::recorder::Recorder;
 use crate::runner::Launch;
 use crate::settings::Settings;
 use crate::tools::{self, Toolbox};
-use crate::witness::Witness;
 
-pub struct Outfit {
+pub struct JailContext {
     pub config: Arc<Settings>,
     pub jailer: Jailer,
     pub view: View,
@@ -56,8 +58,7 @@ pub struct Outfit {
 
 /// One program in one jail.
 pub struct Step<'a> {
-    /// `setup`, `runner`, `check`, `tool` or `trial`.
-    pub purpose: &'static str,
+    pub purpose: Purpose,
     pub authority: Authority,
     pub launch: Launch,
     pub scratch: &'a Scratch,
@@ -69,26 +70,26 @@ pub struct Step<'a> {
     pub changes: Option<Collection>,
     pub gateway: Option<Gateway>,
     pub tools: Option<Arc<dyn Toolbox>>,
-    pub witness: Witness<Fact>,
+    pub recorder: Recorder<Fact>,
 }
 
 pub fn plain(argv: Vec<String>) -> Launch {
     Launch { argv, ..Launch::default() }
 }
 
-impl Outfit {
+impl JailContext {
     pub fn new(
         instance: &Instance,
         config: Arc<Settings>,
-        around: &Surroundings,
+        invocation: &Invocation,
         repo: &[PathBuf],
         grant: &Grant,
     ) -> Result<Self> {
         let jailer = Jailer::new(&instance.home, &config, &instance.activity)?
-            .heeding(&[&around.caller, &instance.own])?;
-        let network = Network::for_caller(&config.egress, &around.caller, &instance.own)?;
+            .heeding(&[&invocation.caller, &instance.own])?;
+        let network = Network::for_caller(&config.egress, &invocation.caller, &instance.own)?;
         let mut view = match (config.jail.is_in_pods(), grant.mounts.first()) {
-            (false, _) => View::new(&instance.home, &config, &around.caller, repo),
+            (false, _) => View::new(&instance.home, &config, &invocation.caller, repo),
             (true, None) => View::of_image(&instance.home),
             (true, Some(path)) => {
                 return Err(Error::usage(format!("{} can't be mounted: bees run in pods", path.display()))
@@ -97,20 +98,20 @@ impl Outfit {
         };
         view.mount(&grant.mounts)?;
         let hosts = &grant.hosts | &grant.setup_hosts;
-        let indexes = Arc::new(Indexes::new(&config.indexes, &hosts, &[&around.caller, &instance.own])?);
+        let indexes = Arc::new(Indexes::new(&config.indexes, &hosts, &[&invocation.caller, &instance.own])?);
         view.trust(&[&network.extra_roots()?, indexes.authority.as_bytes()].concat());
 
-        let variables = Variables::new(&grant.variables, &around.passed);
-        let providers = around.providers(instance, &config);
+        let variables = Variables::new(&grant.variables, &invocation.passed);
+        let providers = invocation.providers(instance, &config);
         // The redactor must know what their commands print. A failure matters only once they are used.
         grant.models.iter().for_each(|model| drop(providers.keyed(model)));
         for (name, server) in config.mcp.serving(&grant.tools).into_iter().flatten() {
             drop(server.token(name, &[]));
         }
-        let mut secrets = [network.secrets(), config.secrets(&[&around.caller, &instance.own])].concat();
+        let mut secrets = [network.secrets(), config.secrets(&[&invocation.caller, &instance.own])].concat();
         let inward = Redactor::new(secrets.clone())?;
         secrets.extend(variables.secrets());
-        let is_shared = config.is_shared || !around.accounts.is_empty();
+        let is_shared = config.is_shared || !invocation.accounts.is_empty();
         Ok(Self {
             config,
             jailer,
@@ -127,7 +128,7 @@ impl Outfit {
     }
 
     /// Gives each jail an order's plain variables as well, unless one holds a secret.
-    pub fn with_vars(mut self, vars: &BTreeMap<String, String>) -> Result<Self> {
+    pub(crate) fn with_vars(mut self, vars: &BTreeMap<String, String>) -> Result<Self> {
         variables::refuse_secrets(vars, &self.redactor)?;
         self.variables.add_plain(vars);
         Ok(self)
@@ -142,7 +143,7 @@ impl Outfit {
         &self,
         authority: &Authority,
         budgets: Vec<Budget>,
-        witness: &Witness<Fact>,
+        recorder: &Recorder<Fact>,
     ) -> Result<Gateway> {
         let Grant { models, allowance, .. } = authority.grant();
         let route = |model: &String| Route::new(model, &self.providers, &self.config.prices, &self.network);
@@ -152,7 +153,7 @@ impl Outfit {
                 "--max-usd can't be enforced: config.toml no longer has the model's price",
             ));
         }
-        Ok(Gateway::new(routes, budgets, self.inward.clone(), witness.map(Fact::Model)))
+        Ok(Gateway::new(routes, budgets, self.inward.clone(), recorder.map(Fact::Model)))
     }
 
     /// Runs the step, on the record.
@@ -169,17 +170,19 @@ impl Outfit {
         stop: &CancellationToken,
     ) -> Result<Ended> {
         let (terminal, window) = window.unzip();
-        let Step { purpose, launch, witness, .. } = step;
+        let Step { purpose, launch, recorder, .. } = step;
         let grant = step.authority.grant();
         let hosts = &grant.hosts | &grant.setup_hosts;
-        let flag = match purpose {
-            "setup" => "--allow-setup",
-            "tool" => crate::mcp::ALLOW,
-            _ => "--allow",
-        };
         let upload = self.upload.clone();
-        let facts = witness.map(Fact::Egress);
-        let proxy = Proxy::new(&hosts, flag, &self.config.egress, self.network.clone(), upload, facts)?;
+        let facts = recorder.map(Fact::Egress);
+        let proxy = Proxy::new(
+            &hosts,
+            Opening::for_jail(purpose),
+            &self.config.egress,
+            self.network.clone(),
+            upload,
+            facts,
+        )?;
         let proxy = self.indexes.require_tokens().map(|()| proxy.with_indexes(Arc::clone(&self.indexes)))?;
 
         let mut env: BTreeMap<String, String> = self.view.variables();
@@ -192,8 +195,9 @@ impl Outfit {
         };
         let mut home_files =
             proxy::jail_home_files().into_iter().chain(launch.home_files).collect::<Vec<_>>();
-        // What `setup` leaves is cached for other people's missions, and a check sees only a commit.
-        if let Some(objects) = step.objects.filter(|_| ["runner", "trial"].contains(&purpose)) {
+        if let Some(objects) = step.objects
+            && purpose.sees_git_settings()
+        {
             home_files.extend(Store::home_files(objects)?);
         }
         let (collecting, of_changes) = step.changes.map(Collection::split).unzip();
@@ -221,10 +225,10 @@ impl Outfit {
             visitors: beside.visitors,
             ..of_changes.unwrap_or_default()
         };
-        let recorded = witness.record(Fact::JailStarting {
+        let recorded = recorder.record(Fact::JailStarting {
             purpose,
             command,
-            hosts: hosts.into_iter().collect(),
+            hosts,
             bwrap: step.scratch.bwrap(),
             program,
             seed: step.scratch.seed().map(str::to_owned),
@@ -239,7 +243,7 @@ impl Outfit {
             recorded,
         };
         let ended = self.jailer.run(job, stop).await?;
-        witness
+        recorder
             .record(Fact::JailEnded { purpose, exit_code: ended.code, limits: ended.limits.clone() })
             .await?;
         Ok(ended)

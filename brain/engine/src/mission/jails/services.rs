@@ -1,6 +1,6 @@
 //! Services: programs that run in the jail beside a runner, a check or a tried command.
 
-mod account;
+mod watch;
 
 use skep_core::Result;
 use skep_core::mission::services::Service;
@@ -8,17 +8,17 @@ use skep_proto::v1::{self, ServiceNeed, ServiceNews, ServiceOrder};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use self::account::Account;
-pub use self::account::Faults;
-use super::{Outfit, Step};
+pub use self::watch::Faults;
+use self::watch::ServiceWatch;
+use super::{JailContext, Step};
 use crate::jail::link::Visitors;
 use crate::jail::{self, Ended};
 use crate::mission::store::capture::Capture;
-use crate::mission::store::seat::Window;
+use crate::mission::store::terminal_slot::Window;
 
 /// What one jail has beside its program.
 #[derive(Default)]
-pub struct Company<'a> {
+pub struct JailServices<'a> {
     pub services: &'a [Service],
     pub need: ServiceNeed,
     /// For all that the services print.
@@ -38,16 +38,16 @@ pub struct Beside {
     pub visitors: Option<Visitors>,
 }
 
-impl Outfit {
+impl JailContext {
     /// Runs the step with its services. If one fails it, the jail's status is 125.
     pub async fn run_with(
         &self,
-        company: Company<'_>,
+        jail_services: JailServices<'_>,
         window: Option<Window>,
         step: Step<'_>,
         stop: &CancellationToken,
     ) -> Result<(Ended, Faults)> {
-        let Company { services, need, log, mut progress, visitors } = company;
+        let JailServices { services, need, log, mut progress, visitors } = jail_services;
         let order = |Service { command, ready, timeout_ms }: Service| ServiceOrder {
             command,
             ready,
@@ -57,10 +57,10 @@ impl Outfit {
         let assigned = v1::Services { each, need: need.into(), shell: jail::shell().to_owned() };
         let (news, mut told) = mpsc::channel(4);
         let (assigned, news) = (!services.is_empty()).then_some((assigned, news)).unzip();
-        let mut account = Account::new(services, &self.redactor, log);
+        let mut watch = ServiceWatch::new(services, &self.redactor, log);
         let listen = async {
             while let Some(news) = told.recv().await {
-                if let (Some(starting), Some(progress)) = (account.hear(news), &mut progress) {
+                if let (Some(starting), Some(progress)) = (watch.hear(news), &mut progress) {
                     progress(starting);
                 }
             }
@@ -68,7 +68,7 @@ impl Outfit {
         let beside = Beside { services: assigned, news, visitors };
         let (ended, ()) = tokio::join!(self.run_in(window, beside, step, stop), listen);
         let ended = ended?;
-        let faults = account.close()?;
+        let faults = watch.close()?;
         // Whatever stops a jail also kills its services.
         let faults = if ended.trouble.is_some() { Faults::default() } else { faults };
         Ok((ended, faults))

@@ -9,16 +9,17 @@ use futures_util::FutureExt;
 use skep_core::authority::Authority;
 use skep_core::mission::event::{Event, Fact};
 use skep_core::mission::state::Mission;
+use skep_core::principal::Principal;
 use skep_core::{Result, blocking};
-use skep_git::Store;
+use skep_git::{Source, Store};
 use tokio_util::sync::CancellationToken;
 
 use self::progress::Progress;
-use super::jails::Outfit;
+use super::jails::JailContext;
 use super::store::{MissionStore, full_disk, open_git, source_of};
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
-use crate::witness::Witness;
+use crate::invocation::Invocation;
+use crate::recorder::Recorder;
 
 /// The inputs of one effect. Each effect is a function that takes a job, and gives the event that it led to.
 #[derive(Clone)]
@@ -28,8 +29,8 @@ pub struct Job {
     /// The state that called for the effect.
     pub mission: Arc<Mission>,
     pub task: Option<usize>,
-    pub around: Arc<Surroundings>,
-    pub outfit: Arc<Outfit>,
+    pub invocation: Arc<Invocation>,
+    pub jail_context: Arc<JailContext>,
     pub folder: PathBuf,
     pub objects: PathBuf,
     /// Set by a cancel, by the time-out, or when the effect is no longer wanted.
@@ -37,16 +38,21 @@ pub struct Job {
 }
 
 /// What the mission's jails get when this command sets it to work. It blocks.
-pub fn outfit_for(instance: &Instance, mission: &Mission, around: &Surroundings) -> Result<Outfit> {
+pub(crate) fn jail_context_for(
+    instance: &Instance,
+    mission: &Mission,
+    invocation: &Invocation,
+) -> Result<JailContext> {
     // Only adding a local branch needs the checkout to be there still.
-    let source = source_of(&mission.plan, &instance.home, Some(&around.directory));
+    let source = source_of(&mission.plan, &instance.home, Some(&invocation.directory));
     let repo = source.map_or_else(|_| vec![mission.plan.repo.clone()], |source| source.folders());
-    let mut outfit = Outfit::new(instance, around.settings()?, around, &repo, mission.authority().grant())?;
-    outfit.variables.add_plain(&mission.plan.vars);
+    let mut jail_context =
+        JailContext::new(instance, invocation.settings()?, invocation, &repo, mission.authority().grant())?;
+    jail_context.variables.add_plain(&mission.plan.vars);
     if !mission.is_own_users() {
-        outfit.providers.share();
+        jail_context.providers.share();
     }
-    Ok(outfit)
+    Ok(jail_context)
 }
 
 impl Job {
@@ -54,18 +60,18 @@ impl Job {
     pub fn of(
         store: MissionStore,
         mission: Mission,
-        around: Surroundings,
+        invocation: Invocation,
         stop: CancellationToken,
     ) -> Result<Self> {
-        let outfit = outfit_for(&store.instance, &mission, &around)?;
-        Self::new(store, mission, around, outfit, stop)
+        let jail_context = jail_context_for(&store.instance, &mission, &invocation)?;
+        Self::new(store, mission, invocation, jail_context, stop)
     }
 
     pub fn new(
         store: MissionStore,
         mission: Mission,
-        around: Surroundings,
-        outfit: Outfit,
+        invocation: Invocation,
+        jail_context: JailContext,
         stop: CancellationToken,
     ) -> Result<Self> {
         let folder = store.instance.home.mission(&mission.id);
@@ -74,8 +80,8 @@ impl Job {
             store,
             mission: Arc::new(mission),
             task: None,
-            around: Arc::new(around),
-            outfit: Arc::new(outfit),
+            invocation: Arc::new(invocation),
+            jail_context: Arc::new(jail_context),
             objects: open_git(&folder)?.objects(),
             folder,
             stop,
@@ -101,24 +107,39 @@ impl Job {
     }
 
     /// The principal of a task's present attempt.
-    pub fn bee(&self, task: usize) -> String {
+    pub fn bee(&self, task: usize) -> Principal {
         let task = &self.mission.tasks[task];
-        format!("bee:{}/{}/{}", self.mission.id, task.plan.label, task.attempts)
+        Principal::Bee {
+            mission: self.mission.id.clone(),
+            job: format!("{}/{}", task.plan.label, task.attempts),
+        }
     }
 
     /// Records facts in the name of one bee. The link that they came from is the proof.
-    pub fn witness(&self, bee: String, heard: impl Fn() + Send + Sync + 'static) -> Witness<Fact> {
+    pub fn recorder(&self, principal: Principal, heard: impl Fn() + Send + Sync + 'static) -> Recorder<Fact> {
         let store = self.store.clone();
         let id = self.mission.id.clone();
         let task = self.task;
-        let redactor = self.outfit.redactor.clone();
-        Witness::new(move |fact: Fact| {
+        let redactor = self.jail_context.redactor.clone();
+        Recorder::new(move |fact: Fact| {
             heard();
             // The disk is looked at now, while the jail's files still lie on it.
             let has_ended = matches!(fact, Fact::JailEnded { .. });
             let room = if has_ended { full_disk::require_room(&store.instance.home) } else { Ok(()) };
-            let recorded = store.transition(&id, &bee, Event::Fact(task, fact.redacted(&redactor)));
+            let recorded = store.transition(&id, &principal, Event::Fact(task, fact.redacted(&redactor)));
             recorded.map(|done| done.and(room)).boxed()
         })
+    }
+}
+
+impl Job {
+    /// Opens the repository that the mission began in, wherever it is now. It blocks.
+    pub(crate) fn open_source(&self) -> Result<Source> {
+        let source = super::store::source_of(
+            &self.mission.plan,
+            &self.instance.home,
+            Some(&self.invocation.directory),
+        )?;
+        Ok(source.seen_by(&self.invocation.caller))
     }
 }

@@ -30,8 +30,8 @@ impl<'a> Progress<'a> {
             mission: &job.mission,
             task: job.task,
             folder: &job.folder,
-            redactor: &job.outfit.redactor,
-            output_limit: job.outfit.jailer.limits.output,
+            redactor: &job.jail_context.redactor,
+            output_limit: job.jail_context.jailer.limits.output,
         }
     }
 
@@ -43,12 +43,12 @@ impl<'a> Progress<'a> {
         }
     }
 
-    pub fn capture(&self, kind: &str, phase: &str) -> Result<Capture> {
+    pub(crate) fn capture(&self, kind: &str, phase: &str) -> Result<Capture> {
         let file = capture::file(self.folder, kind, self.task);
         Capture::open(&file, &self.headed(phase), self.output_limit, self.redactor)
     }
 
-    pub fn show_phase(&self, phase: &str) {
+    pub(crate) fn show_phase(&self, phase: &str) {
         let [own, whole] = [phase, &self.headed(phase)].map(|text| Some(self.redactor.text(text)));
         self.live.update(&self.mission.id, |live| {
             live.phase = whole;
@@ -60,18 +60,18 @@ impl<'a> Progress<'a> {
     }
 
     /// Shows the phase to watchers, and opens its part of the log.
-    pub fn begin_phase(&self, phase: &str) -> Result<Capture> {
+    pub(crate) fn begin_phase(&self, phase: &str) -> Result<Capture> {
         self.show_phase(phase);
         self.capture("log", phase)
     }
 
-    pub fn show_action(&self, action: &str) {
+    pub(crate) fn show_action(&self, action: &str) {
         let action = self.redactor.text(&inert_line(action, 2000));
         self.show_output(inert_line(action, 200).as_bytes());
     }
 
     /// Shows the last line of output that is already inert and redacted.
-    pub fn show_output(&self, output: &[u8]) {
+    pub(crate) fn show_output(&self, output: &[u8]) {
         let end = &output[output.len().saturating_sub(800)..];
         if let Some(line) =
             end.trim_ascii().rsplit(|byte| *byte == b'\n').next().filter(|line| !line.is_empty())

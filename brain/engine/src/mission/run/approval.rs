@@ -9,7 +9,7 @@ use skep_core::terminal::revealed;
 use skep_core::{Error, Result};
 use tokio::sync::mpsc;
 
-use super::outreach::Call;
+use super::upstream_tools::Call;
 use crate::mission::store::live::Held;
 
 /// Takes the call off the board, however the wait ends.
@@ -23,11 +23,11 @@ impl Drop for Posted<'_> {
 }
 
 impl Call {
-    pub async fn await_approval(&self, arguments: &Value, patience: Duration) -> Result<()> {
+    pub(crate) async fn await_approval(&self, arguments: &Value, patience: Duration) -> Result<()> {
         let job = &self.job;
         let number = self.record(CallStage::Held).await?.tally.held;
         let (decide, mut decided) = mpsc::channel(1);
-        let shown = revealed(&job.outfit.redactor.text(&format!("{arguments:#}")));
+        let shown = revealed(&job.jail_context.redactor.text(&format!("{arguments:#}")));
         let held = Held {
             task: self.task,
             tool: self.tool.clone(),

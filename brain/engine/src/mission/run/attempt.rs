@@ -11,7 +11,8 @@ use skep_core::mission::diagnosis::{advice_on, missing_tool};
 use skep_core::mission::event::{Event, Fact, Failure, Outcome, Work};
 use skep_core::mission::prompt;
 use skep_core::mission::task::Task;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
+use skep_core::purpose::Purpose;
 use skep_core::terminal::inert_line;
 use skep_core::untrusted::Untrusted;
 use skep_core::usage::ModelFact;
@@ -21,30 +22,30 @@ use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{Output, ServiceNeed};
 use tokio::sync::mpsc;
 
+use super::budgets::SharedBudgets;
 use super::checkpoint::Checkpoints;
-use super::hearing::Hearing;
 use super::learning::briefing;
-use super::opener::{Opener, opener_for};
-use super::outreach::Outreach;
-use super::purse::Purse;
+use super::mcp_connector::{McpConnector, mcp_connector_for};
+use super::output_reader::OutputReader;
 use super::session::{await_client, mirror, take_leave};
 use super::toolbox::Toolbox;
-use super::vigil::Pulse;
+use super::upstream_tools::UpstreamTools;
+use super::watchdog::Watchdog;
 use super::workspace::{self, Collected, Workspace, workspace_for};
 use crate::jail;
 use crate::jail::{Scratch, View};
 use crate::mission::deliver::commit::build;
-use crate::mission::jails::bench::{Bench, User};
-use crate::mission::jails::forward::{Forwards, Host};
-use crate::mission::jails::services::Company;
-use crate::mission::jails::{Outfit, Step};
+use crate::mission::jails::forward::{Forwards, JailOwner};
+use crate::mission::jails::prepared::{PreparedWorkspace, WorkspaceFor};
+use crate::mission::jails::services::JailServices;
+use crate::mission::jails::{JailContext, Step};
 use crate::mission::job::Job;
 use crate::mission::store::capture::Capture;
 use crate::mission::store::checkpoints::{Checkpointing, Occasion};
-use crate::mission::store::seat::Client;
+use crate::mission::store::terminal_slot::Client;
 use crate::model::{ModelId, SignIn};
+use crate::recorder::Recorder;
 use crate::runner::{self, Launch, Runner};
-use crate::witness::Witness;
 
 /// Where a runner works. Only a writer's workspace outlasts the attempt.
 enum Place {
@@ -82,7 +83,7 @@ pub struct Attempt<'a> {
     pub job: &'a Job,
     /// Each agent's program, or why it can't be used.
     pub agents: &'a BTreeMap<String, Result<PathBuf>>,
-    pub purse: &'a Purse,
+    pub budgets: &'a SharedBudgets,
     pub forwards: &'a Forwards,
 }
 
@@ -92,10 +93,10 @@ impl Attempt<'_> {
         let (runner, launch) = self.launch(task, self.first_prompt(number).await?)?;
         let launch = self.furnish(runner, launch).await?;
         let mut place = self.place(number).await?;
-        let opener = opener_for(self.job);
+        let mcp_connector = mcp_connector_for(self.job);
         let mut round = None;
-        let ending = self.run(number, &place, (runner, launch), &opener, &mut round).await;
-        opener.close().await;
+        let ending = self.run(number, &place, (runner, launch), &mcp_connector, &mut round).await;
+        mcp_connector.close().await;
         let ending = ending.unwrap_or_else(Ending::Stopped);
 
         let mut work = Work { commit: task.built.clone(), ..Work::default() };
@@ -110,7 +111,7 @@ impl Attempt<'_> {
             // The ledger has the work only once this is recorded, and a later failure must not hide it.
             if matches!(ending, Ending::Stopped(_)) {
                 let event = Event::Task(number, Outcome::Interrupted(work.clone()));
-                self.job.store.transition(&self.job.mission.id, BRAIN, event).await?;
+                self.job.store.transition(&self.job.mission.id, &Principal::Brain, event).await?;
             }
             workspace.note.collected = Some(collected);
             workspace.save()?;
@@ -127,12 +128,12 @@ impl Attempt<'_> {
             if let Some(first) = &failure {
                 reason = format!("{}; {reason}", first.reason);
             }
-            let reason = self.job.outfit.redactor.text(&reason);
+            let reason = self.job.jail_context.redactor.text(&reason);
             failure = Some(Failure { detail: Untrusted::new(&reason), reason: inert_line(reason, 2000) });
         }
         let work = Work { summary, postponed, notes: [work.notes, notes].concat(), ..work };
         Ok(match failure {
-            Some(failure) => Outcome::Faltered(work, failure),
+            Some(failure) => Outcome::AttemptFailed(work, failure),
             None => Outcome::Worked(work),
         })
     }
@@ -146,8 +147,9 @@ impl Attempt<'_> {
             origin.clone_from(&workspace.note.origin);
             (Place::Writer(Box::new(workspace)), failed)
         } else {
-            let (bench, failed) = Bench::prepare(self.job, &origin, User::Runner).await?;
-            (Place::Reader(Box::new(bench.scratch)), failed)
+            let (prepared, failed) =
+                PreparedWorkspace::prepare(self.job, &origin, WorkspaceFor::Runner).await?;
+            (Place::Reader(Box::new(prepared.scratch)), failed)
         };
         // If earlier work broke `setup`, the runner goes on, because only it can mend that.
         let Some(failed) = failed.filter(|_| origin == self.job.mission.plan.base) else { return Ok(place) };
@@ -166,20 +168,20 @@ impl Attempt<'_> {
     }
 
     fn checkpoints<'a>(&'a self, task: usize, workspace: &'a Workspace) -> Checkpoints<'a> {
-        let Outfit { jailer, redactor, .. } = &*self.job.outfit;
+        let JailContext { jailer, redactor, .. } = &*self.job.jail_context;
         Checkpoints { store: &self.job.store, mission: &self.job.mission, task, jailer, redactor, workspace }
     }
 
     fn launch(&self, task: &Task, first_prompt: Option<String>) -> Result<(&'static dyn Runner, Launch)> {
-        let crew = &task.plan.crew;
-        let program = match self.agents.get(&crew.runner).filter(|_| !task.is_command()) {
+        let worker = &task.plan.worker;
+        let program = match self.agents.get(&worker.runner).filter(|_| !task.is_command()) {
             Some(agent) => vec![agent.as_ref().map_err(Error::clone)?.display().to_string()],
-            None => crew.command.clone(),
+            None => worker.command.clone(),
         };
-        let runner = self.job.outfit.config.runners.named(&crew.runner)?;
-        let model = crew.model.as_ref().map(|model| model.parse::<ModelId>()).transpose()?;
+        let runner = self.job.jail_context.config.runners.named(&worker.runner)?;
+        let model = worker.model.as_ref().map(|model| model.parse::<ModelId>()).transpose()?;
         let provider =
-            model.as_ref().map(|model| self.job.outfit.providers.get(&model.provider)).transpose()?;
+            model.as_ref().map(|model| self.job.jail_context.providers.get(&model.provider)).transpose()?;
         let provider = provider.map(|it| it.serving(runner.name())).transpose()?;
         let is_subscriber = provider.as_ref().is_some_and(|it| it.sign_in == SignIn::Subscription);
         let model = model.as_ref().zip(provider.map(|provider| provider.dialect()));
@@ -189,16 +191,16 @@ impl Attempt<'_> {
         } else {
             runner.launch(&program, model)
         };
-        let own = self.job.outfit.config.runners.table(runner.name());
-        let helpers = crew.helpers.iter().map(|model| model.parse()).collect::<Result<Vec<ModelId>>>()?;
+        let own = self.job.jail_context.config.runners.table(runner.name());
+        let helpers = worker.helpers.iter().map(|model| model.parse()).collect::<Result<Vec<ModelId>>>()?;
         launch = own.add_to(runner.with_helpers(launch, &helpers), program.len());
         if is_subscriber {
-            launch = launch.as_subscriber();
+            launch = launch.for_subscriber();
         }
         let about = [
             ("SKEP_MISSION", self.job.mission.id.clone()),
             ("SKEP_TASK", task.plan.id.clone()),
-            ("SKEP_ROLE", crew.role.clone()),
+            ("SKEP_ROLE", worker.role.clone()),
             ("SKEP_ATTEMPT", task.attempts.to_string()),
         ];
         launch.env.extend(about.map(|(name, value)| (name.to_owned(), value)));
@@ -207,11 +209,11 @@ impl Attempt<'_> {
 
     /// A stranger's mission gets none of the operator's files.
     async fn furnish(&self, runner: &dyn Runner, launch: Launch) -> Result<Launch> {
-        let listed = self.job.outfit.config.runners.table(runner.name()).home_files;
+        let listed = self.job.jail_context.config.runners.table(runner.name()).home_files;
         if listed.is_empty() || self.job.mission.authority().grant().tier == Tier::Untrusted {
             return Ok(launch);
         }
-        let redactor = self.job.outfit.redactor.clone();
+        let redactor = self.job.jail_context.redactor.clone();
         skep_core::blocking(move || runner::home::furnish(launch, runner::home::read(&listed, &redactor)?))
             .await
     }
@@ -223,7 +225,7 @@ impl Attempt<'_> {
         let files = self.job.in_store(move |store| {
             names.iter().filter_map(|name| store.text(&base, name).transpose()).collect()
         });
-        let role = self.job.outfit.config.roles.prompt(&task.plan.crew.role, task.is_command())?;
+        let role = self.job.jail_context.config.roles.prompt(&task.plan.worker.role, task.is_command())?;
         let prompt =
             prompt::write(&self.job.mission, task, files.await?, role, briefing(self.job, number).await?);
         Ok(prompt.as_bytes().chunks(CHUNK_BYTES).map(Bytes::copy_from_slice).collect())
@@ -248,27 +250,28 @@ impl Attempt<'_> {
         number: usize,
         place: &Place,
         (runner, mut launch): (&'static dyn Runner, Launch),
-        opener: &Opener,
+        mcp_connector: &McpConnector,
         round: &mut Option<Round>,
     ) -> Result<Ending> {
         let task = &self.job.mission.tasks[number];
-        let pulse = Pulse::default();
+        let watchdog = Watchdog::default();
         let phase = format!("attempt {} of {}: {}", task.attempts, task.last_attempt, runner.name());
-        let authority = self.job.authority().await?.for_runner();
+        let authority = self.job.authority().await?.for_purpose(Purpose::Runner);
         let (occasions, wanted) = mpsc::channel(8);
-        let beating = pulse.clone();
-        let witness = self.job.witness(self.job.bee(number), move || beating.beat());
+        let beating = watchdog.clone();
+        let recorder = self.job.recorder(self.job.bee(number), move || beating.beat());
         let turns = occasions.clone();
-        let recorder = witness.clone();
-        let models_witness = Witness::new(move |fact| {
+        let inner = recorder.clone();
+        let models_recorder = Recorder::new(move |fact| {
             // By its next request, an agent has done what the last answer told it to.
             if matches!(fact, Fact::Model(ModelFact::Requested { .. })) {
                 let _ = turns.try_send(Occasion::Turn);
             }
-            recorder.record(fact)
+            inner.record(fact)
         });
-        let outreach = Outreach::open(self.job, number, &authority.grant().tools, opener).await?;
-        let toolbox = Arc::new(Toolbox::new(self.job.clone(), number, pulse.clone(), outreach));
+        let upstream_tools =
+            UpstreamTools::open(self.job, number, &authority.grant().tools, mcp_connector).await?;
+        let toolbox = Arc::new(Toolbox::new(self.job.clone(), number, watchdog.clone(), upstream_tools));
         let (output, printed) = mpsc::channel(4);
         let (input, window, viewer) = if task.plan.interactive {
             self.job.progress().show_phase(&phase);
@@ -285,11 +288,11 @@ impl Attempt<'_> {
         };
         let (changes, feed) = checkpoints.as_ref().map(Checkpoints::open).transpose()?.unzip();
         let step = Step {
-            purpose: "runner",
-            gateway: Some(self.job.outfit.gateway(
+            purpose: Purpose::Runner,
+            gateway: Some(self.job.jail_context.gateway(
                 &authority,
-                self.purse.budgets(&self.job.mission, number),
-                &models_witness,
+                self.budgets.budgets(&self.job.mission, number),
+                &models_recorder,
             )?),
             tools: Some(toolbox.clone()),
             authority,
@@ -300,14 +303,14 @@ impl Attempt<'_> {
             input,
             output,
             changes,
-            witness,
+            recorder,
         };
         let log = self.job.progress().begin_phase(&phase)?;
         let halt = self.job.stop.child_token();
         let mut overdue = None;
         let take_in = async {
             let Some((checkpoints, feed)) = checkpoints.as_ref().zip(feed) else { return Ok(None) };
-            let checkpointing = Checkpointing { occasions, redactor: self.job.outfit.redactor.clone() };
+            let checkpointing = Checkpointing { occasions, redactor: self.job.jail_context.redactor.clone() };
             self.job.store.live.update(&self.job.mission.id, |live| {
                 live.doing(self.job.task).checkpointing = Some(checkpointing)
             });
@@ -320,48 +323,55 @@ impl Attempt<'_> {
         } else {
             ServiceNeed::Unspecified
         };
-        let visitors = Some(self.forwards.open(Host::Mission(self.job.mission.id.clone())));
-        let company =
-            Company { visitors, ..super::checks::services_for(self.job, &phase, need, pulse.excuse())? };
+        let visitors = Some(self.forwards.open(JailOwner::Mission(self.job.mission.id.clone())));
+        let jail_services = JailServices {
+            visitors,
+            ..super::checks::services_for(self.job, &phase, need, watchdog.pause())?
+        };
         let run = async {
-            let mut running = std::pin::pin!(self.job.outfit.run_with(company, window, step, &halt));
+            let mut running =
+                std::pin::pin!(self.job.jail_context.run_with(jail_services, window, step, &halt));
             tokio::select! {
                 ended = &mut running => return ended,
-                reason = pulse.overdue(&task.plan) => overdue = Some(reason),
+                reason = watchdog.overdue(&task.plan) => overdue = Some(reason),
             }
             halt.cancel();
             running.await
         };
         let mut hung_up = false;
         let listen = async {
-            let Some(viewer) = viewer else { return self.listen(runner, &phase, log, &pulse, printed).await };
+            let Some(viewer) = viewer else {
+                return self.listen(runner, &phase, log, &watchdog, printed).await;
+            };
             let output;
             (hung_up, output) =
-                mirror(self.job, viewer, (runner, &phase), log, &pulse, printed, &halt).await?;
-            Ok((Hearing::new(runner), output))
+                mirror(self.job, viewer, (runner, &phase), log, &watchdog, printed, &halt).await?;
+            Ok((OutputReader::new(runner), output))
         };
         let (ended, heard, last) = tokio::join!(run, listen, take_in);
         *round = last?;
         if let Some(checkpoints) =
             checkpoints.filter(|_| round.is_none() && !ended.as_ref().is_err_and(jail::is_lost))
         {
-            let Outfit { config, view, .. } = &*self.job.outfit;
+            let JailContext { config, view, .. } = &*self.job.jail_context;
             let bare = View::of_libraries(&self.job.instance.home, config);
             let collected = checkpoints.collect(if place.scratch().is_in_pod() { view } else { &bare }).await;
             // What kept the runner's own bee from its job says more.
             *round = if ended.is_ok() { collected? } else { collected.unwrap_or_default() };
         }
         let (ended, faults) = ended?;
-        let (hearing, output) = heard?;
+        let (output_reader, output) = heard?;
         if let Some(fault) = faults.fatal {
             return Err(fault);
         }
-        let overdue = overdue.filter(|_| !self.job.stop.is_cancelled());
-        if let Some(trouble) = ended.trouble.filter(|_| overdue.is_none()) {
+        let overdue = if self.job.stop.is_cancelled() { None } else { overdue };
+        if let Some(trouble) = ended.trouble
+            && overdue.is_none()
+        {
             if !ended.passed_limit || round.is_none() {
                 return Err(trouble);
             }
-            let reason = self.job.outfit.redactor.text(&trouble.to_string());
+            let reason = self.job.jail_context.redactor.text(&trouble.to_string());
             let failure = Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason };
             return Ok(Ending::Finished(Report { failure: Some(failure), ..Report::default() }));
         }
@@ -374,7 +384,7 @@ impl Attempt<'_> {
             let notes = if hung_up { notes } else { [notes, faults.notes].concat() };
             return Ok(Ending::Finished(Report { failure, notes, ..Report::default() }));
         }
-        if let Some(tool) = missing_tool(&task.plan.crew.command.join(" "), ended.code, &output) {
+        if let Some(tool) = missing_tool(&task.plan.worker.command.join(" "), ended.code, &output) {
             return Err(jail::missing_tool(tool));
         }
         let last = output
@@ -383,11 +393,11 @@ impl Attempt<'_> {
             .next_back()
             .map(|line| format!(": {}", inert_line(line, 200)))
             .unwrap_or_default();
-        let reason = match &hearing.outcome {
+        let reason = match &output_reader.outcome {
             _ if overdue.is_some() => overdue.map(|why| format!("{name} {why}")),
             Some(Err(why)) => Some(format!(
                 "{name} reported an error: {}",
-                inert_line(self.job.outfit.redactor.text(why.raw()), 300)
+                inert_line(self.job.jail_context.redactor.text(why.raw()), 300)
             )),
             _ if ended.code != 0 => {
                 Some(format!("{name} exited with status {}{last}{}", ended.code, advice_on(&output)))
@@ -398,7 +408,7 @@ impl Attempt<'_> {
         let failure = reason
             .map(|reason| Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason });
         Ok(Ending::Finished(Report {
-            summary: hearing.summary(&self.job.outfit.redactor),
+            summary: output_reader.summary(&self.job.jail_context.redactor),
             failure,
             postponed: toolbox.is_postponed(),
             notes: faults.notes,
@@ -411,26 +421,29 @@ impl Attempt<'_> {
         runner: &'static dyn Runner,
         phase: &str,
         mut log: Capture,
-        pulse: &Pulse,
+        watchdog: &Watchdog,
         mut printed: mpsc::Receiver<Output>,
-    ) -> Result<(Hearing, Untrusted)> {
-        let mut hearing = Hearing::new(runner);
+    ) -> Result<(OutputReader, Untrusted)> {
+        let mut output_reader = OutputReader::new(runner);
         let mut transcript =
             runner.program().map(|_| self.job.progress().capture("transcript", phase)).transpose()?;
         while let Some(Output { data, stderr }) = printed.recv().await {
-            pulse.beat();
+            watchdog.beat();
             match &mut transcript {
                 Some(transcript) if !stderr => {
                     transcript.push(&data, false);
-                    log.push(hearing.hear(&data).as_bytes(), false);
-                    hearing.action.take().inspect(|action| self.job.progress().show_action(action.raw()));
+                    log.push(output_reader.hear(&data).as_bytes(), false);
+                    output_reader
+                        .action
+                        .take()
+                        .inspect(|action| self.job.progress().show_action(action.raw()));
                 }
                 Some(_) => drop(log.push(&data, true)),
                 None => self.job.progress().show_output(&log.push(&data, stderr)),
             }
         }
-        log.push(hearing.hear(b"\n").as_bytes(), false);
+        log.push(output_reader.hear(b"\n").as_bytes(), false);
         transcript.map(Capture::finish).transpose()?;
-        Ok((hearing, log.finish()?))
+        Ok((output_reader, log.finish()?))
     }
 }

@@ -8,7 +8,7 @@ use skep_core::error::Context;
 use skep_core::mission::event::{Event, Fact};
 use skep_core::mission::remainder::{AsideKind, Remainder};
 use skep_core::mission::state::Mission;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::redact::Redactor;
 use skep_core::{Error, Result, blocking, scan};
 use skep_git::Store;
@@ -197,7 +197,7 @@ impl Checkpoints<'_> {
             return Ok(());
         }
         let fact = Event::Fact(Some(self.task), Fact::Checkpoint { commit, remainder });
-        self.store.transition(&self.mission.id, BRAIN, fact).await.map(drop)
+        self.store.transition(&self.mission.id, &Principal::Brain, fact).await.map(drop)
     }
 }
 

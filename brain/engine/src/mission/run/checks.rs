@@ -1,4 +1,4 @@
-//! The benches of a mission, whose lines go to its log and its ledger.
+//! Runs a mission's `setup` and checks, whose output goes to its log and its ledger.
 
 use std::path::Path;
 
@@ -8,16 +8,17 @@ use skep_core::Result;
 use skep_core::authority::Authority;
 use skep_core::mission::event::{Event, Fact, Outcome};
 use skep_core::mission::state::Plan;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
+use skep_core::purpose::Purpose;
 use skep_core::terminal::inert_line;
 use skep_core::untrusted::Untrusted;
 use skep_proto::v1::{Output, ServiceNeed};
 use tokio::sync::mpsc;
 
 use crate::jail;
-use crate::mission::jails::bench::{Bench, Host, Line, Purpose, judge};
-use crate::mission::jails::services::Company;
-use crate::mission::jails::{Outfit, Step};
+use crate::mission::jails::prepared::{Line, LineRunner, PreparedWorkspace, judge};
+use crate::mission::jails::services::JailServices;
+use crate::mission::jails::{JailContext, Step};
 use crate::mission::job::Job;
 use crate::mission::store::capture::Capture;
 
@@ -31,37 +32,37 @@ pub(crate) async fn check_base(job: &Job) -> Result<Event> {
     Ok(Event::BaseChecked { results: judge(job, &plan.base, &plan.checks).await? })
 }
 
-/// The mission's services, logged under `phase`. `excuse` is held while they start.
+/// The mission's services, logged under `phase`. `pause` is held while they start.
 pub(crate) fn services_for<'a>(
     job: &'a Job,
     phase: &str,
     need: ServiceNeed,
-    excuse: impl Send + 'a,
-) -> Result<Company<'a>> {
+    pause: impl Send + 'a,
+) -> Result<JailServices<'a>> {
     let services = &job.mission.plan.services[..];
     if services.is_empty() {
-        return Ok(Company::default());
+        return Ok(JailServices::default());
     }
-    let mut excuse = Some(excuse);
+    let mut pause = Some(pause);
     let progress = move |line: Option<&str>| match line {
         Some(line) => job.progress().show_action(&format!("starting the service {line}")),
         None => {
-            excuse.take();
+            pause.take();
             job.progress().show_action("the services have started");
         }
     };
     let log = Some(job.progress().capture("services", phase)?);
-    Ok(Company { services, need, log, progress: Some(Box::new(progress)), visitors: None })
+    Ok(JailServices { services, need, log, progress: Some(Box::new(progress)), visitors: None })
 }
 
 #[async_trait]
-impl Host for Job {
+impl LineRunner for Job {
     fn plan(&self) -> &Plan {
         &self.mission.plan
     }
 
-    fn outfit(&self) -> &Outfit {
-        &self.outfit
+    fn jail_context(&self) -> &JailContext {
+        &self.jail_context
     }
 
     fn folder(&self) -> &Path {
@@ -85,7 +86,7 @@ impl Host for Job {
     }
 
     async fn record(&self, fact: Fact) -> Result<()> {
-        self.witness(BRAIN.to_owned(), || ()).record(fact).await
+        self.recorder(Principal::Brain, || ()).record(fact).await
     }
 
     /// No attempt can mend a tool that the line itself names and the jail lacks.
@@ -93,37 +94,42 @@ impl Host for Job {
         Err(jail::missing_tool(tool))
     }
 
-    async fn run_line(&self, bench: &Bench<'_>, line: Line<'_>) -> Result<(i32, Untrusted)> {
-        let purpose = line.purpose.name();
+    async fn run_line(&self, prepared: &PreparedWorkspace<'_>, line: Line<'_>) -> Result<(i32, Untrusted)> {
+        let purpose = line.purpose;
         let on_base = if self.task.is_none() { " on the base commit" } else { "" };
-        let cached = bench.scratch.seed().map(|seed| format!(", cached from {seed:.12}")).unwrap_or_default();
+        let cached =
+            prepared.scratch.seed().map(|seed| format!(", cached from {seed:.12}")).unwrap_or_default();
         let phase = format!("{purpose}{on_base}{cached}: {}", inert_line(line.text, 200));
         let mut capture = self.progress().begin_phase(&phase)?;
-        let company = match line.purpose {
-            Purpose::Setup => Company::default(),
+        let jail_services = match purpose {
             Purpose::Check => services_for(self, &phase, ServiceNeed::Throughout, ())?,
+            _ => JailServices::default(),
         };
         let (output, mut printed) = mpsc::channel::<Output>(4);
         let step = Step {
             purpose,
             authority: line.authority,
             launch: line.launch,
-            scratch: &bench.scratch,
+            scratch: &prepared.scratch,
             objects: Some(&self.objects),
-            read_only: &bench.read_only,
+            read_only: &prepared.read_only,
             input: stream::empty().boxed(),
             output,
             changes: None,
             gateway: None,
             tools: None,
-            witness: self.witness(format!("bee:{}/{purpose}", self.mission.id), || ()),
+            recorder: self.recorder(
+                Principal::Bee { mission: self.mission.id.clone(), job: purpose.to_string() },
+                || (),
+            ),
         };
         let listen = async {
             while let Some(Output { data, stderr }) = printed.recv().await {
                 self.progress().show_output(&capture.push(&data, stderr));
             }
         };
-        let (ended, ()) = tokio::join!(self.outfit.run_with(company, None, step, &self.stop), listen);
+        let (ended, ()) =
+            tokio::join!(self.jail_context.run_with(jail_services, None, step, &self.stop), listen);
         if let Some(fault) = ended.as_ref().ok().and_then(|(_, faults)| faults.fatal.as_ref()) {
             capture.push(format!("\nskep: {fault}\n").as_bytes(), true);
         }

@@ -9,7 +9,7 @@ use skep_core::error::Kind;
 use skep_core::mission::event::Event;
 use skep_core::mission::machine::Effect;
 use skep_core::mission::state::Mission;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::terminal::inert;
 use skep_core::{Error, Result, blocking};
 use tokio::task::JoinSet;
@@ -20,11 +20,11 @@ use super::Workspaces;
 use super::perform::Performer;
 use super::places::Places;
 use crate::daily::DailyBudgets;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::mission::jails::forward::Forwards;
 use crate::mission::store::MissionStore;
 use crate::mission::store::live::Claim;
-use crate::mission::supervisor::{Lease, Looking, Supervisor};
+use crate::mission::supervisor::{Lease, PeerCheck, Supervisor};
 
 fn bug() -> Error {
     Error::failed("the brain hit a bug; see its brain.log")
@@ -42,12 +42,12 @@ pub struct Driver {
 
 impl Driver {
     /// Carries the mission on in the background.
-    pub fn launch(&self, claim: Claim, mission: Mission, around: Surroundings) -> Looking {
-        let (lease, looking) = self.supervisor.claim(&mission, &around.caller);
+    pub fn launch(&self, claim: Claim, mission: Mission, invocation: Invocation) -> PeerCheck {
+        let (lease, looking) = self.supervisor.claim(&mission, &invocation.caller);
         let driver = self.clone();
         tokio::spawn(async move {
             let id = mission.id.clone();
-            let driven = std::panic::AssertUnwindSafe(drive(&driver, &claim, lease, mission, around));
+            let driven = std::panic::AssertUnwindSafe(drive(&driver, &claim, lease, mission, invocation));
             let Err(error) = driven.catch_unwind().await.unwrap_or_else(|_| Err(bug())) else { return };
             let reason = inert(error.to_string());
             let event = match error.kind {
@@ -57,7 +57,7 @@ impl Driver {
             // A mission that is only followed has succeeded. It waits for `skep resume`, or the next brain.
             if driver.store.mission(&id).await.is_ok_and(|mission| !mission.status.is_active()) {
                 claim.stall(reason);
-            } else if let Err(unrecorded) = driver.store.transition(&id, BRAIN, event).await {
+            } else if let Err(unrecorded) = driver.store.transition(&id, &Principal::Brain, event).await {
                 tracing::error!("mission {id}: {unrecorded}");
                 claim.stall(unrecorded.to_string());
             }
@@ -94,13 +94,13 @@ impl Jobs {
 async fn prepare(
     driver: &Driver,
     mission: Mission,
-    around: Surroundings,
+    invocation: Invocation,
     claim: &Claim,
 ) -> Result<Performer> {
     let daily = driver.daily.of(&driver.store.instance.ledger, &mission.accounts).await?;
     let driver = driver.clone();
     let stop = claim.cancelled.clone();
-    blocking(move || Performer::new(driver, mission, around, daily, stop)).await
+    blocking(move || Performer::new(driver, mission, invocation, daily, stop)).await
 }
 
 /// Returns when no process of the mission is left.
@@ -109,16 +109,16 @@ async fn drive(
     claim: &Claim,
     lease: Lease,
     mission: Mission,
-    around: Surroundings,
+    invocation: Invocation,
 ) -> Result<()> {
     let timeout = Duration::from_millis(mission.plan.timeout_ms);
     let mut authority = mission.plan.authority.clone();
-    let mut performer = prepare(driver, mission, around, claim).await?;
+    let mut performer = prepare(driver, mission, invocation, claim).await?;
     let mut alarm = None;
     let mut lease = Some(lease);
     let mut jobs = Jobs::default();
     let mut fault = None;
-    // A mission that has stopped for a person is launched anew, with that person's surroundings.
+    // A mission that has stopped for a person is launched anew, with that person's invocation.
     let mut has_stopped = false;
     let tidied = |done: Result<()>| done.unwrap_or_else(|error| tracing::warn!("{error}"));
     loop {
@@ -136,16 +136,16 @@ async fn drive(
                 performer = prepare(
                     driver,
                     Mission::clone(&performer.job.mission),
-                    Surroundings {
+                    Invocation {
                         snapshot: driver.supervisor.snapshot(),
-                        ..Surroundings::clone(&performer.job.around)
+                        ..Invocation::clone(&performer.job.invocation)
                     },
                     claim,
                 )
                 .await?;
             }
             lease.get_or_insert_with(|| {
-                driver.supervisor.claim(&performer.job.mission, &performer.job.around.caller).0
+                driver.supervisor.claim(&performer.job.mission, &performer.job.invocation.caller).0
             });
             let stop = claim.cancelled.child_token();
             performer.job.stop = stop.clone();

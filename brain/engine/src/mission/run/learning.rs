@@ -51,7 +51,7 @@ pub(crate) async fn briefing(job: &Job, task: usize) -> Result<Option<String>> {
     let scopes = Scopes::of_repository(job.mission.plan.repo_keys.clone());
     let prompt = job.mission.tasks[task].plan.prompt.as_deref().unwrap_or_default();
     let query = Query::about(&format!("{prompt}\n{}", job.mission.plan.directive));
-    let mut left = job.outfit.config.knowledge.budget.0 as usize;
+    let mut left = job.jail_context.config.knowledge.budget.0 as usize;
     if !has_knowledge(job) || query.0.is_empty() || left == 0 {
         return Ok(None);
     }
@@ -116,7 +116,8 @@ async fn record_reading(job: &Job, task: usize, told: Vec<Told>, prompted: bool)
         Ok(all.join("\n"))
     });
     // The values of `--env` are no secret from the bee, and may be ordinary words of the text.
-    let redactor = Redactor::new(job.outfit.config.secrets(&[&job.around.caller, &job.instance.own]))?;
+    let redactor =
+        Redactor::new(job.jail_context.config.secrets(&[&job.invocation.caller, &job.instance.own]))?;
     Ok(redactor.text(&read.await?))
 }
 

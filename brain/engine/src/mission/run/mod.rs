@@ -2,26 +2,26 @@
 
 mod approval;
 mod attempt;
+mod budgets;
+mod call_limit;
 mod checkpoint;
 mod checks;
 mod driver;
-mod hearing;
 mod learning;
-mod opener;
-mod outreach;
+mod mcp_connector;
+mod output_reader;
 mod perform;
 mod places;
-mod purse;
-mod ration;
 mod salvage;
 mod session;
 mod shelved;
 mod toolbox;
-mod vigil;
+mod upstream_tools;
+mod watchdog;
 mod workspace;
 
 pub use self::driver::Driver;
-pub(crate) use self::opener::Opener;
+pub(crate) use self::mcp_connector::McpConnector;
 pub use self::places::Places;
 pub use self::salvage::Workspaces;
-pub use self::shelved::{Shelved, only_copy};
+pub use self::shelved::{KeptItem, only_copy};

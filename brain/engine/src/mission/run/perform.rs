@@ -3,31 +3,31 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use skep_core::caller::search_path;
 use skep_core::error::Kind;
 use skep_core::mission::event::{Event, Fact, Outcome};
 use skep_core::mission::machine::Effect;
 use skep_core::mission::state::Mission;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::terminal::inert;
 use skep_core::{Error, Result};
+use skep_net::retry::Backoff;
 use tokio_util::sync::CancellationToken;
 
 use super::Driver;
 use super::attempt::Attempt;
+use super::budgets::SharedBudgets;
 use super::checks::{check, check_base};
-use super::purse::Purse;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::mission::deliver::announce::announce;
 use crate::mission::deliver::commit::{list, merge};
 use crate::mission::deliver::follow::follow;
 use crate::mission::deliver::publish::publish;
 use crate::mission::deliver::receipt::sign_receipt;
 use crate::mission::deliver::remedy::with_remedy;
-use crate::mission::jails::Outfit;
-use crate::mission::job::{Job, outfit_for};
+use crate::mission::jails::JailContext;
+use crate::mission::job::{Job, jail_context_for};
 use crate::mission::store::full_disk;
 use crate::model::Budget;
 use crate::{jail, runner};
@@ -40,7 +40,7 @@ const MAX_LOSSES: u32 = 3;
 pub struct Performer {
     pub job: Job,
     driver: Driver,
-    purse: Arc<Purse>,
+    budgets: Arc<SharedBudgets>,
     /// Each agent's program, which only an attempt needs.
     agents: Arc<BTreeMap<String, Result<PathBuf>>>,
     /// How many pods each task has lost since it last got anywhere.
@@ -48,15 +48,15 @@ pub struct Performer {
 }
 
 /// Finds the runner's program, and shows it to the jails.
-fn install_agent(outfit: &mut Outfit, name: &str, path: &[PathBuf]) -> Result<PathBuf> {
-    let runner = outfit.config.runners.named(name)?;
-    if outfit.config.jail.is_in_pods() {
+fn install_agent(jail_context: &mut JailContext, name: &str, path: &[PathBuf]) -> Result<PathBuf> {
+    let runner = jail_context.config.runners.named(name)?;
+    if jail_context.config.jail.is_in_pods() {
         return Ok(runner.program().unwrap_or_default().into());
     }
     let absent = || Error::failed(format!("{} is not on PATH", runner.name())).hint(runner.install());
     let found = runner::locate(runner, path).ok_or_else(absent)?;
-    for mount in found.mounts.iter().chain(&outfit.config.runners.table(name).mount) {
-        outfit.view.show(mount)?;
+    for mount in found.mounts.iter().chain(&jail_context.config.runners.table(name).mount) {
+        jail_context.view.show(mount)?;
     }
     Ok(found.program)
 }
@@ -66,24 +66,24 @@ impl Performer {
     pub fn new(
         driver: Driver,
         mission: Mission,
-        around: Surroundings,
+        invocation: Invocation,
         daily: Vec<Budget>,
         stop: CancellationToken,
     ) -> Result<Self> {
         let instance = &driver.store.instance;
-        let mut outfit = outfit_for(instance, &mission, &around)?;
-        let path = search_path(&around.caller, &outfit.repo);
+        let mut jail_context = jail_context_for(instance, &mission, &invocation)?;
+        let path = search_path(&invocation.caller, &jail_context.repo);
         let mut agents = BTreeMap::new();
-        let crews = mission.tasks.iter().map(|task| &task.plan.crew).chain(mission.plan.crews.values());
-        for crew in crews.filter(|crew| crew.command.is_empty()) {
+        let workers = mission.tasks.iter().map(|task| &task.plan.worker).chain(mission.plan.workers.values());
+        for worker in workers.filter(|worker| worker.command.is_empty()) {
             agents
-                .entry(crew.runner.clone())
-                .or_insert_with(|| install_agent(&mut outfit, &crew.runner, &path));
+                .entry(worker.runner.clone())
+                .or_insert_with(|| install_agent(&mut jail_context, &worker.runner, &path));
         }
         full_disk::stop_waiting(&instance.home, &mission.id);
         Ok(Self {
-            purse: Arc::new(Purse::of(&mission, daily)),
-            job: Job::new(driver.store.clone(), mission, around, outfit, stop)?,
+            budgets: Arc::new(SharedBudgets::of(&mission, daily)),
+            job: Job::new(driver.store.clone(), mission, invocation, jail_context, stop)?,
             driver,
             agents: Arc::new(agents),
             losses: Arc::default(),
@@ -91,7 +91,7 @@ impl Performer {
     }
 
     /// The same for one task's effect, or the mission's own, which `stop` ends.
-    pub fn for_task(&self, task: Option<usize>, stop: CancellationToken) -> Self {
+    pub(crate) fn for_task(&self, task: Option<usize>, stop: CancellationToken) -> Self {
         Self { job: Job { task, stop, ..self.job.clone() }, ..self.clone() }
     }
 
@@ -116,21 +116,22 @@ impl Performer {
             Err(_) if self.job.stop.is_cancelled() => return Ok(()),
             // The disk that a branch goes to may be anyone's. The commit is kept for a retry.
             Err(error) if error.is_disk_full() && matches!(effect, Effect::Publish { .. }) => {
-                Event::Failed { reason: inert(self.job.outfit.redactor.text(&error.to_string())) }
+                Event::Failed { reason: inert(self.job.jail_context.redactor.text(&error.to_string())) }
             }
             // It is no task's fault.
             Err(error) if error.is_disk_full() => return Err(error),
             // The effect is still due, as after a crash, and the driver starts it again.
             Err(error) if (1..MAX_LOSSES).contains(&losses) => return self.note_loss(error, losses).await,
             Err(error) => {
-                let error = Error { message: self.job.outfit.redactor.text(&error.message), ..error };
+                let error = Error { message: self.job.jail_context.redactor.text(&error.message), ..error };
                 let Some(task) = self.job.task.filter(|_| error.kind != Kind::MissingSecret) else {
                     return Err(error);
                 };
                 Event::Task(task, Outcome::Broke { reason: inert(error.to_string()) })
             }
         };
-        let Err(refused) = self.job.store.transition(&self.job.mission.id, BRAIN, event).await else {
+        let Err(refused) = self.job.store.transition(&self.job.mission.id, &Principal::Brain, event).await
+        else {
             return Ok(());
         };
         // A rival may have won meanwhile, or a person may have cancelled the task.
@@ -146,20 +147,17 @@ impl Performer {
     }
 
     async fn note_loss(&self, error: Error, losses: u32) -> Result<()> {
-        let reason = self.job.outfit.redactor.text(&error.message);
+        let reason = self.job.jail_context.redactor.text(&error.message);
         self.job.progress().begin_phase(&format!("{reason}; starting another"))?.finish()?;
-        self.job.witness(BRAIN.to_owned(), || ()).record(Fact::PodLost { reason }).await?;
-        self.job
-            .stop
-            .run_until_cancelled(tokio::time::sleep(Duration::from_secs(losses.pow(3).into())))
-            .await;
+        self.job.recorder(Principal::Brain, || ()).record(Fact::PodLost { reason }).await?;
+        self.job.stop.run_until_cancelled(Backoff::WORK.wait(losses)).await;
         Ok(())
     }
 
     async fn perform(&self, effect: Effect) -> Result<Event> {
         let needs_jail = matches!(effect, Effect::Attempt { .. } | Effect::Check { .. } | Effect::CheckBase);
         let place = needs_jail
-            .then(|| self.driver.places.ask(&self.job.mission.id, self.job.outfit.config.swarm.bees));
+            .then(|| self.driver.places.ask(&self.job.mission.id, self.job.jail_context.config.swarm.bees));
         if let Some(place) = place.as_ref().filter(|place| !place.is_granted()) {
             self.job.progress().show_phase("waiting for a place: swarm.bees are all at work");
             self.job
@@ -180,7 +178,7 @@ impl Performer {
                 let outcome = Attempt {
                     job: &self.job,
                     agents: &self.agents,
-                    purse: &self.purse,
+                    budgets: &self.budgets,
                     forwards: &self.driver.forwards,
                 }
                 .carry_out(task)
@@ -191,7 +189,7 @@ impl Performer {
             Effect::Merge { task } => Ok(Event::Task(task, merge(&self.job, task).await?)),
             Effect::List { commit } => list(&self.job, commit).await,
             Effect::CheckBase => check_base(&self.job).await,
-            Effect::Seal { commit } => sign_receipt(&self.job, commit).await,
+            Effect::SignReceipt { commit } => sign_receipt(&self.job, commit).await,
             Effect::Publish { commit } => publish(&self.job, commit).await,
             Effect::Announce => {
                 announce(&self.job, self.job.mission.plan.pull.as_ref().ok_or_else(no_pull)?).await

@@ -49,7 +49,7 @@ impl Places {
         let mut ticket = 0;
         self.0.send_modify(|queue| {
             ticket = queue.tickets;
-            queue.tickets = queue.tickets + 1;
+            queue.tickets += 1;
             queue.limit = limit;
             queue.waiting.insert(ticket, mission.to_owned());
             queue.grant();
@@ -59,7 +59,7 @@ impl Places {
 }
 
 impl Place {
-    pub fn is_granted(&self) -> bool {
+    pub(crate) fn is_granted(&self) -> bool {
         !self.places.0.borrow().waiting.contains_key(&self.ticket)
     }
 

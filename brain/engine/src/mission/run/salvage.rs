@@ -12,7 +12,7 @@ use skep_core::redact::Redactor;
 use skep_core::{Result, blocking};
 use skep_git::Repaired;
 
-use super::Shelved;
+use super::KeptItem;
 use super::checkpoint::Checkpoints;
 use super::workspace::{self, Collected, Note, Workspace};
 use crate::instance::Instance;
@@ -43,14 +43,14 @@ impl Workspaces {
         Self {
             instance: Arc::clone(&job.instance),
             store: job.store.clone(),
-            config: Arc::clone(&job.outfit.config),
-            jailer: job.outfit.jailer.clone(),
+            config: Arc::clone(&job.jail_context.config),
+            jailer: job.jail_context.jailer.clone(),
         }
     }
 
     /// The caller must hold the claim of their mission.
-    pub async fn remove(&self, all: &[Shelved]) -> Result<()> {
-        for Shelved { shelf, name, .. } in all {
+    pub async fn remove(&self, all: &[KeptItem]) -> Result<()> {
+        for KeptItem { shelf, name, .. } in all {
             if let Some(lasting) = self.jailer.reopen(*shelf, name)? {
                 lasting.remove().await?;
             }
@@ -116,7 +116,9 @@ impl Workspaces {
             if tree != round.tree {
                 earlier.set_aside("as-found", store.checkpoint(Some(from), round.tree)?, AsideKind::Doubtful);
             }
-            if let Some(checkpoint) = task.checkpoint.clone().filter(|_| has_shortened) {
+            if let Some(checkpoint) = task.checkpoint.clone()
+                && has_shortened
+            {
                 earlier.set_aside("checkpoint", checkpoint, AsideKind::Doubtful);
             }
             round.tree = tree;

@@ -16,10 +16,10 @@ use skep_proto::v1::Output;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::vigil::Pulse;
+use super::watchdog::Watchdog;
 use crate::mission::job::Job;
 use crate::mission::store::capture::Capture;
-use crate::mission::store::seat::{Client, Viewer};
+use crate::mission::store::terminal_slot::{Client, Viewer};
 use crate::runner::Runner;
 
 /// How long a seat is offered. Whoever follows the mission takes it at once.
@@ -32,15 +32,15 @@ const HUNG_UP: &str = "the session's terminal was lost or left, so the work may 
 /// With nobody to take the seat, the mission pauses, as it does for want of a key.
 pub(crate) async fn await_client(job: &Job) -> Result<Client> {
     let id = &job.mission.id;
-    let (seat, mut taken) = mpsc::channel(1);
-    job.store.live.update(id, |live| live.seat = Some(seat));
+    let (terminal_slot, mut taken) = mpsc::channel(1);
+    job.store.live.update(id, |live| live.terminal_slot = Some(terminal_slot));
     let client = job.stop.run_until_cancelled(tokio::time::timeout(PATIENCE, taken.recv())).await;
-    job.store.live.update(id, |live| live.seat = None);
+    job.store.live.update(id, |live| live.terminal_slot = None);
     let client = client.and_then(Result::ok).flatten().ok_or_else(|| {
         Error::missing_secret("the session has no terminal")
             .hint(format!("run `skep resume {id}` on one; the work so far is kept"))
     })?;
-    job.witness(client.principal.clone(), || ()).record(Fact::Attended).await?;
+    job.recorder(client.principal.clone(), || ()).record(Fact::Attended).await?;
     Ok(client)
 }
 
@@ -51,17 +51,17 @@ pub(crate) async fn mirror(
     viewer: Viewer,
     (runner, phase): (&dyn Runner, &str),
     log: Capture,
-    pulse: &Pulse,
+    watchdog: &Watchdog,
     mut printed: mpsc::Receiver<Output>,
     halt: &CancellationToken,
 ) -> Result<(bool, Untrusted)> {
     let mut kept =
         if runner.program().is_some() { job.progress().capture("transcript", phase)? } else { log };
-    let passed = job.outfit.passed()?.into_iter().map(|(name, value)| (name, Secret::new(value)));
+    let passed = job.jail_context.passed()?.into_iter().map(|(name, value)| (name, Secret::new(value)));
     let mut legible = Legible::default();
     let mut fragments = Redactor::new(passed)?.fragments();
     while let Some(Output { data, .. }) = printed.recv().await {
-        pulse.beat();
+        watchdog.beat();
         // A client that has stopped reading must not keep the work from being collected.
         tokio::select! {
             biased;

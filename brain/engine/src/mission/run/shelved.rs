@@ -12,14 +12,14 @@ use crate::ledger::Stored;
 
 /// A workspace or a home that a mission has left.
 #[derive(Clone)]
-pub struct Shelved {
+pub struct KeptItem {
     pub(super) shelf: Shelf,
     pub(super) name: String,
     /// Whether it has no work that the mission's store lacks.
     is_cache: bool,
 }
 
-impl Shelved {
+impl KeptItem {
     /// By mission.
     pub fn all(home: &Home) -> BTreeMap<String, Vec<Self>> {
         let mut all: BTreeMap<String, Vec<Self>> = BTreeMap::new();
@@ -37,7 +37,7 @@ impl Shelved {
         all
     }
 
-    pub fn is_only_copy(&self) -> bool {
+    pub(crate) fn is_only_copy(&self) -> bool {
         !self.is_cache
     }
 
@@ -52,11 +52,11 @@ impl Shelved {
 }
 
 /// Why the mission's git objects may be the only copy of its result. It opens a repository, so it blocks.
-pub fn only_copy(home: &Home, id: &str, stored: &Stored, shelved: &[Shelved]) -> Result<Option<String>> {
+pub fn only_copy(home: &Home, id: &str, stored: &Stored, shelved: &[KeptItem]) -> Result<Option<String>> {
     let mission = crate::mission::store::rows::parse(id, stored)?;
     let delivered = mission.delivered.as_ref();
     let repo = mission.plan.repo_in(home);
-    Ok(if mission.has_unpublished_work() || shelved.iter().any(Shelved::is_only_copy) {
+    Ok(if mission.has_unpublished_work() || shelved.iter().any(KeptItem::is_only_copy) {
         Some("it has work that was never published".to_owned())
     } else if delivered.is_some()
         && mission.plan.pull.is_none()

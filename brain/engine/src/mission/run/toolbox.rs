@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skep_core::error::Context;
-use skep_core::mission::event::{Event, Petition};
+use skep_core::mission::event::{BeeRequest, Event};
 use skep_core::mission::finding::Report;
 use skep_core::mission::role::BUILDER;
 use skep_core::mission::state::Mission;
@@ -19,10 +19,10 @@ use skep_core::untrusted::Untrusted;
 use skep_core::{Error, Result, scan};
 use skep_proto::v1::TaskOrder;
 
+use super::call_limit::CallLimit;
 use super::learning::{has_knowledge, learn, look_up};
-use super::outreach::Outreach;
-use super::ration::Ration;
-use super::vigil::Pulse;
+use super::upstream_tools::UpstreamTools;
+use super::watchdog::Watchdog;
 use crate::mission::job::Job;
 use crate::tools::{self, Tool};
 
@@ -37,10 +37,10 @@ const MAX_LINE_BYTES: usize = 1024;
 pub struct Toolbox {
     job: Job,
     task: usize,
-    pulse: Pulse,
-    outreach: Outreach,
-    calls: Ration,
-    lessons: Ration,
+    watchdog: Watchdog,
+    upstream_tools: UpstreamTools,
+    calls: CallLimit,
+    lessons: CallLimit,
     postponed: AtomicBool,
 }
 
@@ -105,26 +105,26 @@ fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
 }
 
 impl Toolbox {
-    pub fn new(job: Job, task: usize, pulse: Pulse, outreach: Outreach) -> Self {
+    pub fn new(job: Job, task: usize, watchdog: Watchdog, upstream_tools: UpstreamTools) -> Self {
         Self {
             job,
             task,
-            pulse,
-            outreach,
-            calls: Ration::of(MAX_CALLS),
-            lessons: Ration::of(MAX_LESSONS),
+            watchdog,
+            upstream_tools,
+            calls: CallLimit::of(MAX_CALLS),
+            lessons: CallLimit::of(MAX_LESSONS),
             postponed: AtomicBool::new(false),
         }
     }
 
     /// Whether the bee was told to stop and wait for an answer.
-    pub fn is_postponed(&self) -> bool {
+    pub(crate) fn is_postponed(&self) -> bool {
         self.postponed.load(Ordering::Relaxed)
     }
 
     fn names(&self) -> Vec<&'static str> {
         let task = &self.job.mission.tasks[self.task];
-        let own: &[&str] = match task.plan.crew.duty {
+        let own: &[&str] = match task.plan.worker.duty {
             Duty::Plans => &["submit_plan"],
             Duty::Reviews => &["report_finding", "give_verdict"],
             Duty::Writes if task.may_spawn() => &["report_finding", "spawn_task"],
@@ -142,17 +142,17 @@ impl Toolbox {
         if text.trim().is_empty() || text.len() > max_bytes {
             return Err(Error::usage(format!("{name} must have 1 to {max_bytes} bytes")));
         }
-        Ok(scan::mask(&self.job.outfit.redactor, &inert(text.trim())))
+        Ok(scan::mask(&self.job.jail_context.redactor, &inert(text.trim())))
     }
 
     fn line(&self, name: &str, text: &str) -> Result<Untrusted> {
         Ok(Untrusted::new(inert_line(self.clean(name, text, MAX_LINE_BYTES)?, MAX_LINE_BYTES)))
     }
 
-    async fn petition(&self, petition: Petition) -> Result<Mission> {
+    async fn bee_request(&self, bee_request: BeeRequest) -> Result<Mission> {
         let job = &self.job;
         let bee = job.bee(self.task);
-        let event = Event::Petition(self.task, petition);
+        let event = Event::BeeRequest(self.task, bee_request);
         let store = job.store.clone();
         let id = job.mission.id.clone();
         skep_core::surely(async move { store.interject(&id, &bee, event).await }).await
@@ -171,7 +171,7 @@ impl Toolbox {
                 return learn(&self.job, self.task, &text).await;
             }
             Call::SubmitPlan { tasks } => {
-                self.petition(Petition::Plan(self.plan(tasks)?)).await?;
+                self.bee_request(BeeRequest::Plan(self.plan(tasks)?)).await?;
                 return Ok("The plan is valid, and takes effect when you finish.".to_owned());
             }
             Call::ReportFinding { severity, title, evidence, path, line } => {
@@ -185,7 +185,7 @@ impl Toolbox {
                     line,
                     evidence: Untrusted::new(self.clean("evidence", &evidence, MAX_EVIDENCE_BYTES)?),
                 };
-                let mission = self.petition(Petition::Report(report.clone())).await?;
+                let mission = self.bee_request(BeeRequest::Report(report.clone())).await?;
                 let number = mission.finding_like(&report).ok_or("it is lost").context("file the finding")?;
                 let state = if mission.findings[number].closed.is_some() {
                     ", which a person has closed"
@@ -196,13 +196,13 @@ impl Toolbox {
             }
             Call::GiveVerdict { pass, evidence } => {
                 let evidence = Untrusted::new(self.clean("evidence", &evidence, MAX_EVIDENCE_BYTES)?);
-                self.petition(Petition::Verdict { pass, evidence }).await?;
+                self.bee_request(BeeRequest::Verdict { pass, evidence }).await?;
             }
             Call::SpawnTask { prompt, after_me } => {
                 let prompt = self.clean("prompt", &prompt, MAX_PROMPT_BYTES)?;
                 let spawn =
-                    Petition::Spawn { prompt: prompt.clone(), after_me: after_me.unwrap_or_default() };
-                let mission = self.petition(spawn).await?;
+                    BeeRequest::Spawn { prompt: prompt.clone(), after_me: after_me.unwrap_or_default() };
+                let mission = self.bee_request(spawn).await?;
                 let child =
                     mission.child_with(self.task, &prompt).ok_or("it is lost").context("spawn the task")?;
                 return Ok(format!(
@@ -230,36 +230,36 @@ impl Toolbox {
         let tasks = tasks.into_iter().map(as_order).collect::<Result<Vec<_>>>()?;
         let plan = |(task, number): (&TaskOrder, usize)| {
             let role = role::normal(task.role.as_deref().unwrap_or(BUILDER));
-            let crew = self.job.mission.plan.crews.get(&role).ok_or_else(|| {
+            let worker = self.job.mission.plan.workers.get(&role).ok_or_else(|| {
                 Error::usage(format!(
                     "there is no role {}; use one of {}",
                     inert_line(&role, 80),
                     self.roles()
                 ))
             })?;
-            order::validate_duty(task, crew.duty)?;
+            order::validate_duty(task, worker.duty)?;
             let TaskOrder { id, prompt, needs, checks, .. } = task.clone();
             Ok(TaskPlan {
                 id,
                 prompt,
                 needs,
                 checks,
-                ..TaskPlan::numbered("planned", number, Origin::Planned, crew)
+                ..TaskPlan::numbered("planned", number, Origin::Planned, worker)
             })
         };
         order::sort(&tasks)?.into_iter().zip(1..).map(plan).collect()
     }
 
     fn roles(&self) -> String {
-        self.job.mission.plan.crews.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+        self.job.mission.plan.workers.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
     }
 
     async fn ask(&self, question: &str) -> Result<String> {
         let text = Untrusted::new(self.clean("question", question, MAX_QUESTION_BYTES)?);
         let store = &self.job.store;
-        let _waiting = self.pulse.excuse();
+        let _waiting = self.watchdog.pause();
         let mut growth = store.instance.ledger.growth();
-        let mut mission = self.petition(Petition::Question(text.clone())).await?;
+        let mut mission = self.bee_request(BeeRequest::Question(text.clone())).await?;
         let answered = async {
             loop {
                 let asked = mission.tasks[self.task].questions.iter().find(|question| question.text == text);
@@ -270,10 +270,12 @@ impl Toolbox {
                 mission = store.mission(&mission.id).await?;
             }
         };
-        tokio::time::timeout(self.job.outfit.config.swarm.patience, answered).await.unwrap_or_else(|_| {
-            self.postponed.store(true, Ordering::Relaxed);
-            Ok("There is no answer yet. Stop now: you will be started again with the answer.".to_owned())
-        })
+        tokio::time::timeout(self.job.jail_context.config.swarm.patience, answered).await.unwrap_or_else(
+            |_| {
+                self.postponed.store(true, Ordering::Relaxed);
+                Ok("There is no answer yet. Stop now: you will be started again with the answer.".to_owned())
+            },
+        )
     }
 }
 
@@ -288,13 +290,13 @@ impl tools::Toolbox for Toolbox {
             let description = description.replace("{roles}", &self.roles()).replace("{threshold}", threshold);
             Some(Tool { name: name.to_owned(), description, schema })
         };
-        self.names().into_iter().filter_map(tool).chain(self.outreach.tools()).collect()
+        self.names().into_iter().filter_map(tool).chain(self.upstream_tools.tools()).collect()
     }
 
     async fn call(&self, name: &str, arguments: Value) -> Result<String, String> {
-        if self.outreach.offers(name) {
-            let _waiting = self.pulse.excuse();
-            return self.outreach.call(name, arguments).await;
+        if self.upstream_tools.offers(name) {
+            let _waiting = self.watchdog.pause();
+            return self.upstream_tools.call(name, arguments).await;
         }
         if !self.names().contains(&name) {
             return Err(format!("this task has no such tool; it has {}", self.names().join(", ")));
@@ -302,7 +304,7 @@ impl tools::Toolbox for Toolbox {
         if !self.calls.take() {
             return Err(format!("an attempt gets {MAX_CALLS} calls of Skep's tools"));
         }
-        self.pulse.beat();
+        self.watchdog.beat();
         let call = parse(serde_json::json!({ "tool": name, "arguments": arguments }))
             .map_err(|error| error.message)?;
         self.answer(call).await.map_err(|error| error.message)

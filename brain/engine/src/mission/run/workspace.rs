@@ -13,7 +13,7 @@ use skep_git::intake::Round;
 
 use super::Workspaces;
 use crate::jail::{Jailer, Lasting, Shelf};
-use crate::mission::jails::bench::{Bench, User};
+use crate::mission::jails::prepared::{PreparedWorkspace, WorkspaceFor};
 use crate::mission::job::Job;
 
 /// What the brain knows of a workspace. It is kept in the workspace's folder.
@@ -54,7 +54,7 @@ impl Collected {
 }
 
 impl Note {
-    pub fn is_cache(&self) -> bool {
+    pub(crate) fn is_cache(&self) -> bool {
         self.collected.as_ref().is_some_and(|collected| collected.is_whole)
     }
 }
@@ -85,7 +85,7 @@ impl Workspace {
     }
 
     /// Whether it holds work that nothing else does.
-    pub fn is_only_copy(&self) -> bool {
+    pub(crate) fn is_only_copy(&self) -> bool {
         !self.note.is_cache() && self.lasting.baseline().exists()
     }
 
@@ -108,11 +108,11 @@ fn is_no_narrower(now: &Grant, before: &Grant) -> bool {
 ///
 /// That is the one that the task has, if it holds the work that the attempt is to go on from.
 pub(crate) async fn workspace_for(job: &Job, number: usize) -> Result<(Workspace, Option<CheckResult>)> {
-    let jailer = &job.outfit.jailer;
+    let jailer = &job.jail_context.jailer;
     let name = name(&job.mission.id, number);
     let mut old = Workspace::open(jailer, &name)?;
     if let Some(old) = &mut old {
-        Workspaces::of(job).salvage(&job.mission, number, old, &job.outfit.redactor).await;
+        Workspaces::of(job).salvage(&job.mission, number, old, &job.jail_context.redactor).await;
     }
     let mission = job.store.mission(&job.mission.id).await?;
     let task = mission.tasks[number].clone();
@@ -158,10 +158,10 @@ pub(crate) async fn workspace_for(job: &Job, number: usize) -> Result<(Workspace
         }
     }
 
-    let (bench, failed) = Bench::prepare(job, &note.origin, User::Runner).await?;
+    let (prepared, failed) = PreparedWorkspace::prepare(job, &note.origin, WorkspaceFor::Runner).await?;
     // Until it has its earlier home, a new workspace's own must not take that one's place on the shelf.
     let keeps_home = std::mem::take(&mut note.keeps_home);
-    let mut workspace = Workspace { lasting: jailer.retain(bench.scratch, &name, &note)?, note };
+    let mut workspace = Workspace { lasting: jailer.retain(prepared.scratch, &name, &note)?, note };
     if keeps_home && !workspace.lasting.scratch.is_in_pod() {
         let home = earlier_home(job, &mission, number, &workspace.note.grant)?;
         workspace.note.keeps_home = true;
@@ -181,7 +181,7 @@ async fn fits(job: &Job, old: &Workspace, wanted: &Note) -> Result<bool> {
         || !old.lasting.is_intact()
         || old.note.from != wanted.from
         || !is_no_narrower(&wanted.grant, &old.note.grant)
-        || job.outfit.config.jail.is_in_pods()
+        || job.jail_context.config.jail.is_in_pods()
     {
         return Ok(false);
     }
@@ -202,7 +202,7 @@ async fn fits(job: &Job, old: &Workspace, wanted: &Note) -> Result<bool> {
 }
 
 fn earlier_home(job: &Job, mission: &Mission, number: usize, grant: &Grant) -> Result<Option<Lasting>> {
-    let jailer = &job.outfit.jailer;
+    let jailer = &job.jail_context.jailer;
     for task in mission.forebears(number) {
         let name = name(&mission.id, task);
         if task != number

@@ -24,7 +24,7 @@ pub struct Checkpointing {
 }
 
 /// Returns once each of the attempts has a checkpoint of its present work, or after `patience`.
-pub async fn take_now(attempts: &[Checkpointing], patience: Duration) {
+pub(crate) async fn take_now(attempts: &[Checkpointing], patience: Duration) {
     let looks = attempts.iter().map(async |attempt| {
         let (looker, seen) = oneshot::channel();
         let _ = attempt.occasions.send(Occasion::Look(looker)).await;

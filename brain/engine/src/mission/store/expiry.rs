@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use skep_core::Result;
 use skep_core::mission::event::Event;
 use skep_core::mission::expiry::Holding;
+use skep_core::principal::Principal;
 
 use super::{MissionStore, commit, stamp};
 
@@ -12,12 +13,14 @@ impl MissionStore {
     /// Records that `holdings` go, unless the mission has changed since `revision`. Gives whether it had not.
     pub async fn expire(
         &self,
-        principal: &str,
+        principal: &Principal,
         id: &str,
         revision: &str,
         holdings: BTreeSet<Holding>,
     ) -> Result<bool> {
-        let [principal, id, revision] = [principal, id, revision].map(str::to_owned);
+        let principal = principal.clone();
+        let id = id.to_owned();
+        let revision = revision.to_owned();
         let memory = self.memory.clone();
         let record = self.instance.ledger.transact(move |entry| {
             let is_as_seen = entry.mission_revision(&id)? == Some(revision);

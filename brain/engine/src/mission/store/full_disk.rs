@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use skep_core::home::Home;
 use skep_core::mission::event::Event;
 use skep_core::mission::state::Mission;
-use skep_core::principal::BRAIN;
+use skep_core::principal::Principal;
 use skep_core::{Error, Result};
 
 use super::MissionStore;
@@ -20,10 +20,9 @@ fn mark(home: &Home, id: &str) -> PathBuf {
 }
 
 fn reason(home: &Home, id: &str) -> String {
-    format!(
-        "the disk of {} is full\nhint: free some space, and `skep resume {id}` goes on",
-        home.state.display()
-    )
+    let message = format!("the disk of {} is full", home.state.display());
+    let hint = format!("free some space, and `skep resume {id}` goes on");
+    skep_core::Error { hint: Some(hint), ..skep_core::Error::failed(message) }.to_string()
 }
 
 /// Fails if the state's disk is full. What a jail did on such a disk says nothing of the project.
@@ -46,7 +45,7 @@ impl MissionStore {
         let reason = reason(&self.instance.home, id);
         // If not even this can be made, the next brain fails to record its restart, and so waits too.
         let _ = fs::File::create(mark(&self.instance.home, id));
-        match self.transition(id, BRAIN, Event::Paused { reason: reason.clone() }).await {
+        match self.transition(id, &Principal::Brain, Event::Paused { reason: reason.clone() }).await {
             Ok(_) => stop_waiting(&self.instance.home, id),
             // Another of its tasks has paused it already, or a person has ended it.
             Err(_) if self.mission(id).await.is_ok_and(|it| !it.status.is_active()) => {

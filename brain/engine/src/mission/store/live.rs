@@ -8,7 +8,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::checkpoints::Checkpointing;
-use super::seat::Seat;
+use super::terminal_slot::TerminalSlot;
 use crate::busy::Busy;
 
 const LETTING_GO: Duration = Duration::from_secs(5);
@@ -37,7 +37,7 @@ pub struct Live {
     /// By number, the calls that wait for approval.
     pub calls: BTreeMap<u32, Arc<Held>>,
     /// While a session's runner waits for a terminal.
-    pub seat: Option<Seat>,
+    pub terminal_slot: Option<TerminalSlot>,
     holder: Option<CancellationToken>,
     nudge: Arc<Notify>,
 }
@@ -81,7 +81,7 @@ impl Board {
     }
 
     /// A holder that has recorded its last event may take a moment more to let go.
-    pub async fn await_claim(&self, id: &str, busy: Busy) -> Option<Claim> {
+    pub(crate) async fn await_claim(&self, id: &str, busy: Busy) -> Option<Claim> {
         let mut changes = self.changes();
         let free = changes.wait_for(|all| all.get(id).is_none_or(|live| live.holder.is_none()));
         tokio::time::timeout(LETTING_GO, free).await.ok().map(drop)?;
@@ -89,7 +89,7 @@ impl Board {
     }
 
     /// Stops whoever holds the mission, and takes it over.
-    pub async fn seize(&self, id: &str, busy: Busy) -> Claim {
+    pub(crate) async fn seize(&self, id: &str, busy: Busy) -> Claim {
         let mut changes = self.changes();
         loop {
             if let Some(claim) = self.claim(id, busy.clone()) {
@@ -116,7 +116,7 @@ impl Board {
     }
 
     /// Tells whoever holds the mission that someone else has changed it.
-    pub fn nudge(&self, id: &str) {
+    pub(crate) fn nudge(&self, id: &str) {
         self.get(id).nudge.notify_one();
     }
 
@@ -126,7 +126,7 @@ impl Board {
 }
 
 impl Claim {
-    pub async fn nudged(&self) {
+    pub(crate) async fn nudged(&self) {
         self.board.get(&self.id).nudge.notified().await;
     }
 

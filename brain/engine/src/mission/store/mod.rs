@@ -8,7 +8,7 @@ pub mod live;
 mod new_folder;
 pub mod refused;
 pub mod rows;
-pub mod seat;
+pub mod terminal_slot;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use skep_core::mission::event::Event;
 use skep_core::mission::machine::Stamp;
 use skep_core::mission::state::{Mission, Plan};
 use skep_core::mission::tally;
+use skep_core::principal::Principal;
 use skep_git::{Source, Store};
 
 use self::live::Board;
@@ -44,7 +45,7 @@ pub(crate) fn open_git(folder: &Path) -> Result<Store> {
 
 /// Opens the repository that the mission began in, wherever it is now, and never one around that place.
 /// `here` is the caller's folder. It blocks.
-pub fn source_of(plan: &Plan, home: &Home, here: Option<&Path>) -> Result<Source> {
+pub(crate) fn source_of(plan: &Plan, home: &Home, here: Option<&Path>) -> Result<Source> {
     match &plan.start.repository {
         Some(known) => {
             Source::find_again(known, &plan.repo, &plan.base, here.filter(|here| here.is_absolute()))
@@ -62,7 +63,7 @@ pub(crate) fn stamp(entry: &Entry<'_>) -> Result<Stamp> {
 pub(crate) fn commit(
     entry: &mut Entry<'_>,
     memory: &Memory,
-    principal: String,
+    principal: Principal,
     event: &Event,
     before: &Mission,
     mut after: Mission,
@@ -83,7 +84,7 @@ impl MissionStore {
     pub fn transition(
         &self,
         id: &str,
-        principal: &str,
+        principal: &Principal,
         event: Event,
     ) -> impl Future<Output = Result<Mission>> + use<> {
         let id = id.to_owned();
@@ -97,7 +98,7 @@ impl MissionStore {
     }
 
     /// A transition by someone who does not hold the mission. Whoever does is told.
-    pub async fn interject(&self, id: &str, principal: &str, event: Event) -> Result<Mission> {
+    pub(crate) async fn interject(&self, id: &str, principal: &Principal, event: Event) -> Result<Mission> {
         self.transition(id, principal, event).await.inspect(|_| self.live.nudge(id))
     }
 

@@ -16,12 +16,12 @@ fn kept(folder: &Path, commit: &str) -> PathBuf {
     folder.join(format!("{commit}.patch"))
 }
 
-pub fn was_refused(folder: &Path, commit: &str) -> bool {
+pub(crate) fn was_refused(folder: &Path, commit: &str) -> bool {
     kept(folder, commit).exists()
 }
 
 /// For a commit that has passed the guards after all. If this fails, `skep jail --from` only skips `setup`.
-pub fn forget_refusal(folder: &Path, commit: &str) {
+pub(crate) fn forget_refusal(folder: &Path, commit: &str) {
     if let Err(error) = std::fs::remove_file(kept(folder, commit)) {
         tracing::warn!("could not remove the refused patch of {commit}: {error}");
     }
@@ -29,7 +29,7 @@ pub fn forget_refusal(folder: &Path, commit: &str) {
 
 /// A refused change may hold one of the brain's secrets, and a later brain would not know it. So
 /// its patch is written now, redacted.
-pub fn keep_redacted(
+pub(crate) fn keep_redacted(
     folder: &Path,
     store: &Store,
     base: &str,
@@ -46,7 +46,7 @@ pub fn keep_redacted(
     printed
 }
 
-pub fn print_redacted(
+pub(crate) fn print_redacted(
     store: &Store,
     base: &str,
     commit: &str,

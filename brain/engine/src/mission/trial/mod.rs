@@ -1,6 +1,6 @@
 //! `skep jail`: one command in a bee's jail, with no model, and nothing kept.
 
-mod rehearsal;
+mod steps;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -11,13 +11,14 @@ use futures_util::FutureExt;
 use futures_util::stream::BoxStream;
 use skep_core::authority::Authority;
 use skep_core::chain::Record;
-use skep_core::egress::policy::Rule;
-use skep_core::egress::target::{Host, Target};
-use skep_core::egress::{EgressFact, policy};
+use skep_core::config::RepoConfig;
+use skep_core::egress::EgressFact;
 use skep_core::error::Context;
 use skep_core::mission::event::Fact;
 use skep_core::mission::order;
 use skep_core::mission::state::Plan;
+use skep_core::principal::Principal;
+use skep_core::purpose::Purpose;
 use skep_core::untrusted::Untrusted;
 use skep_core::{Error, Result, blocking};
 use skep_git::Source;
@@ -27,18 +28,18 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use self::rehearsal::Script;
-use super::admit::reach::{Named, Reach};
+use self::steps::Script;
+use super::admit::repo_access::{Named, RepoAccess};
 use super::admit::{self, repo_file};
 use super::jails::forward::Forwards;
-use super::jails::services::Company;
-use super::jails::{Outfit, Step, bench, forward, plain};
+use super::jails::services::JailServices;
+use super::jails::{JailContext, Step, forward, plain, prepared};
 use super::run::Driver;
 use crate::instance::Instance;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::jail::{Ended, Scratch};
+use crate::recorder::Recorder;
 use crate::runner::Launch;
-use crate::witness::Witness;
 
 /// How many refused hosts one jail names apart from its notes.
 const MAX_REFUSED: usize = 100;
@@ -48,7 +49,7 @@ const LAST_BYTES: usize = 4096;
 pub struct Trial {
     pub(super) instance: Arc<Instance>,
     pub(super) forwards: Forwards,
-    pub outfit: Outfit,
+    pub jail_context: JailContext,
     /// As much of a mission's plan as says what to check out, set up and allow.
     pub(super) plan: Plan,
     pub(super) tree: Option<Tree>,
@@ -66,13 +67,13 @@ pub(super) struct Tree {
 
 /// Whoever watches a trial.
 pub(super) struct Viewer {
-    pub principal: String,
+    pub principal: Principal,
     pub tell: mpsc::Sender<Part>,
 }
 
 /// One program of a trial, and where it runs.
 pub(super) struct Program<'a> {
-    pub purpose: &'static str,
+    pub purpose: Purpose,
     pub authority: Authority,
     pub launch: Launch,
     pub scratch: &'a Scratch,
@@ -87,37 +88,40 @@ impl Viewer {
 }
 
 impl Trial {
-    pub async fn prepare(driver: &Driver, order: Order, around: Surroundings) -> Result<Self> {
+    pub async fn prepare(driver: &Driver, order: Order, invocation: Invocation) -> Result<Self> {
         let instance = Arc::clone(&driver.store.instance);
         let forwards = driver.forwards.clone();
-        let _waiting = around.abandoned.clone().drop_guard();
+        let _waiting = invocation.abandoned.clone().drop_guard();
         blocking(move || {
             order::validate(&order)?;
-            let config = around.settings()?;
-            let reach = Reach::new(&instance, &config, &order, &around)?;
+            let config = invocation.settings()?;
+            let repo_access = RepoAccess::new(&instance, &config, &order, &invocation)?;
             let named = match &order.repo {
-                Some(_) => Some(reach.named()?),
-                None if order.uploaded => Some(reach.named()?),
-                None => Source::find(&around.directory)?.map(Named::Local),
+                Some(_) => Some(repo_access.named()?),
+                None if order.uploaded => Some(repo_access.named()?),
+                None => Source::find(&invocation.directory)?.map(Named::Local),
             };
-            let configured = named.as_ref().map(|named| reach.settings(named)).unwrap_or_default();
-            let grant = admit::grant(&config, &order, &around.directory, &configured)?;
+            let configured = named.as_ref().map(|named| repo_access.settings(named)).unwrap_or_default();
+            let order = RepoConfig::fill_in(&configured, order.clone());
+            let repo_access = repo_access.with_order(&order);
+            let grant = admit::grant(&config, &order, &invocation.directory)?;
             let folders = named.as_ref().map(Named::folders).unwrap_or_default();
             let vars = skep_core::mission::variables::ordered(&order)?;
-            let outfit =
-                Outfit::new(&instance, config.clone(), &around, &folders, &grant)?.with_vars(&vars)?;
-            let mut plan = Plan { cache: bench::listed_paths(&configured, &outfit)?, ..Plan::default() };
+            let jail_context = JailContext::new(&instance, config.clone(), &invocation, &folders, &grant)?
+                .with_vars(&vars)?;
+            let mut plan =
+                Plan { cache: prepared::listed_paths(&configured, &jail_context)?, ..Plan::default() };
             let mut tree = None;
             if let Some(named) = named {
-                plan.repo_keys = reach.keys(&named);
-                let found = reach.find(named, None)?;
+                plan.repo_keys = repo_access.keys(&named);
+                let found = repo_access.find(named, None)?;
                 let trials = instance.home.state.join("trials");
                 let folder = std::fs::create_dir_all(&trials)
                     .and_then(|()| tempfile::tempdir_in(trials))
                     .context("make a folder")?;
-                reach.store(folder.path(), &found, &configured)?;
+                repo_access.store(folder.path(), &found)?;
                 plan.repo = found.source.root();
-                plan.start = admit::start(&order, &found, &around);
+                plan.start = admit::start(&order, &found, &invocation);
                 plan.base.clone_from(&found.base);
                 tree =
                     Some(Tree { folder: folder.path().to_owned(), commit: found.base, _own: Some(folder) });
@@ -128,7 +132,7 @@ impl Trial {
                 let (own, _) = repo_file::read(&super::store::open_git(&tree.folder)?, &tree.commit, &order)?;
                 skep_core::mission::services::of_repository(&own.services)
             })?;
-            Ok(Self { outfit, plan, tree, script, instance, forwards })
+            Ok(Self { jail_context, plan, tree, script, instance, forwards })
         })
         .await
     }
@@ -136,7 +140,7 @@ impl Trial {
     /// Sends the command's output and Skep's notes to `tell`, and stops if nobody listens.
     pub async fn run(
         &self,
-        principal: String,
+        principal: Principal,
         argv: Vec<String>,
         input: BoxStream<'static, Bytes>,
         tell: mpsc::Sender<Part>,
@@ -145,14 +149,14 @@ impl Trial {
             return Err(Error::usage("there is no command").hint("give a program and its arguments"));
         }
         let viewer = self.greet(principal, tell).await;
-        let (scratch, read_only) = if self.script.is_rehearsal {
+        let (scratch, read_only) = if self.script.runs_setup {
             self.set_up(&viewer).await?
         } else {
             (self.bare_workspace(&viewer).await?, BTreeSet::new())
         };
         let program = Program {
-            purpose: "trial",
-            authority: self.plan.authority.for_check(),
+            purpose: Purpose::Trial,
+            authority: self.plan.authority.for_purpose(Purpose::Trial),
             launch: plain(argv),
             scratch: &scratch,
             read_only: &read_only,
@@ -161,7 +165,7 @@ impl Trial {
         self.step(&viewer, program).await.map(|(ended, _)| ended)
     }
 
-    pub(super) async fn greet(&self, principal: String, tell: mpsc::Sender<Part>) -> Viewer {
+    pub(super) async fn greet(&self, principal: Principal, tell: mpsc::Sender<Part>) -> Viewer {
         let viewer = Viewer { principal, tell };
         for note in &self.script.notes {
             viewer.note(note).await;
@@ -170,12 +174,12 @@ impl Trial {
     }
 
     async fn bare_workspace(&self, viewer: &Viewer) -> Result<Scratch> {
-        let jailer = &self.outfit.jailer;
+        let jailer = &self.jail_context.jailer;
         let make = async {
             let Some(Tree { folder, commit, .. }) = &self.tree else {
                 return jailer.scratch(|_| Ok(())).await;
             };
-            let wanted = bench::checkout(
+            let wanted = prepared::checkout(
                 &super::store::open_git(folder)?,
                 &self.plan.base,
                 self.plan.start.dirty,
@@ -211,10 +215,10 @@ impl Trial {
             changes: None,
             gateway: None,
             tools: None,
-            witness: self.witness(principal.clone(), tell),
+            recorder: self.recorder(principal.clone(), tell),
         };
         let forward = async {
-            let mut filters = [(); 2].map(|()| self.outfit.redactor.stream());
+            let mut filters = [(); 2].map(|()| self.jail_context.redactor.stream());
             loop {
                 let next = tokio::select! { next = printed.recv() => next, () = tell.closed() => None };
                 let Some(Output { data, stderr }) = next else { break };
@@ -230,8 +234,10 @@ impl Trial {
                 stop.cancel();
             }
         };
-        let company = if purpose == "setup" { Company::default() } else { self.company(principal) };
-        let (ended, faults) = tokio::join!(self.outfit.run_with(company, None, step, &stop), forward).0?;
+        let jail_services =
+            if purpose == Purpose::Setup { JailServices::default() } else { self.jail_services(principal) };
+        let (ended, faults) =
+            tokio::join!(self.jail_context.run_with(jail_services, None, step, &stop), forward).0?;
         let fatal =
             faults.fatal.map(|fault| Output { data: format!("skep: {fault}\n").into(), stderr: true });
         for part in fatal.map(Part::Output).into_iter().chain(faults.notes.into_iter().map(Part::Note)) {
@@ -240,25 +246,24 @@ impl Trial {
         Ok((ended, Untrusted::new(String::from_utf8_lossy(&last).into_owned())))
     }
 
-    fn company(&self, principal: &str) -> Company<'_> {
+    fn jail_services(&self, principal: &Principal) -> JailServices<'_> {
         let Script { services, needs_services, jail_name, .. } = &self.script;
         let need = if *needs_services { ServiceNeed::Throughout } else { ServiceNeed::Unspecified };
         let visitors =
-            jail_name.clone().map(|name| self.forwards.open(forward::Host::trial(principal, name)));
-        Company { services, need, visitors, ..Company::default() }
+            jail_name.clone().map(|name| self.forwards.open(forward::JailOwner::trial(principal, name)));
+        JailServices { services, need, visitors, ..JailServices::default() }
     }
 
-    pub(super) fn witness(&self, principal: String, tell: &mpsc::Sender<Part>) -> Witness<Fact> {
+    pub(super) fn recorder(&self, principal: Principal, tell: &mpsc::Sender<Part>) -> Recorder<Fact> {
         let ledger = self.instance.ledger.clone();
-        let redactor = self.outfit.redactor.clone();
+        let redactor = self.jail_context.redactor.clone();
         let tell = tell.downgrade();
         let named = Mutex::new(BTreeSet::new());
-        Witness::new(move |fact: Fact| {
+        Recorder::new(move |fact: Fact| {
             let fact = fact.redacted(&redactor);
             let note = match &fact {
-                Fact::Egress(
-                    EgressFact::Refused { refusal: why, .. } | EgressFact::Closed { cut: Some(why), .. },
-                ) => Some(why.clone()),
+                Fact::Egress(EgressFact::Refused { refusal, .. }) => Some(refusal.to_string()),
+                Fact::Egress(EgressFact::Closed { cut, .. }) => cut.clone(),
                 Fact::SetupAltered { note, .. } => Some(note.clone()),
                 _ => None,
             };
@@ -284,9 +289,6 @@ impl Trial {
 
 /// The rule whose absence is why a connection was refused.
 fn wanted_rule(fact: &Fact) -> Option<String> {
-    let Fact::Egress(EgressFact::Refused { host, port, refusal }) = fact else { return None };
-    let target = Target { host: Host::parse(host)?, port: *port };
-    let is_unlisted =
-        ["--allow", "--allow-setup"].iter().any(|flag| *refusal == policy::unlisted(&target, flag));
-    is_unlisted.then(|| Rule::allowing(&target).to_string())
+    let Fact::Egress(EgressFact::Refused { refusal, .. }) = fact else { return None };
+    refusal.lifted_by().map(|(_, rule)| rule.to_string())
 }

@@ -8,7 +8,7 @@ use skep_core::redact::Redactor;
 use skep_core::{Error, Result, blocking};
 
 use super::Views;
-use crate::invocation::Surroundings;
+use crate::invocation::Invocation;
 use crate::mission::store::refused::{print, print_redacted};
 
 /// After this long, a diff shows the last checkpoint and waits for no newer one.
@@ -19,7 +19,7 @@ impl Views {
     pub async fn diff(
         &self,
         id: &str,
-        around: Surroundings,
+        invocation: Invocation,
         mut emit: impl FnMut(Vec<u8>) -> bool + Send + 'static,
     ) -> Result<()> {
         let running =
@@ -39,7 +39,7 @@ impl Views {
         }
         let redactor = match running.into_iter().next() {
             Some(attempt) => attempt.redactor,
-            None => self.redactor_for(&mission, &around)?,
+            None => self.redactor_for(&mission, &invocation)?,
         };
         blocking(move || {
             let store = crate::mission::store::open_git(&folder)?;
@@ -60,10 +60,10 @@ impl Views {
     }
 
     /// No scan has seen a checkpoint, and the values of `--env` are not stored.
-    fn redactor_for(&self, mission: &Mission, around: &Surroundings) -> Result<Redactor> {
-        let mut secrets = around.settings()?.secrets(&[&around.caller, &self.instance.own]);
+    fn redactor_for(&self, mission: &Mission, invocation: &Invocation) -> Result<Redactor> {
+        let mut secrets = invocation.settings()?.secrets(&[&invocation.caller, &self.instance.own]);
         for name in &mission.plan.authority.grant().variables {
-            let value = around.passed.variable(name).ok_or_else(|| {
+            let value = invocation.passed.variable(name).ok_or_else(|| {
                 Error::failed(format!(
                     "the work so far may hold the value of --env {name}, which is needed to hide it"
                 ))

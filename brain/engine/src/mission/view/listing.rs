@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Connection, params};
-use skep_core::authority::Grant;
 use skep_core::error::Context;
-use skep_core::mission::state::{Mission, Status};
+use skep_core::mission::state::Status;
+use skep_core::mission::status::ShownStatus;
 use skep_core::terminal::inert_line;
 use skep_core::{Error, Result, blocking};
 use skep_proto::v1::{self, ListRequest};
@@ -68,9 +68,9 @@ fn unreadable(id: String, error: &Error) -> v1::Mission {
 }
 
 fn waits(mission: &v1::Mission) -> bool {
-    match mission.status.as_str() {
-        "paused" | "awaiting_review" => true,
-        "queued" | "running" => !mission.questions.is_empty() || !mission.calls.is_empty(),
+    match mission.known_status() {
+        Some(Status::Paused | Status::AwaitingReview) => true,
+        Some(Status::Queued | Status::Running) => !mission.questions.is_empty() || !mission.calls.is_empty(),
         _ => false,
     }
 }
@@ -96,13 +96,6 @@ impl Views {
         }
     }
 
-    /// What the mission was granted and its repository's keys, if the brain's own user or a gate started it.
-    pub async fn own_users_grant(&self, id: &str) -> Result<Option<(Grant, Vec<String>)>> {
-        let Mission { requester, plan, .. } = self.store.mission(id).await?;
-        let is_own = requester.starts_with("unix:") || requester.starts_with("gate:");
-        Ok(is_own.then(|| (plan.authority.grant().clone(), plan.repo_keys)))
-    }
-
     /// Sends the missions, newest first. `scopes` stands for the request's `repo` too.
     pub async fn list(
         self,
@@ -111,7 +104,7 @@ impl Views {
         sender: mpsc::Sender<v1::Mission>,
     ) -> Result<()> {
         if let Some(status) = &request.status {
-            serde_json::from_value::<Status>(status.as_str().into()).map_err(|_| {
+            Status::named(status).ok_or_else(|| {
                 Error::usage(format!("there is no status {}", inert_line(status, 40))).hint(
                     "it is queued, running, paused, awaiting_review, succeeded, no_changes, failed or cancelled",
                 )

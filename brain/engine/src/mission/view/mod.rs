@@ -9,8 +9,9 @@ mod watching;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use skep_core::authority::{Grant, Tier};
+use skep_core::authority::Tier;
 use skep_core::mission::expiry::Holding;
+use skep_core::mission::state::Mission;
 use skep_core::{Error, Result};
 use skep_proto::v1;
 
@@ -32,7 +33,7 @@ pub struct Views {
 
 /// A mission as a gate sees it.
 #[derive(Clone, Debug, Default)]
-pub struct Glance {
+pub struct GateView {
     pub view: v1::Mission,
     pub tier: Tier,
     pub guarded: bool,
@@ -58,8 +59,8 @@ impl Views {
     pub async fn receipt(&self, id: &str) -> Result<String> {
         let mission = self.store.mission(id).await?;
         let none = Error::failed(format!("mission {id} is {}, and has no receipt", mission.status.name()));
-        let sealed = mission.delivered.or(mission.sealed).map(|sealed| sealed.receipt);
-        sealed.ok_or_else(|| {
+        let signed = mission.delivered.or(mission.signed).map(|signed| signed.receipt);
+        signed.ok_or_else(|| {
             none.hint(format!(
                 "a receipt is signed when a commit is published; `skep audit list {id}` has the events"
             ))
@@ -78,16 +79,15 @@ impl Views {
         Ok(tasks.into_iter().map(|task| capture::file(&folder, kind, task)).collect())
     }
 
-    pub async fn glance(&self, id: &str) -> Result<Glance> {
+    /// A mission as the ledger has it, for deciding who may do what to it.
+    pub async fn stored(&self, id: &str) -> Result<Mission> {
+        self.store.mission(id).await
+    }
+
+    pub async fn for_gate(&self, id: &str) -> Result<GateView> {
         let mission = self.store.mission(id).await?;
         let tier = mission.plan.authority.grant().tier;
         let guarded = mission.is_guarded();
-        Ok(Glance { view: present(mission, self.store.live.get(id)), tier, guarded })
-    }
-
-    /// What a mission may reach, and the keys of its repository.
-    pub async fn grant_of(&self, id: &str) -> Result<(Grant, Vec<String>)> {
-        let plan = self.store.mission(id).await?.plan;
-        Ok((plan.authority.grant().clone(), plan.repo_keys.clone()))
+        Ok(GateView { view: present(mission, self.store.live.get(id)), tier, guarded })
     }
 }

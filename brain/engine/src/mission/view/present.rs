@@ -18,7 +18,7 @@ fn task(mission: &Mission, number: usize, live: &Live) -> v1::Task {
     let task = &mission.tasks[number];
     let id = |task: usize| mission.tasks[task].plan.id.clone();
     let plan = &task.plan;
-    let crew = &task.plan.crew;
+    let worker = &task.plan.worker;
     let doing = live.doing.get(&Some(number)).filter(|_| task.is_running()).cloned().unwrap_or_default();
     let status = match task.status {
         Status::Running if mission.status == Status::Paused || live.stalled.is_some() => Status::Paused,
@@ -31,9 +31,9 @@ fn task(mission: &Mission, number: usize, live: &Live) -> v1::Task {
         status: status.name().to_owned(),
         attempts: task.attempts,
         failures: task.failures.clone(),
-        role: crew.role.clone(),
-        runner: crew.runner.clone(),
-        model: crew.model.clone(),
+        role: worker.role.clone(),
+        runner: worker.runner.clone(),
+        model: worker.model.clone(),
         needs: task.waits.iter().copied().map(id).collect(),
         usage: Some(usage(task.usage, task.requests)),
         label: plan.label.clone(),
@@ -115,7 +115,8 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let calls = calls.collect();
     let knowledge = mission.tally.readings();
     let tools = mission.tool_calls();
-    let continued_by = mission.continuations().filter_map(|task| task.continued_by.clone()).collect();
+    let continued_by =
+        mission.continuations().filter_map(|task| task.continued_by.clone().map(String::from)).collect();
     let changed = Some(mission.change_totals());
     let unpublished = !mission.status.is_active() && mission.has_unpublished_work();
     let change_refused = mission.tasks.iter().any(|task| task.refusal().is_some());
@@ -134,20 +135,20 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         notes
             .extend(live.action.iter().map(|why| format!("following the pull request fails for now (`skep resume {}` gives it this terminal's token): {why}", mission.id)));
     }
-    let stalled = live.stalled.filter(|_| mission.status.is_active());
+    let stalled = if mission.status.is_active() { live.stalled } else { None };
     let is_running = mission.status.is_active() && stalled.is_none();
     v1::Mission {
         id: mission.id,
-        requester: mission.requester,
+        requester: mission.requester.to_string(),
         continued_by,
         unpublished,
         change_refused,
-        widened_by: mission.widened_by.into_iter().collect(),
+        widened_by: mission.widened_by.into_iter().map(String::from).collect(),
         retries,
         review_commit: review_id.is_some().then_some(mission.head),
         review_id,
         status: if stalled.is_some() { Status::Paused } else { mission.status }.name().to_owned(),
-        reason: stalled.or(reason).filter(|_| !is_running),
+        reason: if is_running { None } else { stalled.or(reason) },
         checked: checked.unwrap_or_default(),
         dirty: plan.start.dirty,
         uploaded_by: plan.start.uploader,
@@ -205,15 +206,15 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
                 connections: used.connections,
                 sent_bytes: used.sent,
                 received_bytes: used.received,
-                refusal: used.refusal,
+                refusal: used.refusal.map(String::from),
             })
             .collect(),
         limits: tally.limits.into_iter().collect(),
         notes: notes.into_iter().collect(),
         summary: mission.summary.map(|summary| inert(summary.raw())),
-        wants_terminal: live.seat.is_some(),
-        phase: live.phase.filter(|_| is_running),
-        action: live.action.filter(|_| is_running),
+        wants_terminal: live.terminal_slot.is_some(),
+        phase: if is_running { live.phase } else { None },
+        action: if is_running { live.action } else { None },
         vars: plan.vars.clone().into_iter().collect(),
         env: plan.authority.grant().variables.iter().cloned().collect(),
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use skep_core::Result;
 use skep_core::mission::review::{Seen, question_gone};
 use skep_core::mission::state::Mission;
-use skep_core::principal::person;
+use skep_core::principal::Principal;
 use skep_proto::v1;
 
 use super::Views;
@@ -30,22 +30,22 @@ fn document(mission: &str) -> String {
 }
 
 impl Views {
-    async fn last_shown(&self, principal: &str, id: &str) -> Result<Shown> {
+    async fn last_shown(&self, principal: &Principal, id: &str) -> Result<Shown> {
         let name = document(id);
         let mut all: ShownByPerson =
             self.instance.ledger.transact(move |entry| entry.document(&name)).await?;
-        Ok(all.remove(&person(principal)).unwrap_or_default())
+        Ok(all.remove(&principal.person()).unwrap_or_default())
     }
 
     /// A failure is only logged, so that a full disk stops nobody from reading. What was shown before then counts.
     async fn update_shown(
         &self,
-        principal: &str,
+        principal: &Principal,
         id: &str,
         change: impl FnOnce(&mut Shown) + Send + 'static,
     ) {
         let name = document(id);
-        let person = person(principal);
+        let person = principal.person();
         let update = self.instance.ledger.transact(move |entry| {
             let mut all: ShownByPerson = entry.document(&name)?;
             let shown = all.entry(person).or_default();
@@ -59,7 +59,7 @@ impl Views {
     }
 
     /// Notes that a person is being shown this view.
-    pub async fn note_view(&self, principal: &str, view: &v1::Mission) {
+    pub async fn note_view(&self, principal: &Principal, view: &v1::Mission) {
         let commit = view.review_commit.clone().or(view.commit.clone());
         let work = commit.map(|commit| Seen { commit: Some(commit), review: view.review_id.clone() });
         let questions: BTreeSet<String> = view.questions.iter().map(|question| question.id.clone()).collect();
@@ -78,7 +78,7 @@ impl Views {
     }
 
     /// Notes that a person is about to be shown the diff. A diff shows nothing of a plan.
-    pub async fn note_diff(&self, principal: &str, id: &str) -> Result<()> {
+    pub async fn note_diff(&self, principal: &Principal, id: &str) -> Result<()> {
         let mission = self.store.mission(id).await?;
         if !mission.plan_held {
             self.note_work(
@@ -91,12 +91,17 @@ impl Views {
         Ok(())
     }
 
-    pub async fn note_work(&self, principal: &str, id: &str, work: Seen) {
+    pub(crate) async fn note_work(&self, principal: &Principal, id: &str, work: Seen) {
         self.update_shown(principal, id, |shown| shown.work = work).await;
     }
 
     /// Gives all of what awaits review, if that is what the request names or else what the person saw last.
-    pub async fn under_review(&self, principal: &str, mission: &Mission, named: Seen) -> Result<Seen> {
+    pub(crate) async fn under_review(
+        &self,
+        principal: &Principal,
+        mission: &Mission,
+        named: Seen,
+    ) -> Result<Seen> {
         let seen = if named == Seen::default() {
             self.last_shown(principal, &mission.id).await?.work
         } else {
@@ -107,7 +112,12 @@ impl Views {
     }
 
     /// For an answer that names no question.
-    pub async fn require_question_shown(&self, principal: &str, id: &str, question: &str) -> Result<()> {
+    pub(crate) async fn require_question_shown(
+        &self,
+        principal: &Principal,
+        id: &str,
+        question: &str,
+    ) -> Result<()> {
         let shown = self.last_shown(principal, id).await?.questions;
         if shown.is_empty() || shown.contains(question) { Ok(()) } else { Err(question_gone(id)) }
     }

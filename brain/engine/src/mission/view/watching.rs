@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::ShownStatus;
 use skep_core::{Result, lock};
 use skep_proto::v1::Mission;
 use tokio::sync::{mpsc, watch};
@@ -31,12 +31,12 @@ impl Views {
             let mut feed = self.subscribe(&id);
             // The first and the last view are this watcher's own, since a shared one may be from before it came.
             let mut view = self.show(&id).await?;
-            if !is_running(&view) && self.supervisor.await_release(&id).await {
+            if !view.is_active() && self.supervisor.await_release(&id).await {
                 view.notes = self.show(&id).await?.notes;
             }
             loop {
                 let is_news = last.replace(view.clone()).as_ref() != Some(&view);
-                let is_last = !is_running(&view);
+                let is_last = !view.is_active();
                 if (is_news && sender.send(view).await.is_err()) || is_last {
                     return Ok(());
                 }
@@ -68,7 +68,7 @@ impl Views {
     async fn feed(&self, id: &str, feed: &Feed) {
         let mut ledger = self.instance.ledger.growth();
         let mut live = self.store.live.changes();
-        while let Some(view) = self.show(id).await.ok().filter(is_running) {
+        while let Some(view) = self.show(id).await.ok().filter(ShownStatus::is_active) {
             let others = feed.receiver_count().saturating_sub(1) as u32;
             let pace =
                 PACE.max(PACE_PER_TASK * view.tasks.len() as u32) + SLOWEST.min(PACE_PER_WATCHER * others);

@@ -31,7 +31,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::reply::Body;
 use super::*;
-use crate::witness::Witness;
+use crate::recorder::Recorder;
 
 const KEY: &str = "made-up-key-0123456789";
 const MESSAGES: &str = "/anthropic/v1/messages";
@@ -120,13 +120,13 @@ impl Rig {
         };
         change(&mut plan);
         let (ledger, facts) = watch::channel(Vec::new());
-        let witness = Witness::new(move |fact| {
+        let recorder = Recorder::new(move |fact| {
             ledger.send_modify(|facts| facts.push(fact));
             let outcome = if plan.ledger_works { Ok(()) } else { Err(Error::failed("the ledger is broken")) };
             Box::pin(std::future::ready(outcome))
         });
         let gateway =
-            Gateway::new(plan.routes, vec![super::Budget::new(plan.allowance)], plan.redactor, witness);
+            Gateway::new(plan.routes, vec![super::Budget::new(plan.allowance)], plan.redactor, recorder);
         Self { gateway, arrivals, facts, serving: Mutex::default() }
     }
 

@@ -21,7 +21,7 @@ const GEMINI: &str =
 const REFUSED: &str =
     "background cachedcontent container conversation mcpservers previousresponseid prompt websearchoptions";
 
-pub fn keep_known(format: Format, request: &mut Object) -> Result<(), Refusal> {
+pub(crate) fn keep_known(format: Format, request: &mut Object) -> Result<(), Refusal> {
     let listed = |list: &str, key: &str| list.split(' ').any(|known| known == key);
     if let Some((key, _)) = request.iter().find(|(key, value)| listed(REFUSED, &plain(key)) && is_set(value))
     {
@@ -40,7 +40,7 @@ pub fn keep_known(format: Format, request: &mut Object) -> Result<(), Refusal> {
 }
 
 /// The whole request that Gemini's `countTokens` may wrap.
-pub fn counted_request<'a>((key, value): (&String, &'a mut Json)) -> Option<&'a mut Object> {
+pub(crate) fn counted_request<'a>((key, value): (&String, &'a mut Json)) -> Option<&'a mut Object> {
     match value {
         Json::Object(request) if plain(key) == "generatecontentrequest" => Some(request),
         _ => None,

@@ -13,7 +13,7 @@ use super::meter::Format;
 use super::refusal::Refusal;
 
 /// Parsed JSON takes up to a few hundred bytes for each bracket, comma or colon.
-pub const MAX_PUNCTUATION: usize = 400_000;
+pub(crate) const MAX_PUNCTUATION: usize = 400_000;
 
 pub struct Vetted {
     pub body: Vec<u8>,

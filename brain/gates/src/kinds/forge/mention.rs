@@ -118,7 +118,7 @@ impl Mention {
             from = quote.end.max(start);
             quoted += &text[start..from];
         }
-        let rest = own.trim_start().get(self.0.len()..).filter(|_| leads);
+        let rest = if leads { own.trim_start().get(self.0.len()..) } else { None };
         let own = rest.map_or(&own[..], |rest| rest.trim_start_matches([',', ':'])).trim();
         Some(Words { own: own.replace("\r\n", "\n"), quoted: quoted.trim().to_owned() })
     }

@@ -14,7 +14,7 @@ use skep_forge::talk::{Editor, History, Item, Person, Said, Talk, Thread, Topic}
 use skep_forge::{Forge, talk};
 
 use super::{Keys, fault};
-use crate::{Adopted, Answer, Fault, Inbox, Sender, Trigger};
+use crate::{Adopted, Fault, GateResult, Inbox, Sender, Trigger};
 
 const FORMAT: u32 = 1;
 /// How long after its date a forge may take to list something.
@@ -57,7 +57,12 @@ pub struct Poll<'a> {
 }
 
 impl<'a> Poll<'a> {
-    pub async fn new(keys: &'a Keys, forge: &'a Forge, repo: &'a str, inbox: &'a dyn Inbox) -> Answer<Self> {
+    pub async fn new(
+        keys: &'a Keys,
+        forge: &'a Forge,
+        repo: &'a str,
+        inbox: &'a dyn Inbox,
+    ) -> GateResult<Self> {
         let stored = inbox.cursor().await?;
         let cursor = match &stored {
             Some(text) => serde_json::from_str(text).ok().filter(|cursor: &Cursor| cursor.format == FORMAT),
@@ -86,7 +91,7 @@ impl<'a> Poll<'a> {
     }
 
     /// The cursor moves only once all before it has been accepted.
-    pub async fn run(mut self, progress: &Progress) -> Answer<()> {
+    pub async fn run(mut self, progress: &Progress) -> GateResult<()> {
         let before = self.cursor.clone();
         let now = self.forge.now();
         let keys = self.keys;
@@ -138,14 +143,14 @@ impl<'a> Poll<'a> {
         Ok(self.inbox.accept(Vec::new(), moved.transpose().context("write the cursor")?).await?)
     }
 
-    fn outlast(&mut self, step: Answer<()>) -> Answer<()> {
+    fn outlast(&mut self, step: GateResult<()>) -> GateResult<()> {
         let Err(Fault::Transient(error) | Fault::Permanent(error)) = step else { return step };
         self.trouble = Some(error);
         Ok(())
     }
 
     /// What has been deleted meanwhile is passed over.
-    async fn read_topic(&mut self, topic: &mut Topic) -> Answer<()> {
+    async fn read_topic(&mut self, topic: &mut Topic) -> GateResult<()> {
         let keys = self.keys;
         let mut found = Vec::new();
         let is_pull = topic.opening.thread.is_pull;
@@ -189,7 +194,7 @@ impl<'a> Poll<'a> {
         .await
     }
 
-    async fn take_all(&mut self, mut found: Vec<Item<Said>>) -> Answer<()> {
+    async fn take_all(&mut self, mut found: Vec<Item<Said>>) -> GateResult<()> {
         found.sort_by_cached_key(|item| {
             item.as_ref().ok().map(|said| (said.at, said.id.len(), said.id.clone()))
         });
@@ -207,7 +212,7 @@ impl<'a> Poll<'a> {
         Ok(())
     }
 
-    async fn take(&mut self, mut said: Said) -> Answer<()> {
+    async fn take(&mut self, mut said: Said) -> GateResult<()> {
         if self.inbox.has(&said.id).await? {
             return Ok(());
         }
@@ -236,11 +241,11 @@ impl<'a> Poll<'a> {
         self.accept(thread, trigger).await
     }
 
-    async fn is_new(&self, id: &str, at: Timestamp) -> Answer<bool> {
+    async fn is_new(&self, id: &str, at: Timestamp) -> GateResult<bool> {
         Ok(at >= self.cursor.since && !self.inbox.has(id).await?)
     }
 
-    async fn accept(&self, thread: Thread, trigger: Trigger) -> Answer<()> {
+    async fn accept(&self, thread: Thread, trigger: Trigger) -> GateResult<()> {
         let trigger = Trigger {
             thread: thread.to_string(),
             addressed: true,
@@ -252,7 +257,7 @@ impl<'a> Poll<'a> {
     }
 
     /// A rate limit is no answer about the person, so the poll is made again after it.
-    async fn sender(&self, thread: Thread, person: &Person) -> Answer<Sender> {
+    async fn sender(&self, thread: Thread, person: &Person) -> GateResult<Sender> {
         // A bot passes on anyone's words, whatever it may push.
         let is_writer = if person.is_bot { Ok(false) } else { self.forge.is_writer(thread, person).await };
         let (standing, doubt) = match is_writer {
@@ -275,6 +280,6 @@ fn unknown_editor() -> Sender {
     }
 }
 
-fn unless_gone<T>(answer: talk::Answer<T>) -> Answer<Option<T>> {
+fn unless_gone<T>(answer: talk::ForgeResult<T>) -> GateResult<Option<T>> {
     talk::Refusable::unless(answer, &[404, 410]).map_err(fault)
 }

@@ -11,9 +11,10 @@ use skep_core::secret::Secret;
 use skep_core::terminal::inert_line;
 
 use crate::kinds::chat;
-use crate::{Answer, Fault};
+use crate::{Fault, GateResult};
 
-pub const WHICH_TOKEN: &str = "token is the bot's (xoxb-…), and app_token is the app-level one (xapp-…)";
+pub(crate) const WHICH_TOKEN: &str =
+    "token is the bot's (xoxb-…), and app_token is the app-level one (xapp-…)";
 const OPEN: &str = "apps.connections.open";
 const PAGE: &str = "200";
 /// So 10,000 items of any one list are read.
@@ -55,7 +56,7 @@ struct Next {
 
 impl Api {
     /// Arguments go as a form, which every method takes. Only some take JSON.
-    pub async fn call<T: DeserializeOwned>(&self, method: &str, arguments: &[(&str, &str)]) -> Answer<T> {
+    pub async fn call<T: DeserializeOwned>(&self, method: &str, arguments: &[(&str, &str)]) -> GateResult<T> {
         let (key, token) =
             if method == OPEN { ("app_token", &self.app_token) } else { ("token", &self.token) };
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(arguments).finish();
@@ -90,7 +91,7 @@ impl Api {
     }
 
     /// It is good for one connection.
-    pub async fn socket_address(&self) -> Answer<Secret> {
+    pub(crate) async fn socket_address(&self) -> GateResult<Secret> {
         #[derive(Deserialize)]
         struct Opened {
             url: String,
@@ -99,7 +100,7 @@ impl Api {
     }
 
     /// Oldest first.
-    pub async fn thread(&self, channel: &str, ts: &str, pace: Pace) -> Answer<Vec<Box<RawValue>>> {
+    pub async fn thread(&self, channel: &str, ts: &str, pace: Pace) -> GateResult<Vec<Box<RawValue>>> {
         self.list("conversations.replies", &[("channel", channel), ("ts", ts)], pace, |_| false).await
     }
 
@@ -110,7 +111,7 @@ impl Api {
         arguments: &[(&str, &str)],
         pace: Pace,
         is_enough: impl Fn(&RawValue) -> bool,
-    ) -> Answer<Vec<Box<RawValue>>> {
+    ) -> GateResult<Vec<Box<RawValue>>> {
         let mut items = Vec::new();
         let mut cursor = None::<String>;
         for _ in 0..MAX_PAGES {
@@ -126,7 +127,7 @@ impl Api {
         Ok(items)
     }
 
-    async fn page(&self, method: &str, arguments: &[(&str, &str)], pace: Pace) -> Answer<Page> {
+    async fn page(&self, method: &str, arguments: &[(&str, &str)], pace: Pace) -> GateResult<Page> {
         let mut failures = 0;
         loop {
             let pause = match self.call(method, arguments).await {

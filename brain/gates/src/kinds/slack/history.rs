@@ -9,7 +9,7 @@ use skep_core::Result;
 
 use super::api::{Api, Pace};
 use super::posted::{Bot, Posted};
-use crate::{Answer, Fault, Inbox, Trigger};
+use crate::{Fault, GateResult, Inbox, Trigger};
 
 /// Covers a socket that was dead before that was known, and clocks that differ.
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
@@ -24,7 +24,7 @@ pub async fn mark(inbox: &dyn Inbox, complete: Timestamp) -> Result<()> {
     inbox.accept(Vec::new(), Some(format!("1 {complete}"))).await
 }
 
-pub async fn catch_up(api: &Api, bot: &Bot, inbox: &dyn Inbox) -> Answer<()> {
+pub async fn catch_up(api: &Api, bot: &Bot, inbox: &dyn Inbox) -> GateResult<()> {
     let cursor = inbox.cursor().await?;
     let marked =
         cursor.and_then(|it| it.strip_prefix("1 ")?.parse::<Timestamp>().ok()?.checked_sub(OVERLAP).ok());
@@ -60,7 +60,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// History holds no replies, but says when each thread was last written in. `threads` have a
     /// mission, and are read even if they began too long ago to be listed.
-    async fn channel(&self, channel: &str, mut threads: BTreeSet<String>) -> Answer<()> {
+    async fn channel(&self, channel: &str, mut threads: BTreeSet<String>) -> GateResult<()> {
         let is_old =
             |it: &RawValue| serde_json::from_str(it.get()).is_ok_and(|it: Posted| it.ts.at < self.since);
         let listed =
@@ -107,7 +107,7 @@ impl Reader<'_> {
     }
 
     /// One conversation or message that can't be read doesn't hold up the rest.
-    async fn read(&self, channel: &str, listed: Answer<Vec<Box<RawValue>>>) -> Answer<Vec<Posted>> {
+    async fn read(&self, channel: &str, listed: GateResult<Vec<Box<RawValue>>>) -> GateResult<Vec<Posted>> {
         let is_gone = |why: &str| why.ends_with("_not_found") || why.ends_with("not_in_channel");
         let listed = match listed {
             Err(Fault::Permanent(error)) if is_gone(&error.message) => Vec::new(),

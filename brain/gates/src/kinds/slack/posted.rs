@@ -82,11 +82,11 @@ impl Posted {
         &self.thread_ts.as_ref().unwrap_or(&self.ts).text
     }
 
-    pub fn is_by(&self, bot: &Bot) -> bool {
+    pub(crate) fn is_by(&self, bot: &Bot) -> bool {
         self.user.as_ref() == Some(&bot.user_id) || (self.bot_id.is_some() && self.bot_id == bot.bot_id)
     }
 
-    pub fn has_key(&self, key: &str) -> bool {
+    pub(crate) fn has_key(&self, key: &str) -> bool {
         self.blocks
             .iter()
             .flatten()

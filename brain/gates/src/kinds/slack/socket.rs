@@ -26,7 +26,7 @@ use super::api::Api;
 use super::history;
 use super::posted::{Bot, Posted};
 use crate::kinds::chat;
-use crate::{Answer, Fault, Inbox, Trigger};
+use crate::{Fault, GateResult, Inbox, Trigger};
 
 /// After this much silence Slack is pinged, and after as much again the socket is dead.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -59,7 +59,7 @@ struct Kind {
 }
 
 /// History is read while the socket is, because an event must be acknowledged within three seconds.
-pub async fn listen(api: &Api, bot: &Bot, inbox: &dyn Inbox) -> Answer<()> {
+pub async fn listen(api: &Api, bot: &Bot, inbox: &dyn Inbox) -> GateResult<()> {
     let address = api.socket_address().await?;
     let socket = timeout(chat::PATIENCE, connect(&api.client, address.expose())).await;
     let socket = socket.context("open Slack's socket")??;
@@ -76,7 +76,7 @@ pub async fn listen(api: &Api, bot: &Bot, inbox: &dyn Inbox) -> Answer<()> {
             tokio::time::sleep(CURSOR_EVERY).await;
         }
     };
-    let ended: Answer<()> = tokio::select! {
+    let ended: GateResult<()> = tokio::select! {
         ended = receive(socket, bot, inbox, &greeted) => ended,
         failed = keep_up => failed,
     };
@@ -107,7 +107,7 @@ async fn receive(
     bot: &Bot,
     inbox: &dyn Inbox,
     greeted: &SetOnce<Timestamp>,
-) -> Answer<()> {
+) -> GateResult<()> {
     loop {
         // A burst costs one write to the ledger, or its acknowledgements would come too late.
         let first = next(&mut socket).await?;

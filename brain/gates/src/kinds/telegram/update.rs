@@ -145,7 +145,7 @@ impl Update {
         }
         let whole = answered.filter(|it| !is_ours(it)).and_then(|it| it.text.as_ref());
         words.others.extend(message.quote.as_ref().map(|quote| &quote.text).or(whole).cloned());
-        let topic = message.message_thread_id.filter(|_| message.is_topic_message);
+        let topic = if message.is_topic_message { message.message_thread_id } else { None };
         let id = |of: &Message| {
             Place { bot: bot.id, chat: message.chat.id, message: of.message_id, topic }.to_string()
         };

@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 use skep_core::{Error, Result, lock};
 use skep_net::Network;
 use skep_net::oidc::Provider;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::auth::{Auth, Proof, refused};
 use crate::config::Config;
@@ -69,7 +69,7 @@ pub struct Claims {
 }
 
 impl Claims {
-    pub fn has_subject(&self, subject: &str) -> bool {
+    pub(crate) fn has_subject(&self, subject: &str) -> bool {
         self.subject == subject || self.id_token_subject.as_deref() == Some(subject)
     }
 }
@@ -189,7 +189,9 @@ impl Auth {
         let provider = async |age| {
             self.provider(config, oidc, age).await.map_err(|error| {
                 tracing::error!("{}", error.message);
-                Status::unavailable("the brain can't reach its OIDC provider\nhint: its log says why")
+                Error::failed("the brain can't reach its OIDC provider")
+                    .hint("its log says why")
+                    .into_status(Code::Unavailable)
             })
         };
         match Claims::checked(&*provider(FRESH).await?, oidc, &jwt, audience, nonce) {
@@ -220,7 +222,10 @@ impl Auth {
         // A provider that does not answer must not make callers queue, each for a time-out of their own.
         let is_due =
             cache.fetching.try_lock().is_ok_and(|failed| failed.is_none_or(|at| at.elapsed() > REST));
-        if let Some(provider) = known(STALE).filter(|_| !is_due && !age.is_zero()) {
+        if let Some(provider) = known(STALE)
+            && !is_due
+            && !age.is_zero()
+        {
             return Ok(provider);
         }
         let mut failed = cache.fetching.lock().await;

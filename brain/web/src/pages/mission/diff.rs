@@ -5,7 +5,7 @@ use skep_proto::v1::{Mission, MissionRequest};
 
 use super::results::{lines, totals};
 use crate::layout::empty;
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::exact;
 
@@ -113,7 +113,7 @@ fn file(file: &File<'_>) -> Markup {
     }
 }
 
-pub async fn whole(visit: &Visit, mission: &Mission) -> Answer<Markup> {
+pub async fn whole(visit: &Visit, mission: &Mission) -> PageResult<Markup> {
     let request = MissionRequest { id: mission.id.clone(), ..MissionRequest::default() };
     let mut chunks = visit.brain().diff(request).await?.into_inner();
     let mut patch = Vec::new();

@@ -8,15 +8,15 @@ mod tasks;
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
 use serde::Deserialize;
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_proto::v1::{ListEventsRequest, Mission, MissionRequest};
-use tonic::{Code, Status};
+use tonic::Code;
 
 use super::audit;
 use super::decisions::Decisions;
 use super::missions::byline;
 use crate::layout::Page;
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{address, exact, headline, pill, sentence};
 
@@ -29,17 +29,17 @@ const TABS: [(&str, &str, &str); 4] = [
     ("/events", "Events", "Team/ListEvents"),
 ];
 
-async fn find(visit: &Visit, id: String) -> Answer<Mission> {
+async fn find(visit: &Visit, id: String) -> PageResult<Mission> {
     match visit.brain().show(MissionRequest { id, ..MissionRequest::default() }).await {
         Ok(mission) => Ok(mission.into_inner()),
         Err(status) if status.code() == Code::InvalidArgument => {
-            Err(Status::not_found(status.message()).into())
+            Err(tonic::Status::not_found(status.message()).into())
         }
         Err(status) => Err(status.into()),
     }
 }
 
-pub async fn overview(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn overview(visit: Visit, Path(id): Path<String>) -> PageResult {
     let mission = find(&visit, id).await?;
     let operates = visit.operates(&mission).await;
     let decisions = Decisions { visit: &visit, mission: &mission, operates, from: "" };
@@ -65,7 +65,7 @@ pub async fn overview(visit: Visit, Path(id): Path<String>) -> Answer {
 }
 
 /// The mission is read before its diff, so an approval can never be of a later commit than is shown.
-pub async fn changes(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn changes(visit: Visit, Path(id): Path<String>) -> PageResult {
     let mission = find(&visit, id).await?;
     show(&visit, &mission, "/changes", diff::whole(&visit, &mission).await).await
 }
@@ -77,12 +77,16 @@ pub struct Part {
     after: u64,
 }
 
-pub async fn activity(visit: Visit, Path(id): Path<String>, Query(part): Query<Part>) -> Answer {
+pub async fn activity(visit: Visit, Path(id): Path<String>, Query(part): Query<Part>) -> PageResult {
     let mission = find(&visit, id).await?;
     show(&visit, &mission, "/activity", tasks::log(&visit, &mission, part.task).await).await
 }
 
-pub async fn events(visit: Visit, Path(id): Path<String>, Query(Part { after, .. }): Query<Part>) -> Answer {
+pub async fn events(
+    visit: Visit,
+    Path(id): Path<String>,
+    Query(Part { after, .. }): Query<Part>,
+) -> PageResult {
     let mission = find(&visit, id).await?;
     let limit = Some(EVENTS_PER_PAGE as u32 + 1);
     let request = ListEventsRequest { id: mission.id.clone(), after, limit, kind: None };
@@ -102,27 +106,32 @@ pub async fn events(visit: Visit, Path(id): Path<String>, Query(Part { after, ..
 
 fn controls(decisions: &Decisions<'_>) -> Markup {
     let mission = decisions.mission;
-    let status = decisions.mission.status.as_str();
+    let status = decisions.mission.known_status();
     let button =
         |verb, label: &str| decisions.form(verb, html! { button.danger[verb == "cancel"] { (label) } });
     html! {
-        div.actions id={ "controls-" (status) } {
-            @if is_running(mission) { (button("pause", "Pause")) }
-            @if is_running(mission) || status == "paused" {
+        div.actions id={ "controls-" (mission.status) } {
+            @if mission.is_active() { (button("pause", "Pause")) }
+            @if mission.is_active() || status == Some(Status::Paused) {
                 (button("cancel", "Cancel"))
             } @else if mission.following {
                 (button("cancel", "Stop following"))
             }
-            @if ["failed", "cancelled"].contains(&status) && !mission.budget_spent { (button("retry", "Retry")) }
+            @if matches!(status, Some(Status::Failed | Status::Cancelled)) && !mission.budget_spent { (button("retry", "Retry")) }
         }
     }
 }
 
 /// A tab that can't be had, such as a log that retention has removed, says so under the heading.
-async fn show(visit: &Visit, mission: &Mission, tab: &'static str, content: Answer<Markup>) -> Answer {
+async fn show(
+    visit: &Visit,
+    mission: &Mission,
+    tab: &'static str,
+    content: PageResult<Markup>,
+) -> PageResult {
     let decisions = Decisions { visit, mission, operates: visit.operates(mission).await, from: tab };
     let title = headline(mission);
-    let is_waiting = ["paused", "awaiting_review"].contains(&mission.status.as_str());
+    let is_waiting = mission.is_waiting();
     let body = html! {
         header.heading #heading {
             div.what { h1 { (title) } div.facts { span #status role="status" { (pill(&mission.status)) } (byline(mission)) } }
@@ -132,7 +141,7 @@ async fn show(visit: &Visit, mission: &Mission, tab: &'static str, content: Answ
             details.directive #directive { summary { "The whole directive" } blockquote { (exact(&mission.directive)) } }
         }
         @if let Some(reason) = mission.reason.as_ref().filter(|_| !is_waiting) {
-            p.notice.written.bad[mission.status == "failed"] #reason { (sentence(reason)) }
+            p.notice.written.bad[mission.has_status(Status::Failed)] #reason { (sentence(reason)) }
         }
         (decisions.all())
         nav.tabs #tabs aria-label="Mission" {
@@ -145,7 +154,7 @@ async fn show(visit: &Visit, mission: &Mission, tab: &'static str, content: Answ
     let stream = address("/live", &[("mission", &mission.id)]);
     let page = Page::new(&title, "/", body);
     Ok(match content {
-        Ok(_) => page.live(&stream, is_running(mission)).show(visit).await,
+        Ok(_) => page.live(&stream, mission.is_active()).show(visit).await,
         Err(problem) => problem.with(page.show(visit).await),
     })
 }

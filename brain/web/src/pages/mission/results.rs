@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use maud::{Markup, html};
-use skep_core::mission::state::is_running;
+use skep_core::mission::status::ShownStatus;
 use skep_core::wording::cache_notice;
 use skep_proto::v1::{Mission, MissionFinding};
 
@@ -26,7 +26,7 @@ fn files(mission: &Mission) -> String {
     if changed.at_least { format!("At least {files}") } else { files }
 }
 
-pub fn totals(mission: &Mission) -> Markup {
+pub(crate) fn totals(mission: &Mission) -> Markup {
     html! { span { (files(mission)) " changed " (all_lines(mission)) } }
 }
 
@@ -67,7 +67,7 @@ pub fn checks(mission: &Mission) -> Markup {
     let body = html! {
         @if mission.checks.is_empty() {
             p.padded.muted {
-                @if is_running(mission) || mission.awaits.as_deref() == Some("plan") {
+                @if mission.is_active() || mission.awaits.as_deref() == Some("plan") {
                     "No check has run yet."
                 } @else {
                     "No check has run, so nothing says that this work is good."

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
+use skep_core::chain::EventKind;
 use skep_core::usage::Usage;
 use skep_proto::v1::{ListEventsRequest, Mission};
 
 use crate::draw::chart;
 use crate::layout::card;
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{compact, count, dollars, span};
 
@@ -20,10 +21,10 @@ struct Answered {
     usage: Usage,
 }
 
-pub async fn over_time(visit: &Visit, mission: &Mission) -> Answer<Markup> {
+pub(crate) async fn over_time(visit: &Visit, mission: &Mission) -> PageResult<Markup> {
     let Some(total) = mission.usage.filter(|usage| usage.requests > 0) else { return Ok(html! {}) };
     let mut events = Vec::new();
-    let kind = Some("model.answered".to_owned());
+    let kind = Some(EventKind::ModelAnswered.name().to_owned());
     let mut request =
         ListEventsRequest { id: mission.id.clone(), after: 0, limit: Some(PER_REQUEST as u32), kind };
     loop {

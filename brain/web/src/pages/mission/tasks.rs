@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 
 use maud::{Markup, html};
+use skep_core::mission::status::{ShownStatus, Status};
 use skep_core::terminal::{inert, inert_line};
 use skep_proto::v1::{LogsRequest, Mission, Task};
 
 use crate::draw::graph;
 use crate::draw::graph::MAX_DRAWN;
 use crate::layout::{card, scroller};
-use crate::problem::Answer;
+use crate::problem::PageResult;
 use crate::visit::Visit;
 use crate::words::{address, count, pill, sentence, spend, tone};
 
@@ -46,7 +47,7 @@ fn row(mission: &Mission, task: &Task) -> Markup {
                 }
                 @if !doing.is_empty() {
                     p.doing.busy { (inert_line(doing.join(": "), 200)) }
-                } @else if let Some(failure) = task.failures.last().filter(|_| task.status == "failed") {
+                } @else if let Some(failure) = task.failures.last().filter(|_| task.has_status(Status::Failed)) {
                     p.failure { (sentence(&inert_line(failure, 200))) }
                 }
             }
@@ -56,7 +57,7 @@ fn row(mission: &Mission, task: &Task) -> Markup {
 }
 
 /// The end of one task's log, or of all of them.
-pub async fn log(visit: &Visit, mission: &Mission, task: Option<String>) -> Answer<Markup> {
+pub async fn log(visit: &Visit, mission: &Mission, task: Option<String>) -> PageResult<Markup> {
     let request = LogsRequest { id: mission.id.clone(), task: task.clone(), ..LogsRequest::default() };
     let mut chunks = visit.brain().logs(request).await?.into_inner();
     let mut tail = VecDeque::<u8>::new();

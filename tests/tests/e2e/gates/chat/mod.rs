@@ -139,7 +139,7 @@ impl<C: Chat> Rig<C> {
 
     #[track_caller]
     fn assert_well_behaved(&self) {
-        assert_eq!(self.chat.with_desk(|desk| desk.complaints.clone()), [""; 0]);
+        assert_eq!(self.chat.with_state(|state| state.complaints.clone()), [""; 0]);
     }
 }
 

@@ -8,9 +8,10 @@ use std::process::Command;
 use regex::Regex;
 
 /// Their text is for a program or an agent, or is the help itself, which `manual` tests.
-const NOT_FOR_PEOPLE: [&str; 10] = [
-    "brain/src/mission/prompt.rs",
-    "brain/src/repo/merge.rs",
+const NOT_FOR_PEOPLE: [&str; 11] = [
+    "core/src/mission/options/table.rs",
+    "core/src/mission/prompt.rs",
+    "git/src/merge.rs",
     "cli/src/arguments",
     "cli/src/init/cargo.rs",
     "cli/src/init/go.rs",
@@ -134,7 +135,7 @@ fn faults(hints: &BTreeMap<String, String>, pieces: &BTreeSet<String>) -> Vec<St
 
 #[test]
 fn every_hint_that_names_a_command_or_a_flag_is_followed_by_a_test() {
-    let hints = hints(&sources(&["brain", "cli"]));
+    let hints = hints(&sources(&["brain", "cli", "core", "git", "net"]));
     let mut pieces = followed();
     pieces.extend(NO_ADVICE.iter().chain(OUT_OF_REACH).map(ToString::to_string));
     let faults = faults(&hints, &pieces);

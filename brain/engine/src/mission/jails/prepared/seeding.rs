@@ -1,0 +1,85 @@
+//! Decides which caches a workspace of a plan shares, and whether it may fill them.
+
+use std::path::{Component, Path, PathBuf};
+
+use skep_core::authority::Grant;
+use skep_core::chain::digest;
+use skep_core::config::RepoConfig;
+use skep_core::mission::order;
+use skep_core::mission::state::Plan;
+use skep_core::terminal::inert_line;
+use skep_core::{Error, Result};
+use skep_proto::{HOME, WORKSPACE};
+
+use super::WorkspaceFor;
+use crate::jail::Seeding;
+use crate::mission::jails::JailContext;
+use crate::settings::Settings;
+
+/// `None` if nothing may be kept: a passed variable is a secret.
+pub fn of(
+    plan: &Plan,
+    grant: &Grant,
+    jail_context: &JailContext,
+    user: WorkspaceFor,
+    is_on_base: bool,
+) -> Option<Seeding> {
+    let given = jail_context.variables.cache_key()?;
+    let Settings { egress, indexes, .. } = &*jail_context.config;
+    let repository = (&plan.repo, &plan.repo_keys, &plan.start.uploader);
+    let indexes = Vec::from_iter(indexes.values().map(|index| index.url.as_str()));
+    let repo_access = (&grant.hosts, &grant.setup_hosts, &egress.private, indexes);
+    let mut variables = jail_context.view.variables();
+    variables.extend(given.clone());
+    // Installing or upgrading a program changes its folder's time. Nothing tells of a change within a mount.
+    let folders = variables.get("PATH").into_iter().flat_map(std::env::split_paths);
+    let times: Vec<_> = folders.map(|folder| folder.metadata().and_then(|it| it.modified()).ok()).collect();
+    Some(Seeding {
+        key: format!(
+            "{:?}",
+            (repository, grant.tier, &plan.setup, &plan.cache, &grant.mounts, repo_access, variables)
+        ),
+        has_setup: !plan.setup.is_empty(),
+        takes_seed: user == WorkspaceFor::Runner,
+        takes_dependencies: true,
+        is_on_base,
+        tools: grant.mounts.is_empty().then(|| digest(format!("{times:?}"))),
+        listed: plan.cache.iter().filter_map(|path| in_jail(path)).collect(),
+    })
+}
+
+/// A bee's work is vetted only once someone has put it on a branch of their own.
+pub(crate) fn is_vetted(plan: &Plan, is_made_by_skep: bool) -> bool {
+    if plan.start.is_by_id {
+        return !is_made_by_skep;
+    }
+    let branch = plan.start.branch.as_ref().filter(|name| !plan.base.starts_with(*name));
+    branch.map_or(!is_made_by_skep, |name| !name.split('/').any(|part| part == "skep"))
+}
+
+/// The paths that the repository's entries list under `cache`, unless this mission can have no cache.
+pub fn listed_paths(settings: &[&RepoConfig], jail_context: &JailContext) -> Result<Vec<String>> {
+    let mut paths: Vec<String> = settings.iter().flat_map(|entry| entry.cache.clone()).collect();
+    paths.sort();
+    paths.dedup();
+    order::validate_list("cache in [[repos]]", &paths)?;
+    if let Some(wrong) = paths.iter().find(|path| in_jail(path).is_none()) {
+        return Err(Error::usage(format!("cache in [[repos]] can't list \"{}\"", inert_line(wrong, 200)))
+            .hint(
+                "name a file or folder, without wildcards and outside .git: from the repository's top, as in \
+             \"node_modules\", or from the jail's home, as in \"~/.ccache\"",
+            ));
+    }
+    let has_cache = jail_context.jailer.keeps_setup() && jail_context.variables.cache_key().is_some();
+    Ok(if has_cache { paths } else { Vec::new() })
+}
+
+/// `None` unless the path lies strictly inside the workspace or the home.
+fn in_jail(listed: &str) -> Option<PathBuf> {
+    let (top, inner) = listed.strip_prefix("~/").map_or((WORKSPACE, listed), |inner| (HOME, inner));
+    let inner = Path::new(inner.trim_start_matches("./"));
+    let is_plain =
+        |part: Component<'_>| matches!(part, Component::Normal(name) if name != ".git" && name != "~");
+    let is_inside = inner.components().next().is_some() && inner.components().all(is_plain);
+    (is_inside && !listed.contains(['*', '?'])).then(|| Path::new(top).join(inner))
+}

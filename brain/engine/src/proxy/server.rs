@@ -1,0 +1,191 @@
+//! One jail's proxy: it admits a target, puts that on the record, and only then dials.
+
+mod forward;
+mod greeting;
+mod index_token;
+mod meter;
+mod tunnel;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use http::StatusCode;
+use skep_core::egress::policy::{Policy, Verdict};
+use skep_core::egress::target::Target;
+use skep_core::egress::{EgressConfig, EgressFact, Opening, Refusal, Rules};
+use skep_core::{Error, Result};
+use skep_net::Network;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Semaphore;
+
+pub use self::meter::Upload;
+use self::meter::{Budget, Outbound, Tally};
+use super::Indexes;
+use crate::recorder::Recorder;
+
+/// For a request's head, and for a TLS ClientHello.
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// Further connections wait their turn, so that one jail can't use up the brain's descriptors.
+const MAX_AT_ONCE: usize = 256;
+/// Each look-up occupies one of the brain's blocking threads.
+const MAX_LOOKUPS_AT_ONCE: usize = 16;
+const MAX_ADDRESSES_PER_FAMILY: usize = 3;
+/// These two bound what one jail can add to the ledger.
+const MAX_REFUSALS: u64 = 10_000;
+const MAX_CONNECTIONS: u64 = 100_000;
+
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>, Arc<Indexes>);
+
+struct Shared {
+    policy: Policy,
+    opening: Opening,
+    network: Network,
+    recorder: Recorder<EgressFact>,
+    budget: Arc<Budget>,
+    turns: Semaphore,
+    lookups: Semaphore,
+    refusals: AtomicU64,
+    connections: AtomicU64,
+}
+
+/// The proxy's own answer to a request that it did not pass on.
+struct Denial(StatusCode, String);
+
+impl Proxy {
+    /// `opening` is the flag or setting that a refusal suggests.
+    pub fn new(
+        rules: &Rules,
+        opening: Opening,
+        config: &EgressConfig,
+        network: Network,
+        upload_left: impl Into<Upload>,
+        recorder: Recorder<EgressFact>,
+    ) -> Result<Self> {
+        Ok(Self(
+            Arc::new(Shared {
+                policy: config.policy(rules.iter().cloned().collect())?,
+                opening,
+                network,
+                recorder,
+                budget: Arc::new(Budget::new(upload_left.into())),
+                turns: Semaphore::new(MAX_AT_ONCE),
+                lookups: Semaphore::new(MAX_LOOKUPS_AT_ONCE),
+                refusals: AtomicU64::new(0),
+                connections: AtomicU64::new(0),
+            }),
+            Arc::default(),
+        ))
+    }
+
+    #[must_use]
+    pub(crate) fn with_indexes(self, indexes: Arc<Indexes>) -> Self {
+        Self(self.0, indexes)
+    }
+
+    /// Serves one connection from the jail. It spawns nothing, so dropping the future ends all its
+    /// work and records each `Closed` there and then.
+    pub async fn serve(&self, io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let work = async {
+            let _turn = self.0.turns.acquire().await;
+            if let Some(tunnel) = forward::converse(self, Box::new(io), None, None).await {
+                tunnel.run(self).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = self.fatal() => {}
+            () = work => {}
+        }
+    }
+
+    /// Resolves once a limit is passed. The proxy carries nothing after that.
+    pub async fn fatal(&self) -> Error {
+        self.0.budget.failure.wait().await.clone()
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.0.budget.failure.get().cloned()
+    }
+
+    /// Judges the target, and connects to the first of its addresses that answers.
+    async fn open(&self, target: &Target) -> Result<Outbound, Denial> {
+        // IPv4 goes first: a broken IPv6 route often hangs, while a missing IPv4 route fails at once.
+        let (v4, v6): (Vec<_>, Vec<_>) = self.admit(target).await?.into_iter().partition(IpAddr::is_ipv4);
+        let mut failure = String::new();
+        for address in
+            [v4, v6].into_iter().flat_map(|family| family.into_iter().take(MAX_ADDRESSES_PER_FAMILY))
+        {
+            self.count(&self.0.connections, MAX_CONNECTIONS, "connections");
+            let (opened, mut tally) = Tally::open(target, address, &self.0.recorder, &self.0.budget);
+            if opened.await.is_err() {
+                let cause = "the connection could not be recorded";
+                tally.cut(cause.to_owned());
+                return Err(Denial(StatusCode::SERVICE_UNAVAILABLE, cause.to_owned()));
+            }
+            match self.0.network.dial(target, address).await {
+                Ok(stream) => return Ok(Outbound { stream, tally }),
+                Err(cause) => failure = format!("could not connect to {target}: {cause}"),
+            }
+            tally.cut(failure.clone());
+        }
+        Err(Denial(StatusCode::BAD_GATEWAY, failure))
+    }
+
+    async fn admit(&self, target: &Target) -> Result<Vec<IpAddr>, Denial> {
+        let Shared { policy, opening, .. } = &*self.0;
+        let mut verdict = policy.judge(target, &[]);
+        let mut cause = "it has no address".to_owned();
+        if verdict == Verdict::Resolve {
+            let _turn = self.0.lookups.acquire().await;
+            match self.0.network.resolve(target.host.to_string()).await {
+                Ok(addresses) => verdict = policy.judge(target, &addresses),
+                Err(error) => cause = error.to_string(),
+            }
+        }
+        let (status, refusal) = match verdict {
+            Verdict::Dial(addresses) => return Ok(addresses),
+            Verdict::Unlisted => {
+                (StatusCode::FORBIDDEN, Refusal::Unlisted { target: target.clone(), opening: *opening })
+            }
+            Verdict::NotPublic(address) => (
+                StatusCode::FORBIDDEN,
+                Refusal::Other(format!(
+                    "{target} is at {address}, which is not public; to allow it, add \"{}\" to egress.private",
+                    SocketAddr::new(address, target.port)
+                )),
+            ),
+            Verdict::Resolve => (
+                StatusCode::BAD_GATEWAY,
+                Refusal::Other(format!("could not resolve {}: {cause}", target.host)),
+            ),
+        };
+        Err(self.refuse(target, status, refusal).await)
+    }
+
+    async fn refuse(&self, target: &Target, status: StatusCode, refusal: Refusal) -> Denial {
+        let fact = EgressFact::Refused {
+            host: target.host.to_string(),
+            port: target.port,
+            refusal: refusal.clone(),
+        };
+        let recorded = self.0.recorder.record(fact);
+        self.count(&self.0.refusals, MAX_REFUSALS, "refused attempts to connect");
+        // The answer is a refusal whether or not this succeeds.
+        let _ = recorded.await;
+        Denial(status, refusal.to_string())
+    }
+
+    fn count(&self, counter: &AtomicU64, limit: u64, what: &str) {
+        if counter.fetch_add(1, Ordering::Relaxed) + 1 == limit {
+            let error = Error::failed(format!("the bee made {limit} {what}, the most that one jail may"));
+            self.0.budget.fail(error.hint("look in the mission's log for a tool that retries without end"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,157 @@
+//! The part of the mission's pure logic that takes it up again after a result.
+
+use std::sync::Arc;
+
+use crate::mission::event::Continuation;
+use crate::mission::state::{Mission, Status};
+use crate::mission::task::{Origin, Stage, Task, TaskPlan, Worker};
+use crate::{Error, Result};
+
+const MAX_CONTINUATIONS: usize = 100;
+
+impl Mission {
+    /// The tasks that `skep continue` added, oldest first.
+    pub fn continuations(&self) -> impl DoubleEndedIterator<Item = &Task> {
+        self.tasks.iter().map(|task| &**task).filter(|task| task.continued_by.is_some())
+    }
+
+    fn require_result(&self) -> Result<()> {
+        let id = &self.id;
+        let refuse = |what: &str, hint: String| Err(Error::failed(format!("mission {id} {what}")).hint(hint));
+        let is_published = self.delivered.is_some() && self.plan.pull.is_some() == self.pull.is_some();
+        match self.status {
+            Status::Queued | Status::Running => {
+                refuse("is still running", format!("wait for it with `skep watch {id}`, or cancel it"))
+            }
+            Status::Paused => refuse("is paused", format!("`skep resume {id}` goes on with it")),
+            Status::AwaitingReview => {
+                refuse("awaits review", format!("`skep approve {id}` or reject it first"))
+            }
+            Status::NoChanges if !is_published => refuse(
+                "changed nothing, so it has no result to go on from",
+                "start a new mission with `skep run`".into(),
+            ),
+            _ if !is_published => refuse(
+                &format!("ended as {}, and has no result to go on from", self.status.name()),
+                format!("`skep retry {id}` goes on from where it stopped"),
+            ),
+            _ if self.continuations().count() >= MAX_CONTINUATIONS => refuse(
+                &format!("has been continued {MAX_CONTINUATIONS} times"),
+                "merge it, and start a new mission".into(),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whatever an earlier round left unpublished is dropped.
+    pub(super) fn go_further(&mut self, next: &Continuation) -> Result<()> {
+        self.require_result()?;
+        self.before_retry()?;
+        let anew = format!("start a new mission with `skep run --base {}`", self.branch_name());
+        let like =
+            self.rework_plan().ok_or_else(|| Error::failed("it has no task that writes").hint(&anew))?;
+        let is_clean_merge = next.update.is_some() && next.conflict.is_none();
+        let worker = match &next.command[..] {
+            [] if next.conflict.is_some() && !like.worker.command.is_empty() => {
+                let id = &self.id;
+                return Err(Error::failed(format!("the merge has conflicts, and mission {id} has no agent"))
+                    .hint(format!(
+                        "resolve them with `skep update {id} -- COMMAND` and any --base that you gave, or merge by hand"
+                    )));
+            }
+            [] if self.is_budget_spent() && !is_clean_merge => {
+                return Err(Error::failed(format!("mission {} has spent its budget", self.id)).hint(anew));
+            }
+            [] => like.worker,
+            command if like.worker.command.is_empty() => Worker {
+                runner: "command".to_owned(),
+                command: command.to_vec(),
+                model: None,
+                helpers: Vec::new(),
+                attempts: 1,
+                ..like.worker
+            },
+            command => Worker { command: command.to_vec(), ..like.worker },
+        };
+        for task in self.tasks_where(|task| !task.is_settled()) {
+            self.spare(task);
+        }
+        for finding in self.findings.iter_mut().filter(|finding| finding.in_hand) {
+            Arc::make_mut(finding).in_hand = false;
+        }
+        let kind = if next.update.is_some() { "update" } else { "continue" };
+        let plan = TaskPlan::numbered(kind, self.continuations().count() + 1, Origin::Operator, &worker);
+        // A session's command is never run with nobody at it.
+        let is_held = |task: &Arc<Task>| task.plan.interactive && task.plan.worker.command == worker.command;
+        let interactive = !worker.command.is_empty() && self.tasks.iter().any(is_held);
+        let plan = TaskPlan { interactive, ..plan };
+        self.add([TaskPlan { prompt: next.directive.clone(), instructions: like.instructions, ..plan }]);
+        let summary = self.summary.clone();
+        let task = self.task_mut(self.tasks.len() - 1);
+        task.continued_by = Some(next.by.clone());
+        task.earlier_summary = summary;
+
+        self.head = next.tip.clone();
+        self.pushed = Some(next.tip.clone());
+        self.remember_published_figures();
+        self.show_published();
+
+        self.signed = None;
+        self.approved = None;
+        self.base_fails_checks = None;
+        self.following = false;
+        self.notes = next.notes.iter().cloned().collect();
+        self.plan.review |= next.review;
+        self.drop_update();
+        self.begin_update(next);
+        self.requeue();
+        Ok(())
+    }
+
+    /// The newest task starts with the merge as its work. If that is clean, it goes straight to the checks.
+    fn begin_update(&mut self, next: &Continuation) {
+        let Some(update) = &next.update else { return };
+        self.earlier_base = Some(std::mem::replace(&mut self.plan.base, update.base.clone()));
+
+        self.summary = None;
+        self.checks = Vec::new();
+        self.passed = None;
+        self.show(update.merged.clone(), None);
+        let task = self.task_mut(self.tasks.len() - 1);
+        task.from = next.tip.clone();
+        task.built = Some(update.merged.clone());
+        task.update = Some(update.clone());
+        task.conflict = next.conflict.clone();
+        task.conflicts = task.conflict.is_some().into();
+        if task.conflict.is_none() {
+            task.stage = Stage::Merge(0);
+        }
+        // The mission's own command did its work once, and would not mend a merge.
+        if task.is_command() && next.command.is_empty() {
+            task.last_attempt = 0;
+        }
+    }
+
+    /// Goes back to the base of what is published.
+    pub(super) fn drop_update(&mut self) {
+        if let Some(base) = self.earlier_base.take() {
+            self.plan.base = base;
+        }
+    }
+}
+
+impl Mission {
+    /// The task, and then the tasks that it continues, newest first.
+    pub fn forebears(&self, number: usize) -> Vec<usize> {
+        let mut found = vec![number];
+        if self.tasks[number].opens_round() {
+            found.extend((0..number).rev().filter(|task| self.tasks[*task].opens_round()));
+            let first_round = self.tasks.iter().take_while(|task| !task.opens_round()).enumerate();
+            let mut own = first_round.filter(|(_, task)| {
+                task.writes() && !task.spared && !task.starts_over() && task.plan.origin == Origin::Operator
+            });
+            found.extend(own.next().map(|(task, _)| task));
+        }
+        found
+    }
+}
