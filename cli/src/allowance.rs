@@ -45,7 +45,13 @@ pub fn path_text(path: &Path) -> Result<String> {
 pub fn standing(home: &Home, config: &Outline, source: &Source) -> Result<Rules> {
     // Only an entry with a path can be a checkout's, so the configured forges don't matter.
     let forges = ForgeAddresses::new(Vec::new());
-    let entries = key::entries_for(&forges, &home.config, &config.repos, &key::of_source(&forges, source));
+    let entries = key::entries_for(
+        &forges,
+        &home.config,
+        &config.repos,
+        &key::of_source(&forges, source),
+        &source.folders(),
+    );
     let defaults = RepoConfig::fill_in(&entries, Order::default());
     skep_core::egress::expand(&config.egress, &[defaults.allow, defaults.allow_setup].concat())
 }

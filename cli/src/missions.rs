@@ -32,41 +32,7 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
     let is_session = matches!(command, Command::Session(_));
     match command {
         Command::Run(run) | Command::Session(arguments::Session { run }) => {
-            is_session.then(|| session::require(&run, output)).transpose()?;
-            let detach = run.detach;
-            if detach && !run.forward.ports.is_empty() {
-                return Err(Error::usage(
-                    "a port is forwarded only while this command runs, so not with --detach",
-                )
-                .hint("leave out --forward here, then run: skep watch ID --forward PORT"));
-            }
-            let listeners = Listeners::open(home, &run.forward.ports).await?;
-            let mut request = order::of_run(home, *run)?;
-            request.order.get_or_insert_default().session = is_session;
-            checkout::prepare(home, &mut request, true).await?;
-            let brain = connect(home).await?;
-            let mut interrupts = interrupts()?;
-            let mut interrupted = false;
-            let live = Live::new();
-            let mut starting = std::pin::pin!(async { brain.clone().run(request).await });
-            // The mission may exist by now, so the first Ctrl-C waits to learn its id and cancels it.
-            let mission = loop {
-                tokio::select! {
-                    started = &mut starting => break started.remote()?.into_inner(),
-                    _ = interrupts.recv() => if std::mem::replace(&mut interrupted, true) {
-                        return Err(Error::failed("interrupted").hint("`skep ls` shows whether the mission began"));
-                    } else {
-                        live.say("cancelling once the repository is ready; Ctrl-C again stops at once");
-                    },
-                }
-            };
-            drop(live);
-            let mut brain = brain.clone();
-            listeners.serve_mission(&mission.id);
-            if interrupted {
-                let _ = brain.cancel(named(&mission.id)).await;
-            }
-            begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
+            start(home, *run, is_session, output).await
         }
         Command::Retry { again, timeout, wider } => {
             let mut widening = Widening::from(wider);
@@ -156,37 +122,7 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
             findings::of_one(look_up(&mut connect(home).await?, &id).await?, output)
         }
         Command::Findings(_) => findings::of_all(&mut connect(home).await?, output).await,
-        Command::Ls(Ls { limit, before, status, waiting, repo }) => {
-            let is_screenful = limit.is_none() && !output.json && std::io::stdout().is_terminal();
-            let limit = limit.or(is_screenful.then_some(SCREENFUL));
-            // The brain does not know this folder.
-            let repo = repo.map(|text| match std::fs::canonicalize(&text) {
-                Ok(path) if !is_remote() => path.display().to_string(),
-                _ => text,
-            });
-            let is_filtered = waiting || before.is_some() || status.is_some() || repo.is_some();
-            let mut brain = connect(home).await?;
-            let missions: Vec<Mission> = brain
-                .list(ListRequest { limit, before, status, waiting, repo })
-                .await
-                .remote()?
-                .into_inner()
-                .collect::<Result<_, _>>()
-                .await
-                .remote()?;
-            if let Some(last) = missions.get(SCREENFUL as usize - 1)
-                && is_screenful
-            {
-                note(&format!(
-                    "these are the newest {SCREENFUL}; for more, add --limit N or --before {}",
-                    last.id
-                ));
-            }
-            output.result(&missions, || match missions.is_empty() && is_filtered {
-                true => "No such missions.\n".to_owned(),
-                false => report::listing(&missions),
-            })
-        }
+        Command::Ls(filter) => list(home, filter, output).await,
         Command::Logs { id: Id { id }, transcript, services, task } => {
             let mut brain = connect(home).await?;
             output
@@ -207,6 +143,73 @@ pub async fn dispatch(home: &Home, command: arguments::Mission, output: Output) 
         Command::Take { id } => kept::take(home, id, output).await,
         Command::Rm { ids } => kept::remove(home, ids, output).await,
     }
+}
+
+/// `skep run` and `skep session`.
+async fn start(home: &Home, run: arguments::Run, is_session: bool, output: Output) -> Result<u8> {
+    is_session.then(|| session::require(&run, output)).transpose()?;
+    let detach = run.detach;
+    if detach && !run.forward.ports.is_empty() {
+        return Err(Error::usage("a port is forwarded only while this command runs, so not with --detach")
+            .hint("leave out --forward here, then run: skep watch ID --forward PORT"));
+    }
+    let listeners = Listeners::open(home, &run.forward.ports).await?;
+    let mut request = order::of_run(home, run)?;
+    request.order.get_or_insert_default().session = is_session;
+    checkout::prepare(home, &mut request, true).await?;
+    let brain = connect(home).await?;
+    let mut interrupts = interrupts()?;
+    let mut interrupted = false;
+    let live = Live::new();
+    let mut starting = std::pin::pin!(async { brain.clone().run(request).await });
+    // The mission may exist by now, so the first Ctrl-C waits to learn its id and cancels it.
+    let mission = loop {
+        tokio::select! {
+            started = &mut starting => break started.remote()?.into_inner(),
+            _ = interrupts.recv() => if std::mem::replace(&mut interrupted, true) {
+                return Err(Error::failed("interrupted").hint("`skep ls` shows whether the mission began"));
+            } else {
+                live.say("cancelling once the repository is ready; Ctrl-C again stops at once");
+            },
+        }
+    };
+    drop(live);
+    let mut brain = brain.clone();
+    listeners.serve_mission(&mission.id);
+    if interrupted {
+        let _ = brain.cancel(named(&mission.id)).await;
+    }
+    begun(&mut brain, mission, detach && !interrupted, interrupts, output).await
+}
+
+async fn list(home: &Home, filter: Ls, output: Output) -> Result<u8> {
+    let Ls { limit, before, status, waiting, repo } = filter;
+    let is_screenful = limit.is_none() && !output.json && std::io::stdout().is_terminal();
+    let limit = limit.or(is_screenful.then_some(SCREENFUL));
+    // The brain does not know this folder.
+    let repo = repo.map(|text| match std::fs::canonicalize(&text) {
+        Ok(path) if !is_remote() => path.display().to_string(),
+        _ => text,
+    });
+    let is_filtered = waiting || before.is_some() || status.is_some() || repo.is_some();
+    let mut brain = connect(home).await?;
+    let missions: Vec<Mission> = brain
+        .list(ListRequest { limit, before, status, waiting, repo })
+        .await
+        .remote()?
+        .into_inner()
+        .collect::<Result<_, _>>()
+        .await
+        .remote()?;
+    if let Some(last) = missions.get(SCREENFUL as usize - 1)
+        && is_screenful
+    {
+        note(&format!("these are the newest {SCREENFUL}; for more, add --limit N or --before {}", last.id));
+    }
+    output.result(&missions, || match missions.is_empty() && is_filtered {
+        true => "No such missions.\n".to_owned(),
+        false => report::listing(&missions),
+    })
 }
 
 /// A request that carries what the mission needs from this terminal.

@@ -5,6 +5,7 @@ mod decisions;
 use bytesize::ByteSize;
 use console::style;
 use skep_core::mission::review::decision_command;
+use skep_core::mission::state::Awaits;
 use skep_core::mission::status::{ShownStatus, Status};
 use skep_core::terminal::{inert, inert_line};
 use skep_core::wording::{cache_notice, dollars};
@@ -190,7 +191,7 @@ fn next(mission: &Mission) -> Vec<String> {
         ((is_left || !mission.changes.is_empty()) && has("workspace")).then(|| format!("skep diff {id}"));
     let logs = has("transcripts").then(|| format!("skep logs {id}"));
     let answers = mission.questions.iter().map(|question| answer_command(mission, question));
-    let awaits = mission.awaits.as_deref().unwrap_or_default();
+    let awaits = Awaits::of(mission);
     let commands = match mission.known_status() {
         Some(Status::Succeeded) if mission.pr_url.is_some() => {
             vec![diff, Some(format!("skep receipt show {id}"))]
@@ -212,8 +213,8 @@ fn next(mission: &Mission) -> Vec<String> {
             vec![diff, Some(decision_command("approve", mission)), Some(decision_command("reject", mission))]
         }
         Some(Status::NoChanges) => vec![logs, take],
-        Some(Status::Paused) if awaits == "answer" => Vec::new(),
-        Some(Status::Paused) if awaits == "findings" => {
+        Some(Status::Paused) if awaits == Some(Awaits::Answer) => Vec::new(),
+        Some(Status::Paused) if awaits == Some(Awaits::Findings) => {
             let blocking = mission.findings.iter().find(|finding| finding.blocking);
             let close =
                 blocking.map(|it| format!("skep findings {id} --close {} --reason \"WHY\"", it.number));

@@ -58,13 +58,13 @@ impl Endings {
 }
 
 /// This terminal, for a mission that may want it any number of times.
-pub struct Attendant {
+pub struct SessionTerminal {
     output: Output,
     /// A signal that was once listened for no longer ends the program by itself.
     watchdog: Option<JoinHandle<()>>,
 }
 
-impl Attendant {
+impl SessionTerminal {
     pub fn new(output: Output) -> Option<Self> {
         Tty::is_there(output).then_some(Self { output, watchdog: None })
     }

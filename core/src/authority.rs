@@ -70,6 +70,8 @@ pub struct Grant {
     pub allowance: Allowance,
 }
 
+/// What a mission may reach and spend. Whatever is derived from it has the same or less.
+///
 /// The default permits nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]

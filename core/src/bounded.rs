@@ -1,4 +1,4 @@
-//! The one way to read a whole file or stream into memory.
+//! Reads a whole file or stream into memory, and refuses one that is too large.
 
 use std::io::{self, Read};
 

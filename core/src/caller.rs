@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::secret::Secret;
 
+/// The variables that came with one command, such as its user's keys.
+///
 /// It lives in memory only, and no other command ever sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {

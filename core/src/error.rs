@@ -25,29 +25,40 @@ pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub hint: Option<String>,
+    pub cause: Option<Cause>,
+}
+
+/// Why something failed, where the brain acts on that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The cluster took a workspace away, so a fresh one may well do better.
+    WorkspaceLost,
+    DailyBudgetSpent,
 }
 
 impl Error {
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { kind: Kind::Usage, message: message.into(), hint: None }
+        Self { kind: Kind::Usage, message: message.into(), hint: None, cause: None }
     }
 
     pub fn missing_secret(message: impl Into<String>) -> Self {
-        Self { kind: Kind::MissingSecret, message: message.into(), hint: None }
+        Self { kind: Kind::MissingSecret, message: message.into(), hint: None, cause: None }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
         let message = message.into();
         let hint = tells_of_full_disk(&message)
             .then(|| "the disk is full: free some space, then try again".to_owned());
-        Self { kind: Kind::Failed, message, hint }
+        Self { kind: Kind::Failed, message, hint, cause: None }
     }
 
     /// Reads an error back from the words that [`Display`] gave it, as they arrive from the API or the ledger.
     pub fn from_words(kind: Kind, words: &str) -> Self {
         match words.rsplit_once(HINT_MARK) {
-            Some((message, hint)) => Self { kind, message: message.to_owned(), hint: Some(hint.to_owned()) },
-            None => Self { kind, message: words.to_owned(), hint: None },
+            Some((message, hint)) => {
+                Self { kind, message: message.to_owned(), hint: Some(hint.to_owned()), cause: None }
+            }
+            None => Self { kind, message: words.to_owned(), hint: None, cause: None },
         }
     }
 
@@ -67,6 +78,15 @@ impl Error {
     /// Later lines may quote a program's output, and so a jail's own limits.
     pub fn is_disk_full(&self) -> bool {
         self.message.lines().next().is_some_and(tells_of_full_disk)
+    }
+
+    #[must_use]
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    pub fn is_workspace_lost(&self) -> bool {
+        self.cause == Some(Cause::WorkspaceLost)
     }
 
     /// Adds the remedy, unless a more specific one is already there.

@@ -13,6 +13,7 @@ use crate::{Error, Result};
 /// The variables that decide where a home is.
 pub const VARIABLES: [&str; 4] = ["SKEP_HOME", "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 
+/// Where one brain's configuration and state are.
 #[derive(Clone, Debug)]
 pub struct Home {
     pub config: PathBuf,

@@ -1,6 +1,7 @@
 //! Skep's types and pure rules, which the client and every part of the brain share.
 //!
-//! Nothing here opens a connection, starts a program or stores anything.
+//! It reads the small files that people write, and prepares the state folder. It opens no connection and starts
+//! no program.
 
 pub mod access;
 pub mod authority;
@@ -33,6 +34,11 @@ pub mod terminal;
 pub mod untrusted;
 pub mod usage;
 pub mod wording;
+
+/// What the oracle and its clients agree on, for those that may not use the crate that holds identities.
+pub mod oracle {
+    pub use skep_fleet::oracle::{MAX_TABLE_BYTES, USAGE_BY_PERSON};
+}
 
 pub use self::error::{Error, Result};
 pub use self::runtime::{blocking, lock, random_hex, surely};

@@ -19,6 +19,7 @@ pub const MIN_SECRET_BYTES: usize = 8;
 /// A value that mixes letters with digits or marks is rare enough from this length on, though only as it is.
 const MIN_MIXED_BYTES: usize = 6;
 
+/// Replaces known secrets in text.
 #[derive(Clone, Default)]
 pub struct Redactor {
     known: Option<Arc<Known>>,

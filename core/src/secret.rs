@@ -16,6 +16,8 @@ pub fn is_variable_name(name: &str) -> bool {
         && !long_and_mixed
 }
 
+/// A key, a token or a password.
+///
 /// It has no `Display` and no `Serialize`, and its `Debug` hides it.
 ///
 /// ```compile_fail

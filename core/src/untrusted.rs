@@ -5,6 +5,8 @@ use sha2::{Digest, Sha256};
 
 use crate::terminal;
 
+/// Text that nobody vetted.
+///
 /// It has no `Display`: it reaches a prompt through [`Self::fence`] and a person through
 /// [`Self::line`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

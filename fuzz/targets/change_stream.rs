@@ -98,7 +98,7 @@ impl Move<'_> {
 }
 
 /// A mission's store, whose base commit holds one entry of each kind.
-struct Bench {
+struct Fixture {
     store: Store,
     /// The same objects, to read without Skep's code.
     objects: Repository,
@@ -106,7 +106,7 @@ struct Bench {
     _folder: TempDir,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Result<Self, Box<dyn std::error::Error>> {
         let folder = tempfile::tempdir()?;
         let [source, path, cache] = ["source", "store", "cache"].map(|name| folder.path().join(name));
@@ -157,7 +157,7 @@ impl Bench {
 }
 
 thread_local! {
-    static BENCH: Bench = Bench::new().unwrap();
+    static FIXTURE: Fixture = Fixture::new().unwrap();
     /// The defaults ask the system for its size, which is slow.
     static LIMITS: Limits = Limits::default();
 }
@@ -190,6 +190,6 @@ fuzz_target!(|moves: Vec<Move>| {
     limits.changed_total.0 = 500;
     let parts: Vec<Part> = moves.iter().flat_map(Move::parts).chain([Part::End(Acknowledged {})]).collect();
     if let Some(written) = parse(limits, &parts) {
-        BENCH.with(|bench| bench.take_in(limits, parts, written));
+        FIXTURE.with(|fixture| fixture.take_in(limits, parts, written));
     }
 });

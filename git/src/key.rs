@@ -45,11 +45,13 @@ pub(crate) fn of_path(path: &Path) -> String {
 ///
 /// An entry with a URL applies to missions on that URL, and one with a path to missions in that checkout and
 /// its worktrees. So the last keys are compared: a checkout gains nothing from the origin that it claims.
+/// `checkout` has the folders of the one in use, if that is known, so that an entry can name a single worktree.
 pub fn entries_for<'a>(
     forges: &ForgeAddresses,
     file: &Path,
     entries: &'a [RepoConfig],
     keys: &[String],
+    checkout: &[PathBuf],
 ) -> Vec<&'a RepoConfig> {
     let key_of = |written: &str| {
         if skep_core::remote::is_url(written) {
@@ -58,7 +60,8 @@ pub fn entries_for<'a>(
         let path = document::resolve(file, written.as_ref()).canonicalize().ok()?;
         // A folder inside a checkout does not stand for it.
         let mut folders = Source::open(&path).ok()?.folders();
-        if folders.contains(&path) { folders.pop().map(|git_folder| of_path(&git_folder)) } else { None }
+        let is_meant = folders.contains(&path) && (checkout.is_empty() || checkout.contains(&path));
+        if is_meant { folders.pop().map(|git_folder| of_path(&git_folder)) } else { None }
     };
     entries.iter().filter(|entry| key_of(&entry.repo).is_some_and(|key| Some(&key) == keys.last())).collect()
 }

@@ -136,13 +136,13 @@ impl Protection {
     /// The fewest paths to mount read-only so that every protected file is. A folder stands for
     /// its files if anything put in it would be protected too. Links can't be mounted.
     pub(super) fn cover(&self, repo: &Repository, root: Oid) -> Result<BTreeSet<PathBuf>> {
-        let seals = |folder: &&Path| {
+        let is_wholly_protected = |folder: &&Path| {
             let inside = [folder.as_os_str().as_encoded_bytes(), b"/\x01"].concat();
             RepoPath::new(&inside, false).is_ok_and(|inside| self.named.covers(&inside))
         };
         let pick = |leaf: &Leaf| {
             let path: &Path = Some(&leaf.path).filter(|path| self.covers(path))?.as_ref();
-            let widest = path.ancestors().skip(1).take_while(seals).last();
+            let widest = path.ancestors().skip(1).take_while(is_wholly_protected).last();
             Some((widest.or((leaf.mode != LINK).then_some(path))?.to_owned(), Oid::ZERO_SHA1))
         };
         let survey = Question { name: &self.spelling, pick: &pick }.ask(repo, root)?;

@@ -50,6 +50,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 type Resolver = dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync;
 
+/// The operator's proxies and certificate authorities, from which every client and connection is made.
 #[derive(Clone)]
 pub struct Network {
     routes: Arc<Routes>,

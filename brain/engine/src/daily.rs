@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use rusqlite::{OptionalExtension, params};
 use skep_core::authority::{Allowance, Spent};
 use skep_core::daily::{Account, RENEWAL};
-use skep_core::error::Context;
+use skep_core::error::{Cause, Context};
 use skep_core::usage::Usage;
 use skep_core::{Error, Result, lock};
 
@@ -52,7 +52,7 @@ pub fn require_room(entry: &Entry<'_>, accounts: &[Account]) -> Result<()> {
         ];
         if let Some((_, what)) = limits.iter().find(|(is_reached, _)| *is_reached) {
             let spent = format!("the daily budget of {} has no {what} left", account.name);
-            return Err(Error::failed(spent).hint(RENEWAL));
+            return Err(Error::failed(spent).hint(RENEWAL).because(Cause::DailyBudgetSpent));
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ use skep_core::Result;
 /// Resolves once the fact is durable.
 pub type Recorded = BoxFuture<'static, Result<()>>;
 
+/// Puts facts of one kind on the record, for code that knows nothing of missions.
 pub struct Recorder<F>(Arc<dyn Fn(F) -> Recorded + Send + Sync>);
 
 impl<F> Recorder<F> {

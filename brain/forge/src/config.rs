@@ -78,7 +78,7 @@ impl ForgeConfig {
 
 impl Site {
     pub fn address(&self) -> ForgeAddress {
-        ForgeAddress { name: self.name.clone(), url: self.url.clone(), nests: self.habits.nests }
+        ForgeAddress { name: self.name.clone(), url: self.url.clone(), nests: self.conventions.nests }
     }
 
     pub fn new(name: &str, config: &ForgeConfig, resolve: Resolver<'_>) -> Result<Self> {
@@ -112,7 +112,7 @@ impl Site {
         }
         Ok(Self {
             name: name.to_owned(),
-            habits: config.kind.dialect().habits,
+            conventions: config.kind.dialect().conventions,
             url,
             api,
             app_id: config.app_id,

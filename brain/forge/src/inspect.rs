@@ -20,7 +20,7 @@ impl Forge {
     pub async fn inspect(&self, branch: &str) -> Result<Repository> {
         check_branch(branch)?;
         let path = &self.remote.path;
-        let scopes = self.site.habits.scopes;
+        let scopes = self.site.conventions.scopes;
         let refuse = |what: &str, remedy: &str| Err(Error::failed(format!("{path} {what}")).hint(remedy));
         let Some(facts) = self.api.facts().await.unless(&[404])? else {
             return refuse(

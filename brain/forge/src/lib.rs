@@ -47,7 +47,7 @@ impl Forge {
 
     /// What git signs in with. Ask again before each fetch or push: an App's token is short-lived.
     pub async fn git_credential(&self) -> Result<Credential> {
-        Ok(Credential::new(self.site.habits.git_user, self.http.token().await?, &self.site.url))
+        Ok(Credential::new(self.site.conventions.git_user, self.http.token().await?, &self.site.url))
     }
 }
 

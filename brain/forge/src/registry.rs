@@ -27,7 +27,7 @@ impl std::ops::Deref for Forges {
 }
 
 impl Forges {
-    ///  A missing secret is no error until [`Self::open`].
+    /// Reads each forge's token. A missing secret is no error until [`Self::open`].
     pub fn new(config: &BTreeMap<String, ForgeConfig>, resolve: crate::Resolver<'_>) -> Result<Self> {
         let mut sites: Vec<(Arc<Site>, ForgeKind)> = Vec::new();
         for (name, table) in config {

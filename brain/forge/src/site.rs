@@ -15,7 +15,7 @@ pub(super) struct Key {
 #[derive(Debug)]
 pub(super) struct Site {
     pub name: String,
-    pub habits: Habits,
+    pub conventions: ApiConventions,
     /// Both end in a slash.
     pub url: Url,
     pub api: Url,
@@ -26,7 +26,7 @@ pub(super) struct Site {
 
 /// What a kind of forge does in its own way, whichever repository is meant.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Habits {
+pub(super) struct ApiConventions {
     /// Whether groups hold groups.
     pub nests: bool,
     /// The user name that goes with a token in git.

@@ -47,8 +47,8 @@ pub(crate) async fn examine(
         Source::find(&invocation.directory).ok().flatten().map(|source| source.folders()).unwrap_or_default();
     let path = skep_core::caller::search_path(&invocation.caller, &repo);
     let mut findings = vec![ok("state", brain.instance.home.state.display().to_string())];
-    let is_in_pods = config.jail.is_in_pods();
-    match jail_and_tools(&brain, principal, &invocation, if is_in_pods { &[] } else { &path }).await {
+    let runs_elsewhere = config.jail.runs_elsewhere();
+    match jail_and_tools(&brain, principal, &invocation, if runs_elsewhere { &[] } else { &path }).await {
         Ok(found) => findings.extend(found),
         Err(error) => findings.push(wanting("fault", "jail", error)),
     }
@@ -56,7 +56,7 @@ pub(crate) async fn examine(
         let name = format!("runner {}", runner.name());
         findings.push(match runner::locate(*runner, &path) {
             Some(_) if runner.program() == Some(jail::BEE) => ok(name, "part of skep-bee"),
-            _ if is_in_pods => continue,
+            _ if runs_elsewhere => continue,
             Some(installed) => ok(name, installed.program.display().to_string()),
             None => wanting("absent", name, Error::failed("not on PATH").hint(runner.install())),
         });
@@ -118,13 +118,13 @@ async fn jail_and_tools(
 
     let config = &trial.jail_context.config;
     let jailer = &trial.jail_context.jailer;
-    let how = match config.jail.is_in_pods() {
+    let how = match config.jail.runs_elsewhere() {
         true => format!("started in a pod of {}", config.kubernetes.image),
         false => format!("started with {}", jailer.bwrap().display()),
     };
     let mut findings = vec![ok("jail", how)];
     findings.extend(ended.limits.into_iter().map(|(name, how)| ok(format!("limit {name}"), how)));
-    if !config.jail.is_in_pods() {
+    if !config.jail.runs_elsewhere() {
         findings.push(match jailer.probe().await {
             Ok(()) => ok("overlay", "large checkouts and what setup leaves can be cached"),
             Err(error) => wanting("absent", "overlay", error),

@@ -33,6 +33,7 @@ pub struct Brain {
     pub config: ConfigSnapshot,
     pub auth: Auth,
     pub missions: Missions,
+    pub store: MissionStore,
     pub views: Views,
     pub driver: Driver,
     pub uploads: Uploads,
@@ -51,13 +52,7 @@ impl Brain {
         let supervisor: Arc<dyn Supervisor> =
             Arc::new(ForEngine { store: store.clone(), fleet: fleet.clone() });
         let views = Views::new(store.clone(), Arc::clone(&supervisor));
-        let driver = Driver {
-            store: store.clone(),
-            supervisor,
-            places: Default::default(),
-            forwards: Default::default(),
-            daily: Default::default(),
-        };
+        let driver = Driver::new(store.clone(), supervisor);
         let missions = Missions::new(driver.clone(), views.clone());
         let brain = Self {
             config: ConfigSnapshot::new(&instance.home),
@@ -65,11 +60,12 @@ impl Brain {
             uploads: Uploads::new(store.clone()),
             knowledge: Knowledge::new(Arc::clone(&instance)),
             catalog: ToolCatalog::new(Arc::clone(&instance)),
-            retention: Retention::new(store, fleet.clone()),
+            retention: Retention::new(store.clone(), fleet.clone()),
             gates: Gates::new(Arc::clone(&instance), missions.clone(), views.clone(), fleet.clone()),
             telemetry: Telemetry::new()?,
             instance,
             missions,
+            store,
             views,
             driver,
             fleet,
@@ -83,7 +79,7 @@ impl Brain {
         let fleet = self.fleet.with(config.clone());
         Self {
             auth: self.auth.with(config.clone()),
-            retention: Retention::new(self.driver.store.clone(), fleet.clone()),
+            retention: Retention::new(self.store.clone(), fleet.clone()),
             fleet,
             config,
             ..self.clone()

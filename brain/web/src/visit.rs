@@ -28,7 +28,7 @@ use crate::sessions::Session;
 /// What a form's token signs.
 pub(crate) const FORM_TEXT: &str = "form";
 const DECIDED: &str = "decided=";
-const MAX_REPLY_BYTES: usize = 2 * skep_fleet::oracle::MAX_TABLE_BYTES;
+const MAX_REPLY_BYTES: usize = 2 * skep_core::oracle::MAX_TABLE_BYTES;
 
 #[derive(Clone)]
 pub struct Proven(Arc<dyn SignIn>);

@@ -1,7 +1,6 @@
 //! Reads a checkout's files and the operator's settings, however they were saved.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use skep_core::error::Context;

@@ -11,7 +11,7 @@ use crate::connect::{Brain, Remote, named};
 use crate::live::Live;
 use crate::output::{DONE, FAILED, Output, WAITING, tell};
 use crate::report;
-use crate::session::Attendant;
+use crate::session::SessionTerminal;
 
 pub fn interrupts() -> Result<Signal> {
     signal(SignalKind::interrupt()).context("listen for Ctrl-C")
@@ -50,15 +50,15 @@ pub async fn follow(
     let mut views = brain.watch(named(id)).await.remote()?.into_inner();
     let mut last = Mission::default();
     let mut cancelling = false;
-    let mut attendant = Attendant::new(output).filter(|_| interrupts.is_some());
+    let mut session_terminal = SessionTerminal::new(output).filter(|_| interrupts.is_some());
     loop {
-        if let Some(attendant) = attendant.as_mut()
+        if let Some(session_terminal) = session_terminal.as_mut()
             && last.wants_terminal
             && !cancelling
         {
             // What the mission was meanwhile is no news afterwards.
             drop(views);
-            live.aside(attendant.attend(brain, id)).await?;
+            live.aside(session_terminal.attend(brain, id)).await?;
             last.wants_terminal = false;
             views = brain.watch(named(id)).await.remote()?.into_inner();
         }

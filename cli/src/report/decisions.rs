@@ -1,6 +1,7 @@
 //! What a person is asked to judge: a plan, the criteria, and bees' questions and calls.
 
 use console::style;
+use skep_core::mission::state::Awaits;
 use skep_core::terminal::inert_line;
 use skep_proto::v1::{Criterion, Evidence, HeldCall, Mission, Question};
 
@@ -9,7 +10,7 @@ use crate::quote;
 /// Nothing of a plan is left out, because a person approves what they saw.
 pub fn plan(mission: &Mission) -> Vec<String> {
     let mut lines = Vec::new();
-    if mission.awaits.as_deref() != Some("plan") {
+    if Awaits::of(mission) != Some(Awaits::Plan) {
         return lines;
     }
     for (task, prompt) in mission.tasks.iter().filter_map(|task| Some((task, task.prompt.as_ref()?))) {

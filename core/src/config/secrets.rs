@@ -15,7 +15,7 @@ use crate::secret::{Secret, is_variable_name};
 use crate::secret_source::SecretCommand;
 
 /// These settings are named like a secret's, and hold something public.
-const PUBLIC: [&str; 3] = ["cert_file", "access_key_file", "access_key_env"];
+const PUBLIC: [&str; 4] = ["cert_file", "changed_file", "access_key_file", "access_key_env"];
 /// The keys of these tables are the operator's own words, and no settings.
 const FREE_TABLES: [&str; 4] = ["env", "parameters", "groups", "node_selector"];
 
@@ -83,7 +83,9 @@ impl DeclaredSecrets {
         if PUBLIC.contains(key) {
             return;
         }
-        let source = if key.ends_with("_env") && is_variable_name(text) {
+        // A gate with a token in the place of a name stops no other, and that token must not be shown as a name.
+        let is_name = *table != "gates" || is_variable_name(text);
+        let source = if key.ends_with("_env") && is_name {
             self.variables.push(text.to_owned());
             text.to_owned()
         } else if key.ends_with("_file") || *key == "kubeconfig" {
@@ -160,11 +162,13 @@ mod tests {
     #[test]
     fn a_secret_of_a_table_that_nobody_has_listed_is_found_by_its_settings_name() {
         let text = "[new.one]\ntoken_env = 'NEW_TOKEN'\nkey_file = 'key'\ncert_file = 'public'\n\
-                    [mcp.env]\ntoken_env = 'MCP_TOKEN'\nenv = { node_env = 'production' }";
+                    [mcp.env]\ntoken_env = 'MCP_TOKEN'\nenv = { node_env = 'production' }\n\
+                    [limits]\nchanged_file = '10MB'\n\
+                    [providers.own]\nkey_env = 'TF_VAR_azure_openai_production_key'";
         let declared = DeclaredSecrets::of(text, "/etc/skep/config.toml".as_ref());
         assert_eq!(
             declared.variables()[DeclaredSecrets::default().variables().len()..],
-            ["MCP_TOKEN", "NEW_TOKEN"]
+            ["MCP_TOKEN", "NEW_TOKEN", "TF_VAR_azure_openai_production_key"]
         );
         assert_eq!(declared.files(), [Path::new("/etc/skep/key")]);
     }

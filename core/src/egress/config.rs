@@ -41,7 +41,7 @@ impl EgressConfig {
     }
 }
 
-/// Turns hosts, wildcards, URLs and groups' names into rules .
+/// Turns hosts, wildcards, URLs and groups' names into rules.
 pub fn expand(config: &EgressConfig, words: &[String]) -> Result<Rules> {
     let mut rules = Vec::new();
     for word in words.iter().flat_map(|word| items(word)) {

@@ -45,6 +45,7 @@ const fn v6(a: u16, b: u16, prefix: u8) -> Ipv6Net {
     Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), prefix)
 }
 
+/// The hosts that one jail may reach, and the private addresses that those may be at.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub rules: Vec<Rule>,

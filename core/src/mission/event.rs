@@ -106,6 +106,7 @@ pub struct Continuation {
     pub notes: Vec<String>,
 }
 
+/// Something that happened to a mission, which the state machine applies to it.
 pub enum Event {
     Started,
     Restarted,
@@ -464,7 +465,17 @@ impl Fact {
                 *host = redactor.text(host);
                 *refusal = refusal.redacted(redactor);
             }
-            _ => {}
+            // These hold nothing that a bee chose, or were redacted when they were made.
+            Self::Checkpoint { .. }
+            | Self::Taken { .. }
+            | Self::JailStarting { .. }
+            | Self::JailEnded { .. }
+            | Self::PodLost { .. }
+            | Self::Attended
+            | Self::Forwarded { .. }
+            | Self::Model(ModelFact::Requested { .. } | ModelFact::Answered { .. })
+            | Self::Read { .. }
+            | Self::Tool(_) => {}
         }
         self
     }

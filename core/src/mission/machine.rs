@@ -31,6 +31,7 @@ pub struct Stamp {
     pub event: u64,
 }
 
+/// A piece of work that a mission's state calls for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     Start,
@@ -113,7 +114,7 @@ impl Mission {
             Event::Expired(holdings) => self.expire(holdings, stamp.time)?,
             Event::Widened(widening) => self.widen(widening, stamp)?,
             Event::Narrowed(ceilings) => ceilings.iter().for_each(|ceiling| self.narrow(ceiling)),
-            // These move the mission on. Each is named, so that a new event can't be left without a rule.
+            // These move the mission on. Each is named, so that the compiler points here for a new one.
             Event::Task(..)
             | Event::BeeRequest(..)
             | Event::Answered { .. }

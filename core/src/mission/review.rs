@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use skep_proto::v1;
 
-use super::state::{Mission, Status};
+use super::state::{Awaits, Mission, Status};
 use super::task::{Question, Task};
 use crate::chain::digest;
 use crate::terminal::inert_line;
@@ -81,7 +81,7 @@ pub fn question_gone(id: &str) -> Error {
 /// The command, `approve` or `reject`, that decides on this view's commit and on no later one.
 pub fn decision_command(verb: &str, view: &v1::Mission) -> String {
     match &view.review_commit {
-        Some(commit) if view.awaits.as_deref() != Some("plan") => {
+        Some(commit) if Awaits::of(view) != Some(Awaits::Plan) => {
             format!("skep {verb} {} --commit {commit:.12}", view.id)
         }
         _ => format!("skep {verb} {}", view.id),

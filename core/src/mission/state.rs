@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use skep_proto::v1;
+use strum::{EnumString, IntoStaticStr};
 
 pub use self::plan::{Plan, PullPlan, Start, Swarm};
 use super::changes::{ChangeSum, PublishedFigures};
@@ -28,8 +30,9 @@ use crate::{Error, Result};
 pub const FORMAT: u32 = 2;
 
 /// What a mission that has stopped wants of a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Awaits {
     Plan,
     Commit,
@@ -40,13 +43,12 @@ pub enum Awaits {
 
 impl Awaits {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Plan => "plan",
-            Self::Commit => "commit",
-            Self::Criteria => "criteria",
-            Self::Findings => "findings",
-            Self::Answer => "answer",
-        }
+        self.into()
+    }
+
+    /// Reads it from a mission as the API shows that.
+    pub fn of(view: &v1::Mission) -> Option<Self> {
+        view.awaits.as_deref()?.parse().ok()
     }
 }
 
@@ -117,6 +119,7 @@ pub struct Tally {
     pub held: u32,
 }
 
+/// All that the ledger stores about one mission. The state machine changes it, one event at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mission {

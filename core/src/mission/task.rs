@@ -139,6 +139,7 @@ pub struct Told {
     pub has_asked: bool,
 }
 
+/// One task of a mission: its plan, and how far it has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Task {
@@ -187,6 +188,9 @@ pub struct Task {
     /// See [`Self::refusal`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refused>,
+    /// Whether the guards refused its latest work, even if no flag could admit that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_refused: bool,
     pub checks_run: u32,
     pub checks_failed: u32,
     pub usage: Usage,

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http_body_util::BodyExt;
 use openidconnect::{AsyncHttpClient, HttpRequest, HttpResponse};
 use skep_core::egress::target::Host;
 use skep_core::terminal::inert_line;

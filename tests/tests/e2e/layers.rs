@@ -20,7 +20,7 @@ const CRATES: [(&str, &str); 14] = [
     ("brain/forge", "core net"),
     ("brain/engine", "core net git forge proto fleet sandbox"),
     ("brain/gates", "core net forge"),
-    ("brain/web", "core proto fleet"),
+    ("brain/web", "core proto"),
     ("brain/server", "core net git forge engine gates web proto fleet sandbox"),
     ("cli", "core net git proto fleet bee sandbox server"),
 ];
@@ -157,7 +157,7 @@ fn a_cycle_by_way_of_a_file_is_found() {
 }
 
 #[test]
-fn each_crate_uses_only_those_beneath_it() {
+fn each_crate_uses_only_those_listed_before_it() {
     let dependency = Regex::new(r"(?m)^skep-(\w+)").unwrap();
     for (folder, allowed) in CRATES {
         let manifest = fs::read_to_string(project().join(folder).join("Cargo.toml")).unwrap();
@@ -172,4 +172,16 @@ fn the_client_names_the_brain_only_to_serve() {
     let naming = sources_of("cli").into_iter().filter(|(_, code)| code.contains("skep_server"));
     let files = Vec::from_iter(naming.map(|(file, _)| file));
     assert!(!files.is_empty() && files.iter().all(|file| module_of(file).starts_with("serve")), "{files:?}");
+}
+
+#[test]
+fn the_dashboard_and_the_gates_have_no_way_to_a_key() {
+    // These are all that `core` has for reading the environment, the state folder or a secret's file.
+    let way = Regex::new(r"\b(Caller|Home|Outline|DeclaredSecrets|from_file|std::env|std::fs|tokio::fs)\b")
+        .unwrap();
+    for folder in ["brain/web", "brain/gates"] {
+        for (file, code) in sources_of(folder) {
+            assert_eq!(way.find(&code), None, "in {folder}: {}", file.display());
+        }
+    }
 }

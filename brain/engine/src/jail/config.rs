@@ -29,7 +29,7 @@ pub struct JailConfig {
 
 impl JailConfig {
     /// Whether bees see an image, and nothing of this machine.
-    pub fn is_in_pods(&self) -> bool {
+    pub fn runs_elsewhere(&self) -> bool {
         self.launcher == Place::Kubernetes
     }
 }

@@ -1,6 +1,6 @@
 //! Workspaces and homes that outlast their jails and their brain.
 //!
-//! Each is a folder named `MISSION-TASK` on a [`Shelf`]. Beside the trees that bees wrote, it holds the
+//! Each is a folder named `MISSION-TASK` on a [`KeptFolder`]. Beside the trees that bees wrote, it holds the
 //! brain's own notes, which no runner sees. The brain renames those trees, and never looks inside.
 
 use std::collections::BTreeSet;
@@ -32,13 +32,13 @@ const LETTING_GO: Duration = Duration::from_secs(2);
 
 /// A folder of the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shelf {
+pub enum KeptFolder {
     Workspaces,
     /// The homes whose workspaces have gone.
     Homes,
 }
 
-impl Shelf {
+impl KeptFolder {
     fn folder(self, state: &Path) -> PathBuf {
         state.join(if self == Self::Workspaces { "workspaces" } else { "homes" })
     }
@@ -102,8 +102,8 @@ impl Jailer {
             let pods_notes = Some(TempDir::with_prefix_in(OUTBOUND, &self.scratches).context(KEEP)?);
             return Ok(Lasting { scratch, pods_notes });
         }
-        let shelf = Shelf::Workspaces.folder(self.state());
-        let folder = shelf.join(name);
+        let kept_folder = KeptFolder::Workspaces.folder(self.state());
+        let folder = kept_folder.join(name);
         let mut layout = Layout {
             boot: this_boot(),
             lower: Vec::new(),
@@ -125,7 +125,7 @@ impl Jailer {
         }
         write(&scratch.root.join(LAYOUT), &layout)?;
         write(&scratch.root.join(NOTE), note)?;
-        fs::create_dir_all(&shelf).and_then(|()| fs::rename(&scratch.root, &folder)).context(KEEP)?;
+        fs::create_dir_all(&kept_folder).and_then(|()| fs::rename(&scratch.root, &folder)).context(KEEP)?;
         scratch.root = folder;
         scratch.layout = Some(layout);
         // From here on it is the layout that keeps the cached layers from being evicted.
@@ -134,8 +134,8 @@ impl Jailer {
     }
 
     /// It fails if the folder is in use.
-    pub fn reopen(&self, shelf: Shelf, name: &str) -> Result<Option<Lasting>> {
-        let folder = shelf.folder(self.state()).join(name);
+    pub fn reopen(&self, kept_folder: KeptFolder, name: &str) -> Result<Option<Lasting>> {
+        let folder = kept_folder.folder(self.state()).join(name);
         let deadline = Instant::now() + LETTING_GO;
         let held = loop {
             match hold(&folder) {
@@ -156,9 +156,9 @@ impl Jailer {
     }
 
     pub(super) fn lies_under_a_workspace(&self, layer: &Path) -> bool {
-        let shelf = Shelf::Workspaces.folder(self.state());
-        let names = Shelf::Workspaces.names(self.state());
-        let layouts = names.iter().filter_map(|name| read::<Layout>(&shelf.join(name).join(LAYOUT)));
+        let kept_folder = KeptFolder::Workspaces.folder(self.state());
+        let names = KeptFolder::Workspaces.names(self.state());
+        let layouts = names.iter().filter_map(|name| read::<Layout>(&kept_folder.join(name).join(LAYOUT)));
         let mut lower = layouts.filter(|layout| layout.boot == this_boot()).flat_map(|layout| layout.lower);
         lower.any(|folder| self.state().join(folder).starts_with(layer))
     }
@@ -234,14 +234,14 @@ impl Lasting {
             .context(KEEP)
     }
 
-    /// Puts the workspace's home on the shelf of homes, in place of any by that name.
-    pub(crate) fn shelve_home(&self, name: &str, note: &impl Serialize) -> Result<()> {
+    /// Puts the workspace's home among the kept homes, in place of any by that name.
+    pub(crate) fn keep_home(&self, name: &str, note: &impl Serialize) -> Result<()> {
         let jailer = &self.scratch.jailer;
         if self.scratch.is_in_pod() || !self.top().join("home").exists() {
             return Ok(());
         }
-        if let Some(known) = jailer.reopen(Shelf::Homes, name)? {
-            // No runner has added to this home, so the one on the shelf is the newer.
+        if let Some(known) = jailer.reopen(KeptFolder::Homes, name)? {
+            // No runner has added to this home, so the one that is kept is the newer.
             if !self.baseline().exists() && known.top().join("home").exists() {
                 return Ok(());
             }
@@ -250,9 +250,11 @@ impl Lasting {
         let made = jailer.fresh()?;
         write(&made.root.join(NOTE), note)?;
         made.hand_over(&made.root)?;
-        let shelf = Shelf::Homes.folder(jailer.state());
-        fs::create_dir_all(&shelf).and_then(|()| made.move_to(&shelf.join(name))).context(KEEP)?;
-        self.move_home(&shelf.join(name).join("home"))
+        let kept_folder = KeptFolder::Homes.folder(jailer.state());
+        fs::create_dir_all(&kept_folder)
+            .and_then(|()| made.move_to(&kept_folder.join(name)))
+            .context(KEEP)?;
+        self.move_home(&kept_folder.join(name).join("home"))
     }
 
     /// Moves what an earlier runner left in its home over what `setup` left in this one.
@@ -270,7 +272,7 @@ impl Lasting {
         earlier.discard()
     }
 
-    /// Gives it another name on its shelf, and gives the folder in which a person finds its files.
+    /// Gives it another name in its folder, and gives the folder in which a person finds its files.
     pub fn rename(mut self, name: &str) -> Result<PathBuf> {
         let folder = self.scratch.root.with_file_name(name);
         fs::rename(&self.scratch.root, &folder).context(KEEP)?;

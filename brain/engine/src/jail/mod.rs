@@ -38,8 +38,8 @@ use tokio_util::sync::CancellationToken;
 pub use self::config::{JailConfig, JailSettings};
 pub use self::diagnose::missing_tool;
 use self::kubernetes::Kubernetes;
-pub use self::kubernetes::{KubernetesConfig, is_lost};
-pub use self::lasting::{Lasting, Shelf};
+pub use self::kubernetes::KubernetesConfig;
+pub use self::lasting::{KeptFolder, Lasting};
 pub use self::launcher::Place;
 use self::launcher::{Cluster, JailContents, Running};
 pub use self::layers::inspection::is_still_set_up;
@@ -57,6 +57,7 @@ const MAX_MOUNTS: usize = 2500;
 const HALT_GRACE: Duration = Duration::from_secs(5);
 const BREACH_POLL: Duration = Duration::from_millis(200);
 
+/// Makes workspaces and starts jails, on this machine or in a cluster.
 #[derive(Clone)]
 pub struct Jailer {
     bwrap: Bwrap,

@@ -23,11 +23,13 @@ use self::store::Store;
 pub use self::store::{Entry, READ, Stored, WRITE};
 
 const MAX_BATCH: usize = 256;
+const MAX_REREADS: usize = 8;
 
 /// Does its work in the open transaction, and returns how to answer once that has ended.
 type Job = Box<dyn FnOnce(&mut Store) -> Answer + Send>;
 type Answer = Box<dyn FnOnce(&Result<()>)>;
 
+/// The brain's SQLite file, in which a change and its event commit together.
 #[derive(Clone)]
 pub struct Ledger {
     jobs: mpsc::Sender<Job>,
@@ -71,6 +73,22 @@ impl Ledger {
             Box::new(move |committed| drop(answer.send(committed.clone().and(result))))
         }));
         async move { answered.await.map_err(|_| Error::failed("the ledger has stopped"))? }
+    }
+
+    /// For work that only reads. It may share a transaction with a write that finds the disk full, and is then
+    /// done again, so that a full disk stops nobody from reading.
+    pub async fn read<T, W>(&self, work: W) -> Result<T>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut Entry<'_>) -> Result<T> + Clone + Send + 'static,
+    {
+        for _ in 0..MAX_REREADS {
+            match self.transact(work.clone()).await {
+                Err(error) if error.is_disk_full() => {}
+                read => return read,
+            }
+        }
+        self.transact(work).await
     }
 
     /// Writes the database anew, so that its files hold nothing but what is in it. All other work waits

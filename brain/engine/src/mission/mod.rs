@@ -101,8 +101,9 @@ impl Missions {
     pub async fn recover(&self) -> Result<()> {
         let snapshot = self.driver.supervisor.snapshot();
         // Without a working configuration no jail can start, and a later brain collects.
-        if let Ok(workspaces) = snapshot.settings().and_then(|config| Workspaces::new(&self.store, config)) {
-            workspaces.recover().await;
+        match snapshot.settings().and_then(|config| Workspaces::new(&self.store, config)) {
+            Ok(workspaces) => workspaces.recover().await,
+            Err(error) => tracing::warn!("kept workspaces are not collected yet: {}", error.message),
         }
         for id in self.instance.ledger.transact(|entry| entry.active_mission_ids()).await? {
             let claim = self.store.live.seize(&id, self.instance.activity.begin()).await;

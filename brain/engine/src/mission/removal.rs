@@ -30,8 +30,8 @@ impl Missions {
             if !mission.is_dropped {
                 self.store.transition(&id, &invocation.principal, Event::Dropped).await?;
             }
-            if let Some(shelved) = KeptItem::all(&self.instance.home).remove(&id) {
-                Workspaces::new(&self.store, invocation.settings()?)?.remove(&shelved).await?;
+            if let Some(kept) = KeptItem::all(&self.instance.home).remove(&id) {
+                Workspaces::new(&self.store, invocation.settings()?)?.remove(&kept).await?;
             }
             let folder = self.instance.home.mission(&id);
             if folder.exists() {

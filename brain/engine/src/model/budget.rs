@@ -4,12 +4,14 @@
 //! left even then, and otherwise waits to see what those in flight really cost.
 
 use skep_core::authority::Allowance;
+use skep_core::error::Cause;
 use skep_core::usage::Usage;
 use skep_core::{Error, Result};
 use tokio::sync::watch;
 
 const DAILY: &str = "a daily budget";
 
+/// What may still be spent on models. Each request draws on it before it is sent.
 #[derive(Clone)]
 pub struct Budget(watch::Sender<[Limit; 2]>);
 
@@ -82,7 +84,9 @@ impl Budget {
 fn admit(accounts: &mut [Limit; 2], worst: Usage) -> Result<bool> {
     if let Some(Limit { flag, .. }) = accounts.iter().find(|account| account.left == Some(0)) {
         if *flag == DAILY {
-            return Err(Error::failed("the daily budget is spent").hint(skep_core::daily::RENEWAL));
+            return Err(Error::failed("the daily budget is spent")
+                .hint(skep_core::daily::RENEWAL)
+                .because(Cause::DailyBudgetSpent));
         }
         return Err(Error::failed(format!("the mission has spent what {flag} allows"))
             .hint(format!("run it again with a higher {flag}")));

@@ -7,7 +7,7 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use skep_core::error::Context;
+use skep_core::error::{Cause, Context};
 use skep_core::redact::Redactor;
 use skep_core::untrusted::Untrusted;
 use skep_core::usage::ModelFact;
@@ -65,7 +65,7 @@ impl ModelClient {
                 return self.text(&reply);
             }
             if let Some(error) = self.gateway.failure() {
-                if error.hint.as_deref() == Some(skep_core::daily::RENEWAL) {
+                if error.cause == Some(Cause::DailyBudgetSpent) {
                     return Err(error);
                 }
                 return Err(

@@ -37,6 +37,7 @@ const MAX_ADDRESSES_PER_FAMILY: usize = 3;
 const MAX_REFUSALS: u64 = 10_000;
 const MAX_CONNECTIONS: u64 = 100_000;
 
+/// One jail's way to the hosts that it may reach.
 #[derive(Clone)]
 pub struct Proxy(Arc<Shared>, Arc<Indexes>);
 

@@ -83,7 +83,7 @@ pub fn read(listed: &[PathBuf], redactor: &Redactor) -> Result<Vec<HomeFile>> {
 }
 
 /// Where Skep writes the same file of settings, the two are merged, and Skep's keys win.
-pub fn furnish(mut launch: Launch, files: Vec<HomeFile>) -> Result<Launch> {
+pub fn add_home_files(mut launch: Launch, files: Vec<HomeFile>) -> Result<Launch> {
     for file in files {
         let Some((_, skeps)) = launch.home_files.iter_mut().find(|(path, _)| *path == file.path) else {
             launch.copies.push(file);

@@ -65,8 +65,9 @@ fn shim_target(shim: &Path) -> Option<PathBuf> {
 /// `package.json` is not.
 fn is_package(folder: &Path) -> bool {
     let mut above = folder.iter().rev().skip(1).map(|name| name.to_string_lossy());
-    let shelf = above.next().and_then(|name| if name.starts_with('@') { above.next() } else { Some(name) });
-    shelf.is_some_and(|name| name == "node_modules") && folder.join("package.json").is_file()
+    let kept_folder =
+        above.next().and_then(|name| if name.starts_with('@') { above.next() } else { Some(name) });
+    kept_folder.is_some_and(|name| name == "node_modules") && folder.join("package.json").is_file()
 }
 
 /// Codex's own installer leaves `bin/codex` in a folder that has a manifest and its helper programs.

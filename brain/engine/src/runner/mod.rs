@@ -35,6 +35,7 @@ const RUNNERS: &[&dyn Runner] = &[
     &command::Command,
 ];
 
+/// One kind of agent: how to start it, and how to read its events.
 pub trait Runner: Send + Sync {
     fn name(&self) -> &'static str;
 

@@ -1,4 +1,4 @@
-//! The one place where a secret is read from a variable, a file or a command.
+//! Reads the secrets that the configuration names, from a variable, a file or a command.
 //!
 //! [`known`] gives the redactor and the scan every secret that the configuration names, and all that
 //! [`resolve`] has had a command print. So nothing that is resolved here can be missing from them.

@@ -97,7 +97,7 @@ impl Http {
                 Error::failed(format!("the token for the forge {} is wrong or has expired{said}", site.name))
                     .hint(self.0.tokens.remedy())
             }
-            403 => Error::failed(answered).hint(site.habits.scopes),
+            403 => Error::failed(answered).hint(site.conventions.scopes),
             500.. => Error::failed(answered).hint("try again once the forge is well"),
             _ => Error::failed(answered),
         };

@@ -56,7 +56,7 @@ impl Http {
         Bound { pages, mebibytes }: Bound,
         mut take: impl FnMut(P) -> Option<usize>,
     ) -> ForgeResult<()> {
-        let (size_name, size) = self.0.site.habits.page_size;
+        let (size_name, size) = self.0.site.conventions.page_size;
         let mut so_far = 0;
         let mut bytes = 0;
         let mut previous = None;

@@ -12,7 +12,7 @@ use super::wire::{Permissions, Pull, Repo, Review, Written};
 use super::{Api, Dialect, Facts, PullFacts, Pulls, Remark, User, WebhookProof, likeliest};
 use crate::NewPull;
 use crate::http::{ForgeResult, Http, Refusable, escape};
-use crate::site::Habits;
+use crate::site::ApiConventions;
 
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| format!("{url}api/v1"),
@@ -25,7 +25,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         ".github/pull_request_template.md",
     ],
     webhook: WebhookProof::Signature { header: "x-gitea-signature", prefix: "" },
-    habits: Habits {
+    conventions: ApiConventions {
         nests: false,
         git_user: "oauth2",
         page_size: ("limit", 50),

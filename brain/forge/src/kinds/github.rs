@@ -13,7 +13,7 @@ use super::wire::{Permissions, Pull, Repo, Review, Written};
 use super::{Api, Check, Dialect, Facts, PullFacts, Pulls, Remark, User, WebhookProof, likeliest};
 use crate::NewPull;
 use crate::http::{ForgeResult, Http, Refusable, Tokens, escape};
-use crate::site::Habits;
+use crate::site::ApiConventions;
 
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| match url.host_str() {
@@ -29,7 +29,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         "docs/PULL_REQUEST_TEMPLATE.md",
     ],
     webhook: WebhookProof::Signature { header: "x-hub-signature-256", prefix: "sha256=" },
-    habits: Habits {
+    conventions: ApiConventions {
         nests: false,
         git_user: "x-access-token",
         page_size: ("per_page", 100),

@@ -11,14 +11,14 @@ use skep_net::retry::Backoff;
 
 use super::{Api, Check, Comment, Dialect, Facts, PullFacts, Pulls, Remark, User, WebhookProof, likeliest};
 use crate::http::{ForgeResult, Http, Refusable, escape};
-use crate::site::Habits;
+use crate::site::ApiConventions;
 use crate::{FeedbackKind, NewPull, STATUS_CONTEXT, State};
 
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| format!("{url}api/v4"),
     templates: &[".gitlab/merge_request_templates/Default.md", ".gitlab/merge_request_templates/default.md"],
     webhook: WebhookProof::Secret { header: "x-gitlab-token" },
-    habits: Habits {
+    conventions: ApiConventions {
         nests: true,
         git_user: "oauth2",
         page_size: ("per_page", 100),

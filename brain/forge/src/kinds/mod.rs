@@ -14,7 +14,7 @@ use skep_core::Result;
 use url::Url;
 
 use crate::http::{ForgeResult, Http};
-use crate::site::{Habits, Key, Site};
+use crate::site::{ApiConventions, Key, Site};
 use crate::{FeedbackKind, NewPull, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -59,7 +59,7 @@ pub(super) struct Dialect {
     pub api_root: fn(&Url) -> String,
     pub templates: &'static [&'static str],
     pub webhook: WebhookProof,
-    pub habits: Habits,
+    pub conventions: ApiConventions,
     pub open: fn(Connection) -> Result<Opened>,
 }
 

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
 use skep_core::untrusted::Untrusted;
 use skep_core::{Error, Result};
 use skep_net::oidc::is_safe;

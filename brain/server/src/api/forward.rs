@@ -23,7 +23,7 @@ pub async fn forward(request: Request<Streaming<ForwardInput>>) -> Reply<Many<Ch
         None => JailOwner::Mission(access.mission_to(Action::Enter, &id).await?),
     };
     let (connection, place) =
-        access.brain.driver.forwards.connect(&access.brain.driver.store, access.name(), host, port).await?;
+        access.brain.driver.forwards.connect(&access.brain.store, access.name(), host, port).await?;
     let (reader, mut writer) = tokio::io::split(connection);
     let receiving = AbortOnDropHandle::new(tokio::spawn(async move {
         while let Ok(Some(ForwardInput { part: Some(Part::Data(data)) })) = input.message().await {

@@ -202,7 +202,7 @@ impl Server {
             () = quit => Ok(()),
         };
         fs::remove_file(self.socket.path()).context("remove the brain's socket")?;
-        self.brain.driver.store.live.take_last_checkpoints().await;
+        self.brain.store.live.take_last_checkpoints().await;
         self.followers.finish().await;
         served.context("serve")
     }

@@ -315,7 +315,7 @@ impl brain_server::Brain for Service {
         };
         let id = access.mission_to(Action::Enter, &start.id).await?;
         let (screen, drawn) = mpsc::channel(16);
-        tokio::spawn(access.brain.driver.store.live.attend(&id, access.name(), &start, input, screen)?);
+        tokio::spawn(access.brain.store.live.attend(&id, access.name(), &start, input, screen)?);
         Ok(Response::new(
             tokio_stream::wrappers::ReceiverStream::new(drawn).map(|data| Ok(Chunk { data })).boxed(),
         ))

@@ -61,7 +61,9 @@ impl<'a> Repos<'a> {
             return Err(Error::failed("a remote caller can't name a path on the brain's machine").hint(hint));
         }
         let remote = self.forges.locate(text)?;
-        match key::entries_for(&self.forges, &self.home.config, &self.config.repos, &[remote.key()]).first() {
+        match key::entries_for(&self.forges, &self.home.config, &self.config.repos, &[remote.key()], &[])
+            .first()
+        {
             _ if remote.forge.is_some() => Ok(text.to_owned()),
             Some(listed) => Ok(listed.repo.clone()),
             None => {
@@ -73,7 +75,7 @@ impl<'a> Repos<'a> {
 
     /// The options that the configuration gives every mission on the repository with these keys.
     pub fn defaults(&self, keys: &[String]) -> Order {
-        let entries = key::entries_for(&self.forges, &self.home.config, &self.config.repos, keys);
+        let entries = key::entries_for(&self.forges, &self.home.config, &self.config.repos, keys, &[]);
         RepoConfig::fill_in(&entries, Order::default())
     }
 

@@ -36,7 +36,7 @@ struct Due {
     /// Those whose removal is not yet on the record.
     holdings: BTreeSet<Holding>,
     files: Vec<PathBuf>,
-    shelved: Vec<KeptItem>,
+    items: Vec<KeptItem>,
 }
 
 /// What the other steps of a sweep need to know, once the missions are done.
@@ -104,13 +104,13 @@ impl Sweep {
         let mut due = Vec::new();
         let mut left = Left::default();
         let mut found = CollectReport::default();
-        let mut shelves = KeptItem::all(&self.retention.instance.home);
+        let mut kept_items = KeptItem::all(&self.retention.instance.home);
         for seen in all.query_map([], seen).context(READ)? {
             let seen = seen.context(READ)?;
-            let mut shelved = shelves.remove(&seen.id).unwrap_or_default();
-            match self.due(&ledger, &seen, &mut shelved, &mut found.kept) {
-                Ok((holdings, files)) if holdings.len() + files.len() + shelved.len() > 0 => {
-                    due.push(Due { seen, holdings, files, shelved })
+            let mut items = kept_items.remove(&seen.id).unwrap_or_default();
+            match self.due(&ledger, &seen, &mut items, &mut found.kept) {
+                Ok((holdings, files)) if holdings.len() + files.len() + items.len() > 0 => {
+                    due.push(Due { seen, holdings, files, items })
                 }
                 nothing => {
                     found.problems.extend(nothing.err().map(|error| error.message));
@@ -121,15 +121,15 @@ impl Sweep {
         Ok((due, left, found))
     }
 
-    /// Leaves in `shelved` only what is due too.
+    /// Leaves in `items` only what is due too.
     fn due(
         &self,
         ledger: &Snapshot,
         seen: &Seen,
-        shelved: &mut Vec<KeptItem>,
+        items: &mut Vec<KeptItem>,
         kept: &mut Vec<String>,
     ) -> Result<(BTreeSet<Holding>, Vec<PathBuf>)> {
-        let on_shelves = std::mem::take(shelved);
+        let of_mission = std::mem::take(items);
         let (id, Some(since)) = (&seen.id, seen.idle_since) else { return Ok(Default::default()) };
         let is_past =
             |holding: &Holding| self.config.of(*holding).horizon(self.now).is_some_and(|it| since < it);
@@ -145,7 +145,7 @@ impl Sweep {
             && !self.force
             && let Some((stored, _)) = ledger.mission(id)?
             && let Some(why) =
-                skep_engine::mission::run::only_copy(&self.retention.instance.home, id, &stored, &on_shelves)?
+                skep_engine::mission::run::only_copy(&self.retention.instance.home, id, &stored, &of_mission)?
         {
             holdings.remove(&Holding::Workspace);
             kept.push(format!("the workspace of mission {id} is kept: {why}; `skep diff {id}` prints the change, and `skep rm {id}` removes it"));
@@ -154,7 +154,7 @@ impl Sweep {
             return Ok(Default::default());
         }
         let gone = || holdings.iter().chain(seen.removed.keys());
-        shelved.extend(on_shelves.into_iter().filter(|one| gone().any(|holding| one.goes_with(*holding))));
+        items.extend(of_mission.into_iter().filter(|one| gone().any(|holding| one.goes_with(*holding))));
         let mut files = folder::entries(&self.retention.instance.home.mission(id))?;
         files.retain(|file| {
             holdings.contains(&holding_of(file)) || seen.removed.contains_key(&holding_of(file))
@@ -191,9 +191,9 @@ impl Sweep {
             if !is_recorded {
                 return Ok(None);
             }
-            if !due.shelved.is_empty() {
+            if !due.items.is_empty() {
                 Workspaces::new(&retention.store, Arc::clone(&retention.fleet.config.get()?.engine))?
-                    .remove(&due.shelved)
+                    .remove(&due.items)
                     .await?;
             }
             blocking(remove).await

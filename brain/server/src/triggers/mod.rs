@@ -1,10 +1,10 @@
 //! Serves the gates' triggers: authorizes and queues them, acts on them, and sends what is said in return.
 
 mod answering;
-mod case;
 mod claim;
 mod decide;
 mod dispatch;
+mod handler;
 mod inbox;
 mod listing;
 mod monitor;

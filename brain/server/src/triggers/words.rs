@@ -1,4 +1,4 @@
-//! All that a gate says.
+//! What every gate says of a mission.
 
 use skep_core::Error;
 use skep_core::error::Kind;

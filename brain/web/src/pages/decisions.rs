@@ -1,6 +1,7 @@
 //! What a mission asks of a person, as the inbox and the mission's own page both show it.
 
 use maud::{Markup, html};
+use skep_core::mission::state::Awaits;
 use skep_core::mission::status::{ShownStatus, Status};
 use skep_proto::v1::{HeldCall, Mission, MissionFinding, Question};
 
@@ -23,10 +24,10 @@ impl Decisions<'_> {
         html! {
             @for question in &mission.questions { (self.question(question)) }
             @for call in &mission.calls { (self.call(call)) }
-            @match (mission.known_status(), mission.awaits.as_deref()) {
-                (Some(Status::AwaitingReview), Some("plan")) => (self.plan()),
+            @match (mission.known_status(), Awaits::of(mission)) {
+                (Some(Status::AwaitingReview), Some(Awaits::Plan)) => (self.plan()),
                 (Some(Status::AwaitingReview), _) => (self.commit()),
-                (Some(Status::Paused), Some("answer")) => {}
+                (Some(Status::Paused), Some(Awaits::Answer)) => {}
                 (Some(Status::Paused), _) => (self.pause()),
                 _ => {}
             }
@@ -55,7 +56,7 @@ impl Decisions<'_> {
         let shown = html! {
             input type="hidden" name="commit" value=(self.mission.review_commit());
             input type="hidden" name="review_id" value=(self.mission.review_id());
-            input type="hidden" name="plan" value=(self.mission.awaits.as_deref() == Some("plan"));
+            input type="hidden" name="plan" value=(Awaits::of(self.mission) == Some(Awaits::Plan));
         };
         html! {
             (self.form("approve", html! { (shown) button.primary { (approve) } }))
@@ -136,7 +137,7 @@ impl Decisions<'_> {
 
     fn pause(&self) -> Markup {
         let mission = self.mission;
-        let is_blocked = mission.awaits.as_deref() == Some("findings");
+        let is_blocked = Awaits::of(mission) == Some(Awaits::Findings);
         let body = html! {
             @if let Some(reason) = &mission.reason { p.written { (sentence(reason)) } }
             @for it in mission.findings.iter().filter(|it| is_blocked && it.blocking) {

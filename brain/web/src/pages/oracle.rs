@@ -6,9 +6,9 @@ use jiff::civil::DateTime;
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value;
+use skep_core::oracle::USAGE_BY_PERSON;
 use skep_core::terminal::inert;
 use skep_core::wording::{dollars, is_dollars};
-use skep_fleet::oracle::USAGE_BY_PERSON;
 use skep_proto::v1::{AskReply, AskRequest, SqlRequest, Table};
 
 use crate::draw::chart;

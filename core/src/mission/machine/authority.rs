@@ -30,6 +30,7 @@ impl Mission {
             if self.tasks[*task].refusal().is_some_and(|refused| refused.commit == *commit) {
                 let cleared = self.task_mut(*task);
                 cleared.refused = None;
+                cleared.is_refused = false;
                 cleared.feedback = None;
                 self.finish_work(*task, stamp);
             }

@@ -84,6 +84,7 @@ impl Mission {
         let writer = self.task_mut(task);
         writer.built.clone_from(&work.commit);
         writer.refused.clone_from(&work.refused);
+        writer.is_refused = work.only_refused;
         if let Some(remainder) = &work.remainder {
             writer.checkpoint = None;
             writer.remainder.clone_from(remainder);

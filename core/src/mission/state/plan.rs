@@ -75,7 +75,6 @@ pub struct Plan {
     #[serde(default)]
     pub repo_names: Vec<String>,
     /// What a role or a token must name to cover this repository. There is at least one.
-    #[serde(default)]
     pub repo_keys: Vec<String>,
     /// What the mission claims, if the operator said.
     #[serde(default)]

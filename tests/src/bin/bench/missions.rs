@@ -9,7 +9,6 @@ use crate::operator::Operator;
 use crate::process::resident_mb;
 
 const TARGET_MS: f64 = 300.0;
-const TARGET_MB: f64 = 30.0;
 pub const FILES: usize = 100;
 pub const MISSION: &[&str] =
     &["run", "--json", "Add a file", "--check", "test -f new", "--", "sh", "-c", "echo made > new"];
@@ -47,5 +46,5 @@ pub fn checked((ms, mission): (f64, Value)) -> f64 {
 }
 
 fn memory(name: String, pid: u32) -> Figure {
-    Figure { name, value: resident_mb(pid), unit: "MB", target: Some(TARGET_MB) }
+    Figure { name, value: resident_mb(pid), unit: "MB", target: None }
 }

@@ -28,7 +28,8 @@ fn has_test(source: &str, name: &str) -> bool {
 
 #[test]
 fn every_test_that_security_md_names_exists() {
-    let crates = fs::read_dir(project()).unwrap().map(|entry| entry.unwrap().path());
+    let inside = |folder: &str| fs::read_dir(project().join(folder)).unwrap();
+    let crates = inside(".").chain(inside("brain")).map(|entry| entry.unwrap().path());
     let folders = crates.flat_map(|it| [it.join("src"), it.join("tests")]).filter(|it| it.is_dir());
     let sources: Vec<String> =
         folders.flat_map(|it| rust_files(&it)).map(|file| fs::read_to_string(file).unwrap()).collect();

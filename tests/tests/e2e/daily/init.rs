@@ -203,6 +203,7 @@ fn what_a_repository_names_stays_text_and_none_of_it_runs() {
 
     world.commit("rm api/pyproject.toml");
     world.skep(&["check", "--setup", "true"]).exits(0).says(&format!("/workspace/{folder}\n"));
+    world.wait_until_brain_exits();
     assert_eq!(world.sh("find .. -name ran"), "");
 }
 

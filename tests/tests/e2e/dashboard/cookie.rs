@@ -36,9 +36,9 @@ fn a_forwarded_page_gets_nothing_that_signs_in_to_the_dashboard() {
     let cookie = heard.lines().find_map(|line| line.strip_prefix("Cookie: ")).unwrap().to_owned();
 
     let mut thief = Visitor { cookie, ..site.stranger() };
-    let door = thief.get("/signin").is(200);
-    assert!(!door.body.contains(&root) && !door.head.contains(&root), "{door:?}");
-    thief.csrf = door.field("csrf");
+    let sign_in_page = thief.get("/signin").is(200);
+    assert!(!sign_in_page.body.contains(&root) && !sign_in_page.head.contains(&root), "{sign_in_page:?}");
+    thief.csrf = sign_in_page.field("csrf");
     let approve = format!("/missions/{}/approve", text(&mission, "id"));
     let anothers_root = site.visitor(&site.token("observer")).root;
     for guess in [String::new(), "/s/".to_owned(), anothers_root] {

@@ -73,13 +73,16 @@ fn signing_in_leads_to_the_page_that_was_wanted_and_never_elsewhere() {
     let site = Site::start();
     let stranger = site.stranger();
     let token = format!(" {}\r\n", site.token("operator"));
-    let door = stranger.get(stranger.get("/audit?kind=token.").is(303).header("location"));
+    let sign_in_page = stranger.get(stranger.get("/audit?kind=token.").is(303).header("location"));
     let onward = |next: &str| {
         let entered = stranger.post("/signin", &[("token", &token), ("next", next)]).is(303);
         let (_, page) = entered.header("location").strip_prefix("/s/").unwrap().split_once('/').unwrap();
         format!("/{page}")
     };
-    assert_eq!([onward(&door.field("next")), onward("//elsewhere.example")], ["/audit?kind=token.", "/"]);
+    assert_eq!(
+        [onward(&sign_in_page.field("next")), onward("//elsewhere.example")],
+        ["/audit?kind=token.", "/"]
+    );
     stranger.post("/signin", &[("token", "made-up")]).is(401).says("Sign in to Skep");
 }
 

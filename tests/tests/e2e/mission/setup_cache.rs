@@ -164,8 +164,9 @@ fn what_setup_did_to_tracked_paths_is_done_once_and_leads_no_mount_astray() {
     let world = world_of(World::new());
     world.commit("mkdir -m 755 test ../outside; echo inside > test/file; echo outside > ../outside/file");
     let outside = world.path("outside").display().to_string();
-    let setup =
-        format!("echo patched >> README.md; rm -r test && ln -s {outside} test; echo loose > untracked");
+    let setup = format!(
+        "echo patched >> README.md; rm -r test && ln -s {outside} test || true; echo loose > untracked"
+    );
     let check = "test $(grep -c patched README.md) = 1 && test $(cat test/file) = inside";
     for _ in 0..2 {
         let flags = ["--setup", &setup, "--protect", "test/**", "--check", check];

@@ -28,7 +28,6 @@ use tokio::sync::OnceCell;
 pub use self::config::KubernetesConfig;
 use self::owned_pod::OwnedPod;
 use self::pod::Pod;
-pub use self::pod_state::is_lost;
 use super::launcher::{Cluster, RemoteWorkspace};
 use super::{JailSettings, Place};
 use crate::busy::Busy;

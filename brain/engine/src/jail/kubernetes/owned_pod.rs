@@ -110,7 +110,7 @@ impl OwnedPod {
                 // Pods that are made at once contend for a quota, and those that end make room in it.
                 let is_crowded = matches!(&cause, kube::Error::Api(it) if it.is_conflict() || it.message.contains("exceeded quota"));
                 let error = refused(cause);
-                let may_pass = is_crowded || pod_state::is_lost(&error);
+                let may_pass = is_crowded || error.is_workspace_lost();
                 Err((error, may_pass))
             }
         }
@@ -139,7 +139,7 @@ async fn follow(pods: Api<Pod>, name: String, limits: Limits, news: News) {
             Ok(Some(pod)) => (Some(pod_state::of(&pod, &limits)), pod.metadata.resource_version),
             Ok(None) => (Some(deleted()), None),
             Err(cause) => {
-                (Some(refused(cause)).filter(|error| !pod_state::is_lost(error)).map(PodState::Ended), None)
+                (Some(refused(cause)).filter(|error| !error.is_workspace_lost()).map(PodState::Ended), None)
             }
         };
         if first.is_some_and(tell) {
@@ -174,7 +174,7 @@ impl Drop for OwnedPod {
             runtime.spawn(async move {
                 let delete = async {
                     while let Err(cause) = pods.delete(&name, &DeleteParams::default()).await {
-                        if !pod_state::is_lost(&refused(cause)) {
+                        if !refused(cause).is_workspace_lost() {
                             return;
                         }
                         sleep(PAUSE).await;

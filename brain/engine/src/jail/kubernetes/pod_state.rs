@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use skep_core::Error;
+use skep_core::error::Cause;
 use skep_core::limits::Limits;
 use skep_core::terminal::inert_line;
 
@@ -20,13 +21,8 @@ pub enum PodState {
     Ended(Error),
 }
 
-/// Whether a fresh pod may well do better.
-pub fn is_lost(error: &Error) -> bool {
-    error.hint.as_deref() == Some(LOST)
-}
-
 pub fn lost(how: &str) -> Error {
-    Error::failed(format!("the bee's pod {}", inert_line(how, 600))).hint(LOST)
+    Error::failed(format!("the bee's pod {}", inert_line(how, 600))).hint(LOST).because(Cause::WorkspaceLost)
 }
 
 pub fn unfit(why: String, hint: &str) -> Error {

@@ -8,7 +8,7 @@ fn end(status: Value) -> (bool, String) {
     let pod = serde_json::from_value(json!({ "metadata": {}, "status": status })).unwrap();
     let limits = Limits { memory: bytesize::ByteSize::gib(1), ..Limits::default() };
     let PodState::Ended(error) = pod_state::of(&pod, &limits) else { panic!("{status} has not ended") };
-    (is_lost(&error), error.message)
+    (error.is_workspace_lost(), error.message)
 }
 
 fn container(state: Value) -> Value {

@@ -78,7 +78,7 @@ impl<'a> Assigner<'a> {
                 preference.1.as_deref(),
                 preference.2,
                 // Only a pod can tell what its image has.
-                &|runner| self.config.jail.is_in_pods() || runner::locate(runner, &self.path).is_some(),
+                &|runner| self.config.jail.runs_elsewhere() || runner::locate(runner, &self.path).is_some(),
                 &self.providers,
             )?;
             self.chosen.insert(preference.clone(), (choice.runner.name(), choice.model));

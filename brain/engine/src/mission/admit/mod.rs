@@ -8,19 +8,19 @@ pub(crate) mod session;
 mod upload;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use skep_core::authority::{Allowance, Authority, Grant, Tier};
 use skep_core::caller::Caller;
 use skep_core::config::RepoConfig;
-use skep_core::mission::finding::Test;
+use skep_core::mission::finding::{Criterion, Test};
 use skep_core::mission::order;
 use skep_core::mission::role::BUILDER;
 use skep_core::mission::state::{Mission, Plan, Start, Swarm};
 use skep_core::mission::task::{Duty, TaskPlan, Worker};
 use skep_core::repository::Author;
 use skep_core::{Error, Result};
-use skep_git::{Globs, Protection, Store};
+use skep_git::{Globs, Protection, Source, Store};
 use skep_proto::v1::{Order, RunRequest};
 
 use self::assigner::Assigner;
@@ -85,22 +85,12 @@ pub fn admit(
     let order = RepoConfig::fill_in(&configured, order.clone());
     let repo_access = repo_access.with_order(&order);
     let mut grant = grant(&config, &order, &invocation.directory)?;
-    let providers = invocation.providers(instance, &config);
-    let mut assigner = Assigner::new(
-        &config,
-        &order,
-        providers,
-        skep_core::caller::search_path(&invocation.caller, &folders),
-    );
-    let tasks = assigner.tasks()?;
-    let judges =
-        criteria.iter().filter_map(|it| if let Test::Role(role) = &it.test { Some(&role[..]) } else { None });
-    let workers = assigner.workers(&tasks, &judges.collect::<Vec<_>>())?;
-    let tasks = session::make_interactive(&config.runners, &order, tasks)?;
-    let everyone = || tasks.iter().map(|task| &task.worker).chain(workers.values());
-    grant.models.extend(everyone().filter_map(|worker| worker.model.clone()));
-    grant.models.extend(everyone().flat_map(|worker| worker.helpers.clone()));
-    let roles: BTreeSet<&str> = everyone().map(|worker| &worker.role[..]).collect();
+    let (tasks, workers) = assign(instance, &config, &order, invocation, &folders, &criteria)?;
+    let everyone = Vec::from_iter(tasks.iter().map(|task| &task.worker).chain(workers.values()));
+    grant
+        .models
+        .extend(everyone.iter().flat_map(|worker| worker.model.iter().chain(&worker.helpers)).cloned());
+    let roles: BTreeSet<&str> = everyone.iter().map(|worker| &worker.role[..]).collect();
     roles.into_iter().try_for_each(|role| config.roles.prompt(role, false).map(drop))?;
     let swarm = swarm(&config, &order, &tasks)?;
     let Worker { runner, model, .. } = foremost(&tasks, &workers);
@@ -109,14 +99,7 @@ pub fn admit(
         JailContext::new(instance, config.clone(), invocation, &folders, &grant)?.with_vars(&vars)?;
     jail_context.passed()?;
     let cache = prepared::listed_paths(&configured, &jail_context)?;
-    jail_context.indexes.require_tokens()?;
-    grant.models.iter().try_for_each(|model| jail_context.providers.keyed(model))?;
-    for name in everyone().map(|worker| &worker.runner).collect::<BTreeSet<_>>() {
-        runner::home::read(&config.runners.table(name).home_files, &jail_context.redactor)?;
-    }
-    for (name, server) in config.mcp.serving(&grant.tools)? {
-        server.token(name, &[&invocation.caller, &instance.own])?;
-    }
+    require_keys(instance, invocation, &jail_context, &grant, &everyone)?;
 
     let id = skep_core::random_hex(6)?;
     let folder = NewFolder::make(&instance.home, &id)?;
@@ -141,17 +124,9 @@ pub fn admit(
         store.text(&base, name)?.ok_or_else(absent)?;
     }
     let (own, on_repo_file) = repo_file::read(&store, &base, &order)?;
-    let mut checks = or_own(order.checks, own.checks);
+    let checks = all_checks(or_own(order.checks, own.checks), &criteria, &tasks)?;
     for criterion in &mut criteria {
         criterion.text = jail_context.redactor.text(&criterion.text);
-        if let Test::Check(line) = &criterion.test
-            && !checks.contains(line)
-        {
-            checks.push(line.clone());
-        }
-    }
-    if checks.is_empty() && tasks.iter().any(|task| task.race.is_some() && task.checks.is_empty()) {
-        return Err(Error::usage("a race needs a check to tell the winner").hint("add --check"));
     }
     let plan = Plan {
         directive: jail_context.redactor.text(order.directive.as_deref().unwrap_or_default().trim()),
@@ -194,21 +169,86 @@ pub fn admit(
     let mut mission = Mission::new(id, plan, tasks, jiff::Timestamp::now());
     mission.notes.extend(on_repo_file.into_iter().chain(on_protection));
     let directive = order.directive.unwrap_or_default();
-    let hidden = jail_context.redactor.find(directive.as_bytes());
-    mission.notes.extend(hidden.map(|(name, _)| {
-        format!("the directive held the value of {name}, which the agent gets as [redacted]")
-    }));
-    mission.notes.extend(match source.glance_for_uncommitted_work() {
-        _ if order.dirty => {
-            Some(format!("it starts from your uncommitted work, as the commit {:.12}", mission.plan.base))
-        }
-        Some(false) => None,
-        Some(true) => Some("your uncommitted changes are not included".to_owned()),
-        None => Some("uncommitted changes, if you have any, are not included".to_owned()),
-    });
+    mission.notes.extend(notes_on_secrets_in(&directive, &jail_context));
+    mission.notes.extend(note_on_uncommitted_work(&source, &mission.plan));
     mission.notes.extend(differences);
     invocation.impose_terms(&mut mission, ceiling);
     Ok(Admitted { mission, folder })
+}
+
+/// Decides who does each task, and by role who does those that are added later.
+fn assign(
+    instance: &Instance,
+    config: &Settings,
+    order: &Order,
+    invocation: &Invocation,
+    folders: &[PathBuf],
+    criteria: &[Criterion],
+) -> Result<(Vec<TaskPlan>, BTreeMap<String, Worker>)> {
+    let providers = invocation.providers(instance, config);
+    let mut assigner =
+        Assigner::new(config, order, providers, skep_core::caller::search_path(&invocation.caller, folders));
+    let tasks = assigner.tasks()?;
+    let judges =
+        criteria.iter().filter_map(|it| if let Test::Role(role) = &it.test { Some(&role[..]) } else { None });
+    let workers = assigner.workers(&tasks, &judges.collect::<Vec<_>>())?;
+    let tasks = session::make_interactive(&config.runners, order, tasks)?;
+    Ok((tasks, workers))
+}
+
+/// Fails now if a key, a token or a file is missing that the work would need later.
+fn require_keys(
+    instance: &Instance,
+    invocation: &Invocation,
+    jail_context: &JailContext,
+    grant: &Grant,
+    everyone: &[&Worker],
+) -> Result<()> {
+    let config = &jail_context.config;
+    jail_context.indexes.require_tokens()?;
+    grant.models.iter().try_for_each(|model| jail_context.providers.keyed(model))?;
+    for name in everyone.iter().map(|worker| &worker.runner).collect::<BTreeSet<_>>() {
+        runner::home::read(&config.runners.table(name).home_files, &jail_context.redactor)?;
+    }
+    for (name, server) in config.mcp.serving(&grant.tools)? {
+        server.token(name, &[&invocation.caller, &instance.own])?;
+    }
+    Ok(())
+}
+
+/// The mission's own checks, and then those that settle its criteria.
+fn all_checks(mut checks: Vec<String>, criteria: &[Criterion], tasks: &[TaskPlan]) -> Result<Vec<String>> {
+    for criterion in criteria {
+        if let Test::Check(line) = &criterion.test
+            && !checks.contains(line)
+        {
+            checks.push(line.clone());
+        }
+    }
+    if checks.is_empty() && tasks.iter().any(|task| task.race.is_some() && task.checks.is_empty()) {
+        return Err(Error::usage("a race needs a check to tell the winner").hint("add --check"));
+    }
+    Ok(checks)
+}
+
+fn notes_on_secrets_in(directive: &str, jail_context: &JailContext) -> Vec<String> {
+    let found = jail_context.redactor.find(directive.as_bytes());
+    found
+        .map(|(name, _)| {
+            format!("the directive held the value of {name}, which the agent gets as [redacted]")
+        })
+        .collect()
+}
+
+fn note_on_uncommitted_work(source: &Source, plan: &Plan) -> Option<String> {
+    if plan.start.dirty {
+        return Some(format!("it starts from your uncommitted work, as the commit {:.12}", plan.base));
+    }
+    match source.glance_for_uncommitted_work() {
+        Some(false) => None,
+        Some(true) => Some("your uncommitted changes are not included".to_owned()),
+        None => Some("uncommitted changes, if you have any, are not included".to_owned()),
+    }
 }
 
 /// Where the order's base came from.

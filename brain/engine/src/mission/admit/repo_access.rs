@@ -103,7 +103,13 @@ impl<'a> RepoAccess<'a> {
 
     /// The `[[repos]]` entries for this repository, however they spell it.
     pub fn settings(&self, named: &Named) -> Vec<&'a RepoConfig> {
-        key::entries_for(&self.forges, &self.instance.home.config, &self.config.repos, &self.keys(named))
+        key::entries_for(
+            &self.forges,
+            &self.instance.home.config,
+            &self.config.repos,
+            &self.keys(named),
+            &named.folders(),
+        )
     }
 
     /// The same, for the order as those entries have filled it in.

@@ -18,7 +18,7 @@ use crate::mission::store::MissionStore;
 
 /// Judges each refused commit again, by the guards of the widened mission. It blocks.
 pub fn cleared(
-    missions: MissionStore,
+    mission_store: MissionStore,
     widened: Mission,
     invocation: Invocation,
 ) -> Result<Vec<(usize, String)>> {
@@ -26,7 +26,7 @@ pub fn cleared(
     if widened.tasks.iter().all(|task| task.refusal().is_none()) {
         return Ok(cleared);
     }
-    let job = &Job::of(missions, widened, invocation, CancellationToken::new())?;
+    let job = &Job::of(mission_store, widened, invocation, CancellationToken::new())?;
     let guard = guard_for(job)?;
     let store = crate::mission::store::open_git(&job.folder)?;
     for (number, task) in job.mission.tasks.iter().enumerate() {

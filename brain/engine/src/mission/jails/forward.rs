@@ -39,29 +39,29 @@ impl JailOwner {
 
 /// The jails that take connections, oldest first.
 #[derive(Clone, Default)]
-pub struct Forwards(Arc<Mutex<Vec<Arc<Entrance>>>>);
+pub struct Forwards(Arc<Mutex<Vec<Arc<ForwardTarget>>>>);
 
-struct Entrance {
+struct ForwardTarget {
     host: JailOwner,
     /// It closes with the jail's link.
-    knock: mpsc::Sender<Visitor>,
+    connections: mpsc::Sender<Visitor>,
     room: Arc<Semaphore>,
     /// Who has reached which port, as the ledger already says.
     recorded: tokio::sync::Mutex<BTreeSet<(Principal, u16)>>,
 }
 
 impl Forwards {
-    fn all(&self) -> MutexGuard<'_, Vec<Arc<Entrance>>> {
+    fn all(&self) -> MutexGuard<'_, Vec<Arc<ForwardTarget>>> {
         let mut all = lock(&self.0);
-        all.retain(|entrance| !entrance.knock.is_closed());
+        all.retain(|entrance| !entrance.connections.is_closed());
         all
     }
 
     /// For a jail that is about to start.
     pub fn open(&self, host: JailOwner) -> Visitors {
-        let (knock, visitors) = mpsc::channel(1);
+        let (connections, visitors) = mpsc::channel(1);
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        self.all().push(Arc::new(Entrance { host, knock, room, recorded: Default::default() }));
+        self.all().push(Arc::new(ForwardTarget { host, connections, room, recorded: Default::default() }));
         Arc::new(tokio::sync::Mutex::new(visitors))
     }
 }
@@ -86,7 +86,7 @@ impl Forwards {
         })?;
         let (mut near, far) = tokio::io::duplex(CHUNK_BYTES);
         let connect = async {
-            entrance.knock.send(Visitor { port, connection: far }).await.map_err(|_| absent())?;
+            entrance.connections.send(Visitor { port, connection: far }).await.map_err(|_| absent())?;
             near.read_u8().await.map_err(|_| {
                 Error::failed(format!("nothing listens on port {port} in the jail"))
                     .hint("start the server there, or wait until it has started")

@@ -25,7 +25,7 @@ use skep_proto::v1::{Assignment, Output};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use self::services::Beside;
+use self::services::LinkServices;
 use super::store::terminal_slot::Window;
 use crate::instance::Instance;
 use crate::invocation::Invocation;
@@ -39,6 +39,7 @@ use crate::runner::Launch;
 use crate::settings::Settings;
 use crate::tools::{self, Toolbox};
 
+/// What all jails of one mission share: settings, mounts, providers and the redactor.
 pub struct JailContext {
     pub config: Arc<Settings>,
     pub jailer: Jailer,
@@ -88,7 +89,7 @@ impl JailContext {
         let jailer = Jailer::new(&instance.home, &config, &instance.activity)?
             .heeding(&[&invocation.caller, &instance.own])?;
         let network = Network::for_caller(&config.egress, &invocation.caller, &instance.own)?;
-        let mut view = match (config.jail.is_in_pods(), grant.mounts.first()) {
+        let mut view = match (config.jail.runs_elsewhere(), grant.mounts.first()) {
             (false, _) => View::new(&instance.home, &config, &invocation.caller, repo),
             (true, None) => View::of_image(&instance.home),
             (true, Some(path)) => {
@@ -151,21 +152,22 @@ impl JailContext {
         if allowance.micro_usd.is_some() && routes.iter().any(|route| route.price.is_none()) {
             return Err(Error::usage(
                 "--max-usd can't be enforced: config.toml no longer has the model's price",
-            ));
+            )
+            .hint("add the model under [prices] in config.toml"));
         }
         Ok(Gateway::new(routes, budgets, self.inward.clone(), recorder.map(Fact::Model)))
     }
 
     /// Runs the step, on the record.
     pub async fn run(&self, step: Step<'_>, stop: &CancellationToken) -> Result<Ended> {
-        self.run_in(None, Beside::default(), step, stop).await
+        self.run_in(None, LinkServices::default(), step, stop).await
     }
 
     /// With a window, the program is on a terminal.
     pub async fn run_in(
         &self,
         window: Option<Window>,
-        beside: Beside,
+        link_services: LinkServices,
         step: Step<'_>,
         stop: &CancellationToken,
     ) -> Result<Ended> {
@@ -189,7 +191,7 @@ impl JailContext {
         env.extend(self.indexes.jail_variables());
         env.extend(proxy::jail_variables().into_iter().chain(launch.env).chain(self.variables.all()?));
         let command = self.redactor.text(&shell_words(&launch.argv));
-        let program = match self.config.jail.is_in_pods() {
+        let program = match self.config.jail.runs_elsewhere() {
             true => launch.argv.first().cloned().unwrap_or_default(),
             false => resolve(&launch.argv, &env),
         };
@@ -210,7 +212,7 @@ impl JailContext {
             collecting,
             watch: None,
             terminal,
-            services: beside.services,
+            services: link_services.services,
             one_output: launch.one_output,
             notes_reads: launch.notes_reads,
         };
@@ -221,8 +223,8 @@ impl JailContext {
             gateway: step.gateway,
             proxy: Some(proxy),
             tools: step.tools.map(tools::Server::new),
-            services: beside.news,
-            visitors: beside.visitors,
+            services: link_services.news,
+            visitors: link_services.visitors,
             ..of_changes.unwrap_or_default()
         };
         let recorded = recorder.record(Fact::JailStarting {

@@ -71,6 +71,7 @@ pub enum WorkspaceFor {
     Checks,
 }
 
+/// A fresh workspace of one commit, on which `setup` and then the checks or a runner run.
 pub struct PreparedWorkspace<'a> {
     lines: &'a dyn LineRunner,
     pub scratch: Scratch,
@@ -158,7 +159,7 @@ impl<'a> PreparedWorkspace<'a> {
         let (mut wanted, read_only) = describe(lines, commit, user).await?;
         let jail_context = lines.jail_context();
         loop {
-            if jail_context.config.jail.is_in_pods() {
+            if jail_context.config.jail.runs_elsewhere() {
                 lines.show_wait("waiting for a pod");
             }
             let (scratch, is_warm) =

@@ -30,9 +30,9 @@ pub struct JailServices<'a> {
 
 type Progress<'a> = Box<dyn FnMut(Option<&str>) + Send + 'a>;
 
-/// The same, as a link offers it.
+/// A jail's services and forwarded connections, as its link offers them.
 #[derive(Default)]
-pub struct Beside {
+pub struct LinkServices {
     pub services: Option<v1::Services>,
     pub news: Option<mpsc::Sender<ServiceNews>>,
     pub visitors: Option<Visitors>,
@@ -65,8 +65,8 @@ impl JailContext {
                 }
             }
         };
-        let beside = Beside { services: assigned, news, visitors };
-        let (ended, ()) = tokio::join!(self.run_in(window, beside, step, stop), listen);
+        let link_services = LinkServices { services: assigned, news, visitors };
+        let (ended, ()) = tokio::join!(self.run_in(window, link_services, step, stop), listen);
         let ended = ended?;
         let faults = watch.close()?;
         // Whatever stops a jail also kills its services.

@@ -24,17 +24,17 @@ use crate::recorder::Recorder;
 /// The inputs of one effect. Each effect is a function that takes a job, and gives the event that it led to.
 #[derive(Clone)]
 pub struct Job {
-    pub instance: Arc<Instance>,
-    pub store: MissionStore,
+    pub(crate) instance: Arc<Instance>,
+    pub(crate) store: MissionStore,
     /// The state that called for the effect.
-    pub mission: Arc<Mission>,
-    pub task: Option<usize>,
-    pub invocation: Arc<Invocation>,
-    pub jail_context: Arc<JailContext>,
-    pub folder: PathBuf,
-    pub objects: PathBuf,
+    pub(crate) mission: Arc<Mission>,
+    pub(crate) task: Option<usize>,
+    pub(crate) invocation: Arc<Invocation>,
+    pub(crate) jail_context: Arc<JailContext>,
+    pub(crate) folder: PathBuf,
+    pub(crate) objects: PathBuf,
     /// Set by a cancel, by the time-out, or when the effect is no longer wanted.
-    pub stop: CancellationToken,
+    pub(crate) stop: CancellationToken,
 }
 
 /// What the mission's jails get when this command sets it to work. It blocks.

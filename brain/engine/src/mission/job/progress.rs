@@ -11,11 +11,11 @@ use skep_core::terminal::inert_line;
 use super::Job;
 use crate::mission::store::capture;
 use crate::mission::store::capture::Capture;
-use crate::mission::store::live::Board;
+use crate::mission::store::live::LiveMissions;
 
 /// The progress of one task, or of the mission's own effect.
 pub struct Progress<'a> {
-    live: &'a Board,
+    live: &'a LiveMissions,
     mission: &'a Mission,
     task: Option<usize>,
     folder: &'a Path,

@@ -27,7 +27,7 @@ use super::checkpoint::Checkpoints;
 use super::learning::briefing;
 use super::mcp_connector::{McpConnector, mcp_connector_for};
 use super::output_reader::OutputReader;
-use super::session::{await_client, mirror, take_leave};
+use super::session::{await_client, finish_session, mirror};
 use super::toolbox::Toolbox;
 use super::upstream_tools::UpstreamTools;
 use super::watchdog::Watchdog;
@@ -91,7 +91,7 @@ impl Attempt<'_> {
     pub(super) async fn carry_out(&self, number: usize) -> Result<Outcome> {
         let task = &self.job.mission.tasks[number];
         let (runner, launch) = self.launch(task, self.first_prompt(number).await?)?;
-        let launch = self.furnish(runner, launch).await?;
+        let launch = self.add_home_files(runner, launch).await?;
         let mut place = self.place(number).await?;
         let mcp_connector = mcp_connector_for(self.job);
         let mut round = None;
@@ -208,14 +208,16 @@ impl Attempt<'_> {
     }
 
     /// A stranger's mission gets none of the operator's files.
-    async fn furnish(&self, runner: &dyn Runner, launch: Launch) -> Result<Launch> {
+    async fn add_home_files(&self, runner: &dyn Runner, launch: Launch) -> Result<Launch> {
         let listed = self.job.jail_context.config.runners.table(runner.name()).home_files;
         if listed.is_empty() || self.job.mission.authority().grant().tier == Tier::Untrusted {
             return Ok(launch);
         }
         let redactor = self.job.jail_context.redactor.clone();
-        skep_core::blocking(move || runner::home::furnish(launch, runner::home::read(&listed, &redactor)?))
-            .await
+        skep_core::blocking(move || {
+            runner::home::add_home_files(launch, runner::home::read(&listed, &redactor)?)
+        })
+        .await
     }
 
     async fn prompt(&self, number: usize) -> Result<Vec<Bytes>> {
@@ -260,15 +262,7 @@ impl Attempt<'_> {
         let (occasions, wanted) = mpsc::channel(8);
         let beating = watchdog.clone();
         let recorder = self.job.recorder(self.job.bee(number), move || beating.beat());
-        let turns = occasions.clone();
-        let inner = recorder.clone();
-        let models_recorder = Recorder::new(move |fact| {
-            // By its next request, an agent has done what the last answer told it to.
-            if matches!(fact, Fact::Model(ModelFact::Requested { .. })) {
-                let _ = turns.try_send(Occasion::Turn);
-            }
-            inner.record(fact)
-        });
+        let models_recorder = with_turns(recorder.clone(), occasions.clone());
         let upstream_tools =
             UpstreamTools::open(self.job, number, &authority.grant().tools, mcp_connector).await?;
         let toolbox = Arc::new(Toolbox::new(self.job.clone(), number, watchdog.clone(), upstream_tools));
@@ -317,17 +311,7 @@ impl Attempt<'_> {
             // Work that can't be made safe must not pile up.
             checkpoints.follow(feed, wanted).await.inspect_err(|_| halt.cancel())
         };
-        // As with `setup`, a service that earlier work broke does not hold the runner back.
-        let need = if *task.tip() == self.job.mission.plan.base && task.checkpoint.is_none() {
-            ServiceNeed::ToStart
-        } else {
-            ServiceNeed::Unspecified
-        };
-        let visitors = Some(self.forwards.open(JailOwner::Mission(self.job.mission.id.clone())));
-        let jail_services = JailServices {
-            visitors,
-            ..super::checks::services_for(self.job, &phase, need, watchdog.pause())?
-        };
+        let jail_services = self.services(number, &phase, &watchdog)?;
         let run = async {
             let mut running =
                 std::pin::pin!(self.job.jail_context.run_with(jail_services, window, step, &halt));
@@ -350,8 +334,8 @@ impl Attempt<'_> {
         };
         let (ended, heard, last) = tokio::join!(run, listen, take_in);
         *round = last?;
-        if let Some(checkpoints) =
-            checkpoints.filter(|_| round.is_none() && !ended.as_ref().is_err_and(jail::is_lost))
+        if let Some(checkpoints) = checkpoints
+            .filter(|_| round.is_none() && !ended.as_ref().is_err_and(skep_core::Error::is_workspace_lost))
         {
             let JailContext { config, view, .. } = &*self.job.jail_context;
             let bare = View::of_libraries(&self.job.instance.home, config);
@@ -379,12 +363,46 @@ impl Attempt<'_> {
         if task.plan.interactive && overdue.is_none() {
             let tree = round.as_ref().map(|round| round.tree);
             let (failure, notes) =
-                take_leave(self.job, number, name, (ended.code, hung_up), tree, &output).await?;
+                finish_session(self.job, number, name, (ended.code, hung_up), tree, &output).await?;
             // A hang-up reaches the services too.
             let notes = if hung_up { notes } else { [notes, faults.notes].concat() };
             return Ok(Ending::Finished(Report { failure, notes, ..Report::default() }));
         }
-        if let Some(tool) = missing_tool(&task.plan.worker.command.join(" "), ended.code, &output) {
+        let failure = self.failure_of(runner, number, ended.code, overdue, &output_reader, &output)?;
+        Ok(Ending::Finished(Report {
+            summary: output_reader.summary(&self.job.jail_context.redactor),
+            failure,
+            postponed: toolbox.is_postponed(),
+            notes: faults.notes,
+        }))
+    }
+
+    /// The services and the forwarded ports of a runner's jail.
+    fn services(&self, number: usize, phase: &str, watchdog: &Watchdog) -> Result<JailServices<'_>> {
+        let task = &self.job.mission.tasks[number];
+        // As with `setup`, a service that earlier work broke does not hold the runner back.
+        let need = if *task.tip() == self.job.mission.plan.base && task.checkpoint.is_none() {
+            ServiceNeed::ToStart
+        } else {
+            ServiceNeed::Unspecified
+        };
+        let visitors = Some(self.forwards.open(JailOwner::Mission(self.job.mission.id.clone())));
+        Ok(JailServices { visitors, ..super::checks::services_for(self.job, phase, need, watchdog.pause())? })
+    }
+
+    /// Why a runner that has ended has not done its job, if it hasn't. `overdue` is why it was stopped, if it was.
+    fn failure_of(
+        &self,
+        runner: &dyn Runner,
+        number: usize,
+        code: i32,
+        overdue: Option<String>,
+        output_reader: &OutputReader,
+        output: &Untrusted,
+    ) -> Result<Option<Failure>> {
+        let task = &self.job.mission.tasks[number];
+        let name = if task.is_command() { "the command" } else { runner.name() };
+        if let Some(tool) = missing_tool(&task.plan.worker.command.join(" "), code, output) {
             return Err(jail::missing_tool(tool));
         }
         let last = output
@@ -399,20 +417,12 @@ impl Attempt<'_> {
                 "{name} reported an error: {}",
                 inert_line(self.job.jail_context.redactor.text(why.raw()), 300)
             )),
-            _ if ended.code != 0 => {
-                Some(format!("{name} exited with status {}{last}{}", ended.code, advice_on(&output)))
-            }
+            _ if code != 0 => Some(format!("{name} exited with status {}{last}{}", code, advice_on(output))),
             None if runner.reports_outcome() => Some(format!("{name} stopped before it had finished{last}")),
             _ => None,
         };
-        let failure = reason
-            .map(|reason| Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason });
-        Ok(Ending::Finished(Report {
-            summary: output_reader.summary(&self.job.jail_context.redactor),
-            failure,
-            postponed: toolbox.is_postponed(),
-            notes: faults.notes,
-        }))
+        Ok(reason
+            .map(|reason| Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason }))
     }
 
     /// An agent's events go to the transcript as they are, and to the log in readable form.
@@ -446,4 +456,15 @@ impl Attempt<'_> {
         transcript.map(Capture::finish).transpose()?;
         Ok((output_reader, log.finish()?))
     }
+}
+
+/// A recorder that also asks for a checkpoint at each request to the model. By then an agent has done what the last
+/// answer told it to.
+fn with_turns(recorder: Recorder<Fact>, occasions: mpsc::Sender<Occasion>) -> Recorder<Fact> {
+    Recorder::new(move |fact| {
+        if matches!(fact, Fact::Model(ModelFact::Requested { .. })) {
+            let _ = occasions.try_send(Occasion::Turn);
+        }
+        recorder.record(fact)
+    })
 }

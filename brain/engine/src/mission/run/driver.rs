@@ -33,17 +33,27 @@ fn bug() -> Error {
 /// Sets missions to work, and holds what all running missions share.
 #[derive(Clone)]
 pub struct Driver {
-    pub store: MissionStore,
-    pub supervisor: Arc<dyn Supervisor>,
+    pub(crate) store: MissionStore,
+    pub(crate) supervisor: Arc<dyn Supervisor>,
     pub places: Places,
     pub forwards: Forwards,
     pub daily: DailyBudgets,
 }
 
 impl Driver {
+    pub fn new(store: MissionStore, supervisor: Arc<dyn Supervisor>) -> Self {
+        Self {
+            store,
+            supervisor,
+            places: Places::default(),
+            forwards: Forwards::default(),
+            daily: DailyBudgets::default(),
+        }
+    }
+
     /// Carries the mission on in the background.
     pub fn launch(&self, claim: Claim, mission: Mission, invocation: Invocation) -> PeerCheck {
-        let (lease, looking) = self.supervisor.claim(&mission, &invocation.caller);
+        let (lease, peer_check) = self.supervisor.claim(&mission, &invocation.caller);
         let driver = self.clone();
         tokio::spawn(async move {
             let id = mission.id.clone();
@@ -62,7 +72,7 @@ impl Driver {
                 claim.stall(unrecorded.to_string());
             }
         });
-        looking
+        peer_check
     }
 }
 

@@ -30,7 +30,7 @@ use crate::mission::jails::JailContext;
 use crate::mission::job::{Job, jail_context_for};
 use crate::mission::store::full_disk;
 use crate::model::Budget;
-use crate::{jail, runner};
+use crate::runner;
 
 /// How many pods in a row a task may lose before it fails.
 const MAX_LOSSES: u32 = 3;
@@ -50,7 +50,7 @@ pub struct Performer {
 /// Finds the runner's program, and shows it to the jails.
 fn install_agent(jail_context: &mut JailContext, name: &str, path: &[PathBuf]) -> Result<PathBuf> {
     let runner = jail_context.config.runners.named(name)?;
-    if jail_context.config.jail.is_in_pods() {
+    if jail_context.config.jail.runs_elsewhere() {
         return Ok(runner.program().unwrap_or_default().into());
     }
     let absent = || Error::failed(format!("{} is not on PATH", runner.name())).hint(runner.install());
@@ -109,7 +109,7 @@ impl Performer {
     async fn perform_and_record(&self, effect: Effect) -> Result<()> {
         let performed = self.perform(effect.clone()).await;
         self.job.store.live.update(&self.job.mission.id, |live| live.finish(self.job.task));
-        let losses = self.count_losses(performed.as_ref().is_err_and(jail::is_lost));
+        let losses = self.count_losses(performed.as_ref().is_err_and(skep_core::Error::is_workspace_lost));
         // An effect that finished is recorded, whatever it raced with.
         let event = match performed {
             Ok(event) => event,

@@ -16,7 +16,7 @@ use super::KeptItem;
 use super::checkpoint::Checkpoints;
 use super::workspace::{self, Collected, Note, Workspace};
 use crate::instance::Instance;
-use crate::jail::{Jailer, Shelf, View};
+use crate::jail::{Jailer, KeptFolder, View};
 use crate::mission::job::Job;
 use crate::mission::store::MissionStore;
 use crate::settings::Settings;
@@ -50,8 +50,8 @@ impl Workspaces {
 
     /// The caller must hold the claim of their mission.
     pub async fn remove(&self, all: &[KeptItem]) -> Result<()> {
-        for KeptItem { shelf, name, .. } in all {
-            if let Some(lasting) = self.jailer.reopen(*shelf, name)? {
+        for KeptItem { kept_folder, name, .. } in all {
+            if let Some(lasting) = self.jailer.reopen(*kept_folder, name)? {
                 lasting.remove().await?;
             }
         }
@@ -133,7 +133,7 @@ impl Workspaces {
 
     /// The tasks of the mission that have a workspace.
     fn workspaces_of(&self, mission: &Mission) -> Vec<usize> {
-        let names = Shelf::Workspaces.names(&self.instance.home.state);
+        let names = KeptFolder::Workspaces.names(&self.instance.home.state);
         let own = names.iter().map(|name| workspace::owner(name)).filter(|(id, _)| *id == mission.id);
         own.filter_map(|(_, task)| task).filter(|task| *task < mission.tasks.len()).collect()
     }
@@ -183,8 +183,8 @@ impl Workspaces {
     fn trim_workspaces(&self) -> Result<()> {
         let is_spare = |note: &Note| note.is_cache() && note.idle_since.is_some();
         let mut cached = Vec::new();
-        for name in Shelf::Workspaces.names(&self.instance.home.state) {
-            let note = Shelf::Workspaces.note::<Note>(&self.instance.home.state, &name);
+        for name in KeptFolder::Workspaces.names(&self.instance.home.state) {
+            let note = KeptFolder::Workspaces.note::<Note>(&self.instance.home.state, &name);
             cached.extend(note.filter(is_spare).map(|note| (std::cmp::Reverse(note.idle_since), name)));
         }
         cached.sort();
@@ -199,9 +199,9 @@ impl Workspaces {
     /// Collects and tidies after a brain that was killed. It must be called before any mission is taken up.
     pub async fn recover(&self) {
         let state = &self.instance.home.state;
-        let mut names = Shelf::Workspaces.names(state);
+        let mut names = KeptFolder::Workspaces.names(state);
         names.retain(|name| {
-            Shelf::Workspaces.note::<Note>(state, name).is_none_or(|note| note.idle_since.is_none())
+            KeptFolder::Workspaces.note::<Note>(state, name).is_none_or(|note| note.idle_since.is_none())
         });
         let owners = names.iter().map(|name| workspace::owner(name));
         let ids = BTreeSet::from_iter(owners.filter(|(_, task)| task.is_some()).map(|(id, _)| id.to_owned()));

@@ -77,7 +77,7 @@ pub(crate) async fn mirror(
 
 /// A shell exits as its last command did, so a status fails a session only if there is no work to check.
 /// Also gives the notes.
-pub(crate) async fn take_leave(
+pub(crate) async fn finish_session(
     job: &Job,
     number: usize,
     name: &str,

@@ -149,7 +149,7 @@ impl Toolbox {
         Ok(Untrusted::new(inert_line(self.clean(name, text, MAX_LINE_BYTES)?, MAX_LINE_BYTES)))
     }
 
-    async fn bee_request(&self, bee_request: BeeRequest) -> Result<Mission> {
+    async fn submit(&self, bee_request: BeeRequest) -> Result<Mission> {
         let job = &self.job;
         let bee = job.bee(self.task);
         let event = Event::BeeRequest(self.task, bee_request);
@@ -171,7 +171,7 @@ impl Toolbox {
                 return learn(&self.job, self.task, &text).await;
             }
             Call::SubmitPlan { tasks } => {
-                self.bee_request(BeeRequest::Plan(self.plan(tasks)?)).await?;
+                self.submit(BeeRequest::Plan(self.plan(tasks)?)).await?;
                 return Ok("The plan is valid, and takes effect when you finish.".to_owned());
             }
             Call::ReportFinding { severity, title, evidence, path, line } => {
@@ -185,7 +185,7 @@ impl Toolbox {
                     line,
                     evidence: Untrusted::new(self.clean("evidence", &evidence, MAX_EVIDENCE_BYTES)?),
                 };
-                let mission = self.bee_request(BeeRequest::Report(report.clone())).await?;
+                let mission = self.submit(BeeRequest::Report(report.clone())).await?;
                 let number = mission.finding_like(&report).ok_or("it is lost").context("file the finding")?;
                 let state = if mission.findings[number].closed.is_some() {
                     ", which a person has closed"
@@ -196,13 +196,13 @@ impl Toolbox {
             }
             Call::GiveVerdict { pass, evidence } => {
                 let evidence = Untrusted::new(self.clean("evidence", &evidence, MAX_EVIDENCE_BYTES)?);
-                self.bee_request(BeeRequest::Verdict { pass, evidence }).await?;
+                self.submit(BeeRequest::Verdict { pass, evidence }).await?;
             }
             Call::SpawnTask { prompt, after_me } => {
                 let prompt = self.clean("prompt", &prompt, MAX_PROMPT_BYTES)?;
                 let spawn =
                     BeeRequest::Spawn { prompt: prompt.clone(), after_me: after_me.unwrap_or_default() };
-                let mission = self.bee_request(spawn).await?;
+                let mission = self.submit(spawn).await?;
                 let child =
                     mission.child_with(self.task, &prompt).ok_or("it is lost").context("spawn the task")?;
                 return Ok(format!(
@@ -259,7 +259,7 @@ impl Toolbox {
         let store = &self.job.store;
         let _waiting = self.watchdog.pause();
         let mut growth = store.instance.ledger.growth();
-        let mut mission = self.bee_request(BeeRequest::Question(text.clone())).await?;
+        let mut mission = self.submit(BeeRequest::Question(text.clone())).await?;
         let answered = async {
             loop {
                 let asked = mission.tasks[self.task].questions.iter().find(|question| question.text == text);

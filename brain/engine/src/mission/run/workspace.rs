@@ -12,7 +12,7 @@ use skep_core::mission::state::{CheckResult, Mission};
 use skep_git::intake::Round;
 
 use super::Workspaces;
-use crate::jail::{Jailer, Lasting, Shelf};
+use crate::jail::{Jailer, KeptFolder, Lasting};
 use crate::mission::jails::prepared::{PreparedWorkspace, WorkspaceFor};
 use crate::mission::job::Job;
 
@@ -64,12 +64,12 @@ pub struct Workspace {
     pub note: Note,
 }
 
-/// The name of a task's folder on either shelf.
+/// The name of a task's folder among the kept workspaces or homes.
 pub fn name(mission: &str, task: usize) -> String {
     format!("{mission}-{task}")
 }
 
-/// The mission and the task of a folder on either shelf. One that was put by has no task.
+/// The mission and the task of a folder among the kept workspaces or homes. One that was put by has no task.
 pub fn owner(name: &str) -> (&str, Option<usize>) {
     name.split_once('-').map_or((name, None), |(mission, task)| (mission, task.parse().ok()))
 }
@@ -77,7 +77,7 @@ pub fn owner(name: &str) -> (&str, Option<usize>) {
 impl Workspace {
     pub fn open(jailer: &Jailer, name: &str) -> Result<Option<Self>> {
         let with_note = |lasting: Lasting| Self { note: lasting.note().unwrap_or_default(), lasting };
-        Ok(jailer.reopen(Shelf::Workspaces, name)?.map(with_note))
+        Ok(jailer.reopen(KeptFolder::Workspaces, name)?.map(with_note))
     }
 
     pub fn save(&self) -> Result<()> {
@@ -92,7 +92,7 @@ impl Workspace {
     /// Removes the files, and keeps any conversation.
     pub fn release(self, name: &str) -> Result<()> {
         if self.note.keeps_home {
-            self.lasting.shelve_home(name, &self.note.grant)?;
+            self.lasting.keep_home(name, &self.note.grant)?;
         }
         self.lasting.discard()
     }
@@ -144,7 +144,7 @@ pub(crate) async fn workspace_for(job: &Job, number: usize) -> Result<(Workspace
         note.earlier.left_out.clone_from(&old.note.earlier.left_out);
         if old.is_only_copy() {
             if old.note.keeps_home {
-                old.lasting.shelve_home(&name, &old.note.grant)?;
+                old.lasting.keep_home(&name, &old.note.grant)?;
             }
             let folder = old.lasting.rename(&format!("{name}-{}", skep_core::random_hex(4)?))?;
             let id = &mission.id;
@@ -159,7 +159,7 @@ pub(crate) async fn workspace_for(job: &Job, number: usize) -> Result<(Workspace
     }
 
     let (prepared, failed) = PreparedWorkspace::prepare(job, &note.origin, WorkspaceFor::Runner).await?;
-    // Until it has its earlier home, a new workspace's own must not take that one's place on the shelf.
+    // Until it has its earlier home, a new workspace's own must not take that one's place.
     let keeps_home = std::mem::take(&mut note.keeps_home);
     let mut workspace = Workspace { lasting: jailer.retain(prepared.scratch, &name, &note)?, note };
     if keeps_home && !workspace.lasting.scratch.is_in_pod() {
@@ -181,7 +181,7 @@ async fn fits(job: &Job, old: &Workspace, wanted: &Note) -> Result<bool> {
         || !old.lasting.is_intact()
         || old.note.from != wanted.from
         || !is_no_narrower(&wanted.grant, &old.note.grant)
-        || job.jail_context.config.jail.is_in_pods()
+        || job.jail_context.config.jail.runs_elsewhere()
     {
         return Ok(false);
     }
@@ -208,9 +208,9 @@ fn earlier_home(job: &Job, mission: &Mission, number: usize, grant: &Grant) -> R
         if task != number
             && let Some(earlier) = Workspace::open(jailer, &name)?.filter(|it| it.note.keeps_home)
         {
-            earlier.lasting.shelve_home(&name, &earlier.note.grant)?;
+            earlier.lasting.keep_home(&name, &earlier.note.grant)?;
         }
-        if let Some(home) = jailer.reopen(Shelf::Homes, &name)? {
+        if let Some(home) = jailer.reopen(KeptFolder::Homes, &name)? {
             let may_return = home.note().is_some_and(|before| is_no_narrower(grant, &before));
             return Ok(may_return.then_some(home));
         }

@@ -33,7 +33,7 @@ pub(crate) async fn take_now(attempts: &[Checkpointing], patience: Duration) {
     let _ = tokio::time::timeout(patience, futures_util::future::join_all(looks)).await;
 }
 
-impl super::live::Board {
+impl super::live::LiveMissions {
     /// For a brain that has been told to exit. A pod and a jail's temporary folders end with it.
     pub async fn take_last_checkpoints(&self) {
         let doing = Vec::from_iter(self.changes().borrow().values().flat_map(|live| live.doing.clone()));

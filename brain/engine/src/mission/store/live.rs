@@ -57,17 +57,17 @@ impl Live {
 }
 
 #[derive(Clone, Default)]
-pub struct Board(watch::Sender<HashMap<String, Live>>);
+pub struct LiveMissions(watch::Sender<HashMap<String, Live>>);
 
 /// The sole right to move one mission on.
 pub struct Claim {
-    board: Board,
+    board: LiveMissions,
     id: String,
     pub cancelled: CancellationToken,
     _busy: Busy,
 }
 
-impl Board {
+impl LiveMissions {
     pub fn claim(&self, id: &str, busy: Busy) -> Option<Claim> {
         let cancelled = CancellationToken::new();
         let is_free = self.0.send_if_modified(|all| {

@@ -23,7 +23,7 @@ use skep_core::mission::tally;
 use skep_core::principal::Principal;
 use skep_git::{Source, Store};
 
-use self::live::Board;
+use self::live::LiveMissions;
 pub use self::new_folder::{ADMITTING, NewFolder};
 use self::rows::Memory;
 use crate::daily;
@@ -34,7 +34,7 @@ use crate::ledger::Entry;
 #[derive(Clone)]
 pub struct MissionStore {
     pub instance: Arc<Instance>,
-    pub live: Board,
+    pub live: LiveMissions,
     pub(crate) memory: Memory,
 }
 
@@ -77,7 +77,7 @@ pub(crate) fn commit(
 
 impl MissionStore {
     pub fn new(instance: Arc<Instance>) -> Self {
-        Self { instance, live: Board::default(), memory: Memory::default() }
+        Self { instance, live: LiveMissions::default(), memory: Memory::default() }
     }
 
     /// Applies one event, in a transaction of its own.
@@ -105,6 +105,6 @@ impl MissionStore {
     pub async fn mission(&self, id: &str) -> Result<Mission> {
         let id = id.to_owned();
         let memory = self.memory.clone();
-        self.instance.ledger.transact(move |entry| memory.load(entry, &id)).await
+        self.instance.ledger.read(move |entry| memory.load(entry, &id)).await
     }
 }

@@ -59,7 +59,7 @@ fn variables(start: &SessionStart) -> Vec<(String, String)> {
     [("TERM".to_owned(), term)].into_iter().chain(colours).collect()
 }
 
-impl super::live::Board {
+impl super::live::LiveMissions {
     /// Takes the seat that the mission offers. The future carries the input until either side has gone.
     pub fn attend(
         &self,

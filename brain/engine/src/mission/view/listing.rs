@@ -84,7 +84,7 @@ impl Views {
         if prefix.is_empty() {
             return Err(Error::usage("the mission's id is empty").hint(listing));
         }
-        let ids = self.instance.ledger.transact(move |entry| {
+        let ids = self.instance.ledger.read(move |entry| {
             let sql = format!("SELECT id FROM missions WHERE id >= ?2 AND id < ?2 || 'g' AND {IN_SCOPE}");
             entry.column(&sql, params![scopes.json(), prefix])
         });

@@ -1,7 +1,7 @@
 //! A mission as the API shows it.
 
 use skep_core::mission::finding::closer;
-use skep_core::mission::state::{Mission, Status};
+use skep_core::mission::state::{CheckResult, HostUse, Mission, Status};
 use skep_core::mission::task::{Stage, Task};
 use skep_core::terminal::inert;
 use skep_core::usage::Usage;
@@ -93,6 +93,47 @@ fn questions(task: &Task) -> impl Iterator<Item = v1::Question> {
     })
 }
 
+fn check(result: CheckResult) -> v1::Check {
+    v1::Check {
+        command: result.command,
+        passed: result.exit_code == 0,
+        exit_code: result.exit_code,
+        duration_ms: result.duration_ms,
+        passed_on_base: result.passed_on_base,
+        output: result.output.map(|output| inert(output.raw())),
+    }
+}
+
+fn host(name: String, used: HostUse) -> v1::Host {
+    v1::Host {
+        host: name,
+        allowed: used.connections > 0,
+        connections: used.connections,
+        sent_bytes: used.sent,
+        received_bytes: used.received,
+        refusal: used.refusal.map(String::from),
+    }
+}
+
+/// The stored notes, and those on work that was left out and on following. `reason` is why the mission stopped.
+fn notes(mission: &Mission, live: &Live, reason: &str) -> Vec<String> {
+    let id = &mission.id;
+    let mut notes = mission.notes.clone();
+    // The reason for a failure may name what was left out already.
+    let is_said = |note: &String| note.strip_prefix("left out: ").is_some_and(|line| reason.contains(line));
+    notes
+        .extend(mission.tasks.iter().flat_map(|task| task.remainder.notes(id)).filter(|note| !is_said(note)));
+    if mission.following && !mission.status.is_active() {
+        if let Some(why) = &live.stalled {
+            notes.insert(format!("following waits for `skep resume {id}`: {why}"));
+        }
+        if let Some(why) = &live.action {
+            notes.insert(format!("following the pull request fails for now (`skep resume {id}` gives it this terminal's token): {why}"));
+        }
+    }
+    notes.into_iter().collect()
+}
+
 pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let tasks = (0..mission.tasks.len()).map(|number| task(&mission, number, &live)).collect();
     let findings = (0..mission.findings.len()).map(|number| finding(&mission, number)).collect();
@@ -119,22 +160,10 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         mission.continuations().filter_map(|task| task.continued_by.clone().map(String::from)).collect();
     let changed = Some(mission.change_totals());
     let unpublished = !mission.status.is_active() && mission.has_unpublished_work();
-    let change_refused = mission.tasks.iter().any(|task| task.refusal().is_some());
-    let mut remainders =
-        Vec::from_iter(mission.tasks.iter().flat_map(|task| task.remainder.notes(&mission.id)));
-    // The reason for a failure may name what was left out already.
-    let said = reason.as_deref().unwrap_or_default();
-    remainders.retain(|note| !note.strip_prefix("left out: ").is_some_and(|line| said.contains(line)));
-    let Mission { plan, tally, mut notes, delivered, .. } = mission;
-    notes.extend(remainders);
+    let change_refused = mission.tasks.iter().any(|task| task.is_refused && task.checkpoint.is_none());
+    let notes = notes(&mission, &live, reason.as_deref().unwrap_or_default());
+    let Mission { plan, tally, delivered, .. } = mission;
     let following = mission.following && live.stalled.is_none();
-    if mission.following && !mission.status.is_active() {
-        notes.extend(
-            live.stalled.iter().map(|why| format!("following waits for `skep resume {}`: {why}", mission.id)),
-        );
-        notes
-            .extend(live.action.iter().map(|why| format!("following the pull request fails for now (`skep resume {}` gives it this terminal's token): {why}", mission.id)));
-    }
     let stalled = if mission.status.is_active() { live.stalled } else { None };
     let is_running = mission.status.is_active() && stalled.is_none();
     v1::Mission {
@@ -177,18 +206,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         model,
         created: format!("{:.3}", mission.created),
         ended: mission.ended.map(|time| format!("{time:.3}")),
-        checks: mission
-            .checks
-            .into_iter()
-            .map(|check| v1::Check {
-                command: check.command,
-                passed: check.exit_code == 0,
-                exit_code: check.exit_code,
-                duration_ms: check.duration_ms,
-                passed_on_base: check.passed_on_base,
-                output: check.output.map(|output| inert(output.raw())),
-            })
-            .collect(),
+        checks: mission.checks.into_iter().map(check).collect(),
         base_fails_checks: mission.base_fails_checks,
         changes: mission
             .changes
@@ -197,20 +215,9 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
             .collect(),
         changed,
         cache: plan.cache.clone(),
-        hosts: tally
-            .hosts
-            .into_iter()
-            .map(|(host, used)| v1::Host {
-                host,
-                allowed: used.connections > 0,
-                connections: used.connections,
-                sent_bytes: used.sent,
-                received_bytes: used.received,
-                refusal: used.refusal.map(String::from),
-            })
-            .collect(),
+        hosts: tally.hosts.into_iter().map(|(name, used)| host(name, used)).collect(),
         limits: tally.limits.into_iter().collect(),
-        notes: notes.into_iter().collect(),
+        notes,
         summary: mission.summary.map(|summary| inert(summary.raw())),
         wants_terminal: live.terminal_slot.is_some(),
         phase: if is_running { live.phase } else { None },

@@ -32,8 +32,7 @@ fn document(mission: &str) -> String {
 impl Views {
     async fn last_shown(&self, principal: &Principal, id: &str) -> Result<Shown> {
         let name = document(id);
-        let mut all: ShownByPerson =
-            self.instance.ledger.transact(move |entry| entry.document(&name)).await?;
+        let mut all: ShownByPerson = self.instance.ledger.read(move |entry| entry.document(&name)).await?;
         Ok(all.remove(&principal.person()).unwrap_or_default())
     }
 

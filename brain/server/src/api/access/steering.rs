@@ -1,4 +1,6 @@
 //! The one policy for who may do what to a mission that exists.
+//!
+//! The caller has the role that [`skep_core::access::RPCS`] asks for. These are the rules that depend on the mission.
 
 use skep_core::access::{Need, Role};
 use skep_core::blocking;

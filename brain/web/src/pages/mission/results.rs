@@ -3,6 +3,7 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use maud::{Markup, html};
+use skep_core::mission::state::Awaits;
 use skep_core::mission::status::ShownStatus;
 use skep_core::wording::cache_notice;
 use skep_proto::v1::{Mission, MissionFinding};
@@ -67,7 +68,7 @@ pub fn checks(mission: &Mission) -> Markup {
     let body = html! {
         @if mission.checks.is_empty() {
             p.padded.muted {
-                @if mission.is_active() || mission.awaits.as_deref() == Some("plan") {
+                @if mission.is_active() || Awaits::of(mission) == Some(Awaits::Plan) {
                     "No check has run yet."
                 } @else {
                     "No check has run, so nothing says that this work is good."

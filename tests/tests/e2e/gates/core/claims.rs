@@ -17,30 +17,30 @@ fn member(name: &str, store: &Path, more: &str) -> Rig {
 #[test]
 fn of_two_brains_one_takes_a_trigger_whether_the_other_hears_it_at_once_or_late() {
     let store = tempfile::tempdir().unwrap();
-    let [lab, lone_gate] = ["lab", "desk"].map(|name| member(name, store.path(), ""));
+    let [lab, peer] = ["lab", "desk"].map(|name| member(name, store.path(), ""));
     let thread = lab.chat.call(OWNER, "Late");
     lab.told(&thread, "succeeded");
-    assert_eq!(lone_gate.chat.call(OWNER, "Late"), thread);
-    assert_eq!(lone_gate.refusal(1), "the peer lab has taken it");
-    assert_eq!((lone_gate.chat.posts().len(), missions(&lone_gate).len()), (0, 0));
+    assert_eq!(peer.chat.call(OWNER, "Late"), thread);
+    assert_eq!(peer.refusal(1), "the peer lab has taken it");
+    assert_eq!((peer.chat.posts().len(), missions(&peer).len()), (0, 0));
 
     // The mocks number messages as they come, and one has had a post.
-    lone_gate.chat.write(STRANGER, "Filler", &serde_json::json!({}));
-    let [one, other] = [&lab, &lone_gate].map(|rig| rig.chat.call(OWNER, "At once"));
+    peer.chat.write(STRANGER, "Filler", &serde_json::json!({}));
+    let [one, other] = [&lab, &peer].map(|rig| rig.chat.call(OWNER, "At once"));
     assert_eq!(one, other);
     let outcomes = |gate: &Value| gate["missions"].as_u64().unwrap() + gate["refused"].as_u64().unwrap();
-    let gates = [&lab, &lone_gate].map(|rig| rig.gate(|gate| outcomes(gate) == 2));
-    assert_eq!(missions(&lab).len() + missions(&lone_gate).len(), 2, "{gates:#?}");
+    let gates = [&lab, &peer].map(|rig| rig.gate(|gate| outcomes(gate) == 2));
+    assert_eq!(missions(&lab).len() + missions(&peer).len(), 2, "{gates:#?}");
 }
 
 #[test]
 fn a_peers_claim_is_waited_on_for_a_bounded_time() {
     let store = tempfile::tempdir().unwrap();
     let lab = member("lab", store.path(), "claim_wait = '4s'");
-    let lone_gate = member("desk", store.path(), "");
-    let first = lone_gate.chat.call(STRANGER, "Only to learn its id");
-    let id = text(&lone_gate.gate(|gate| gate["refused"] == 1)["refusals"][0], "trigger").to_owned();
-    lone_gate.skep(&["intent", "claim", &format!("repo#chat:{id}")]).exits(0);
+    let peer = member("desk", store.path(), "");
+    let first = peer.chat.call(STRANGER, "Only to learn its id");
+    let id = text(&peer.gate(|gate| gate["refused"] == 1)["refusals"][0], "trigger").to_owned();
+    peer.skep(&["intent", "claim", &format!("repo#chat:{id}")]).exits(0);
 
     assert_eq!(lab.chat.call(OWNER, "Work"), first);
     lab.told(&first, "succeeded");
@@ -49,5 +49,5 @@ fn a_peers_claim_is_waited_on_for_a_bounded_time() {
         text(&event, "time").parse::<jiff::Timestamp>().unwrap()
     };
     assert!(time("mission.created").duration_since(time("gate.accepted")).as_secs() >= 4);
-    assert_holds(&lone_gate.skep(&["intent", "ls"]).stdout, "lab");
+    assert_holds(&peer.skep(&["intent", "ls"]).stdout, "lab");
 }

@@ -27,6 +27,8 @@ fn a_triggers_words_enter_neither_the_fleet_nor_a_sink_and_retention_deletes_the
     let more = json!({ "from": named(OWNER), "reply_to_message": rig.chat.message(&quoted) });
     let thread = rig.chat.write(OWNER, "/skep@skep_bot CANARY first\n$ hold", &more);
     rig.chat.write(STRANGER, "/skep@skep_bot STRANGERS words", &json!({ "from": named(STRANGER) }));
+    // Once the gate has edited its message, it knows that message's id, and so what the reply is to.
+    rig.told(&thread, "Now: attempt");
     rig.reply(OWNER, &thread, "CANARY second");
     rig.told(&thread, "this comes next");
     let subjects = listed(&rig, &["intent", "ls"]);

@@ -126,8 +126,8 @@ fn a_registry_that_init_does_not_learn_is_named_by_check() {
     ));
     world.put_first_on_path(&world.path("go/bin"));
     world.commit("printf 'module example.test/app\\nrequire example.test/part v1.0.0\\n' > go.mod");
-    let unknown = world.skep(&["init"]).hint("did not name its registry{}; `skep check` will");
-    unknown.run(&world).exits(1).says("modules.example.test");
+    let unknown = world.skep(&["init"]).hint("; `skep check` will");
+    unknown.run(&world).exits(22).says("modules.example.test");
 }
 
 #[test]

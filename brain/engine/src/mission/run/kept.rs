@@ -7,13 +7,13 @@ use skep_core::home::Home;
 use skep_core::mission::expiry::Holding;
 
 use super::workspace::{self, Note};
-use crate::jail::Shelf;
+use crate::jail::KeptFolder;
 use crate::ledger::Stored;
 
 /// A workspace or a home that a mission has left.
 #[derive(Clone)]
 pub struct KeptItem {
-    pub(super) shelf: Shelf,
+    pub(super) kept_folder: KeptFolder,
     pub(super) name: String,
     /// Whether it has no work that the mission's store lacks.
     is_cache: bool,
@@ -23,12 +23,12 @@ impl KeptItem {
     /// By mission.
     pub fn all(home: &Home) -> BTreeMap<String, Vec<Self>> {
         let mut all: BTreeMap<String, Vec<Self>> = BTreeMap::new();
-        for shelf in [Shelf::Workspaces, Shelf::Homes] {
-            for name in shelf.names(&home.state) {
-                let is_cache = shelf == Shelf::Homes
-                    || shelf.note::<Note>(&home.state, &name).is_some_and(|it| it.is_cache());
+        for kept_folder in [KeptFolder::Workspaces, KeptFolder::Homes] {
+            for name in kept_folder.names(&home.state) {
+                let is_cache = kept_folder == KeptFolder::Homes
+                    || kept_folder.note::<Note>(&home.state, &name).is_some_and(|it| it.is_cache());
                 all.entry(workspace::owner(&name).0.to_owned()).or_default().push(Self {
-                    shelf,
+                    kept_folder,
                     name,
                     is_cache,
                 });
@@ -45,18 +45,18 @@ impl KeptItem {
     pub fn goes_with(&self, holding: Holding) -> bool {
         match holding {
             Holding::Transcripts => self.is_cache,
-            Holding::Workspace => self.shelf == Shelf::Workspaces,
+            Holding::Workspace => self.kept_folder == KeptFolder::Workspaces,
             Holding::Messages => false,
         }
     }
 }
 
 /// Why the mission's git objects may be the only copy of its result. It opens a repository, so it blocks.
-pub fn only_copy(home: &Home, id: &str, stored: &Stored, shelved: &[KeptItem]) -> Result<Option<String>> {
+pub fn only_copy(home: &Home, id: &str, stored: &Stored, kept: &[KeptItem]) -> Result<Option<String>> {
     let mission = crate::mission::store::rows::parse(id, stored)?;
     let delivered = mission.delivered.as_ref();
     let repo = mission.plan.repo_in(home);
-    Ok(if mission.has_unpublished_work() || shelved.iter().any(KeptItem::is_only_copy) {
+    Ok(if mission.has_unpublished_work() || kept.iter().any(KeptItem::is_only_copy) {
         Some("it has work that was never published".to_owned())
     } else if delivered.is_some()
         && mission.plan.pull.is_none()

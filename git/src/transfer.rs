@@ -15,13 +15,13 @@ const READ: &str = "read the repository's history";
 
 /// The objects that a brain lacks.
 #[derive(Default)]
-pub struct Parcel {
+pub struct MissingObjects {
     objects: Vec<Oid>,
     pub commits: usize,
     pub bytes: u64,
 }
 
-impl Parcel {
+impl MissingObjects {
     pub fn objects(&self) -> u64 {
         self.objects.len() as u64
     }
@@ -80,7 +80,7 @@ impl Source {
     }
 
     /// All that `commit` reaches and the commits `known` do not.
-    pub fn parcel(&self, commit: &str, known: &[String]) -> Result<Parcel> {
+    pub fn parcel(&self, commit: &str, known: &[String]) -> Result<MissingObjects> {
         let repo = &self.repo;
         let mut walk = self.repo.revwalk().context(READ)?;
         walk.push(oid(commit)?).context(READ)?;
@@ -91,7 +91,7 @@ impl Source {
             return Err(Error::usage("this clone is shallow, and the brain lacks the rest of its history")
                 .hint("run `git fetch --unshallow`"));
         }
-        let gather = || -> Result<Parcel, git2::Error> {
+        let gather = || -> Result<MissingObjects, git2::Error> {
             let mut seen = HashSet::new();
             let mut objects = Vec::from_iter(new.iter().copied());
             let odb = repo.odb()?;
@@ -104,7 +104,7 @@ impl Source {
                 objects.extend(contents(repo, repo.find_commit(*id)?.tree_id(), &mut seen)?);
             }
             let sizes = objects.iter().map(|id| odb.read_header(*id).map(|(size, _)| size as u64));
-            Ok(Parcel { bytes: sizes.sum::<Result<_, _>>()?, commits: new.len(), objects })
+            Ok(MissingObjects { bytes: sizes.sum::<Result<_, _>>()?, commits: new.len(), objects })
         };
         gather()
             .context(READ)
@@ -112,7 +112,11 @@ impl Source {
     }
 
     /// Gives `emit` each object's kind and content, until it returns false.
-    pub fn send(&self, parcel: &Parcel, mut emit: impl FnMut(&'static str, &[u8]) -> bool) -> Result<()> {
+    pub fn send(
+        &self,
+        parcel: &MissingObjects,
+        mut emit: impl FnMut(&'static str, &[u8]) -> bool,
+    ) -> Result<()> {
         let odb = self.repo.odb().context(READ)?;
         for id in &parcel.objects {
             let object = odb.read(*id).context(READ)?;

@@ -32,7 +32,7 @@ use crate::config::trust::Trust;
 
 const MAX_TRIES: u32 = 5;
 
-struct Case<'a> {
+struct TriggerHandler<'a> {
     open_gate: &'a OpenGate,
     queued: &'a Queued,
     trigger: Trigger,
@@ -60,9 +60,17 @@ impl OpenGate {
         // The sender may have been taken off a list while the trigger waited.
         match table.trust(&trigger) {
             Ok(trust) => {
-                Case { open_gate: self, queued, trigger, config: Arc::new(config), table, trust, principal }
-                    .act()
-                    .await
+                TriggerHandler {
+                    open_gate: self,
+                    queued,
+                    trigger,
+                    config: Arc::new(config),
+                    table,
+                    trust,
+                    principal,
+                }
+                .act()
+                .await
             }
             Err(why) => {
                 self.conclude(queued, &principal, &trigger.id, Ending::Refused(self.line(&why)), None).await
@@ -71,7 +79,7 @@ impl OpenGate {
     }
 }
 
-impl Case<'_> {
+impl TriggerHandler<'_> {
     async fn act(&self) -> Result<()> {
         let thread_state = self.thread_state().await?;
         let gates = &self.open_gate.gates;
