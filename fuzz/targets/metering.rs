@@ -3,10 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use skep_engine::model::meter::Format;
-use skep_engine::model::meter::MAX_EVENT_BYTES;
-use skep_engine::model::meter::Meter;
-use skep_engine::model::meter::Reading;
+use skep_engine::model::meter::{Format, MAX_EVENT_BYTES, Meter, Reading};
 
 const FORMATS: [Format; 4] = [Format::Messages, Format::Responses, Format::ChatCompletions, Format::Gemini];
 
