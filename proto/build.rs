@@ -13,7 +13,7 @@ const PRINTED: &[&str] = &[
     "AuditVerdict ChangeTotals Check Criterion Evidence FileChange Finding HeldCall Host Intent",
     "KnowledgeEntry Mission MissionFinding Peer Question Reading RemoveEntryReply SyncReport Task UpstreamTool Usage",
     "Gate GateRefusal",
-    "Need TakeReply TakenBranch WantedHost Widening",
+    "Need Proof Step TakeReply TakenBranch WantedHost Widening",
     "DailyUse HeldRole Token Whom",
 ];
 

@@ -20,6 +20,7 @@ pub mod pod;
 mod program;
 mod relay;
 mod remove;
+mod reports;
 mod services;
 mod snapshot;
 mod terminal;

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use tokio_stream::StreamExt;
 
 use crate::cache::Reads;
+use crate::reports::Reports;
 use crate::services::Running;
 use crate::terminal::Terminal;
 use crate::{Error, Link, guests};
@@ -28,6 +29,7 @@ pub struct Program {
     /// The one pipe for both of its output streams, if they share one.
     shared_output: Option<OwnedFd>,
     reads: Option<Reads>,
+    reports: Option<Reports>,
     status: oneshot::Receiver<Finished>,
 }
 
@@ -49,6 +51,7 @@ impl Program {
         std::thread::Builder::new()
             .spawn(move || start.recv().map(|program| exited.send(reap(program, services))))?;
         let reads = assignment.notes_reads.then(Reads::watch);
+        let reports = assignment.sums_reports.then(Reports::from_now);
         let mut command = Command::new(name);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut shared_output = None;
@@ -69,7 +72,7 @@ impl Program {
                 _ => Error::Trouble(TroubleKind::Unspecified, format!("could not start {name}: {cause}")),
             })?;
         started.send(Pid::from_child(&child)).map_err(io::Error::other)?;
-        Ok(Self { child, terminal, shared_output, reads, status })
+        Ok(Self { child, terminal, shared_output, reads, reports, status })
     }
 
     /// Returns once the jail holds no other process and the brain has all of the output.
@@ -89,7 +92,13 @@ impl Program {
             return Err(io::Error::other("the program has no pipes").into());
         };
         let mut stdin = Some(Sender::from_owned_fd(stdin.into())?);
-        let stdout = output(stdout, false)?;
+        let ending = move |chunk: Output| {
+            // An empty chunk ends the stream, and by then no process is left that could write a report.
+            let sum = self.reports.filter(|_| chunk.data.is_empty()).and_then(Reports::summary);
+            let sum = sum.map(|line| Output { data: line.into(), ..Output::default() });
+            tokio_stream::iter(sum.into_iter().chain([chunk]))
+        };
+        let stdout = futures_util::StreamExt::flat_map(output(stdout, false)?, ending);
         let input = match self.child.stderr.take() {
             Some(stderr) => link.stdio(stdout.merge(output(stderr.into(), true)?)).await,
             None => link.stdio(stdout).await,

@@ -193,6 +193,8 @@ pub enum Mission {
         #[arg(long, allow_hyphen_values = true)]
         task: Option<String>,
     },
+    /// Print what a mission's agents did, step by step, or search every mission's steps
+    Trace(Trace),
     /// Print a mission's latest change as a patch, even a refused one or the work so far
     Diff(Diff),
     /// Make an unchecked branch of work that failed, was stopped or was set aside
@@ -323,6 +325,30 @@ pub struct Diff {
     /// Only what has changed since the mission was last continued
     #[arg(long)]
     pub round: bool,
+    /// Only what this step of `skep trace` changed
+    #[arg(long, value_name = "N", conflicts_with = "round")]
+    pub step: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Trace {
+    /// A mission's id, or the start of one [default: this repository's newest, or with --grep all]
+    pub id: Option<String>,
+    /// Only the steps with this text, in any case, in a command or a path
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub grep: Option<String>,
+    /// Print this step in full
+    #[arg(long, value_name = "N", conflicts_with_all = ["grep", "task", "follow", "limit"])]
+    pub step: Option<u64>,
+    /// Only this task's
+    #[arg(long, allow_hyphen_values = true)]
+    pub task: Option<String>,
+    /// Go on until the mission stops [default on a terminal]
+    #[arg(long, conflicts_with = "grep")]
+    pub follow: bool,
+    /// The most steps to print [default: 100 for a search of every mission]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u32>,
 }
 
 #[derive(Args)]
@@ -386,6 +412,9 @@ pub struct Trial {
     /// With --from: this task's tree
     #[arg(long, requires = "from", allow_hyphen_values = true)]
     pub task: Option<String>,
+    /// With --from: the files as this step of `skep trace` left them
+    #[arg(long, value_name = "N", requires = "from", conflicts_with = "task")]
+    pub step: Option<u64>,
     /// With --from: don't run the mission's setup first
     #[arg(long, requires = "from")]
     pub no_setup: bool,

@@ -37,7 +37,13 @@ pub async fn run(home: &Home, trial: Trial, output: Output) -> Result<u8> {
             order.env = order::passed::again(&known)?;
             order.repo = Some(String::new());
             let run = Some(order::of_trial(home, order, trial.access)?);
-            let reopen = JailReopen { id: known.id, task: trial.task, no_setup: trial.no_setup, run };
+            let reopen = JailReopen {
+                id: known.id,
+                task: trial.task,
+                step: trial.step,
+                no_setup: trial.no_setup,
+                run,
+            };
             (brain, jail_input::Part::Reopen(Box::new(reopen)))
         }
     };

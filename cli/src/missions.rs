@@ -6,6 +6,7 @@ mod following;
 mod kept;
 mod next;
 mod sessions;
+mod trace;
 
 use std::io::IsTerminal;
 
@@ -169,6 +170,7 @@ pub async fn dispatch(home: &Home, mut command: arguments::Mission, output: Outp
                 .await
         }
         Command::Fetch(Id { id }) => checkout::fetch(home, id, output).await,
+        Command::Trace(asked) => trace::run(home, asked, output).await,
         Command::Diff(asked) => diff::run(home, asked, output).await,
         Command::Take(Id { id }) => kept::take(home, &id, output).await,
         Command::Rm { ids } => kept::remove(home, ids, output).await,

@@ -86,11 +86,14 @@ fn describe(statement: &Value) -> String {
         }
         _ => "unchecked: no check ran on this commit\n".to_owned(),
     };
+    let sentences =
+        ["doubts", "shown"].map(|part| about["proof"][part].as_array()).into_iter().flatten().flatten();
+    let tests: String = sentences.map(|sentence| format!("tests: {}\n", text(sentence))).collect();
     let settled =
         |it: &Value| format!("criterion {}: settled by a {}\n", text(&it["id"]), text(&it["settled_by"]));
     let criteria: String = about["criteria"].as_array().into_iter().flatten().map(settled).collect();
     format!(
-        "mission: {}\ncommit: {}\nbase: {}\n{checks}{criteria}",
+        "mission: {}\ncommit: {}\nbase: {}\n{checks}{tests}{criteria}",
         text(&about["mission"]),
         commit_of(statement),
         text(&about["base"])

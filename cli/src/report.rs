@@ -79,6 +79,7 @@ pub fn whole(mission: &Mission) -> Shown {
     let plain = |lines: Vec<String>| -> Vec<String> { lines.iter().map(inert).collect() };
     let sections = [
         heading(mission),
+        decisions::doubts(mission),
         summary(mission),
         if graph::is_graph(mission) { graph::whole(&mission.tasks) } else { Vec::new() },
         decisions::plan(mission),
@@ -158,6 +159,7 @@ fn checks(mission: &Mission) -> Vec<String> {
     if !mission.checks.is_empty() {
         lines.extend(cache_notice(&mission.cache).map(|notice| format!("  {notice}")));
     }
+    lines.extend(mission.proof.iter().flat_map(decisions::proof));
     if mission.commit.is_some() && !mission.checked {
         lines.push(format!(
             "  {}: no check ran, so nothing says that this work is good; give one with --check",
@@ -241,7 +243,14 @@ fn next(mission: &Mission) -> Vec<String> {
             vec![diff, mission.mirror.as_ref().map(fetch), Some(format!("git merge {branch}"))]
         }
         Some(Status::AwaitingReview) => {
-            vec![diff, Some(decision_command("approve", mission)), Some(decision_command("reject", mission))]
+            let mend = (awaits == Some(Awaits::Tests) && !mission.session && mission.model.is_some())
+                .then(|| format!("skep continue {id} \"Make the old tests pass as they were\""));
+            vec![
+                diff,
+                Some(decision_command("approve", mission)),
+                Some(decision_command("reject", mission)),
+                mend,
+            ]
         }
         Some(Status::NoChanges) => vec![logs, take],
         Some(Status::Paused) if awaits == Some(Awaits::Answer) => Vec::new(),

@@ -51,6 +51,7 @@ pub const RPCS: &[(&str, Need)] = &[
     ("/skep.v1.Brain/Show", Within(Observer)),
     ("/skep.v1.Brain/Watch", Within(Observer)),
     ("/skep.v1.Brain/Logs", Within(Observer)),
+    ("/skep.v1.Brain/Trace", Within(Observer)),
     ("/skep.v1.Brain/Diff", Within(Observer)),
     ("/skep.v1.Brain/Receipt", Within(Observer)),
     ("/skep.v1.Brain/Run", Within(Operator)),
@@ -118,7 +119,10 @@ pub fn need_of(rpc: &str) -> Option<Need> {
 pub fn most_open(rpc: &str) -> usize {
     match rpc {
         "/skep.v1.Brain/Jail" | "/skep.v1.Brain/Check" | "/skep.v1.Brain/Files" => 8,
-        "/skep.v1.Brain/Diff" | "/skep.v1.Brain/Logs" | "/skep.v1.Brain/AuditExport" => 32,
+        "/skep.v1.Brain/Diff"
+        | "/skep.v1.Brain/Logs"
+        | "/skep.v1.Brain/Trace"
+        | "/skep.v1.Brain/AuditExport" => 32,
         "/skep.v1.Checkouts/Offer" | "/skep.v1.Checkouts/Upload" | "/skep.v1.Checkouts/Fetch" => 8,
         _ => 1024,
     }

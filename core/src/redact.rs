@@ -80,6 +80,11 @@ impl Redactor {
         Ok(Self::new(old.iter().cloned().chain(new))?.by_words(self.by_words))
     }
 
+    /// What it knows, for another redactor to learn.
+    pub fn secrets(&self) -> impl Iterator<Item = (String, Secret)> {
+        self.known.iter().flat_map(|known| known.secrets.iter().cloned())
+    }
+
     /// Each occurrence of a secret: its name and the matching bytes.
     pub fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (&'a str, &'a [u8])> {
         self.known.iter().flat_map(move |known| {

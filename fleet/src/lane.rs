@@ -185,4 +185,23 @@ lanes! {
         http_status: u64, "The provider's status: 200 is success";
         person: Name, "The same principal, under one name for all their tokens";
     }
+    Steps "steps" StepRow [mission, step] "One row for each call of a tool by a model: what an agent did" {
+        mission: Id, "Its mission";
+        step: u64, "Its number in that mission, from 1";
+        time: Timestamp, "When the model called the tool";
+        repo: Name, "The mission's repository";
+        person: Name, "Who started the mission";
+        task: Name, "The task whose agent called it";
+        attempt: u64, "That task's attempt, from 1";
+        runner: Word, "The agent: claude, codex, gemini, opencode, builtin or command";
+        model: Name, "PROVIDER/NAME";
+        kind: Word, "The kind of tool: command, read, edit, search, web, agent, plan, mcp or other";
+        subagent: bool, "Whether a subagent called it";
+        outcome: Word, "returned, failed or unanswered, as the agent reported it; null while it runs";
+        duration_ms: u64, "From the call to its result";
+        input_tokens: u64, "Tokens sent in the request that led to it; 0 for a reply's later calls";
+        output_tokens: u64, "Tokens received in that reply; 0 for its later calls";
+        files_changed: u64, "Files that it changed";
+        hosts: u64, "How many hosts the jail reached or was refused meanwhile";
+    }
 }

@@ -46,9 +46,23 @@ impl Store {
     }
 
     /// Gives `emit` a patch that `git apply` takes, until it returns false.
-    pub fn patch(&self, from: &str, to: &str, mut emit: impl FnMut(Vec<u8>) -> bool) -> Result<()> {
+    pub fn patch(&self, from: &str, to: &str, emit: impl FnMut(Vec<u8>) -> bool) -> Result<()> {
+        self.patch_of(from, to, |_| true, emit)
+    }
+
+    /// The same for only some of the files.
+    pub fn patch_of(
+        &self,
+        from: &str,
+        to: &str,
+        is_wanted: impl Fn(&str) -> bool,
+        mut emit: impl FnMut(Vec<u8>) -> bool,
+    ) -> Result<()> {
         let diff = self.diff(from, to, |options| options.show_binary(true))?;
-        let printed = diff.print(DiffFormat::Patch, |_, _, line| {
+        let printed = diff.print(DiffFormat::Patch, |delta, _, line| {
+            if !is_wanted(&delta.new_file().path_bytes().unwrap_or_default().to_str_lossy()) {
+                return true;
+            }
             let sign = matches!(line.origin(), '+' | '-' | ' ').then(|| line.origin() as u8);
             emit([sign.as_slice(), line.content()].concat())
         });

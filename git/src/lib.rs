@@ -6,6 +6,7 @@
 
 mod attributes;
 mod batch;
+mod blend;
 mod branch;
 mod checkout;
 mod commits;
@@ -48,6 +49,7 @@ use skep_core::Result;
 use skep_core::error::Context;
 
 pub use crate::batch::BATCH_PREFIX;
+pub use crate::blend::CommitFiles;
 pub use crate::checkout::{OBJECTS, Size};
 pub use crate::commits::{OwnCommit, is_branch_name};
 pub use crate::compact::keep_packs;

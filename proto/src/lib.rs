@@ -46,6 +46,8 @@ pub const TOOLS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6
 pub const TOOLS_PATH: &str = "/mcp";
 /// The header that names a forwarded connection's port.
 pub const VISIT_PORT: &str = "port";
+/// How the line begins that a bee adds to a check's output, with the sum of the JUnit XML that the check wrote.
+pub const JUNIT_SUMMARY: &str = "skep: the JUnit XML has ";
 /// The most data that one message carries.
 pub const CHUNK_BYTES: usize = 64 * 1024;
 /// The most branches, stashes and worktrees that one round of changes has beside the workspace's files.

@@ -95,6 +95,14 @@ impl Forge {
         Ok(Pull { number: found.number, url: url.into(), state: found.state, warnings })
     }
 
+    /// Takes a pull request out of draft, if it is one.
+    pub async fn mark_ready(&self, number: u64) -> Result<()> {
+        match self.api.mark_ready(number).await? {
+            true => Ok(()),
+            false => Err(Error::failed("the forge did not mark it as ready")),
+        }
+    }
+
     /// Assigns a pull request to the account of `email`, which is the author of `commit`. Gives any warning.
     pub async fn assign(&self, number: u64, commit: &str, email: &str) -> Option<String> {
         let why = match self.api.assign_author(number, commit, email).await {

@@ -21,6 +21,7 @@ pub struct Profile {
     pub model: Option<Name>,
     /// By each task's label.
     pub task_models: BTreeMap<String, Option<Name>>,
+    pub task_runners: BTreeMap<String, Option<Word>>,
     /// The operator's egress rules.
     pub rules: Vec<Rule>,
     /// For the lanes `missions`, `tasks` and `findings`.
@@ -110,6 +111,11 @@ impl Profile {
             person,
             model,
             task_models,
+            task_runners: mission
+                .tasks
+                .iter()
+                .map(|it| (it.plan.label.clone(), Word::new(&it.plan.worker.runner)))
+                .collect(),
             rules: rules.collect(),
             rows,
         })

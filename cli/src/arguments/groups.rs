@@ -9,7 +9,7 @@ const GROUPS: [(&str, &str); 5] = [
     ("Daily work", "claude codex gemini opencode session attach shell open allow run ls diff"),
     (
         "Missions",
-        "show watch logs continue update retry resume pause cancel approve reject answer findings take fetch rm ui",
+        "show watch trace logs continue update retry resume pause cancel approve reject answer findings take fetch rm ui",
     ),
     ("Projects", "init check jail doctor knowledge tool completions"),
     ("Records", "receipt events audit ask sql stats"),

@@ -69,6 +69,7 @@ impl Mission {
             | Self::Rm { .. }
             | Self::Run(_)
             | Self::Ls(_)
+            | Self::Trace(_)
             | Self::Findings(_) => return Ok(None),
         }))
     }

@@ -72,13 +72,14 @@ fn counts(files: &[FilePatch]) -> String {
 }
 
 pub async fn run(home: &Home, asked: Diff, output: Output) -> Result<u8> {
-    let Diff { id: Id { id }, paths, after_dashes, stat, round } = asked;
+    let Diff { id: Id { id }, paths, after_dashes, stat, round, step } = asked;
     let paths = [paths, after_dashes].concat();
     let mut brain = connect(home).await?;
     // The brain needs the values of `--env` to hide them in work that no scan has seen.
     let known = look_up(&mut brain, &id).await?;
     let mut request = if known.env.is_empty() { named(&known.id) } else { request_for(home, &known)? };
     request.latest_round = round;
+    request.step = step;
     // As with git, a bare name is one in this folder.
     let from_here =
         paths.iter().map(|path| if path.contains(['/', '*']) { path.clone() } else { format!("./{path}") });

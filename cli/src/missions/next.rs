@@ -2,6 +2,7 @@
 
 use skep_core::Result;
 use skep_core::mission::need::Need;
+use skep_core::mission::state::Awaits;
 use skep_core::mission::status::{ShownStatus, Status};
 use skep_proto::v1::{ContinueRequest, Mission, MissionRequest};
 
@@ -29,8 +30,35 @@ impl Follower<'_> {
             self.ask_for_follow_up(status).await
         } else if self.has_left_session && mission.has_status(Status::Failed) && mission.unpublished {
             self.ask_about_refused(mission, status).await
+        } else if mission.session && Awaits::of(mission) == Some(Awaits::Tests) && self.has_left_session {
+            self.ask_about_tests(mission, status).await
         } else {
             Ok(Some(status))
+        }
+    }
+
+    async fn ask_about_tests(&mut self, mission: &Mission, status: u8) -> Result<Option<u8>> {
+        let keyboard = Keyboard::take(Mode::Keys)?;
+        tell(
+            "\nIs this change of the tests meant?\n  a  Approve it\n  g  Go back in\n  k  Keep it for later",
+        );
+        let request = self.request();
+        match self.choose(&keyboard, b"agk\n\x1b").await {
+            Some(b'a') => {
+                let commit = mission.review_commit.clone();
+                let review_id = mission.review_id.clone();
+                self.brain
+                    .approve(MissionRequest { commit, review_id, ..request })
+                    .await
+                    .remote()
+                    .map(|_| None)
+            }
+            Some(b'g') => {
+                let MissionRequest { id, environment, .. } = request;
+                let request = ContinueRequest { id, environment, session: true, ..Default::default() };
+                self.brain.r#continue(request).await.remote().map(|_| None)
+            }
+            _ => Ok(Some(status)),
         }
     }
 

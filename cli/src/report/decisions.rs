@@ -3,9 +3,12 @@
 use console::style;
 use skep_core::mission::state::Awaits;
 use skep_core::terminal::inert_line;
-use skep_proto::v1::{Criterion, Evidence, HeldCall, Mission, Question};
+use skep_proto::v1::{Criterion, Evidence, HeldCall, Mission, Proof, Question};
 
 use crate::quote;
+
+const MAX_EVIDENCE_LINES: usize = 20;
+const MAX_DIFF_LINES: usize = 40;
 
 /// Nothing of a plan is left out, because a person approves what they saw.
 pub fn plan(mission: &Mission) -> Vec<String> {
@@ -21,6 +24,48 @@ pub fn plan(mission: &Mission) -> Vec<String> {
             lines.push("  check:".to_owned());
             lines.extend(quote::whole(check));
         }
+    }
+    lines
+}
+
+/// The evidence against work that waits because of its tests, and what it does to them.
+pub fn doubts(mission: &Mission) -> Vec<String> {
+    let mut lines = Vec::new();
+    let Some(proof) = mission.proof.as_ref().filter(|_| Awaits::of(mission) == Some(Awaits::Tests)) else {
+        return lines;
+    };
+    if let Some(evidence) = &proof.evidence {
+        let all = Vec::from_iter(evidence.lines());
+        // The first line is the check itself.
+        let last = all.iter().skip(1).skip(all.len().saturating_sub(MAX_EVIDENCE_LINES));
+        lines.push("as the base judges it:".to_owned());
+        lines.extend(quote::excerpt(all.iter().take(1).chain(last).copied()));
+    }
+    if let Some(diff) = &proof.diff {
+        let is_label = |line: &&str| {
+            ["diff --git ", "index ", "--- a/", "--- /dev"].iter().any(|it| line.starts_with(it))
+        };
+        let mut changed = diff.lines().filter(|line| !is_label(line));
+        lines.push("what it changes in the tests:".to_owned());
+        lines.extend(quote::excerpt(changed.by_ref().take(MAX_DIFF_LINES)));
+        let id = inert_line(&mission.id, 100);
+        lines.extend(changed.next().map(|_| format!("  … the rest comes first in `skep diff {id}`")));
+    }
+    lines
+}
+
+/// What was shown about the tests, for the end of the checks' list.
+pub fn proof(proof: &Proof) -> Vec<String> {
+    let mut lines = Vec::new();
+    if proof.accepted && !proof.doubts.is_empty() {
+        lines.push(format!(
+            "  {}   {}, which you have accepted",
+            style("tests").yellow(),
+            inert_line(proof.doubts.join("; "), 500)
+        ));
+    }
+    if !proof.shown.is_empty() {
+        lines.push(format!("  tests   {}", inert_line(proof.shown.join("; "), 500)));
     }
     lines
 }

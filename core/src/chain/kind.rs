@@ -168,6 +168,10 @@ pub enum EventKind {
     SessionNamed,
     #[strum(serialize = "setup.altered")]
     SetupAltered,
+    #[strum(serialize = "step.called")]
+    StepCalled,
+    #[strum(serialize = "step.ended")]
+    StepEnded,
     #[strum(serialize = "task.cancelled")]
     TaskCancelled,
     #[strum(serialize = "task.conflicted")]

@@ -1,6 +1,7 @@
 //! What can happen to a mission.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::expiry::Holding;
 use super::finding::Report;
@@ -13,6 +14,7 @@ use super::widening::{HostGrant, Refused, Widening};
 use crate::authority::Grant;
 use crate::egress::{EgressFact, Rules};
 use crate::principal::Principal;
+use crate::proof::Proof;
 use crate::purpose::Purpose;
 use crate::redact::Redactor;
 use crate::untrusted::Untrusted;
@@ -62,6 +64,8 @@ pub enum Outcome {
     Checked {
         commit: String,
         results: Vec<CheckResult>,
+        /// Absent unless these are the mission's checks, and they passed.
+        proof: Option<Arc<Proof>>,
     },
     /// `commit` is the task's work on top of `onto`, unless that already holds it.
     Merged {

@@ -56,9 +56,12 @@ impl Outcome {
             Self::AttemptFailed(work, failure) => {
                 attempt(EventKind::AttemptFailed, work).with_text("reason", &failure.reason)
             }
-            Self::Checked { commit, results } => {
+            Self::Checked { commit, results, proof } => {
                 let mut checked = record(EventKind::CommitChecked, of_results(results));
                 checked.data["commit"] = json!(commit);
+                if let Some(proof) = proof {
+                    checked.data["proof"] = proof.for_the_record();
+                }
                 checked
             }
             Self::Merged { onto, commit, .. } => {

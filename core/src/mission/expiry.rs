@@ -123,6 +123,10 @@ impl Mission {
             }
         }
         self.need = None;
+        if let Some(proof) = self.proof.as_mut().map(Arc::make_mut) {
+            proof.evidence = None;
+            proof.diff = None;
+        }
         for check in &mut self.checks {
             check.command = REMOVED.to_owned();
             check.difference = None;

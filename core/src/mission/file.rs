@@ -145,6 +145,7 @@ pub struct RepoFile {
     #[serde(alias = "check")]
     pub checks: Vec<String>,
     pub protect: Vec<String>,
+    pub tests: Vec<String>,
     pub vars: options::WrittenVariables,
     pub path: Vec<String>,
 }

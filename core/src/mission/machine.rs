@@ -12,6 +12,7 @@ mod continuation;
 mod delivery;
 mod graph;
 mod outcome;
+mod proving;
 
 use jiff::Timestamp;
 
@@ -287,7 +288,7 @@ impl Mission {
 
     /// Stops until a person acts.
     fn wait_for(&mut self, what: Awaits, reason: Option<String>) {
-        let is_review = matches!(what, Awaits::Plan | Awaits::Commit | Awaits::Criteria);
+        let is_review = matches!(what, Awaits::Plan | Awaits::Commit | Awaits::Tests | Awaits::Criteria);
         self.status = if is_review { Status::AwaitingReview } else { Status::Paused };
         self.awaits = Some(what);
         self.reason = reason;

@@ -23,6 +23,7 @@ use crate::authority::{Allowance, Authority, Grant, Spent};
 use crate::daily::Account;
 use crate::egress::Refusal;
 use crate::principal::Principal;
+use crate::proof::Proof;
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
 use crate::usage::Usage;
@@ -38,6 +39,8 @@ pub const FORMAT: u32 = 2;
 pub enum Awaits {
     Plan,
     Commit,
+    /// The work passes only because it changes its tests.
+    Tests,
     Criteria,
     Findings,
     Answer,
@@ -160,6 +163,12 @@ pub struct Mission {
     /// The commit that passed the checks.
     pub passed: Option<String>,
     pub checks: Vec<CheckResult>,
+    /// What was shown about the tests of the last commit that passed the checks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Arc<Proof>>,
+    /// Whether its pull request is a draft until a person accepts what the work does to the tests.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_as_draft: bool,
     /// The checks failed for good or nothing changed, and the base is being checked before the mission ends.
     pub asking_base: bool,
     pub base_fails_checks: Option<bool>,

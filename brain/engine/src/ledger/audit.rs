@@ -56,7 +56,7 @@ pub fn verify_ledger(home: &Home, key: &PublicKey, head: Option<String>) -> Audi
         }
         match edited_text(&db).map_err(|error| error.to_string())? {
             Some(sha256) => Err(format!("the text with the digest {sha256} was edited")),
-            None => Ok(()),
+            None => super::steps::first_edited(&db).map_err(|error| error.to_string())?.map_or(Ok(()), Err),
         }
     };
     let result = { verify }();

@@ -8,6 +8,7 @@ pub mod audit;
 mod copy;
 pub(crate) mod search;
 mod snapshot;
+mod steps;
 mod store;
 
 use std::sync::{Arc, mpsc};
@@ -19,6 +20,7 @@ use skep_fleet::Identity;
 use tokio::sync::{oneshot, watch};
 
 pub use self::snapshot::Snapshot;
+pub use self::steps::StepEvent;
 use self::store::Store;
 pub use self::store::{Entry, READ, Stored, WRITE};
 

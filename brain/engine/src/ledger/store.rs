@@ -21,8 +21,11 @@ use tokio::sync::oneshot;
 pub use self::entry::Entry;
 
 /// The version that [`SCHEMA`] creates. No release wrote a lower one.
-const VERSION: u32 = 6;
+const FIRST_VERSION: u32 = 6;
 const SCHEMA: &str = include_str!("schema.sql");
+/// Each takes the database to the next version.
+const MIGRATIONS: [&str; 1] = [include_str!("steps.sql")];
+const VERSION: u32 = FIRST_VERSION + MIGRATIONS.len() as u32;
 /// One sector, rewritten in place: it can't tear, and it needs no space on a full disk.
 const HEAD_FILE_BYTES: usize = 512;
 pub const WRITE: &str = "write the ledger";
@@ -74,10 +77,15 @@ impl Store {
             write_head(&head_file, &origin)?;
             head_file.sync_all().context(WRITE)?;
         }
-        if version == 0 {
+        if version < VERSION {
             let creation = db.transaction().map_err(unusable)?;
-            creation.execute_batch(SCHEMA).map_err(unusable)?;
-            creation.execute("INSERT INTO checkpoint VALUES (1, ?)", [json(&origin)?]).context(&step)?;
+            if version == 0 {
+                creation.execute_batch(SCHEMA).map_err(unusable)?;
+                creation.execute("INSERT INTO checkpoint VALUES (1, ?)", [json(&origin)?]).context(&step)?;
+            }
+            for migration in &MIGRATIONS[version.saturating_sub(FIRST_VERSION) as usize..] {
+                creation.execute_batch(migration).map_err(unusable)?;
+            }
             creation.pragma_update(None, "user_version", VERSION).context(&step)?;
             creation.commit().map_err(unusable)?;
         }
@@ -156,8 +164,8 @@ impl Store {
 fn require_readable(path: &Path, version: u32) -> Result<()> {
     let written_by = |whom: &str| Error::failed(format!("{} was written by {whom}", path.display()));
     match version {
-        0 | VERSION => Ok(()),
-        1..VERSION => Err(written_by("a build of Skep from before its first release")
+        0 | FIRST_VERSION..=VERSION => Ok(()),
+        1..FIRST_VERSION => Err(written_by("a build of Skep from before its first release")
             .hint("read it with that build; to start anew, move the state folder away")),
         _ => Err(written_by("a newer Skep").hint("upgrade")),
     }

@@ -7,6 +7,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::budget::{Budget, Hold};
 use super::endpoint::Endpoint;
 use super::meter::{BYTES_PER_TOKEN, Meter, Tokens};
+use super::tracer::Exchange;
 use super::vet::Vetted;
 use super::{Price, Route};
 use crate::recorder::{Recorded, Recorder};
@@ -23,6 +24,8 @@ pub struct Charge {
     /// Whether the provider may be billing for this request.
     pub billable: bool,
     pub meter: Meter,
+    /// Absent where no steps are kept.
+    pub exchange: Option<Exchange>,
     model: String,
     price: Option<Price>,
     reserved: Usage,
@@ -60,6 +63,7 @@ impl Charge {
             status: ABANDONED,
             billable: false,
             meter: Meter::new(endpoint.format, false),
+            exchange: None,
             model: route.model.to_string(),
             price: route.price,
             reserved,
@@ -69,6 +73,13 @@ impl Charge {
         let model = charge.model.clone();
         recorder.record(ModelFact::Requested { model, endpoint: endpoint.name, reserved }).await?;
         Ok(charge)
+    }
+
+    /// Call before each piece of the reply goes to the bee, once the meter has it.
+    pub async fn before_passing(&mut self) {
+        if let Some(exchange) = &mut self.exchange {
+            exchange.before_passing(&mut self.meter).await;
+        }
     }
 
     /// Spends what the request cost, and returns once that is on the record.
@@ -81,6 +92,8 @@ impl Charge {
 
     fn close(&mut self) -> Option<Recorded> {
         let mut holds = self.holds.take()?;
+        // A bee that hangs up early may still act on what it has read.
+        self.exchange.iter_mut().for_each(|exchange| exchange.report(&mut self.meter));
         let reading = self.meter.reading();
         let mut tokens = if self.billable { reading.tokens } else { Tokens::default() };
         let estimated = self.billable && !reading.exact;

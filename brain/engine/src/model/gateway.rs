@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -28,6 +28,7 @@ use super::endpoint::{Endpoint, Target};
 use super::health::Health;
 use super::refusal::Refusal;
 use super::reply::{self, Body};
+use super::tracer::Tracer;
 use super::vet::vet;
 use super::{Api, Route};
 use crate::recorder::Recorder;
@@ -59,6 +60,7 @@ struct Shared {
     /// It learns each secret that a command prints while the gateway serves.
     redactor: Mutex<Redactor>,
     recorder: Recorder<ModelFact>,
+    tracer: OnceLock<Tracer>,
     budgets: Vec<Budget>,
     health: Health,
     first_words: SetOnce<Untrusted>,
@@ -80,6 +82,7 @@ impl Gateway {
             routes,
             redactor: Mutex::new(redactor),
             recorder,
+            tracer: OnceLock::new(),
             budgets,
             health: Health::default(),
             first_words: SetOnce::new(),
@@ -88,6 +91,13 @@ impl Gateway {
             requests: RateLimiter::direct(REQUEST_PACE),
             refusals: RateLimiter::direct(REFUSAL_PACE),
         }))
+    }
+
+    /// Has `tracer` told of the calls of tools in each reply, and of their results.
+    #[must_use]
+    pub fn traced_by(self, tracer: Tracer) -> Self {
+        self.0.tracer.get_or_init(|| tracer);
+        self
     }
 
     /// Serves one HTTP/1 connection from the jail. Dropping the future stops its work and still charges.
@@ -163,6 +173,9 @@ impl Shared {
         self.requests.until_ready().await;
         let mut vetted = vet(endpoint.format, target.model.as_deref(), &body)?;
         drop(body);
+        let tracer = self.tracer.get().filter(|_| !endpoint.free);
+        let asked = tracer.map(|tracer| tracer.read(endpoint.format, &vetted.request, &head.headers));
+        drop(std::mem::take(&mut vetted.request));
         if let Some(words) = vetted.first_words.take() {
             let _ = self.first_words.set(Untrusted::new(words));
         }
@@ -180,6 +193,9 @@ impl Shared {
         let mut charge = Charge::open(&route, endpoint, &vetted, &self.budgets, &self.recorder, slot)
             .await
             .map_err(fail)?;
+        charge.exchange = tracer
+            .zip(asked)
+            .map(|(tracer, asked)| tracer.begin(endpoint.format, asked, route.model.to_string()));
         let client = route.client.clone();
         let body = Bytes::from(vetted.body);
         let url = target.url(&route.provider, &route.model.name);

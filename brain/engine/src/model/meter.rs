@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::calls::Calls;
+
 /// The most of one event, or of one unstreamed reply, that is held. A larger one goes uncounted.
 pub const MAX_EVENT_BYTES: usize = 8 << 20;
 
@@ -56,6 +58,8 @@ pub struct Meter {
     stopped: bool,
     reading: Reading,
     other_passes: Vec<Tokens>,
+    /// They are read here so that each event is parsed once.
+    pub(super) calls: Calls,
 }
 
 impl Meter {
@@ -73,6 +77,7 @@ impl Meter {
             stopped: !streamed,
             reading: Reading::default(),
             other_passes: Vec::new(),
+            calls: Calls::default(),
         }
     }
 
@@ -159,6 +164,7 @@ impl Meter {
     fn read(&mut self, event: &Value) {
         // An error inside the stream tells the bee as much as a broken connection would.
         self.reading.ended |= event["type"] == "error" || event["error"].is_object();
+        self.calls.read(self.format, event);
         let counted = match self.format {
             Format::Messages => self.read_messages(event),
             Format::Responses => self.read_responses(event),

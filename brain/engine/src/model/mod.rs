@@ -1,16 +1,19 @@
 //! The model gateway: a bee's only way to a model, and the only place where a key is added.
 
 mod budget;
+mod calls;
 mod charge;
 mod converse;
 mod endpoint;
 mod gateway;
 mod health;
+mod history;
 pub mod meter;
 mod price;
 mod provider;
 mod refusal;
 mod reply;
+mod tracer;
 mod vet;
 
 #[cfg(test)]
@@ -29,8 +32,10 @@ use skep_proto::MODEL_ADDRESS;
 pub use self::budget::Budget;
 pub use self::converse::{ModelClient, Turn};
 pub use self::gateway::Gateway;
+pub use self::history::ToolResult;
 pub use self::price::{Price, price_of};
 pub use self::provider::{Dialect, Provider, ProviderConfig, Providers, SignIn, base_url};
+pub use self::tracer::{Asked, Called, Happening, MAX_OPEN_CALLS, SETTLING_TIME, Tracer};
 
 /// What a bee has in place of a key. The gateway ignores it.
 pub(crate) const PLACEHOLDER_KEY: &str = "skep-placeholder";

@@ -52,6 +52,7 @@ pub fn pass(
     let streamed =
         kind.is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
     charge.meter = Meter::new(format, streamed);
+    charge.exchange.iter_mut().for_each(|exchange| exchange.redactor = redactor.clone());
     let head = head(&upstream, redactor);
     let relay = Relay { upstream, redacted: redactor.stream(), charge: Some(charge) };
     let frames = stream::try_unfold(relay, |mut relay| async {
@@ -86,12 +87,14 @@ impl Relay {
         match self.upstream.chunk().await {
             Ok(Some(chunk)) => {
                 charge.meter.push(&chunk);
+                charge.before_passing().await;
                 self.charge = Some(charge);
                 return Ok(Some(self.redacted.push(&chunk)));
             }
             Ok(None) => charge.meter.finish(),
             Err(_) => {}
         }
+        charge.before_passing().await;
         let ended = charge.meter.reading().ended;
         charge.settle().await.map_err(io::Error::other)?;
         if ended {

@@ -122,6 +122,8 @@ pub struct Launch {
     pub one_output: bool,
     /// Whether the bee notes which tracked files the program opens.
     pub notes_reads: bool,
+    /// Whether the bee adds up the JUnit XML that the program writes.
+    pub sums_reports: bool,
     pub resumption: Option<Resumption>,
 }
 

@@ -4,9 +4,10 @@ mod inert;
 mod message;
 mod template;
 
+use skep_core::proof::Proof;
 use skep_core::terminal::inert_line;
 use skep_core::untrusted::Untrusted;
-use skep_core::wording::{cut, dollars};
+use skep_core::wording::{cut, cut_start, dollars};
 
 use self::inert::{GAP, block, defuse};
 pub use self::message::commit_words;
@@ -23,7 +24,8 @@ const RECORD: &str = "**Skep mission** `";
 const MAX_TITLE_CHARS: usize = 72;
 const MAX_ITEM_CHARS: usize = 200;
 /// Enough for Skep's own headings and sentences.
-const FRAME_BYTES: usize = 1500;
+const FRAME_BYTES: usize = 2500;
+const MAX_PROOF_BYTES: usize = 600;
 
 /// Redact each text before it goes in: what comes out is respelt, and a secret in it may be too.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +36,9 @@ pub struct Description {
     pub checks: Vec<(String, bool)>,
     /// Whether checks passed on the very commit that is published.
     pub checked: bool,
+    pub proof: Option<Proof>,
+    /// Whether nobody has accepted yet what the work does to its tests.
+    pub awaits_tests: bool,
     pub spend: Spend,
     pub hosts_reached: Vec<Untrusted>,
     pub hosts_refused: Vec<Untrusted>,
@@ -97,7 +102,10 @@ pub fn body(of: &Description) -> String {
         what +=
             &format!("\n\n**The agent's summary** (unverified)\n\n{}", block(of.summary.raw(), share(30)));
     }
-    let checks = checks(of, share(15));
+    let mut checks = checks(of, share(10));
+    if let Some(proof) = &of.proof {
+        checks += &format!("\n\n**Tests:** {}.", cut(&proof.summary(), MAX_PROOF_BYTES));
+    }
     let record = [
         format!("{RECORD}{mission}`"),
         spend(of.spend),
@@ -106,13 +114,30 @@ pub fn body(of: &Description) -> String {
         receipt,
     ];
     let template = Template::new(of.template.as_ref().map_or("", Untrusted::raw), share(25));
-    format!("{}\n\n---\n\n{}\n", template.fill(&what, &checks), record.join("\n\n"))
+    let warning = warning(of, &mission, share(5));
+    format!("{warning}{}\n\n---\n\n{}\n", template.fill(&what, &checks), record.join("\n\n"))
+}
+
+/// What comes before all else, if the work passes only because it changes its tests.
+fn warning(of: &Description, mission: &str, max_bytes: usize) -> String {
+    let Some(proof) = of.proof.as_ref().filter(|_| of.awaits_tests) else { return String::new() };
+    let paths = proof.paths.iter().map(|path| format!("changed: {}", inert_line(path, MAX_ITEM_CHARS)));
+    let evidence = proof.evidence.iter().map(|output| cut_start(output.raw(), max_bytes / 2).into_owned());
+    let lines = Vec::from_iter(proof.doubts.iter().cloned().chain(paths).chain(evidence));
+    format!(
+        "**This is a draft, because it passes its checks only by changing what judges it.** \
+         If that is meant, run `skep approve {mission}`.\n\n{}\n\n",
+        block(&lines.join("\n"), max_bytes)
+    )
 }
 
 fn checks(of: &Description, max_bytes: usize) -> String {
     let passed = of.checks.iter().filter(|(_, passed)| *passed).count();
     let verdict = match of.checks.len() {
         0 => return "**Unchecked:** no check ran on this commit.".to_owned(),
+        all if of.awaits_tests => {
+            format!("**In doubt:** {passed} of {all} passed, but not as the base has them.")
+        }
         all if of.checked && passed == all => format!("**Checked:** {all} of {all} passed on this commit."),
         all => format!("**Unchecked:** {passed} of {all} passed, and nothing vouches for this commit."),
     };

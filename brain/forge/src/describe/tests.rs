@@ -22,6 +22,8 @@ fn active() -> Regex {
 
 fn plain() -> Description {
     Description {
+        proof: None,
+        awaits_tests: false,
         mission: "m1".into(),
         directive: "Split the parser".into(),
         checks: vec![("npm test".into(), true)],
@@ -36,8 +38,16 @@ fn plain() -> Description {
 }
 
 fn everywhere(text: &str) -> Description {
+    let proof = skep_core::proof::Proof {
+        doubts: vec!["the old tests fail on this change".to_owned()],
+        paths: vec![text.to_owned()],
+        evidence: Some(Untrusted::new(text)),
+        ..Default::default()
+    };
     let untrusted = Untrusted::new(text);
     Description {
+        proof: Some(proof),
+        awaits_tests: true,
         directive: text.into(),
         checks: vec![(text.into(), false); 3],
         hosts_reached: vec![untrusted.clone(); 3],

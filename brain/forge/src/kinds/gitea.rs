@@ -14,6 +14,9 @@ use crate::NewPull;
 use crate::http::{ForgeResult, Http, Refusable, escape};
 use crate::site::ApiConventions;
 
+/// A title that begins so makes a draft.
+const DRAFT: &str = "WIP: ";
+
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| format!("{url}api/v1"),
     templates: &[
@@ -179,10 +182,20 @@ impl Api for Gitea {
     }
 
     async fn create_pull(&self, new: &NewPull) -> ForgeResult<PullFacts> {
-        let title = format!("{}{}", if new.draft { "WIP: " } else { "" }, new.title);
+        let title = format!("{}{}", if new.draft { DRAFT } else { "" }, new.title);
         self.repo
             .create_pull(json!({ "head": new.head, "base": new.base, "title": title, "body": new.body }))
             .await
+    }
+
+    async fn mark_ready(&self, pull: u64) -> ForgeResult<bool> {
+        let Repo { http, at } = &self.repo;
+        let path = format!("{at}/issues/{pull}");
+        let found: serde_json::Value = http.get(&path).await?;
+        if let Some(title) = found["title"].as_str().and_then(|title| title.strip_prefix(DRAFT)) {
+            http.patch(&path, json!({ "title": title })).await?;
+        }
+        Ok(true)
     }
 
     async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> ForgeResult<bool> {

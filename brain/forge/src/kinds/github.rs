@@ -193,6 +193,18 @@ impl Api for Github {
             .await
     }
 
+    /// The REST API can't do this.
+    async fn mark_ready(&self, pull: u64) -> ForgeResult<bool> {
+        const MARK: &str = "mutation($id: ID!) { markPullRequestReadyForReview(input: { pullRequestId: $id }) { pullRequest { isDraft } } }";
+        let Repo { http, at } = &self.repo;
+        let found: Value = http.get(&format!("{at}/pulls/{pull}")).await?;
+        if found["draft"] != true {
+            return Ok(true);
+        }
+        let marked = http.query(MARK, found["node_id"].as_str().unwrap_or_default()).await?;
+        Ok(marked["markPullRequestReadyForReview"]["pullRequest"]["isDraft"] == false)
+    }
+
     async fn assign_author(&self, pull: u64, commit: &str, _email: &str) -> ForgeResult<bool> {
         let Repo { http, at } = &self.repo;
         let found: Value = http.get(&format!("{at}/commits/{commit}?per_page=1")).await?;

@@ -14,6 +14,9 @@ use crate::http::{ForgeResult, Http, Refusable, escape};
 use crate::site::ApiConventions;
 use crate::{FeedbackKind, NewPull, STATUS_CONTEXT, State};
 
+/// A title that begins so makes a draft.
+const DRAFT: &str = "Draft: ";
+
 pub(super) const DIALECT: Dialect = Dialect {
     api_root: |url| format!("{url}api/v4"),
     templates: &[".gitlab/merge_request_templates/Default.md", ".gitlab/merge_request_templates/default.md"],
@@ -268,10 +271,18 @@ impl Api for Gitlab {
         let fields = json!({
             "source_branch": new.head,
             "target_branch": new.base,
-            "title": format!("{}{}", if new.draft { "Draft: " } else { "" }, new.title),
+            "title": format!("{}{}", if new.draft { DRAFT } else { "" }, new.title),
             "description": new.body,
         });
         self.http.post::<MergeRequest>(&format!("{}/merge_requests", self.at), fields).await.map(Into::into)
+    }
+
+    async fn mark_ready(&self, pull: u64) -> ForgeResult<bool> {
+        let mut found: Value = self.http.get(&self.request(pull)).await?;
+        if let Some(title) = found["title"].as_str().and_then(|title| title.strip_prefix(DRAFT)) {
+            found = self.http.put(&self.request(pull), json!({ "title": title })).await?;
+        }
+        Ok(found["draft"] != true)
     }
 
     async fn assign_author(&self, pull: u64, _commit: &str, email: &str) -> ForgeResult<bool> {

@@ -87,6 +87,8 @@ pub(super) trait Api: Send + Sync {
     /// In any state, and only with its head in this repository.
     async fn find_pull(&self, new: &NewPull) -> ForgeResult<Option<PullFacts>>;
     async fn create_pull(&self, new: &NewPull) -> ForgeResult<PullFacts>;
+    /// False if it is still a draft.
+    async fn mark_ready(&self, pull: u64) -> ForgeResult<bool>;
     /// `email` is the author of `commit`. False if no account has it, or that one was passed over.
     async fn assign_author(&self, pull: u64, commit: &str, email: &str) -> ForgeResult<bool>;
 

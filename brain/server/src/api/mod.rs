@@ -17,6 +17,7 @@ mod service;
 mod site;
 mod team;
 mod tls;
+mod trace;
 mod upkeep;
 
 use std::collections::BTreeSet;

@@ -10,7 +10,7 @@ use skep_core::{Error, blocking};
 use skep_engine::invocation::Invocation;
 use skep_engine::knowledge::Scopes;
 use skep_engine::ledger::audit;
-use skep_engine::mission::trial::Trial;
+use skep_engine::mission::trial::{Trial, Version};
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{
     self, Chunk, JailInput, JailOutput, Mission, MissionRequest, brain_server, jail_input, jail_output,
@@ -70,6 +70,7 @@ impl brain_server::Brain for Service {
     type ListStream = Many<Mission>;
     type WatchStream = Many<Mission>;
     type LogsStream = Many<Chunk>;
+    type TraceStream = Many<v1::Step>;
     type DiffStream = Many<Chunk>;
     type JailStream = Many<JailOutput>;
     type CheckStream = Many<JailOutput>;
@@ -153,8 +154,23 @@ impl brain_server::Brain for Service {
         }))
     }
 
+    async fn trace(&self, request: Request<v1::TraceRequest>) -> Reply<Many<v1::Step>> {
+        super::trace::trace(request).await
+    }
+
     async fn diff(&self, request: Request<MissionRequest>) -> Reply<Many<Chunk>> {
         let (access, request) = open(request)?;
+        if let Some(step) = request.step {
+            let id = access.mission_to(Action::ReadSteps, &request.id).await?;
+            let invocation = access.invocation(request.environment)?;
+            return Ok(produce(|sender| async move {
+                access
+                    .brain
+                    .views
+                    .diff_of_step(&id, step, invocation, move |bytes| send_bytes(&sender, &bytes))
+                    .await
+            }));
+        }
         let id = access.mission_to(Action::Observe, &request.id).await?;
         // Whoever has seen a part of the work has not seen what awaits review.
         if !request.latest_round {
@@ -276,15 +292,17 @@ impl brain_server::Brain for Service {
             None => Trial::prepare(&brain.driver, order, invocation).await?,
             Some(reopen) => {
                 let id = access.mission_to(Action::Steer, &reopen.id).await?;
-                Trial::of_mission(
-                    &brain.driver,
-                    &id,
-                    reopen.task.as_deref(),
-                    !reopen.no_setup,
-                    order,
-                    invocation,
-                )
-                .await?
+                let version = match (reopen.step, reopen.task) {
+                    (Some(step), _) => {
+                        access.mission_to(Action::ReadSteps, &id).await?;
+                        Version::AfterStep {
+                            step,
+                            commit: brain.views.end_of_step(&id, step).await?.0.commit,
+                        }
+                    }
+                    (None, task) => task.map_or(Version::Latest, Version::OfTask),
+                };
+                Trial::of_mission(&brain.driver, &id, version, !reopen.no_setup, order, invocation).await?
             }
         };
         let stdin = tokio_stream::StreamExt::map_while(input, |message| match message.ok()?.part? {

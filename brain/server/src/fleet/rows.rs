@@ -3,15 +3,17 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use skep_core::Result;
 use skep_core::chain::{Event, EventKind};
 use skep_core::egress::target::{Host, Target};
 use skep_core::principal::Principal;
+use skep_core::step::Shape;
 use skep_engine::ledger::Snapshot;
 use skep_fleet::Row;
-use skep_fleet::lane::{ActionRow, UsageRow};
+use skep_fleet::lane::{ActionRow, StepRow, UsageRow};
 use skep_fleet::value::{Id, MicroUsd, Name, Word};
 
 use super::scope::{About, Scope};
@@ -70,8 +72,10 @@ pub fn of(
             None => About::Unknown,
         };
         let action = action(&event, time, mission);
-        let both = usage(&event, &action, mission).map(Row::from).into_iter().chain([action.into()]);
-        rows.extend(both.filter(|row| scope.admits(row.lane(), about)));
+        let further =
+            [usage(&event, &action, mission).map(Row::from), step(&event, &action, mission).map(Row::from)];
+        let all = further.into_iter().flatten().chain([action.into()]);
+        rows.extend(all.filter(|row| scope.admits(row.lane(), about)));
         Ok(())
     })?;
     for Profile { rows: own, repo_names, .. } in missions.into_values().flatten() {
@@ -138,6 +142,8 @@ fn result(event: &Event) -> Option<&'static str> {
         | EventKind::ToolConnecting
         | EventKind::ToolHeld
         | EventKind::ToolCalling => None,
+        EventKind::StepCalled => None,
+        EventKind::StepEnded => judge(data["end"]["outcome"] == "returned"),
         EventKind::ToolCalled => judge(data["ok"] == true),
         EventKind::ToolWithheld => Some("refused"),
         EventKind::CommitChecked | EventKind::BaseChecked | EventKind::VerdictGiven => {
@@ -179,6 +185,35 @@ fn usage(event: &Event, action: &ActionRow, of: Option<&Profile>) -> Option<Usag
     })
 }
 
+/// Each of a step's two events gives a row, and the later replaces the earlier.
+fn step(event: &Event, action: &ActionRow, of: Option<&Profile>) -> Option<StepRow> {
+    event.known_kind().filter(|kind| kind.subject() == "step")?;
+    let shape: Shape = serde_json::from_value(event.data.clone()).ok()?;
+    let ActionRow { time, mission, repo, task, attempt, model, .. } = action.clone();
+    let label = event.principal.split('/').nth(1).unwrap_or_default();
+    let end = shape.end.as_ref();
+    let duration = Duration::from_millis(end.map_or(0, |end| end.ms));
+    Some(StepRow {
+        mission,
+        step: Some(shape.step),
+        time: time.and_then(|time| time.checked_sub(duration).ok()),
+        repo,
+        person: of.and_then(|mission| mission.person.clone()),
+        task,
+        attempt,
+        runner: of.and_then(|mission| mission.task_runners.get(label)?.clone()),
+        model,
+        kind: Word::new(shape.kind.into()),
+        subagent: Some(shape.parent.is_some()),
+        outcome: end.and_then(|end| Word::new(end.outcome.into())),
+        duration_ms: end.map(|end| end.ms),
+        input_tokens: Some(shape.input_tokens),
+        output_tokens: Some(shape.output_tokens),
+        files_changed: end.map(|end| end.files),
+        hosts: end.map(|end| end.hosts),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -197,6 +232,7 @@ mod tests {
             person: None,
             model: None,
             task_models: [].into(),
+            task_runners: [].into(),
             rules,
             rows: Vec::new(),
         };

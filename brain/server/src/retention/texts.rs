@@ -93,6 +93,7 @@ impl Sweep {
         if crate::fleet::folder(&self.retention.instance.home).exists() {
             self.retention.fleet.purge().await?;
         }
+        self.retention.instance.ledger.transact(|entry| entry.compact_step_index()).await?;
         traces.remain = !self.retention.instance.ledger.rewrite().await?;
         let held = "a reader kept the ledger's write-ahead log, with deleted text in it, from being cut; run `skep gc` again";
         report.problems.extend(traces.remain.then(|| held.to_owned()));

@@ -43,7 +43,14 @@ pub fn progress(GateView { view, guarded, .. }: &GateView) -> Message {
         }
         Some(Status::AwaitingReview) => {
             let command = decision_command("approve", view);
-            body.push(format!("Nothing is published until the operator has read it and run: {command}"));
+            let doubts = view.proof.iter().flat_map(|proof| &proof.doubts);
+            body.extend(doubts.map(|doubt| format!("It passes only by changing its tests: {doubt}.")));
+            let held = if view.pr_url.is_some() && !body.is_empty() {
+                "It goes no further"
+            } else {
+                "Nothing is published"
+            };
+            body.push(format!("{held} until the operator has read it and run: {command}"));
         }
         Some(Status::Succeeded) => {
             let checks = match view.checks.len() {

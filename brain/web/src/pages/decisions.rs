@@ -81,6 +81,10 @@ impl Decisions<'_> {
                 (totals(mission))
                 a href={ "/missions/" (mission.id) "/changes" } { b { "Read the diff" } }
             }
+            @if let Some(proof) = mission.proof.as_ref().filter(|proof| !proof.accepted && !proof.doubts.is_empty()) {
+                p.notice.wait { "It passes its checks only by changing what judges it: " (proof.doubts.join("; ")) "." }
+                @for text in proof.evidence.iter().chain(&proof.diff) { pre.excerpt tabindex="0" { (exact(text)) } }
+            }
             @for criterion in to_settle { p { "Approving says that this holds: " q { (criterion.text) } } }
             div.actions.verdict { (self.verdict("Approve")) }
         };

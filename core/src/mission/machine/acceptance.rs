@@ -297,7 +297,10 @@ impl Mission {
         if is_unchanged && !has_passed {
             self.checks.clear();
         }
-        if self.open_criteria().any(|criterion| self.plan.criteria[criterion].judge() != Judge::Check) {
+        let has_criteria = self.open_criteria().any(|it| self.plan.criteria[it].judge() != Judge::Check);
+        if self.doubts_tests() && (has_criteria || !self.may_open_draft()) {
+            self.wait_for_tests();
+        } else if has_criteria {
             self.wait_for(Awaits::Criteria, None);
         } else if is_unchanged && (has_passed || self.plan.checks.is_empty() || self.is_session()) {
             self.end_unchanged();

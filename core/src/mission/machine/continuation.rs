@@ -32,6 +32,8 @@ impl Mission {
             next.update.is_none() && (next.session || self.has_session() || self.plan.read_only);
         match self.status {
             Status::AwaitingReview if next.session && self.awaits == Some(Awaits::Commit) => Ok(()),
+            // The agent can be told to leave the tests as they were.
+            Status::AwaitingReview if next.update.is_none() && self.awaits == Some(Awaits::Tests) => Ok(()),
             Status::NoChanges if is_conversation => Ok(()),
             Status::Queued | Status::Running => {
                 refuse("is still running", format!("wait for it with `skep watch {id}`, or cancel it"))
@@ -57,7 +59,7 @@ impl Mission {
     }
 
     /// Keeps for `skep take` what the next round will go on without.
-    fn set_unpublished_aside(&mut self) {
+    pub(super) fn set_unpublished_aside(&mut self) {
         let is_head_left = self.continues_from_branch() && !self.is_head_published();
         let newest_landed = self.tasks.iter().rposition(|task| task.writes() && task.status.is_done());
         for number in 0..self.tasks.len() {

@@ -46,7 +46,11 @@ impl Mission {
                 self.approved = Some(commit.clone());
                 self.requeue();
             }
-            (Event::Rejected, _) if self.status == Status::AwaitingReview && self.pushed.is_some() => {
+            (Event::Rejected, _)
+                if self.status == Status::AwaitingReview
+                    && self.pushed.is_some()
+                    && !self.is_held_as_draft =>
+            {
                 self.drop_rework("the operator rejected it");
             }
             (Event::Rejected, _) if self.status == Status::AwaitingReview => {
@@ -71,6 +75,11 @@ impl Mission {
                 self.status = Status::Succeeded;
                 self.pull = Some(pull.clone());
                 self.notes.extend(warnings.iter().cloned());
+                self.is_held_as_draft = self.doubts_tests();
+                if self.is_held_as_draft {
+                    self.following = false;
+                    self.wait_for_tests();
+                }
             }
             (Event::Overtaken, Some(Effect::Publish { .. }))
                 if self.round().is_some_and(|it| it.review.is_none()) =>
@@ -85,6 +94,7 @@ impl Mission {
             // The rework is dropped with its claim on the feedback, so the next poll starts it anew.
             (Event::Overtaken, Some(Effect::Publish { .. })) if self.pull.is_some() => {
                 self.rework().for_each(|task| self.task_mut(task).answers.clear());
+                self.set_unpublished_aside();
                 self.drop_rework("the branch or the pull request changed meanwhile");
             }
             (Event::Rework { tip, answers, review, notes }, Some(Effect::Follow)) => {

@@ -1,11 +1,15 @@
 //! What a task's attempts, checks and merges lead to.
 
+use std::sync::Arc;
+
+use super::proving::lack_of_proof;
 use super::{Effect, Stamp};
 use crate::mission::diagnosis::advice_on_line;
 use crate::mission::event::{Failure, Outcome, Work};
 use crate::mission::remainder::AsideKind;
 use crate::mission::state::{CheckResult, Mission, Status};
 use crate::mission::task::{Duty, Origin, Stage};
+use crate::proof::Proof;
 use crate::terminal::inert_line;
 use crate::untrusted::Untrusted;
 
@@ -37,10 +41,10 @@ impl Mission {
                 self.try_again(task, failure);
             }
             (Outcome::Interrupted(work), Some(Effect::Attempt { .. })) => self.set_aside(task, work),
-            (Outcome::Checked { commit, results }, Some(Effect::Check { commit: due, .. }))
+            (Outcome::Checked { commit, results, proof }, Some(Effect::Check { commit: due, .. }))
                 if *commit == due =>
             {
-                self.take_results(task, due, results, stamp);
+                self.take_results(task, due, results, proof.as_ref(), stamp);
             }
             (Outcome::Merged { onto, commit, changes }, Some(Effect::Merge { .. })) => {
                 let merged = self.task_mut(task);
@@ -157,8 +161,16 @@ impl Mission {
         if task.stage == Stage::Judge { &self.plan.checks } else { &task.plan.checks }
     }
 
-    fn take_results(&mut self, number: usize, commit: String, results: &[CheckResult], stamp: Stamp) {
-        let failure = failure_of(results, self.checks_of(number));
+    fn take_results(
+        &mut self,
+        number: usize,
+        commit: String,
+        results: &[CheckResult],
+        proof: Option<&Arc<Proof>>,
+        stamp: Stamp,
+    ) {
+        let has_failed_check = results.iter().any(|result| result.exit_code != 0);
+        let failure = failure_of(results, self.checks_of(number)).or_else(|| lack_of_proof(proof?));
         let is_final = self.tasks[number].stage == Stage::Judge;
         let task = self.task_mut(number);
         task.checks_run += 1;
@@ -171,6 +183,7 @@ impl Mission {
             if is_final {
                 self.checks = results.to_vec();
                 self.passed = Some(commit);
+                self.proof = proof.cloned().or(self.proof.take());
             }
             return;
         };
@@ -185,7 +198,8 @@ impl Mission {
             failure = self.failure_without_change(commit, &failure);
         }
         self.try_again(number, &failure);
-        let has_failed_for_good = is_final && !was_failing && self.pending_failure.is_some();
+        let has_failed_for_good =
+            is_final && has_failed_check && !was_failing && self.pending_failure.is_some();
         self.asking_base |= has_failed_for_good && !is_base;
         if has_failed_for_good && is_base {
             self.base_fails_checks = Some(true);

@@ -13,6 +13,7 @@ use crate::mission::event::{BeeRequest, Failure, Outcome, Work};
 use crate::mission::finding::{Criterion, Severity, Test};
 use crate::mission::state::{CheckResult, PullPlan, PullRequest};
 use crate::mission::task::{Conflict, Duty, Origin, TaskPlan};
+use crate::proof::Proof;
 use crate::untrusted::Untrusted;
 use crate::usage::Usage;
 
@@ -108,6 +109,8 @@ struct World {
     commits: BTreeMap<String, BTreeSet<usize>>,
     passed: BTreeSet<String>,
     approved: BTreeSet<String>,
+    /// Whether the latest proof of each commit had a doubt.
+    doubted: BTreeMap<String, bool>,
     done: BTreeSet<String>,
     /// A person's patience, and the faults that are left to come.
     interventions: u32,
@@ -162,7 +165,14 @@ impl World {
                 "it began early"
             );
         }
+        let is_doubted =
+            |commit: &String| self.doubted.get(commit) == Some(&true) && !self.approved.contains(commit);
+        if mission.status == Status::Succeeded {
+            assert!(!mission.delivered.iter().any(|it| is_doubted(&it.commit)), "nobody accepted its tests");
+        }
         if let [Effect::SignReceipt { commit } | Effect::Publish { commit }] = &effects[..] {
+            let is_draft = mission.plan.pull.is_some() && mission.pull.is_none();
+            assert!(is_draft || !is_doubted(commit), "its tests are in doubt");
             assert!(mission.plan.checks.is_empty() || self.passed.contains(commit), "it is unchecked");
             assert!(!mission.plan.review || self.approved.contains(commit), "it is unapproved");
             assert!(mission.tasks.iter().all(|task| task.is_settled()));
@@ -233,7 +243,7 @@ impl World {
         let once = match &effect {
             Effect::Attempt { task } => Some(format!("{effect:?} {}", seen.tasks[*task].attempts)),
             Effect::SignReceipt { .. } | Effect::Publish { .. } => Some(format!("{effect:?}")),
-            Effect::Announce => Some(format!("{effect:?} {}", seen.rounds)),
+            Effect::Announce => (!seen.is_held_as_draft).then(|| format!("{effect:?} {}", seen.rounds)),
             _ => None,
         };
         assert!(once.is_none_or(|key| self.done.insert(key)), "{effect:?} is repeated");
@@ -245,7 +255,15 @@ impl World {
                 if seen.checks_of(task) == seen.plan.checks && results.iter().all(|it| it.exit_code == 0) {
                     self.passed.insert(commit.clone());
                 }
-                Event::Task(task, Outcome::Checked { commit, results })
+                let doubts = Vec::from_iter(self.dice.one_in(4).then(|| "doubt".to_owned()));
+                let has_proof =
+                    seen.tasks[task].stage == Stage::Judge && results.iter().all(|it| it.exit_code == 0);
+                if has_proof && commit != *seen.floor() {
+                    self.doubted.insert(commit.clone(), !doubts.is_empty());
+                }
+                let proof = Proof { commit: commit.clone(), doubts, ..Proof::default() };
+                let proof = (has_proof && commit != *seen.floor()).then(|| proof.into());
+                Event::Task(task, Outcome::Checked { commit, results, proof })
             }
             Effect::Merge { task } => {
                 let onto = seen.head.clone();
@@ -308,7 +326,7 @@ impl World {
         let asking = mission.tasks.iter().position(|task| task.open_questions().next().is_some());
         Some(match (mission.status, mission.awaits) {
             (_, Some(Awaits::Plan)) => Event::PlanApproved,
-            (_, Some(Awaits::Commit | Awaits::Criteria)) => {
+            (_, Some(Awaits::Commit | Awaits::Tests | Awaits::Criteria)) => {
                 self.approved.insert(mission.head.clone());
                 Event::Approved { commit: mission.head.clone() }
             }
@@ -335,8 +353,18 @@ fn simulate(seed: u64) -> Mission {
     let passed = Default::default();
     let approved = Default::default();
     let done = Default::default();
-    let mut world =
-        World { dice, mission, events, running, commits, passed, approved, done, interventions: 8 };
+    let mut world = World {
+        dice,
+        mission,
+        events,
+        running,
+        commits,
+        passed,
+        approved,
+        doubted: BTreeMap::new(),
+        done,
+        interventions: 8,
+    };
     while world.events < MAX_STEPS {
         for effect in world.mission.effects() {
             if !world.running.iter().any(|(running, _)| *running == effect) {

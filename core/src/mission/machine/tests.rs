@@ -66,7 +66,7 @@ fn checked(task: usize, commit: &str, exit_code: i32) -> Event {
         passed_on_base: None,
         difference: None,
     };
-    Event::Task(task, Outcome::Checked { commit: commit.into(), results: vec![result] })
+    Event::Task(task, Outcome::Checked { commit: commit.into(), results: vec![result], proof: None })
 }
 
 pub fn report(title: &str, severity: Severity) -> BeeRequest {

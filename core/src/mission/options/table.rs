@@ -246,6 +246,18 @@ options! {
         help: "Permit made-up keys and tokens at these paths",
         content: Content::Glob,
     }
+    prove: Switch, Remote::Open => {
+        key: "prove",
+        flag: "prove",
+        section: Section::Work,
+        help: "Require new tests that fail without the change",
+    }
+    allow_test_changes: Switch, Remote::Open => {
+        key: "allow_test_changes",
+        flag: "allow-test-changes",
+        section: Section::Work,
+        help: "Don't wait for approval if the work passes only because it changes its tests",
+    }
     attempts: Count, Remote::Open => {
         key: "attempts",
         flag: "attempts",

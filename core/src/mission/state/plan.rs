@@ -68,6 +68,14 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<Service>,
     pub checks: Vec<String>,
+    /// The globs of the tests that the repository lists, beyond those that the conventions name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<String>,
+    /// Whether the new tests must fail on the old code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prove: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allows_test_changes: bool,
     /// The variables of `--var`, which are no secrets.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vars: BTreeMap<String, String>,

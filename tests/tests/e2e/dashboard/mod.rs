@@ -11,3 +11,4 @@ mod missions;
 mod opening;
 mod reports;
 mod roles;
+mod timeline;

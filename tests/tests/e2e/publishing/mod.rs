@@ -1,6 +1,7 @@
 //! From a URL to a pull request and a receipt, against a real Gitea.
 
 mod continuing;
+mod draft;
 mod faults;
 mod hints;
 mod pull;

@@ -11,6 +11,7 @@ mod resuming;
 mod screen;
 mod start;
 mod terminal;
+mod tracing;
 mod typing;
 
 use serde_json::{Value, json};

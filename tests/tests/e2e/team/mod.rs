@@ -10,6 +10,7 @@ mod retrying;
 mod roles;
 mod second_approver;
 mod signin;
+mod steps;
 mod tokens;
 
 use std::process::Command;

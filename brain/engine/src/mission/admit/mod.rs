@@ -143,6 +143,10 @@ pub fn admit(
     } else {
         all_checks(or_own(order.checks, own.checks), &criteria, &tasks)?
     };
+    if order.prove && checks.is_empty() && !order.read_only {
+        return Err(Error::usage("--prove needs a check that runs the tests").hint("add --check"));
+    }
+    Globs::new(&own.tests)?;
     for criterion in &mut criteria {
         criterion.text = jail_context.redactor.text(&criterion.text);
     }
@@ -162,6 +166,9 @@ pub fn admit(
         services: ordered_services
             .map_or_else(|| skep_core::mission::services::of_repository(&own.services), Ok)?,
         checks,
+        tests: own.tests,
+        prove: order.prove,
+        allows_test_changes: order.allow_test_changes,
         vars,
         surroundings: jail_context.surroundings.clone(),
         cache,

@@ -25,7 +25,9 @@ pub fn read(store: &Store, base: &str, order: &Order) -> Result<(RepoFile, Optio
     let own: RepoFile = document::toml(FILE, text.as_bytes()).map_err(|error| {
         error.hint(format!("it is read from {origin}; hosts, mounts and secrets come from flags"))
     })?;
-    for (name, items) in [("setup", &own.setup), ("checks", &own.checks), ("protect", &own.protect)] {
+    let lists =
+        [("setup", &own.setup), ("checks", &own.checks), ("protect", &own.protect), ("tests", &own.tests)];
+    for (name, items) in lists {
         order::validate_list(&format!("{name} in {FILE}"), items)?;
     }
     Ok((own, note))

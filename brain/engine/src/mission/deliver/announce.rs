@@ -20,12 +20,22 @@ pub(crate) async fn announce(job: &Job, plan: &PullPlan) -> Result<Event> {
         let mission = &job.mission;
         let (forge, _) = open_forge(job, plan)?;
         let (pull, is_open, mut warnings) = match &mission.pull {
+            Some(pull) if mission.is_held_as_draft && !mission.doubts_tests() => {
+                (pull.clone(), true, release_draft(job, &forge, plan, pull).await?)
+            }
+            // It waits again for the same commit, and the pull request says so already.
+            Some(pull) if mission.is_held_as_draft && mission.round().is_none() => {
+                (pull.clone(), true, Vec::new())
+            }
             Some(pull) => {
                 report_rework(job, &forge, pull).await.map(|()| (pull.clone(), true, Vec::new()))?
             }
             None => open_pull(job, &forge, plan).await?,
         };
-        if mission.passed.as_ref() == Some(&mission.head) && !mission.checks.is_empty() {
+        if mission.passed.as_ref() == Some(&mission.head)
+            && !mission.checks.is_empty()
+            && !mission.doubts_tests()
+        {
             let passed = format!("{0} of {0} checks passed in a fresh jail", mission.checks.len());
             let refused = forge.set_status(&mission.head, true, &passed).await.err();
             warnings
@@ -38,6 +48,19 @@ pub(crate) async fn announce(job: &Job, plan: &PullPlan) -> Result<Event> {
         .await
         .unwrap_or_else(|| Err(Error::failed("stopped")))
         .map_err(kept)
+}
+
+/// Says why the work no longer waits, and takes the pull request out of draft. Gives any warning.
+async fn release_draft(job: &Job, forge: &Forge, plan: &PullPlan, pull: &PullRequest) -> Result<Vec<String>> {
+    let mission = &job.mission;
+    if mission.approved.as_ref() == Some(&mission.head) {
+        let words = format!("A person has approved what {} does to the tests.", mission.head);
+        forge.ensure_comment(pull.number, &format!("{}/tests", mission.id), &words).await?;
+    } else {
+        report_rework(job, forge, pull).await?;
+    }
+    let refused = if plan.draft { None } else { forge.mark_ready(pull.number).await.err() };
+    Ok(Vec::from_iter(refused.map(|error| format!("the pull request is still a draft: {}", error.message))))
 }
 
 async fn report_rework(job: &Job, forge: &Forge, pull: &PullRequest) -> Result<()> {
@@ -84,7 +107,7 @@ async fn open_pull(job: &Job, forge: &Forge, plan: &PullPlan) -> Result<(PullReq
         base: plan.target.clone(),
         title: describe::title(&description.directive),
         body: describe::body(&description),
-        draft: plan.draft,
+        draft: plan.draft || job.mission.doubts_tests(),
         labels: plan.labels.clone(),
         reviewers: plan.reviewers.clone(),
     };
@@ -116,6 +139,8 @@ fn describe_mission(job: &Job) -> Description {
             .map(|check| (scan::mask(redactor, &check.command), check.exit_code == 0))
             .collect(),
         checked: mission.passed.as_ref() == Some(&mission.head),
+        proof: mission.proof_of(&mission.head).cloned(),
+        awaits_tests: mission.doubts_tests(),
         spend: Spend {
             input_tokens: usage.input_tokens,
             output_tokens: usage.output_tokens,

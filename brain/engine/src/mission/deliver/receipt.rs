@@ -10,6 +10,7 @@ use skep_core::error::Context;
 use skep_core::mission::event::Event;
 use skep_core::mission::finding::closer;
 use skep_core::mission::state::Plan;
+use skep_core::proof::Proof;
 use skep_core::receipt::Envelope;
 
 use crate::mission::job::Job;
@@ -29,8 +30,11 @@ fn without_home(plan: &Plan, paths: impl IntoIterator<Item = impl AsRef<Path>>) 
 pub(crate) async fn sign_receipt(job: &Job, commit: String) -> Result<Event> {
     let at = commit.clone();
     let tree = job.in_store(move |store| store.tree_of(&at)).await?.to_string();
-    let (events, head) = job.instance.ledger.transact(|entry| entry.head()).await?;
-    let predicate = predicate_of(job, &commit, json!({ "events": events, "head": head }));
+    let id = job.mission.id.clone();
+    let read = job.instance.ledger.transact(move |entry| Ok((entry.head()?, entry.seal_of_steps(&id)?)));
+    let ((events, head), steps) = read.await?;
+    let mut predicate = predicate_of(job, &commit, json!({ "events": events, "head": head }));
+    predicate["steps"] = steps;
     let receipt = serde_json::to_string(&Envelope::sign(&job.instance.identity, &commit, &tree, predicate));
     Ok(Event::ReceiptSigned { receipt: receipt.context("write the receipt")?, commit })
 }
@@ -99,6 +103,8 @@ fn predicate_of(job: &Job, commit: &str, ledger: Value) -> Value {
         "services_sha256": plan.services.iter().map(|it| digest(&it.command)).collect::<Vec<_>>(),
         "checked": mission.passed.as_deref() == Some(commit),
         "checks": checks.collect::<Vec<_>>(),
+        "proof": mission.proof_of(commit).map(Proof::for_the_record),
+        "allow_test_changes": plan.allows_test_changes,
         "cache": plan.cache,
         "egress": egress.collect::<Vec<_>>(),
         "approved": mission.approved.as_deref() == Some(commit),

@@ -298,6 +298,7 @@ impl JailContext {
             services: link_services.services,
             one_output: launch.one_output,
             notes_reads: launch.notes_reads,
+            sums_reports: launch.sums_reports,
             resumption: launch.resumption,
             furnishing: Some(self.furnishing(purpose, step.objects)),
             sockets,

@@ -53,6 +53,9 @@ pub trait LineRunner: Sync {
 
     async fn record(&self, fact: Fact) -> Result<()>;
 
+    /// Hears which tracked files `setup` has altered, and how many there are in all.
+    fn note_altered(&self, _paths: &[String], _count: usize) {}
+
     /// Hears that a line names a program which the jail lacks. After an error no further line runs.
     async fn lacks(&self, tool: &str) -> Result<()>;
 
@@ -96,10 +99,16 @@ pub async fn judge(lines: &dyn LineRunner, commit: &str, checks: &[String]) -> R
         results.push(prepared.line(Purpose::Check, line).await?);
     }
     // A bee may have written a task's own checks.
-    if checks == lines.plan().checks {
+    if checks.iter().all(|line| lines.plan().checks.contains(line)) {
         prepared.keep_dependencies().await;
     }
     Ok(results)
+}
+
+/// All but the commit that the checks' results may depend on. It is unknown if that includes a secret.
+pub fn conditions(plan: &Plan, jail_context: &JailContext) -> Option<String> {
+    let seeding = seeding::of(plan, plan.authority.grant(), jail_context, WorkspaceFor::Checks, false)?;
+    Some(format!("{:?}", (seeding.key, seeding.tools, &plan.services, &plan.checks)))
 }
 
 fn note_on_altered(named: &[String], count: usize) -> String {
@@ -232,6 +241,7 @@ impl<'a> PreparedWorkspace<'a> {
             unless_stopped(self.lines, jailer.inspect_setup(view, &self.scratch, &self.read_only)).await?;
         if inspection.altered_count > 0 {
             let count = inspection.altered_count;
+            self.lines.note_altered(&inspection.altered, count);
             let note = note_on_altered(&inspection.altered, count);
             self.lines.record(Fact::SetupAltered { count, note }).await?;
         }

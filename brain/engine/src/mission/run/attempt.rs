@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use skep_core::egress::EgressFact;
+use skep_core::error::Context;
 use skep_core::mission::diagnosis::{advice_on, advice_on_line, missing_tool};
 use skep_core::mission::event::{Event, Fact, Failure, Outcome, Work};
 use skep_core::principal::Principal;
@@ -19,8 +21,9 @@ use skep_core::{Error, Result};
 use skep_git::intake::Round;
 use skep_proto::CHUNK_BYTES;
 use skep_proto::v1::{Output, ServiceNeed};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
+use super::baseline::Baseline;
 use super::budgets::SharedBudgets;
 use super::checkpoint::Checkpoints;
 use super::hosts::HostQuestions;
@@ -28,6 +31,7 @@ use super::launch;
 use super::mcp_connector::{McpConnector, mcp_connector_for};
 use super::output_reader::OutputReader;
 use super::session::{INTERRUPTED, await_terminal, finish_session, mirror, name_session};
+use super::steps::Steps;
 use super::toolbox::Toolbox;
 use super::upstream_tools::UpstreamTools;
 use super::watchdog::Watchdog;
@@ -42,8 +46,9 @@ use crate::mission::jails::services::JailServices;
 use crate::mission::jails::{JailContext, Step};
 use crate::mission::job::Job;
 use crate::mission::store::capture::Capture;
-use crate::mission::store::checkpoints::{Checkpointing, Occasion};
+use crate::mission::store::checkpoints::Checkpointing;
 use crate::mission::store::terminal::Opened;
+use crate::model::{Happening, Tracer};
 use crate::proxy::HostDecider;
 use crate::recorder::Recorder;
 use crate::runner::{Launch, Runner};
@@ -89,6 +94,7 @@ pub struct Attempt<'a> {
     /// Each agent's program, or why it can't be used.
     pub agents: &'a BTreeMap<String, Result<PathBuf>>,
     pub budgets: &'a SharedBudgets,
+    pub baseline: &'a Baseline,
     pub forwards: &'a Forwards,
 }
 
@@ -97,6 +103,7 @@ impl Attempt<'_> {
         let task = &self.job.mission.tasks[number];
         let (runner, launch) = launch::of_task(self.job, number, self.agents).await?;
         let mut place = self.place(number).await?;
+        self.baseline.begin_soon(self.job);
         let mcp_connector = mcp_connector_for(self.job);
         let mut round = None;
         let ending = self.run(number, &place, (runner, launch), &mcp_connector, &mut round).await;
@@ -199,9 +206,13 @@ impl Attempt<'_> {
         let authority = self.job.authority().await?.for_purpose(Purpose::Runner);
         let (occasions, wanted) = mpsc::channel(8);
         let beating = watchdog.clone();
-        let recorder = self.job.recorder(self.job.bee(number), move || beating.beat());
         let has_asked = Arc::new(AtomicBool::new(false));
-        let models_recorder = with_turns(recorder.clone(), occasions.clone(), Arc::clone(&has_asked));
+        let (tracer, happenings) = Tracer::new();
+        let recorder = self.job.recorder(self.job.bee(number), move || beating.beat());
+        let recorder = overheard(recorder, tracer.clone(), Arc::clone(&has_asked));
+        let files = watch::Sender::new(
+            task.checkpoint.as_ref().filter(|_| !task.starts_over()).unwrap_or(task.tip()).clone(),
+        );
         let upstream_tools =
             UpstreamTools::open(self.job, number, &authority.grant().tools, mcp_connector).await?;
         let toolbox = Arc::new(Toolbox::new(self.job.clone(), number, watchdog.clone(), upstream_tools));
@@ -230,11 +241,11 @@ impl Attempt<'_> {
             Place::Reader(_) => None,
         };
         let (changes, feed) = checkpoints.as_ref().map(Checkpoints::open).transpose()?.unzip();
-        let gateway = self.job.jail_context.gateway(
-            &authority,
-            self.budgets.budgets(&self.job.mission, number),
-            &models_recorder,
-        )?;
+        let gateway = self
+            .job
+            .jail_context
+            .gateway(&authority, self.budgets.budgets(&self.job.mission, number), &recorder)?
+            .traced_by(tracer.clone());
         let step = Step {
             purpose: Purpose::Runner,
             gateway: Some(gateway.clone()),
@@ -252,6 +263,10 @@ impl Attempt<'_> {
         let log = self.job.progress().begin_phase(&phase)?;
         let halt = self.job.stop.child_token();
         let mut overdue = None;
+        let keeping = Steps::new(self.job, number, occasions.clone(), files.subscribe()).keep(happenings);
+        // An agent whose steps can't be recorded must not go on.
+        let halting = halt.clone();
+        let steps = tokio::spawn(async move { keeping.await.inspect_err(|_| halting.cancel()) });
         let take_in = async {
             let Some((checkpoints, feed)) = checkpoints.as_ref().zip(feed) else { return Ok(None) };
             let checkpointing = Checkpointing { occasions, redactor: self.job.jail_context.redactor.clone() };
@@ -259,7 +274,7 @@ impl Attempt<'_> {
                 live.doing(self.job.task).checkpointing = Some(checkpointing)
             });
             // Work that can't be made safe must not pile up.
-            checkpoints.follow(feed, wanted).await.inspect_err(|_| halt.cancel())
+            checkpoints.follow(feed, wanted, &files).await.inspect_err(|_| halt.cancel())
         };
         let jail_services = self.services(number, runner, &phase, &watchdog)?;
         let run = async {
@@ -293,6 +308,12 @@ impl Attempt<'_> {
             // What kept the runner's own bee from its job says more.
             *round = if ended.is_ok() { collected? } else { collected.unwrap_or_default() };
         }
+        if let Some(tree) = round.as_ref().map(|round| round.tree).filter(|_| tracer.awaits_result()) {
+            let from = task.from.clone();
+            files.send_replace(self.job.in_store(move |store| store.checkpoint(Some(&from), tree)).await?);
+        }
+        tracer.tell(Happening::Ended);
+        steps.await.context("record the steps")??;
         let (ended, faults) = ended?;
         let (output_reader, output) = heard?;
         if let Some(fault) = faults.fatal {
@@ -433,17 +454,15 @@ impl Attempt<'_> {
     }
 }
 
-/// A recorder that also asks for a checkpoint at each request to the model. By then an agent has done what the last
-/// answer told it to.
-fn with_turns(
-    recorder: Recorder<Fact>,
-    occasions: mpsc::Sender<Occasion>,
-    has_asked: Arc<AtomicBool>,
-) -> Recorder<Fact> {
+/// A recorder that also tells `tracer` of each host, and notes that the model has been asked something.
+fn overheard(recorder: Recorder<Fact>, tracer: Tracer, has_asked: Arc<AtomicBool>) -> Recorder<Fact> {
     Recorder::new(move |fact| {
-        if matches!(fact, Fact::Model(ModelFact::Requested { .. })) {
-            has_asked.store(true, Ordering::Relaxed);
-            let _ = occasions.try_send(Occasion::Turn);
+        let reach = |host: String| tracer.tell(Happening::Host(host, Instant::now()));
+        match &fact {
+            Fact::Model(ModelFact::Requested { .. }) => has_asked.store(true, Ordering::Relaxed),
+            Fact::Egress(EgressFact::Opened { host, port, .. }) => reach(format!("{host}:{port}")),
+            Fact::Egress(EgressFact::Refused { host, port, .. }) => reach(format!("{host}:{port} (refused)")),
+            _ => {}
         }
         recorder.record(fact)
     })

@@ -15,7 +15,7 @@ use skep_git::Store;
 use skep_git::intake::{Intake, Round, Rounds};
 use skep_proto::v1::change::Part;
 use skep_proto::v1::{AsideSource, Collecting};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -24,10 +24,11 @@ use crate::jail::link::Collection;
 use crate::jail::{Jailer, View};
 use crate::mission::store::MissionStore;
 use crate::mission::store::checkpoints::Occasion;
+use crate::model::SETTLING_TIME;
 
 /// With the time that a checkpoint takes, no work is older than 30 s when it is safe.
 const INTERVAL: Duration = Duration::from_secs(15);
-/// Checkpoints after a model's turns get at most one part in this many of the time.
+/// If a checkpoint is too slow to be taken after each of a model's turns, they get one part in this many of the time.
 const TIME_SHARE: u32 = 50;
 
 /// The brain's end of one bee's changes.
@@ -86,18 +87,15 @@ impl Checkpoints<'_> {
         Ok((Collection { order, changes, checkpoints, baseline: file }, Feed { parts, requests }))
     }
 
-    /// Records checkpoints until the bee has gone. Gives its last round, if that came whole.
-    pub async fn follow(&self, feed: Feed, occasions: mpsc::Receiver<Occasion>) -> Result<Option<Round>> {
-        let rounds = self.rounds();
-        self.take_rounds(rounds, feed, occasions).await
-    }
-
-    async fn take_rounds(
+    /// Records checkpoints until the bee has gone, and puts each one's commit in `files`. Gives the bee's last
+    /// round, if that came whole.
+    pub async fn follow(
         &self,
-        mut rounds: Rounds,
         mut feed: Feed,
         mut occasions: mpsc::Receiver<Occasion>,
+        files: &watch::Sender<String>,
     ) -> Result<Option<Round>> {
+        let mut rounds = self.rounds();
         let mut due = Instant::now() + INTERVAL;
         let mut rested = Instant::now();
         let mut asked: Option<Instant> = None;
@@ -111,7 +109,11 @@ impl Checkpoints<'_> {
                 first = feed.parts.recv() => first,
                 Some(occasion) = occasions.recv(), if asked.is_none() => {
                     match occasion {
-                        Occasion::Turn => due = due.min(rested),
+                        Occasion::Turn(waiter) if has_room && rested <= Instant::now() => {
+                            due = Instant::now();
+                            lookers.push(waiter);
+                        }
+                        Occasion::Turn(_) => due = due.min(rested),
                         Occasion::Look(looker) if has_room => {
                             due = Instant::now();
                             lookers.push(looker);
@@ -142,16 +144,23 @@ impl Checkpoints<'_> {
             };
             let began = match (intake, asked.take()) {
                 (Intake::Whole(round), _) if round.is_last => return Ok(Some(round)),
-                (Intake::Whole(round), Some(began)) => self.record(round).await.map(|()| began)?,
+                (Intake::Whole(round), Some(began)) => {
+                    files.send_replace(self.record(round).await?);
+                    began
+                }
                 (Intake::Unchanged, Some(began)) => began,
                 (Intake::Refused(why), _) => {
                     return Err(Error::failed(format!("the bee's changes can't be read: {why}")));
                 }
                 _ => return Ok(None),
             };
-            lookers.clear();
+            for looker in lookers.drain(..) {
+                let _ = looker.send(());
+            }
             due = Instant::now() + INTERVAL;
-            rested = due.min(Instant::now() + began.elapsed() * TIME_SHARE);
+            let rest =
+                if began.elapsed() < SETTLING_TIME { Duration::ZERO } else { began.elapsed() * TIME_SHARE };
+            rested = due.min(Instant::now() + rest);
         }
     }
 
@@ -161,10 +170,10 @@ impl Checkpoints<'_> {
             return Ok(None);
         }
         let (collection, feed) = self.open()?;
-        let rounds = self.rounds();
         let objects = self.in_store(|store| Ok(store.objects())).await?;
         let sending = self.jailer.collect(view, &self.workspace.lasting.scratch, &objects, collection);
-        let (sent, round) = tokio::join!(sending, self.take_rounds(rounds, feed, mpsc::channel(1).1));
+        let unwatched = watch::Sender::default();
+        let (sent, round) = tokio::join!(sending, self.follow(feed, mpsc::channel(1).1, &unwatched));
         match round? {
             Some(round) => Ok(Some(round)),
             None => sent.and(Err(Error::failed("the bee's changes did not arrive whole"))),
@@ -197,8 +206,8 @@ impl Checkpoints<'_> {
         .await
     }
 
-    /// Makes the round the task's checkpoint, unless the ledger has that work already.
-    pub async fn record(&self, round: Round) -> Result<()> {
+    /// Makes the round the task's checkpoint, unless the ledger has that work already. Gives a commit that has its files.
+    pub async fn record(&self, round: Round) -> Result<String> {
         let (round, remainder) = self.remainder(round).await?;
         let task = Arc::clone(&self.store.mission(&self.mission.id).await?.tasks[self.task]);
         let from = self.workspace.note.from.clone();
@@ -210,11 +219,12 @@ impl Checkpoints<'_> {
         let commit = commit.await?;
         // A command that starts over has done nothing yet, and what it wrote before is still the work to show.
         let is_idle = commit.is_none() && task.starts_over() && remainder == self.workspace.note.earlier;
+        let files = commit.clone().unwrap_or_else(|| task.tip().clone());
         if is_idle || (commit == task.checkpoint && remainder == task.remainder) {
-            return Ok(());
+            return Ok(files);
         }
         let fact = Event::Fact(Some(self.task), Fact::Checkpoint { commit, remainder });
-        self.store.transition(&self.mission.id, &Principal::Brain, fact).await.map(drop)
+        self.store.transition(&self.mission.id, &Principal::Brain, fact).await.map(|_| files)
     }
 }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use skep_core::Result;
 use skep_core::authority::Authority;
-use skep_core::mission::event::{Event, Fact, Outcome};
+use skep_core::mission::event::{Event, Fact};
 use skep_core::mission::state::Plan;
 use skep_core::principal::Principal;
 use skep_core::purpose::Purpose;
@@ -21,10 +21,6 @@ use crate::mission::jails::services::JailServices;
 use crate::mission::jails::{JailContext, Step};
 use crate::mission::job::Job;
 use crate::mission::store::capture::Capture;
-
-pub(crate) async fn check(job: &Job, task: usize, commit: String) -> Result<Outcome> {
-    Ok(Outcome::Checked { results: judge(job, &commit, job.mission.checks_of(task)).await?, commit })
-}
 
 /// Every check runs, since one may need what another has built.
 pub(crate) async fn check_base(job: &Job) -> Result<Event> {
@@ -95,47 +91,71 @@ impl LineRunner for Job {
     }
 
     async fn run_line(&self, prepared: &PreparedWorkspace<'_>, line: Line<'_>) -> Result<(i32, Untrusted)> {
-        let purpose = line.purpose;
         let on_base = if self.task.is_none() { " on the base commit" } else { "" };
-        let cached =
-            prepared.scratch.seed().map(|seed| format!(", cached from {seed:.12}")).unwrap_or_default();
-        let phase = format!("{purpose}{on_base}{cached}: {}", inert_line(line.text, 200));
-        let mut capture = self.progress().begin_phase(&phase)?;
-        let jail_services = match purpose {
-            Purpose::Check => services_for(self, &phase, ServiceNeed::Throughout, ())?,
-            _ => JailServices::default(),
-        };
-        let (output, mut printed) = mpsc::channel::<Output>(4);
-        let step = Step {
-            purpose,
-            authority: line.authority,
-            launch: line.launch,
-            scratch: &prepared.scratch,
-            objects: Some(&self.objects),
-            read_only: &prepared.read_only,
-            input: stream::empty().boxed(),
-            output,
-            changes: None,
-            gateway: None,
-            tools: None,
-            recorder: self.recorder(
-                Principal::Bee { mission: self.mission.id.clone(), job: purpose.to_string() },
-                || (),
-            ),
-        };
-        let listen = async {
-            while let Some(Output { data, stderr, .. }) = printed.recv().await {
-                self.progress().show_output(&capture.push(&data, stderr));
-            }
-        };
-        let (ended, ()) =
-            tokio::join!(self.jail_context.run_with(jail_services, None, step, &self.stop), listen);
-        if let Some(fault) = ended.as_ref().ok().and_then(|(_, faults)| faults.fatal.as_ref()) {
-            capture.push(format!("\nskep: {fault}\n").as_bytes(), true);
-        }
-        let output = Capture::finish(capture);
-        let (ended, _) = ended?;
-        let output = output?;
-        ended.trouble.map_or(Ok((ended.code, output)), Err)
+        run_line(self, prepared, line, Manner { aside: on_base, is_shown: true }, |_| ()).await
     }
+}
+
+/// How a line's run appears to people.
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    /// What follows "setup" or "check" in its heading.
+    pub aside: &'static str,
+    /// Whether watchers see it. It goes to the log in any case.
+    pub is_shown: bool,
+}
+
+/// Runs one line in a jail. `hear` gets its output, inert and redacted.
+pub(super) async fn run_line(
+    job: &Job,
+    prepared: &PreparedWorkspace<'_>,
+    line: Line<'_>,
+    Manner { aside, is_shown }: Manner,
+    mut hear: impl FnMut(&[u8]) + Send,
+) -> Result<(i32, Untrusted)> {
+    let purpose = line.purpose;
+    let cached = prepared.scratch.seed().map(|seed| format!(", cached from {seed:.12}")).unwrap_or_default();
+    let phase = format!("{purpose}{aside}{cached}: {}", inert_line(line.text, 200));
+    let mut capture =
+        if is_shown { job.progress().begin_phase(&phase)? } else { job.progress().capture("log", &phase)? };
+    let jail_services = match purpose {
+        Purpose::Check => {
+            let services = services_for(job, &phase, ServiceNeed::Throughout, ())?;
+            JailServices { progress: services.progress.filter(|_| is_shown), ..services }
+        }
+        _ => JailServices::default(),
+    };
+    let (output, mut printed) = mpsc::channel::<Output>(4);
+    let step = Step {
+        purpose,
+        authority: line.authority,
+        launch: line.launch,
+        scratch: &prepared.scratch,
+        objects: Some(&job.objects),
+        read_only: &prepared.read_only,
+        input: stream::empty().boxed(),
+        output,
+        changes: None,
+        gateway: None,
+        tools: None,
+        recorder: job
+            .recorder(Principal::Bee { mission: job.mission.id.clone(), job: purpose.to_string() }, || ()),
+    };
+    let listen = async {
+        while let Some(Output { data, stderr, .. }) = printed.recv().await {
+            let text = capture.push(&data, stderr);
+            hear(&text);
+            if is_shown {
+                job.progress().show_output(&text);
+            }
+        }
+    };
+    let (ended, ()) = tokio::join!(job.jail_context.run_with(jail_services, None, step, &job.stop), listen);
+    if let Some(fault) = ended.as_ref().ok().and_then(|(_, faults)| faults.fatal.as_ref()) {
+        capture.push(format!("\nskep: {fault}\n").as_bytes(), true);
+    }
+    let output = Capture::finish(capture);
+    let (ended, _) = ended?;
+    let output = output?;
+    ended.trouble.map_or(Ok((ended.code, output)), Err)
 }

@@ -164,7 +164,11 @@ async fn drive(
             )));
         }
         let is_halting = fault.is_some() || performer.job.stop.is_cancelled();
-        jobs.reconcile(&performer, if is_halting { Vec::new() } else { due });
+        let due = if is_halting { Vec::new() } else { due };
+        if due.iter().all(|effect| effect.task().is_none()) {
+            performer.baseline.halt().await;
+        }
+        jobs.reconcile(&performer, due);
         let mut finished = None;
         tokio::select! {
             ended = jobs.set.join_next() => {
@@ -184,6 +188,7 @@ async fn drive(
             tidied(Workspaces::of(&performer.job).settle(&performer.job.mission, task).await);
         }
     }
+    performer.baseline.halt().await;
     tidied(Workspaces::of(&performer.job).tidy(&performer.job.mission).await);
     match fault {
         // Whoever cancelled records that, under their own name.

@@ -2,10 +2,12 @@
 
 mod approval;
 mod attempt;
+mod baseline;
 mod budgets;
 mod call_limit;
 mod checkpoint;
 mod checks;
+mod counted;
 mod driver;
 mod hosts;
 mod kept;
@@ -15,8 +17,10 @@ mod mcp_connector;
 mod output_reader;
 mod perform;
 mod places;
+mod proving;
 mod salvage;
 mod session;
+mod steps;
 mod toolbox;
 mod upstream_tools;
 mod watchdog;

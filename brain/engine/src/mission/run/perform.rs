@@ -17,8 +17,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Driver;
 use super::attempt::Attempt;
+use super::baseline::Baseline;
 use super::budgets::SharedBudgets;
-use super::checks::{check, check_base};
+use super::checks::check_base;
+use super::proving::check;
 use crate::invocation::Invocation;
 use crate::mission::deliver::announce::announce;
 use crate::mission::deliver::commit::{list, merge};
@@ -41,6 +43,7 @@ pub struct Performer {
     pub job: Job,
     driver: Driver,
     budgets: Arc<SharedBudgets>,
+    pub(super) baseline: Arc<Baseline>,
     /// Each agent's program, which only an attempt needs.
     agents: Arc<BTreeMap<String, Result<PathBuf>>>,
     /// How many pods each task has lost since it last got anywhere.
@@ -83,6 +86,7 @@ impl Performer {
         full_disk::stop_waiting(&instance.home, &mission.id);
         Ok(Self {
             budgets: Arc::new(SharedBudgets::of(&mission, daily)),
+            baseline: Arc::new(Baseline::new(driver.places.clone())),
             job: Job::new(driver.store.clone(), mission, invocation, jail_context, stop)?,
             driver,
             agents: Arc::new(agents),
@@ -179,13 +183,16 @@ impl Performer {
                     job: &self.job,
                     agents: &self.agents,
                     budgets: &self.budgets,
+                    baseline: &self.baseline,
                     forwards: &self.driver.forwards,
                 }
                 .carry_out(task)
                 .await?;
                 Ok(Event::Task(task, with_remedy(&self.job, task, outcome).await?))
             }
-            Effect::Check { task, commit } => Ok(Event::Task(task, check(&self.job, task, commit).await?)),
+            Effect::Check { task, commit } => {
+                Ok(Event::Task(task, check(&self.job, &self.baseline, task, commit).await?))
+            }
             Effect::Merge { task } => Ok(Event::Task(task, merge(&self.job, task).await?)),
             Effect::List { commit } => list(&self.job, commit).await,
             Effect::CheckBase => check_base(&self.job).await,

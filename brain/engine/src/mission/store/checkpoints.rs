@@ -9,8 +9,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Why a checkpoint is wanted before its time.
 pub enum Occasion {
-    /// The agent has acted on a model's answer.
-    Turn,
+    /// The agent has acted on a model's answer. The sender hears of the checkpoint, unless that has to wait.
+    Turn(oneshot::Sender<()>),
     /// A person waits to see the work, and is told when it is there.
     Look(oneshot::Sender<()>),
 }

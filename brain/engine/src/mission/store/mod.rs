@@ -19,6 +19,7 @@ use skep_core::Result;
 use skep_core::chain::Record;
 use skep_core::home::Home;
 use skep_core::mission::event::Event;
+use skep_core::mission::expiry::Holding;
 use skep_core::mission::machine::Stamp;
 use skep_core::mission::state::{Mission, Plan};
 use skep_core::mission::tally;
@@ -73,6 +74,13 @@ pub(crate) fn commit(
     let record = Record { principal, ..event.record(before, &after) };
     if after.tally.usage != before.tally.usage {
         daily::charge(entry, &after.accounts, tally::less(after.tally.usage, before.tally.usage))?;
+    }
+    let erases_steps = match event {
+        Event::Expired(holdings) => holdings.iter().any(|holding| *holding != Holding::Workspace),
+        other => matches!(other, Event::Dropped),
+    };
+    if erases_steps {
+        entry.erase_steps(&after.id)?;
     }
     memory.save(entry, Some(before), &mut after, record).map(|()| after)
 }

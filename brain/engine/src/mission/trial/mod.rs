@@ -32,6 +32,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::steps::Script;
+pub use self::steps::Version;
 use super::admit::repo_access::{Named, RepoAccess};
 use super::admit::{self, repo_file};
 use super::jails::forward::Forwards;

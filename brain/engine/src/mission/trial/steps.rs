@@ -19,7 +19,7 @@ use skep_core::principal::Principal;
 use skep_core::untrusted::Untrusted;
 use skep_core::wording::cache_notice;
 use skep_core::{Error, Result, blocking};
-use skep_git::Source;
+use skep_git::{Protection, RepoPath, Source};
 use skep_proto::v1::jail_output::Part;
 use skep_proto::v1::{JailStep, Order};
 use tokio::sync::mpsc;
@@ -45,6 +45,22 @@ pub struct Script {
     pub needs_services: bool,
     /// The name by which the caller forwards ports to the command.
     pub jail_name: Option<String>,
+}
+
+/// Which of a mission's trees to open.
+pub enum Version {
+    Latest,
+    OfTask(String),
+    AfterStep { step: u64, commit: String },
+}
+
+/// No guard has seen a checkpoint.
+fn alters_protected(plan: &Plan, folder: &Path, commit: &str) -> Result<bool> {
+    let protection = Protection::new(&plan.guarded(), &plan.unprotect)?;
+    let is_protected = |path: &String| {
+        RepoPath::new(path.as_bytes(), false).map_or(true, |it| protection.refusal(&it).is_some())
+    };
+    Ok(crate::mission::store::open_git(folder)?.changed_paths(&plan.base, commit)?.iter().any(is_protected))
 }
 
 /// Runs a trial's `setup` and checks, and shows them to its viewer.
@@ -107,11 +123,11 @@ impl Trial {
         .await
     }
 
-    /// A mission's latest tree, or one task's, in the jail of its checks. The order adds to what that had.
+    /// One of a mission's trees, in the jail of its checks. The order adds to what that had.
     pub async fn of_mission(
         driver: &Driver,
         id: &str,
-        task: Option<&str>,
+        version: Version,
         with_setup: bool,
         order: Order,
         invocation: Invocation,
@@ -121,9 +137,10 @@ impl Trial {
         let forwards = driver.forwards.clone();
         let folder = instance.home.mission(id);
         mission.require(Holding::Workspace)?;
-        let built = match task {
-            Some(name) => mission.tasks[mission.task_named(name)?].built.clone(),
-            None => mission.latest.clone(),
+        let built = match &version {
+            Version::Latest => mission.latest.clone(),
+            Version::OfTask(name) => mission.tasks[mission.task_named(name)?].built.clone(),
+            Version::AfterStep { commit, .. } => Some(commit.clone()),
         };
         let commit = built.unwrap_or_else(|| mission.head.clone());
         blocking(move || {
@@ -150,13 +167,26 @@ impl Trial {
             jail_context.passed()?;
             jail_context.surroundings = plan.surroundings.clone();
 
-            let what = if commit == plan.base { "its base, with no change" } else { "its work" };
+            let what = match &version {
+                Version::AfterStep { step, .. } => format!("its files after step {step}"),
+                _ if commit == plan.base => "its base, with no change".to_owned(),
+                _ => "its work".to_owned(),
+            };
             let mut script = Script::of_command(&order, || Ok(plan.services.clone()))?;
             script.notes.push(format!("mission {} at {commit:.12}: {what}", mission.id));
             script.runs_setup = true;
             // Protection is what keeps a bee's code from `setup`'s hosts, and this change may have broken it.
             if crate::mission::store::refused::was_refused(&folder, &commit) {
                 script.notes.push("this change was refused, so setup does not run on it".to_owned());
+                plan.setup.clear();
+            } else if matches!(version, Version::AfterStep { .. })
+                && !plan.setup.is_empty()
+                && with_setup
+                && alters_protected(&plan, &folder, &commit)?
+            {
+                script
+                    .notes
+                    .push("these files differ at a protected path, so setup does not run on them".to_owned());
                 plan.setup.clear();
             } else if !with_setup {
                 plan.setup.clear();

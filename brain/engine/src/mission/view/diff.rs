@@ -1,11 +1,13 @@
 //! The patch that `skep diff` prints: the latest commit, or the work so far of the attempts under way.
 
+use std::path::Path;
 use std::time::Duration;
 
 use skep_core::mission::expiry::Holding;
 use skep_core::mission::state::Mission;
 use skep_core::redact::Redactor;
-use skep_core::{Error, Result, blocking};
+use skep_core::step::End;
+use skep_core::{Error, Result, blocking, scan};
 
 use super::Views;
 use crate::invocation::Invocation;
@@ -15,6 +17,20 @@ use crate::mission::store::refused::{print, print_redacted, was_refused};
 
 /// After this long, a diff shows the last checkpoint and waits for no newer one.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Gives `emit` the patch of the files in `first`, and then that of the others.
+fn print_in_order(
+    folder: &Path,
+    base: &str,
+    commit: &str,
+    first: &[String],
+    mut emit: impl FnMut(Vec<u8>) -> bool,
+) -> Result<()> {
+    let store = crate::mission::store::open_git(folder)?;
+    let is_first = |path: &str| first.iter().any(|it| it == path);
+    store.patch_of(base, commit, is_first, &mut emit)?;
+    store.patch_of(base, commit, |path| !is_first(path), emit)
+}
 
 impl Views {
     /// Gives `emit` the patch from the base to the latest work, whether or not that was accepted.
@@ -46,8 +62,12 @@ impl Views {
         let checkpoints = Vec::from_iter(unsettled.filter_map(|task| task.checkpoint.clone()));
         let latest = mission.latest.clone();
         if checkpoints.iter().all(|checkpoint| latest.as_ref() == Some(checkpoint)) {
-            return blocking(move || latest.map_or(Ok(()), |latest| print(&folder, &base, &latest, emit)))
-                .await;
+            let Some(latest) = latest else { return Ok(()) };
+            let doubted = mission.proof_of(&latest).filter(|proof| !proof.doubts.is_empty());
+            return match doubted.map(|proof| proof.paths.clone()) {
+                Some(tests) => blocking(move || print_in_order(&folder, &base, &latest, &tests, emit)).await,
+                None => blocking(move || print(&folder, &base, &latest, emit)).await,
+            };
         }
         let redactor = match running.into_iter().next() {
             Some(attempt) => attempt.redactor,
@@ -66,6 +86,36 @@ impl Views {
                 let from = store.parent_of(checkpoint).unwrap_or_else(|| base.clone());
                 print_redacted(&store, &from, checkpoint, &redactor, &mut emit)?;
             }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Gives `emit` the patch of what one step changed.
+    pub async fn diff_of_step(
+        &self,
+        id: &str,
+        step: u64,
+        invocation: Invocation,
+        mut emit: impl FnMut(Vec<u8>) -> bool + Send + 'static,
+    ) -> Result<()> {
+        let mission = self.store.mission(id).await?;
+        mission.require(Holding::Workspace)?;
+        let (End { from, commit, files, .. }, paths) = self.end_of_step(id, step).await?;
+        let Some(from) = from else { return Ok(()) };
+        let redactor = match self.store.live.get(id).doing.into_values().find_map(|it| it.checkpointing) {
+            Some(attempt) => attempt.redactor,
+            None => self.redactor_for(&mission, &invocation)?,
+        };
+        let folder = self.instance.home.mission(id);
+        blocking(move || {
+            // Steps that ran together share their checkpoints.
+            let is_its =
+                |path: &str| (paths.len() as u64) < files || paths.contains(&scan::mask(&redactor, path));
+            let mut stream = redactor.stream();
+            crate::mission::store::open_git(&folder)?
+                .patch_of(&from, &commit, is_its, |bytes| emit(stream.push(&bytes)))?;
+            emit(stream.finish());
             Ok(())
         })
         .await

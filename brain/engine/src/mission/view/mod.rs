@@ -5,6 +5,7 @@ mod files;
 mod listing;
 mod present;
 mod shown;
+mod trace;
 mod watching;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use skep_proto::v1;
 
 pub use self::listing::IN_SCOPE;
 pub(crate) use self::present::present;
+pub use self::trace::MayRead;
 use super::store::{MissionStore, capture};
 use super::supervisor::Supervisor;
 use crate::instance::Instance;

@@ -105,6 +105,22 @@ fn check(result: CheckResult) -> v1::Check {
     }
 }
 
+fn proof(mission: &Mission) -> Option<v1::Proof> {
+    let proof = mission.latest.as_ref().and_then(|commit| mission.proof_of(commit))?;
+    Some(v1::Proof {
+        commit: proof.commit.clone(),
+        against: proof.against.clone(),
+        old_tests: proof.old_tests.name().to_owned(),
+        new_tests: proof.new_tests.name().to_owned(),
+        shown: proof.shown.clone(),
+        doubts: proof.doubts.clone(),
+        accepted: mission.accepts_tests_of(&proof.commit),
+        paths: proof.paths.iter().map(inert).collect(),
+        evidence: proof.evidence.as_ref().map(|text| inert(text.raw())),
+        diff: proof.diff.as_ref().map(|text| inert(text.raw())),
+    })
+}
+
 fn host(name: String, used: HostUse) -> v1::Host {
     v1::Host {
         host: name,
@@ -165,6 +181,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
     let notes = notes(&mission, &live, reason.as_deref().unwrap_or_default());
     let session = mission.is_session();
     let remedy = mission.remedy();
+    let proof = proof(&mission);
     // A retry may since have ended for another cause.
     let need =
         mission.need.clone().filter(|need| reason.as_ref().is_some_and(|it| it.contains(&need.to_string())));
@@ -235,6 +252,7 @@ pub fn present(mission: Mission, live: Live) -> v1::Mission {
         session,
         activity,
         remedy,
+        proof,
         need: need.map(Into::into),
         attached: terminal.is_some_and(SessionTerminal::is_attached),
         name: mission.name.map(|name| inert(name.raw())),

@@ -19,6 +19,8 @@ const MAX_FIRST_WORDS_BYTES: usize = 8192;
 
 pub struct Vetted {
     pub body: Vec<u8>,
+    /// The same, parsed.
+    pub request: Json,
     /// The model that the body names. Gemini's names none.
     pub model: Option<String>,
     /// The request's own limit on its output.
@@ -74,9 +76,11 @@ pub fn vet(format: Format, path_model: Option<&str>, body: &[u8]) -> Result<Vett
         limits.iter().filter_map(|key| request.get(*key)).map(|limit| limit.as_u64().filter(|n| *n > 0));
     let max_output = stated.collect::<Option<Vec<_>>>().and_then(|limits| limits.into_iter().max());
     let first_words = first_words(&request);
+    let request = Json::Object(request);
     Ok(Vetted {
         first_words,
-        body: Json::Object(request).to_string().into_bytes(),
+        body: request.to_string().into_bytes(),
+        request,
         model,
         max_output,
         removed_tool,

@@ -23,6 +23,8 @@ pub enum Action {
     Continue,
     /// Let its work go ahead on a person's word.
     Approve,
+    /// Read the inputs, the results and the files of its steps.
+    ReadSteps,
     /// Remove its work for good.
     Drop,
     /// Reach a port of its runner's jail.
@@ -69,6 +71,13 @@ impl Access {
             Action::Steer => self.may_steer(&mission).await?,
             Action::Continue => self.may_continue(&mission).await?,
             Action::Approve => self.may_approve(&mission).await?,
+            Action::ReadSteps if self.may_read_steps(&mission) => {}
+            Action::ReadSteps => {
+                return Err(denied(
+                    &format!("mission {id} is someone else's"),
+                    &format!("only they and admins can read its steps; `skep trace {id}` shows their shape"),
+                ));
+            }
             Action::Drop => self.may_drop(&mission)?,
             Action::Forward if self.is_local() => {}
             Action::Forward | Action::Enter => self.may_enter(&mission)?,
@@ -119,7 +128,7 @@ impl Access {
 
     async fn may_approve(&self, mission: &Mission) -> Result<(), Status> {
         // Approving finished work starts no bee. A plan, a call and a closed finding can.
-        let is_finished = matches!(mission.awaits, Some(Awaits::Commit | Awaits::Criteria));
+        let is_finished = matches!(mission.awaits, Some(Awaits::Commit | Awaits::Tests | Awaits::Criteria));
         if !is_finished && !self.is_own_user() && mission.requester.is_remote() {
             self.could_ask_for(mission).await??;
         }
@@ -133,6 +142,11 @@ impl Access {
             Some(why) => Err(not_second(&mission.id, why)),
             None => Ok(()),
         }
+    }
+
+    /// A step can hold anything that the agent read, and what a person told it.
+    pub(crate) fn may_read_steps(&self, mission: &Mission) -> bool {
+        self.is_requester(mission) || decide(&self.principal, Need::All(Role::Admin)).is_ok()
     }
 
     /// Dropping work can't be undone, so it is for whoever asked for that work, or an admin.

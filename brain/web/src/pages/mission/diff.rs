@@ -1,7 +1,7 @@
 //! A mission's patch, file by file.
 
 use maud::{Markup, html};
-use skep_proto::v1::{Mission, MissionRequest};
+use skep_proto::v1::{Mission, MissionRequest, Step};
 
 use super::results::{lines, totals};
 use crate::layout::empty;
@@ -11,6 +11,8 @@ use crate::words::exact;
 
 const MAX_BYTES: usize = 2 << 20;
 const MAX_LINES: usize = 20_000;
+const MAX_STEP_BYTES: usize = 64 << 10;
+const MAX_STEP_LINES: usize = 200;
 
 #[derive(Debug, Default, PartialEq)]
 struct File<'a> {
@@ -113,15 +115,40 @@ fn file(file: &File<'_>) -> Markup {
     }
 }
 
-pub async fn whole(visit: &Visit, mission: &Mission) -> PageResult<Markup> {
-    let request = MissionRequest { id: mission.id.clone(), ..MissionRequest::default() };
+/// The patch, or a little more than `max_bytes` of it.
+async fn fetch(visit: &Visit, request: MissionRequest, max_bytes: usize) -> PageResult<Vec<u8>> {
     let mut chunks = visit.brain().diff(request).await?.into_inner();
     let mut patch = Vec::new();
-    while patch.len() <= MAX_BYTES
+    while patch.len() <= max_bytes
         && let Some(chunk) = chunks.message().await?
     {
         patch.extend_from_slice(&chunk.data);
     }
+    Ok(patch)
+}
+
+/// A diff that can't be had says why in its place.
+pub async fn of_step(visit: &Visit, step: &Step) -> Markup {
+    let request =
+        MissionRequest { id: step.mission.clone(), step: Some(step.step), ..MissionRequest::default() };
+    let patch = match fetch(visit, request, MAX_STEP_BYTES).await {
+        Ok(patch) => patch,
+        Err(problem) => return problem.notice(),
+    };
+    let text = String::from_utf8_lossy(&patch[..patch.len().min(MAX_STEP_BYTES)]);
+    let mut lines = text.split_terminator('\n');
+    let files = parse(lines.by_ref().take(MAX_STEP_LINES));
+    html! {
+        @for it in &files { (file(it)) }
+        @if patch.len() > MAX_STEP_BYTES || lines.next().is_some() {
+            p.muted { code { "skep diff " (step.mission) " --step " (step.step) } " prints the rest." }
+        }
+    }
+}
+
+pub async fn whole(visit: &Visit, mission: &Mission) -> PageResult<Markup> {
+    let request = MissionRequest { id: mission.id.clone(), ..MissionRequest::default() };
+    let patch = fetch(visit, request, MAX_BYTES).await?;
     let text = String::from_utf8_lossy(&patch);
     let mut lines = text.split_terminator('\n');
     let files = parse(lines.by_ref().take(MAX_LINES));

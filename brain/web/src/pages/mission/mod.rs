@@ -4,6 +4,7 @@ mod diff;
 pub mod results;
 mod spend;
 mod tasks;
+mod timeline;
 
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
@@ -79,7 +80,16 @@ pub struct Part {
 
 pub async fn activity(visit: Visit, Path(id): Path<String>, Query(part): Query<Part>) -> PageResult {
     let mission = find(&visit, id).await?;
-    show(&visit, &mission, "/activity", tasks::log(&visit, &mission, part.task).await).await
+    let content = async {
+        let steps = timeline::page(&visit, &mission, part.task.clone(), part.after).await?;
+        // The steps' shapes outlast a log that retention has removed.
+        let log = match tasks::log(&visit, &mission, part.task.clone()).await {
+            Err(problem) if !steps.0.is_empty() => problem.notice(),
+            log => log?,
+        };
+        Ok(html! { (tasks::chips(&mission, part.task.as_ref())) (steps) (log) })
+    };
+    show(&visit, &mission, "/activity", content.await).await
 }
 
 pub async fn events(

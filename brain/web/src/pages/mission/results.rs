@@ -76,6 +76,9 @@ pub fn checks(mission: &Mission) -> Markup {
             }
         }
         @if let Some(notice) = cache_notice(&mission.cache) { p.notice.wait { (sentence(&notice)) } }
+        @if let Some(proof) = &mission.proof {
+            p.padded #proof { (sentence(&[&proof.doubts[..], &proof.shown].concat().join("; "))) }
+        }
         ul.rows {
             @for check in &mission.checks {
                 li {

@@ -82,16 +82,20 @@ pub async fn log(visit: &Visit, mission: &Mission, task: Option<String>) -> Page
             div.log #output role="region" aria-label="Log" tabindex="0" { pre { (inert(tail.make_contiguous())) } }
         }
     };
-    Ok(html! {
+    Ok(card("log", "Log", aside, text))
+}
+
+/// The links that narrow the tab to one task.
+pub fn chips(mission: &Mission, task: Option<&String>) -> Markup {
+    html! {
         nav.chips aria-label="Task" {
             a href=(link(mission, "")) aria-current=[task.is_none().then_some("true")] { "All" }
             @for it in &mission.tasks {
-                a href=(link(mission, &it.id)) aria-current=[(Some(&it.id) == task.as_ref()).then_some("true")] {
+                a href=(link(mission, &it.id)) aria-current=[(Some(&it.id) == task).then_some("true")] {
                     i class={ "dot " (tone(&it.status)) } {}
                     (it.id)
                 }
             }
         }
-        (card("log", "Log", aside, text))
-    })
+    }
 }
