@@ -104,13 +104,10 @@ fn words(content: &Json) -> String {
 
 /// Only Anthropic's format has a flag for this. Agents put a command's status in a line before or after its output.
 fn names_failure(text: &str) -> bool {
-    const LEADS: [&str; 5] =
-        ["exit code", "exit status", "process exited with code", "[exit status", "(exit status"];
+    const LEADS: [&str; 4] = ["exit code", "exit status", "exited with code", "\"exit_code\""];
     text.lines().take(5).chain(text.lines().rev().take(5)).any(|line| {
-        let line = line[..line.floor_char_boundary(60)].to_ascii_lowercase();
-        let status = LEADS.iter().find_map(|lead| line.strip_prefix(lead));
-        status
-            .and_then(|it| it.trim_matches([':', ' ', ']', ')']).parse::<i32>().ok())
-            .is_some_and(|code| code != 0)
+        let line = line[..line.floor_char_boundary(120)].to_ascii_lowercase();
+        let status = LEADS.iter().find_map(|lead| line.split_once(lead)).map(|(_, rest)| rest);
+        status.is_some_and(|rest| rest.trim_start_matches([':', ' ']).starts_with(|c| matches!(c, '1'..='9')))
     })
 }

@@ -73,9 +73,9 @@ impl Mission {
             (Event::Announced { pull, is_open, warnings }, Some(Effect::Announce)) => {
                 self.following = *is_open && self.plan.pull.as_ref().is_some_and(|plan| plan.follow);
                 self.status = Status::Succeeded;
+                self.is_held_as_draft = self.doubts_tests();
                 self.pull = Some(pull.clone());
                 self.notes.extend(warnings.iter().cloned());
-                self.is_held_as_draft = self.doubts_tests();
                 if self.is_held_as_draft {
                     self.following = false;
                     self.wait_for_tests();

@@ -37,6 +37,7 @@ impl Mission {
     /// Whether the head passes only because it changes its tests, and nobody has accepted that.
     pub fn doubts_tests(&self) -> bool {
         let has_doubts = self.proof_of(&self.head).is_some_and(|proof| !proof.doubts.is_empty());
+        // An approval lapses when the mission is continued, though what it published has been accepted.
         let was_settled =
             !self.is_held_as_draft && self.pushed.as_ref() == Some(&self.head) && self.pull.is_some();
         has_doubts && !was_settled && !self.accepts_tests_of(&self.head)

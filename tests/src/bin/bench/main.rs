@@ -21,6 +21,7 @@ mod poll;
 mod process;
 mod projects;
 mod prompt;
+mod proof;
 mod proxy;
 mod ready;
 mod search;
@@ -31,6 +32,7 @@ mod soak;
 mod stream;
 mod swarm;
 mod team;
+mod trace;
 mod tree;
 mod turns;
 
@@ -140,6 +142,27 @@ const BENCHMARKS: &[Benchmark] = &[
         usual: 50_000,
         allowed: 100..=1_000_000,
         measure: checkpoint::measure,
+    },
+    Benchmark {
+        name: "proof",
+        counts: "missions of each kind",
+        usual: 5,
+        allowed: 1..=1000,
+        measure: proof::measure,
+    },
+    Benchmark {
+        name: "record",
+        counts: "turns of a conversation",
+        usual: 500,
+        allowed: 10..=5000,
+        measure: trace::record,
+    },
+    Benchmark {
+        name: "grep",
+        counts: "steps",
+        usual: 1_000_000,
+        allowed: 1000..=10_000_000,
+        measure: trace::grep,
     },
     Benchmark {
         name: "proxy",

@@ -13,7 +13,7 @@ pub struct Project {
 
 pub const CARGO: Project = Project {
     files: r#"echo target > .gitignore; mkdir src tests
-printf '[package]\nname = "calc"\nedition = "2021"\n' > Cargo.toml; cargo generate-lockfile -q
+printf '[package]\nname = "calc"\nedition = "2021"\n' > Cargo.toml
 cat > src/lib.rs <<'END'
 pub fn add(a: i32, b: i32) -> i32 { a + b }
 
@@ -30,7 +30,8 @@ END
 cat > tests/add.rs <<'END'
 #[test]
 fn adds() { assert_eq!(calc::add(2, 3), 5); }
-END"#,
+END
+cargo generate-lockfile -q"#,
     check: "cargo test --offline",
     breaking: "sed -i 's/a + b/a - b/' src/lib.rs",
 };

@@ -7,7 +7,9 @@ use crate::trace::{COMMANDS, assert_commands};
 
 fn in_a_session(agent: &str) {
     let (world, model) = scripted(|asked| {
-        COMMANDS[..if asked.contains("Go on") { 3 } else { 2 }].iter().map(|it| (*it).to_owned()).collect()
+        // Codex asks for a title in a conversation of its own, with its tools on offer.
+        let count = if asked.contains("task title") { 0 } else { 2 + usize::from(asked.contains("Go on")) };
+        COMMANDS[..count].iter().map(|command| (*command).to_owned()).collect()
     });
     let mut terminal = open(&world, &[agent, "Begin the work"]);
     terminal.expect(DONE);

@@ -90,7 +90,8 @@ fn a_backup_has_the_steps_and_rm_leaves_only_their_shape() {
 #[test]
 fn retention_takes_the_words_with_the_transcripts() {
     let (world, _model, _) = worked(&["echo canary-$((6 * 7)) > file"]);
-    world.configure("[retention]\ntranscripts = '0s'");
+    world.configure("[retention]\ntranscripts = '1s'");
+    std::thread::sleep(std::time::Duration::from_millis(1100));
     world.skep(&["gc"]).exits(0);
     world.skep(&["trace"]).says("have been removed");
     world.skep(&["audit", "verify"]).exits(0);

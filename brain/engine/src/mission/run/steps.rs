@@ -216,7 +216,7 @@ impl Steps {
             let last = steps.iter().rposition(|(step, _)| may_write(step)).unwrap_or(steps.len() - 1);
             for path in self.job.in_store(move |store| store.changed_paths(&old, &new)).await? {
                 let namer =
-                    steps.iter().rposition(|(step, _)| may_write(step) && step.subject.contains(&path));
+                    steps.iter().rposition(|(step, _)| may_write(step) && names(&step.subject, &path));
                 changed[namer.unwrap_or(last)].push(path);
             }
         }
@@ -274,6 +274,15 @@ impl Writer {
             Record { mission: Some(self.mission.clone()), ..Record::new(&self.bee, kind, json!(shape)) };
         entry.append_step(record, words, searched)
     }
+}
+
+/// Whether the path is a word of the subject, by itself or at the end of a longer path.
+fn names(subject: &str, path: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
+    let stands_alone = |(at, _): (usize, &str)| {
+        !subject[..at].ends_with(is_in_name) && !subject[at + path.len()..].starts_with(is_in_name)
+    };
+    subject.match_indices(path).any(stands_alone)
 }
 
 fn longest_text(input: &Json) -> Option<&str> {
