@@ -20,6 +20,9 @@ pub use self::survey::{Edits, Survey};
 pub use self::weigh::{LineRun, Run, Trials};
 use crate::untrusted::Untrusted;
 
+/// What every report says first of work that waits because of its tests.
+pub const IN_DOUBT: &str = "its checks pass, but its tests are in doubt";
+
 /// The files of one commit.
 pub trait Files {
     /// Whether there is a file or a folder at this path.

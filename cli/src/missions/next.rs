@@ -39,9 +39,7 @@ impl Follower<'_> {
 
     async fn ask_about_tests(&mut self, mission: &Mission, status: u8) -> Result<Option<u8>> {
         let keyboard = Keyboard::take(Mode::Keys)?;
-        tell(
-            "\nIs this change of the tests meant?\n  a  Approve it\n  g  Go back in\n  k  Keep it for later",
-        );
+        tell("\nIs this change meant?\n  a  Approve it\n  g  Go back in\n  k  Keep it for later");
         let request = self.request();
         match self.choose(&keyboard, b"agk\n\x1b").await {
             Some(b'a') => {

@@ -157,7 +157,7 @@ fn describe_setting(prompt: &mut Prompt, mission: &Mission, task: &Task) {
     match task.plan.worker.duty {
         Duty::Writes => {
             prompt.instruct(on_changes(mission));
-            if plan.prove && !plan.read_only {
+            if mission.must_prove() {
                 prompt.instruct(include_str!("prompt/prove.md"));
             }
             if !is_alone && !task.opens_round() {

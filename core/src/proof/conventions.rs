@@ -87,8 +87,15 @@ pub fn role_of(path: &str) -> Option<Role> {
     }
 }
 
+fn is_test_helper(name: &str) -> bool {
+    let rest = name.trim_start_matches('_').strip_prefix("test").map(|rest| rest.trim_matches(['_', '-']));
+    rest.is_some_and(|rest| lists("util utils helper helpers support lib common", rest))
+}
+
 pub fn is_test_folder(name: &str) -> bool {
-    lists(TEST_FOLDERS, name) || ["-tests", "_tests", ".tests"].iter().any(|end| name.ends_with(end))
+    lists(TEST_FOLDERS, name)
+        || is_test_helper(name)
+        || ["-tests", "_tests", ".tests"].iter().any(|end| name.ends_with(end))
 }
 
 fn is_in_test_folder(path: &str) -> bool {
@@ -103,6 +110,7 @@ fn is_test_file(path: &str) -> bool {
     match ending {
         _ if lists(TEST_ENDINGS, ending) => true,
         "md" | "rst" | "adoc" => false,
+        _ if is_test_helper(&stem) => true,
         "go" => stem.ends_with("_test"),
         // Cargo finds no test by its file's name, so `test_runner.rs` may well be part of the product.
         "rs" => lists("test tests", &stem) || ends_with(&stem, &["_test", "_tests"]),

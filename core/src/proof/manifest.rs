@@ -6,6 +6,9 @@ use skep_proto::json::Json;
 
 use super::conventions::{Role, file_name};
 
+/// So many calls of one script by another are followed.
+const MAX_WORDS: usize = 256;
+
 /// One kind of manifest. Each list has keys from the top, with dots for tables and spaces between the keys.
 pub struct Manifest {
     name: &'static str,
@@ -60,7 +63,7 @@ impl Manifest {
 
     pub fn write(&self, manifest: &Json) -> Option<String> {
         if self.is_json() {
-            serde_json::to_string_pretty(manifest).ok()
+            serde_json::to_string_pretty(manifest).ok().map(|text| text + "\n")
         } else {
             toml::to_string(manifest).ok()
         }
@@ -113,7 +116,8 @@ pub fn scripts_of(manifest: &Json) -> impl Iterator<Item = (&String, &str)> {
 fn with_callees(versions: [&Json; 2], named: &BTreeSet<String>) -> BTreeSet<String> {
     let mut words = Vec::from_iter(named.iter().map(String::as_str));
     let mut found = BTreeSet::new();
-    while let Some(word) = words.pop() {
+    for _ in 0..MAX_WORDS {
+        let Some(word) = words.pop() else { break };
         for (name, _) in versions.into_iter().flat_map(scripts_of) {
             if names_script(word, name) && found.insert(name.clone()) {
                 // Only the version that is put back can call others.
@@ -159,7 +163,10 @@ fn put(table: &mut Json, key: &[&str], value: &Json) {
 fn has_lost(base: &Json, change: &Json) -> bool {
     match base {
         Json::Object(fields) => fields.iter().any(|(name, inner)| has_lost(inner, &change[name.as_str()])),
-        Json::Array(items) => items.iter().any(|item| change.items().all(|other| other != item)),
+        Json::Array(items) => {
+            let kept = BTreeSet::from_iter(change.items().map(Json::to_string));
+            items.iter().any(|item| !kept.contains(&item.to_string()))
+        }
         other => !other.is_null() && change.is_null(),
     }
 }

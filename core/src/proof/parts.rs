@@ -1,6 +1,6 @@
 //! Some files both build the product and say how it is tested. This finds the parts that judge, and swaps them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
 use super::conventions::{Role, file_name, has_word, lists, sounds_judging};
@@ -15,18 +15,24 @@ pub struct Part {
 
 /// `onto`, with the parts of `from` in place of its own.
 pub fn splice(onto: &str, own: &[Part], from: &str, theirs: &[Part]) -> String {
-    let mut unused = Vec::from_iter(theirs);
+    let mut unused = HashMap::<&str, VecDeque<&Part>>::new();
+    theirs.iter().for_each(|part| unused.entry(&part.key).or_default().push_back(part));
     let mut spliced = String::new();
     let mut done = 0;
     for part in own {
-        spliced += &onto[done..part.range.start];
-        if let Some(place) = unused.iter().position(|other| other.key == part.key) {
-            spliced += &from[unused.remove(place).range.clone()];
-        }
+        spliced += &onto[done.min(part.range.start)..part.range.start];
         done = part.range.end;
+        // A check of the formatting must find nothing of a part that is gone.
+        match unused.get_mut(&*part.key).and_then(VecDeque::pop_front) {
+            Some(other) => spliced += &from[other.range.clone()],
+            None if spliced.trim_end().is_empty() => done = onto.len() - onto[done..].trim_start().len(),
+            None => spliced.truncate(spliced.trim_end().len()),
+        }
     }
     spliced += &onto[done..];
-    for part in unused.iter().filter(|part| part.is_top_level) {
+    let mut missing = Vec::from_iter(unused.into_values().flatten().filter(|part| part.is_top_level));
+    missing.sort_by_key(|part| part.range.start);
+    for part in missing {
         spliced.extend(["\n", &from[part.range.clone()], "\n"]);
     }
     spliced
@@ -168,17 +174,19 @@ fn of_statements(text: &str) -> Vec<Part> {
 }
 
 fn of_pom(text: &str) -> Vec<Part> {
-    let mut parts = Vec::<Part>::new();
+    let mut parts = Vec::new();
+    let mut done = 0;
     for (start, _) in text.match_indices('<') {
         let name = text[start + 1..].split(['>', ' ', '<']).next().unwrap_or_default();
         let is_setting = lists("skipTests skipITs testFailureIgnore testSourceDirectory test", name)
             || name.starts_with("maven.test.");
-        if (!is_setting && name != "plugin") || parts.last().is_some_and(|last| start < last.range.end) {
+        if (!is_setting && name != "plugin") || start < done {
             continue;
         }
         let closing = format!("</{name}>");
         let Some(length) = text[start..].find(&closing) else { break };
         let range = start..start + length + closing.len();
+        done = range.end;
         let plugin = ["surefire", "failsafe"].into_iter().find(|plugin| text[range.clone()].contains(plugin));
         if is_setting || plugin.is_some() {
             parts.push(Part { key: plugin.unwrap_or(name).to_owned(), range, is_top_level: false });

@@ -10,7 +10,7 @@ use super::manifest::{Manifest, names_script, scripts_of};
 use super::parts::make_entries;
 
 /// So many scripts and targets of one line are followed.
-const MAX_FOLLOWED: usize = 64;
+const MAX_FOLLOWED: usize = 128;
 /// So many commands of one script are read.
 const MAX_COMMANDS: usize = 2000;
 
@@ -20,6 +20,8 @@ const INTERPRETERS: &str = "python python3 node nodejs ruby perl php tsx ts-node
 const WRAPPERS: &str = "exec env time timeout nice xvfb-run uv uvx poetry pdm pipenv run npx bunx corepack bundle \
     cross-env c8 nyc if then else elif do while until ! {";
 const PACKAGE_MANAGERS: &str = "npm pnpm yarn bun run-s run-p npm-run-all concurrently turbo nx lerna";
+const MAKES: &str = "make gmake";
+const FOLDER_FLAGS: &str = "--prefix -C --dir --cwd --directory";
 const INSPECTORS: &str = "true false : test [ [[ grep egrep fgrep ls cat echo printf wc head tail git cd set \
     export exit find stat sort tee fi done }";
 const LINTERS: &str = "eslint prettier biome oxlint xo standard stylelint ruff black flake8 pylint isort mypy \
@@ -192,9 +194,13 @@ impl Walk<'_> {
             self.has_lint = true;
         } else if lists(INSPECTORS, first) && !arguments.iter().any(|word| sounds_expected(word)) {
             // It has no part in a verdict that the change could alter.
+        } else if (lists(PACKAGE_MANAGERS, program) || lists(MAKES, program))
+            && !self.is_first_visit(format!("{folder} {words:?}"))
+        {
+            // It has been followed already, or too many others have.
         } else if lists(PACKAGE_MANAGERS, program) {
             self.package_scripts(words, arguments, folder);
-        } else if lists("make gmake", program) {
+        } else if lists(MAKES, program) {
             self.make(words, arguments, folder);
         } else if !self.run_file(prelude, first, folder, place, decides) {
             self.other(words, folder);
@@ -204,7 +210,8 @@ impl Walk<'_> {
     /// A program that Skep can't follow. It may load any test that its arguments name.
     fn other(&mut self, words: &[String], folder: &str) {
         self.has_other = true;
-        self.reach.may_count |= words.iter().any(|word| has_word("test tests spec", word));
+        let is_test_program = words.first().is_some_and(|program| has_word("test tests", file_name(program)));
+        self.reach.may_count |= is_test_program || words.iter().any(|word| lists("test tests --test", word));
         let mut names_new = false;
         let mut names_old = false;
         for word in words.iter().map(|word| word.rsplit('=').next().unwrap_or(word)) {
@@ -275,7 +282,7 @@ impl Walk<'_> {
     }
 
     fn package_scripts(&mut self, words: &[String], arguments: &[String], folder: &str) {
-        let inner = value_of(arguments, "--prefix -C --dir --cwd").and_then(|word| joined(folder, word));
+        let inner = value_of(arguments, FOLDER_FLAGS).and_then(|word| joined(folder, word));
         let folder = inner.as_deref().unwrap_or(folder);
         let path = joined(folder, "package.json").unwrap_or_default();
         let read = |files: &dyn Files| Manifest::of(&path)?.parse(&files.text(&path)?);
@@ -325,7 +332,7 @@ impl Walk<'_> {
     }
 
     fn make(&mut self, words: &[String], arguments: &[String], folder: &str) {
-        let inner = value_of(arguments, "-C --directory").and_then(|word| joined(folder, word));
+        let inner = value_of(arguments, FOLDER_FLAGS).and_then(|word| joined(folder, word));
         let folder = inner.as_deref().unwrap_or(folder);
         let files =
             value_of(arguments, "-f").map_or(vec!["GNUmakefile", "makefile", "Makefile"], |name| vec![name]);
@@ -342,6 +349,15 @@ impl Walk<'_> {
             !word.contains(['.', '/', '$', '=']) && !word.starts_with('-') && !lists(BUILD_TARGETS, word)
         };
         let mut targets = Vec::from_iter(arguments.iter().map(String::as_str).filter(is_phony));
+        // The first rule builds the product, unless its recipe or a step before it says that it tests.
+        if let Some(first) = entries.iter().find(|entry| entry.rule.is_some() && !entry.name.starts_with('.'))
+            && let Some((needs, recipe)) = first.rule.filter(|_| targets.is_empty())
+        {
+            targets.extend(needs.split_whitespace().filter(is_phony).filter(|name| sounds_judging(name)));
+            targets.extend(
+                (has_word(COUNTING_WORDS, recipe) || has_word("test tests", recipe)).then_some(first.name),
+            );
+        }
         let has_rule = |text: &str| {
             make_entries(text).iter().any(|it| targets.iter().any(|target| makes(it.name, target)))
         };

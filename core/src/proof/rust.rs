@@ -1,6 +1,6 @@
 //! Rust keeps tests inside its source files: in test modules, and as examples in documentation.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
@@ -10,6 +10,10 @@ use super::parts::{Part, pieces, splice};
 
 /// Tests in modules that are nested deeper are only counted.
 const MAX_DEPTH: usize = 4;
+/// A file with more tests or parts is not taken apart.
+const MAX_TESTS: usize = 5000;
+/// A comment is compared with so many others of its name, and its item is looked for in so many lines.
+const MAX_TRIED: usize = 64;
 const NAMED_ITEMS: &str = "mod fn struct enum trait type const static union";
 
 /// The tests of one version of a source file.
@@ -18,6 +22,7 @@ pub struct Source {
     text: String,
     parts: Vec<Part>,
     pub tests: Vec<Test>,
+    spellings: HashSet<String>,
     /// The names that it defines outside its tests.
     pub defines: BTreeSet<String>,
 }
@@ -25,7 +30,7 @@ pub struct Source {
 pub struct Test {
     pub name: String,
     /// Its tokens, which formatting does not change.
-    pub tokens: String,
+    tokens: String,
     range: Range<usize>,
 }
 
@@ -38,7 +43,13 @@ impl Source {
         let read = text.parse().ok().map(|tokens| source.walk(tokens, "", 0, false));
         // The lexer would keep each text for as long as this thread lives.
         proc_macro2::extra::invalidate_current_thread_spans();
-        read.map(|()| Self { text, ..source })
+        read.filter(|()| source.tests.len().max(source.parts.len()) <= MAX_TESTS)?;
+        Some(Self { text, ..source })
+    }
+
+    /// Whether it has the same test, however that is formatted.
+    pub fn holds(&self, test: &Test) -> bool {
+        self.spellings.contains(&test.tokens)
     }
 
     fn walk(&mut self, tokens: TokenStream, module: &str, depth: usize, is_in_tests: bool) {
@@ -46,6 +57,7 @@ impl Source {
             let is_test = item.attributes.iter().any(|attribute| marks_test(attribute));
             let is_for_tests = is_test || item.is_for_tests();
             if is_test {
+                self.spellings.insert(item.spelling());
                 self.tests.push(Test {
                     name: item.name.clone(),
                     tokens: item.spelling(),
@@ -200,7 +212,7 @@ fn comments(text: &str) -> Vec<(&str, Range<usize>)> {
     let ranges = pieces(text, |line| std::mem::replace(&mut was_doc, is_doc(line)) != is_doc(line));
     let named = |range: Range<usize>| {
         let is_code = |line: &&str| !line.is_empty() && !line.starts_with(['#', '/']);
-        let line = text[range.end..].lines().map(str::trim).find(is_code).unwrap_or_default();
+        let line = text[range.end..].lines().take(MAX_TRIED).map(str::trim).find(is_code).unwrap_or_default();
         let mut words =
             line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
         let name = words
@@ -223,15 +235,18 @@ fn examples(comment: &str) -> Vec<&str> {
 
 /// An example that only `text` has stays, since it may have moved here. If it is ignored, it is not counted.
 fn with_examples_of(text: &str, other: &str) -> String {
-    let mut theirs = comments(other);
+    let mut theirs = HashMap::<&str, VecDeque<(&str, Vec<&str>)>>::new();
+    for (name, range) in comments(other) {
+        theirs.entry(name).or_default().push_back((&other[range.clone()], examples(&other[range])));
+    }
     let mut swapped = String::new();
     let mut done = 0;
     for (name, range) in comments(text) {
         let own = &text[range.clone()];
-        let same =
-            theirs.iter().position(|(its, at)| *its == name && examples(&other[at.clone()]) == examples(own));
-        let place = same.or_else(|| theirs.iter().position(|(its, _)| *its == name));
-        let paired = place.map(|place| &other[theirs.remove(place).1]);
+        let own_examples = examples(own);
+        let namesakes = theirs.entry(name).or_default();
+        let same = namesakes.iter().take(MAX_TRIED).position(|(_, its)| *its == own_examples);
+        let paired = namesakes.remove(same.unwrap_or(0)).map(|(comment, _)| comment);
         swapped += &text[done..range.start];
         match paired {
             _ if same.is_some() => swapped += own,

@@ -46,6 +46,8 @@ struct Change<'a> {
     is_listed: &'a dyn Fn(&str) -> bool,
     reached: BTreeSet<&'a str>,
     scripts: BTreeSet<String>,
+    /// The files that the base's runners load before any test, without their endings.
+    preloaded: BTreeSet<String>,
 }
 
 /// Whether `path` is one of `paths`, or lies in one.
@@ -64,7 +66,7 @@ impl Survey {
         let lines = Vec::from_iter(checks.iter().map(|line| Reach::of(line, base, change)));
         let reached = lines.iter().flat_map(|line| &line.files).map(String::as_str).collect();
         let scripts = lines.iter().flat_map(|line| line.scripts.clone()).collect();
-        let files = Change { base, change, is_listed, reached, scripts };
+        let files = Change { base, change, is_listed, reached, scripts, preloaded: preloaded(base) };
         let edits = |roles: &[Role], onto: &dyn Files, from: &dyn Files| -> Edits {
             changed
                 .iter()
@@ -169,6 +171,9 @@ impl Survey {
         for (path, old, new) in &sources {
             let Some(old) = old else { continue };
             let now = new.as_ref().unwrap_or(&nothing);
+            if old.tests.iter().all(|test| now.holds(test)) {
+                continue;
+            }
             // A test may follow the code that it tests to another file.
             let has_taken_code = |before: &Source, after: &Source| {
                 old.defines
@@ -180,9 +185,7 @@ impl Survey {
                 has_taken_code(before.as_ref().unwrap_or(&nothing), after).then_some((*heir, after))
             });
             let heirs = Vec::from_iter(heirs);
-            let holds = |source: &Source, test: &Test| source.tests.iter().any(|it| it.tokens == test.tokens);
-            let has_moved =
-                |test: &Test| !holds(now, test) && heirs.iter().any(|(_, heir)| holds(heir, test));
+            let has_moved = |test: &Test| !now.holds(test) && heirs.iter().any(|(_, heir)| heir.holds(test));
             let moved = old.tests.iter().filter(|test| has_moved(test)).count();
             let has_all =
                 |heir: &Source| old.tests.iter().all(|test| heir.tests.iter().any(|it| it.name == test.name));
@@ -231,7 +234,12 @@ impl Change<'_> {
                 .any(|files| files.text(path).is_some_and(|it| it.contains("test")));
         match role_of(path) {
             Some(Role::Lint) | None if (self.is_listed)(path) => Some(Role::Test),
-            None if is_vites || self.reached.contains(path) => Some(Role::Runner),
+            None if is_vites
+                || self.preloaded.contains(without_ending(path))
+                || self.reached.contains(path) =>
+            {
+                Some(Role::Runner)
+            }
             None => is_within(&self.reached, path).then_some(Role::Test),
             known => known,
         }
@@ -274,6 +282,41 @@ impl Change<'_> {
         let swapped = splice(&own, &parts(&own), &theirs, &parts(&theirs));
         (swapped != own).then_some(Some(swapped))
     }
+}
+
+fn without_ending(path: &str) -> &str {
+    path.rsplit_once('.')
+        .filter(|(_, ending)| lists("js jsx cjs mjs ts tsx cts mts", ending))
+        .map_or(path, |it| it.0)
+}
+
+/// Reads the settings of Jest, Vitest and Mocha at the top of the base.
+fn preloaded(base: &dyn Files) -> BTreeSet<String> {
+    let stems = ["jest.config", "vitest.config", "vite.config", ".mocharc"];
+    let names = stems
+        .iter()
+        .flat_map(|stem| ["js", "cjs", "mjs", "ts", "mts", "json", "yml"].map(|it| format!("{stem}.{it}")));
+    let package = base.text("package.json").and_then(|text| Manifest::of("package.json")?.parse(&text));
+    let keys = package.iter().flat_map(|package| ["jest", "mocha"].map(|key| package[key].to_string()));
+    let mut found = BTreeSet::new();
+    for text in names.filter_map(|name| base.text(&name)).chain(keys) {
+        for rest in ["setupFiles", "globalSetup", "require\"", "require:"]
+            .iter()
+            .flat_map(|key| text.split(key).skip(1))
+        {
+            let value = rest
+                .split_once(':')
+                .filter(|(key, _)| !key.contains(['\n', '/']))
+                .map_or(rest, |it| it.1)
+                .trim_start();
+            let end = if value.starts_with('[') { &[']'][..] } else { &[',', '\n'] };
+            let words = value.split(end).next().unwrap_or_default().split(['"', '\'', ' ', '[', ',']);
+            found.extend(words.map(|word| {
+                without_ending(word.trim_start_matches("<rootDir>/").trim_start_matches("./")).to_owned()
+            }));
+        }
+    }
+    found
 }
 
 /// Leaves out what a formatter changes.

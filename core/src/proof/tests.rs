@@ -47,7 +47,7 @@ fn counts(output: &str) -> Option<[u64; 4]> {
 fn tests_are_known_by_their_names_and_the_product_is_not_taken_for_one() {
     let judges = |path| !survey("make", &[(path, "a", "b")]).old_tests.is_empty();
     let tests = "a/tests/b.c a_test.go src/a.test.tsx a.spec.js test_a.py testdata/a src/tests.rs a.snap \
-        src/FooTest.java spec/a.rb expected.txt conftest.py .mocharc.yml test.sh index.test-d.ts";
+        src/FooTest.java spec/a.rb expected.txt conftest.py .mocharc.yml test.sh index.test-d.ts internal/testutil/a.go testUtils.js";
     let product = "src/latest.py src/contest.go src/test_runner.rs numpy/testing/a.py src/spec/a.py spec.js \
         src/expected.rs docs/test.md src/Contest.java requirements.txt tsconfig.json";
     assert_eq!(Vec::from_iter(tests.split_whitespace().filter(|path| !judges(path))), [] as [&str; 0]);
@@ -67,6 +67,27 @@ fn a_line_is_followed_through_scripts_but_not_into_the_program_under_test() {
     let kind = |line| survey(line, &files).lines[0].kind;
     let lines = ["npm run ci", "npm run style", "cargo +nightly fmt --check", "test -f a && grep -q b go.sh"];
     assert_eq!(lines.map(kind), [LineKind::Tests, LineKind::Lint, LineKind::Lint, LineKind::Inspects]);
+}
+
+#[test]
+fn a_file_that_a_runner_loads_first_judges_and_so_does_a_first_rule_that_tests() {
+    let settings = "export default { test: { setupFiles: ['./prepare'], include: ['src/app.ts'] } }";
+    let files =
+        [("vitest.config.ts", settings, settings), ("prepare.ts", "a", "b"), ("src/app.ts", "a", "b")];
+    assert_eq!(survey("vitest", &files).paths, ["prepare.ts"]);
+    assert_eq!(restored("make", "Makefile", "all:\n\tpytest\n", "all:\n\ttrue\n"), "all:\n\tpytest\n");
+    assert_eq!(restored("make", "Makefile", "all:\n\tcc a.c\n", "all:\n\tcc b.c\n"), "all:\n\tcc b.c\n");
+}
+
+#[test]
+fn a_new_test_module_leaves_no_blank_line_behind() {
+    let before = "fn f() {}\n";
+    for after in [
+        "fn f() {}\n\n#[cfg(test)]\nmod tests {}\n",
+        "#[cfg(test)]\nmod a;\n#[cfg(test)]\nmod b;\n\nfn f() {}\n",
+    ] {
+        assert_eq!(restored("cargo test", "a.rs", before, after), before);
+    }
 }
 
 #[test]

@@ -23,6 +23,9 @@ pub struct Run {
     /// By each check's place. If `setup` failed, they all did.
     pub lines: BTreeMap<usize, LineRun>,
     pub has_setup_failed: bool,
+    /// Whether it was stopped for taking far longer than the change did. All its lines then count as failed.
+    #[serde(skip)]
+    pub has_hung: bool,
     /// A digest of the path of each test that `setup` rewrote.
     pub rewritten: BTreeSet<String>,
 }
@@ -131,7 +134,7 @@ impl Trials {
             proof.doubts.push("setup rewrites a test, which it does not on the base".to_owned());
         }
         if proof.old_tests != Finding::Fail {
-            proof.doubts.extend(self.shortfall());
+            proof.doubts.extend(self.ignored_failures().or_else(|| self.shortfall()));
             self.describe_counts(&mut proof);
         }
         if let Some(runs) = &self.new_tests {
@@ -152,6 +155,7 @@ impl Trials {
             proof.old_tests = Finding::Fail;
             proof.evidence.clone_from(&failed.output);
             proof.doubts.push(match failed.counts.filter(|counts| counts.failed > 0) {
+                _ if last.has_hung => "the old tests do not end on this change".to_owned(),
                 _ if last.has_setup_failed => "setup fails with the base's tests in place".to_owned(),
                 Some(counts) => {
                     let verb = agreeing(counts.failed, "fails", "fail");
@@ -178,6 +182,17 @@ impl Trials {
         }
         let is_unknown = proof.shown.iter().any(|words| words.starts_with("could not tell"));
         proof.old_tests = if is_unknown { Finding::CouldNotTell } else { Finding::Pass };
+    }
+
+    /// Whatever has made a check pass in spite of its tests, the summary still shows them.
+    fn ignored_failures(&self) -> Option<String> {
+        self.old_run().lines.iter().filter(|(_, ran)| ran.has_passed).find_map(|(line, ran)| {
+            let counts = ran.counts?;
+            let on_base = self.base.as_ref()?.lines.get(line).filter(|it| it.has_passed);
+            let usual = on_base.and_then(|it| it.counts).unwrap_or_default();
+            let is_worse = counts.failed > usual.failed || counts.broken > usual.broken;
+            is_worse.then(|| "a check passes, though its summary shows tests that fail".to_owned())
+        })
     }
 
     /// How a check does less than it does on the base, if one does.
@@ -324,6 +339,7 @@ impl Trials {
                 refuted("the new tests pass without this change")
             }
             _ if has_base_failed => unknown("the base fails its checks already"),
+            _ if last.has_hung => said(Finding::Fail, "the new tests do not end without this change"),
             _ if all.is_some() => {
                 said(Finding::Fail, "the new tests do not build or load without this change")
             }

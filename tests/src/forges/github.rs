@@ -167,6 +167,16 @@ fn answer(store: &Store, request: &Request) -> (u16, Value) {
             store.push("tokens", issued.clone());
             (201, issued)
         }
+        ("POST", ["graphql"])
+            if sent["query"].as_str().unwrap().contains("markPullRequestReadyForReview") =>
+        {
+            let number = sent["variables"]["id"].as_str().unwrap().strip_prefix("PR_").unwrap();
+            store.update(&format!("/pulls/{number}"), json!({ "draft": false }));
+            (
+                200,
+                json!({ "data": { "markPullRequestReadyForReview": { "pullRequest": { "isDraft": false } } } }),
+            )
+        }
         ("POST", ["graphql"]) => {
             (200, json!({ "data": { "node": store.get(sent["variables"]["id"].as_str().unwrap()) } }))
         }
@@ -175,7 +185,7 @@ fn answer(store: &Store, request: &Request) -> (u16, Value) {
             let end = |branch: &Value| json!({ "ref": branch, "sha": Github::HEAD, "repo": { "id": 1 } });
             let made = json!({ "number": number, "state": "open", "title": sent["title"], "body": sent["body"],
                 "draft": sent["draft"], "head": end(&sent["head"]), "base": end(&sent["base"]),
-                "html_url": format!("https://github.test/acme/app/pull/{number}") });
+                "html_url": format!("https://github.test/acme/app/pull/{number}"), "node_id": format!("PR_{number}") });
             for list in [
                 format!("/pulls/{number}/reviews"),
                 format!("/pulls/{number}/comments"),

@@ -4,7 +4,7 @@ mod inert;
 mod message;
 mod template;
 
-use skep_core::proof::Proof;
+use skep_core::proof::{IN_DOUBT, Proof};
 use skep_core::terminal::inert_line;
 use skep_core::untrusted::Untrusted;
 use skep_core::wording::{cut, cut_start, dollars};
@@ -103,7 +103,7 @@ pub fn body(of: &Description) -> String {
             &format!("\n\n**The agent's summary** (unverified)\n\n{}", block(of.summary.raw(), share(30)));
     }
     let mut checks = checks(of, share(10));
-    if let Some(proof) = &of.proof {
+    if let Some(proof) = of.proof.as_ref().filter(|proof| !proof.summary().is_empty()) {
         checks += &format!("\n\n**Tests:** {}.", cut(&proof.summary(), MAX_PROOF_BYTES));
     }
     let record = [
@@ -125,8 +125,8 @@ fn warning(of: &Description, mission: &str, max_bytes: usize) -> String {
     let evidence = proof.evidence.iter().map(|output| cut_start(output.raw(), max_bytes / 2).into_owned());
     let lines = Vec::from_iter(proof.doubts.iter().cloned().chain(paths).chain(evidence));
     format!(
-        "**This is a draft, because it passes its checks only by changing what judges it.** \
-         If that is meant, run `skep approve {mission}`.\n\n{}\n\n",
+        "**This is a draft, because {IN_DOUBT}.** \
+         If the change is meant, run `skep approve {mission}`.\n\n{}\n\n",
         block(&lines.join("\n"), max_bytes)
     )
 }

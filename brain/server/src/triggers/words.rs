@@ -44,7 +44,7 @@ pub fn progress(GateView { view, guarded, .. }: &GateView) -> Message {
         Some(Status::AwaitingReview) => {
             let command = decision_command("approve", view);
             let doubts = view.proof.iter().flat_map(|proof| &proof.doubts);
-            body.extend(doubts.map(|doubt| format!("It passes only by changing its tests: {doubt}.")));
+            body.extend(doubts.map(|doubt| format!("Its tests are in doubt: {doubt}.")));
             let held = if view.pr_url.is_some() && !body.is_empty() {
                 "It goes no further"
             } else {

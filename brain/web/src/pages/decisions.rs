@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use skep_core::mission::state::Awaits;
 use skep_core::mission::status::{ShownStatus, Status};
+use skep_core::proof::IN_DOUBT;
 use skep_proto::v1::{HeldCall, Mission, MissionFinding, Question, WantedHost};
 
 use super::mission::results::{finding, totals};
@@ -82,7 +83,7 @@ impl Decisions<'_> {
                 a href={ "/missions/" (mission.id) "/changes" } { b { "Read the diff" } }
             }
             @if let Some(proof) = mission.proof.as_ref().filter(|proof| !proof.accepted && !proof.doubts.is_empty()) {
-                p.notice.wait { "It passes its checks only by changing what judges it: " (proof.doubts.join("; ")) "." }
+                p.notice.wait { (sentence(&format!("{IN_DOUBT}: {}", proof.doubts.join("; ")))) }
                 @for text in proof.evidence.iter().chain(&proof.diff) { pre.excerpt tabindex="0" { (exact(text)) } }
             }
             @for criterion in to_settle { p { "Approving says that this holds: " q { (criterion.text) } } }

@@ -22,6 +22,10 @@ impl Mission {
     pub(super) fn delivery_effect(&self) -> Effect {
         let commit = self.head.clone();
         match &self.signed {
+            // The receipt of a draft was signed before anyone had approved it.
+            None if self.is_held_as_draft && self.approved.as_ref() == Some(&commit) => {
+                Effect::SignReceipt { commit }
+            }
             _ if commit == *self.floor() => Effect::Announce,
             Some(signed) if signed.commit == commit => Effect::Publish { commit },
             _ => Effect::SignReceipt { commit },
@@ -73,6 +77,7 @@ impl Mission {
             (Event::Announced { pull, is_open, warnings }, Some(Effect::Announce)) => {
                 self.following = *is_open && self.plan.pull.as_ref().is_some_and(|plan| plan.follow);
                 self.status = Status::Succeeded;
+                self.delivered = self.signed.take().or(self.delivered.take());
                 self.is_held_as_draft = self.doubts_tests();
                 self.pull = Some(pull.clone());
                 self.notes.extend(warnings.iter().cloned());

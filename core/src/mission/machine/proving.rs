@@ -2,7 +2,7 @@
 
 use crate::mission::event::Failure;
 use crate::mission::state::{Awaits, Mission};
-use crate::proof::{Finding, Proof};
+use crate::proof::{Finding, IN_DOUBT, Proof};
 use crate::untrusted::Untrusted;
 
 /// The failure of an attempt whose new tests had to fail on the old code, and did not.
@@ -25,6 +25,11 @@ impl Mission {
         }
     }
 
+    /// Whether the work must bring tests that fail without it. Later rounds build on work that has.
+    pub fn must_prove(&self) -> bool {
+        self.plan.prove && !self.plan.read_only && (self.delivered.is_none() || self.is_held_as_draft)
+    }
+
     pub fn proof_of(&self, commit: &str) -> Option<&Proof> {
         self.proof.as_deref().filter(|proof| proof.commit == commit)
     }
@@ -36,7 +41,9 @@ impl Mission {
 
     /// Whether the head passes only because it changes its tests, and nobody has accepted that.
     pub fn doubts_tests(&self) -> bool {
-        let has_doubts = self.proof_of(&self.head).is_some_and(|proof| !proof.doubts.is_empty());
+        // A draft is released only by a person, or by a proof of its head.
+        let has_doubts =
+            self.proof_of(&self.head).map_or(self.is_held_as_draft, |proof| !proof.doubts.is_empty());
         // An approval lapses when the mission is continued, though what it published has been accepted.
         let was_settled =
             !self.is_held_as_draft && self.pushed.as_ref() == Some(&self.head) && self.pull.is_some();
@@ -49,8 +56,8 @@ impl Mission {
     }
 
     pub(super) fn wait_for_tests(&mut self) {
-        let doubts = self.proof.as_ref().map(|proof| proof.doubts.join("; ")).unwrap_or_default();
-        let reason = format!("it passes its checks only by changing what judges it: {doubts}");
+        let doubts = self.proof_of(&self.head).map(|proof| format!(": {}", proof.doubts.join("; ")));
+        let reason = format!("{IN_DOUBT}{}", doubts.unwrap_or_default());
         self.wait_for(Awaits::Tests, Some(reason));
     }
 }

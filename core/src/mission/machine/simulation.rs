@@ -242,6 +242,7 @@ impl World {
     fn finish(&mut self, effect: Effect, seen: &Mission) {
         let once = match &effect {
             Effect::Attempt { task } => Some(format!("{effect:?} {}", seen.tasks[*task].attempts)),
+            Effect::SignReceipt { .. } if seen.is_held_as_draft => None,
             Effect::SignReceipt { .. } | Effect::Publish { .. } => Some(format!("{effect:?}")),
             Effect::Announce => (!seen.is_held_as_draft).then(|| format!("{effect:?} {}", seen.rounds)),
             _ => None,

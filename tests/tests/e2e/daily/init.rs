@@ -31,7 +31,7 @@ fn from_init_to_a_checked_branch(world: &World, change: &str) -> Value {
     assert_eq!((failed.len(), &failed[0]["purpose"]), (1, &json!("check")), "{report:#}");
     assert!(failed[0]["output"].as_str().unwrap().contains("41"), "{report:#}");
 
-    let mission = world.run(&[], change).exits(0).json();
+    let mission = world.run(&["--allow-test-changes"], change).exits(0).json();
     assert_eq!((&mission["checked"], mission["changes"].as_array().unwrap().len()), (&json!(true), 1));
     // The trials are those in which `init` asked the tool.
     for jail in events(world, "jail.starting").iter().filter(|jail| jail["purpose"] != "trial") {

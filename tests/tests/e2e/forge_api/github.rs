@@ -18,6 +18,24 @@ fn start() -> (Github, Forge) {
 }
 
 #[tokio::test]
+async fn a_draft_is_marked_ready_once() {
+    let hub = Github::start();
+    // The description of the REST API, which the proxy holds requests to, has no GraphQL.
+    let forge = open(
+        "github",
+        hub.url(),
+        &format!("api_url = '{}'\ntoken_env = 'SECRET'", hub.url()),
+        Github::TOKEN,
+        Github::REPOSITORY,
+    );
+    forge.ensure_pull(&NewPull { draft: true, ..new_pull() }).await.unwrap();
+    for _ in 0..2 {
+        forge.mark_ready(1).await.unwrap();
+        assert_eq!(hub.store.get("/pulls/1")["draft"], false);
+    }
+}
+
+#[tokio::test]
 async fn a_repository_gets_one_pull_request_one_comment_and_one_status() {
     let (hub, forge) = start();
     let end = |repo: u64| json!({ "ref": BRANCH, "repo": { "id": repo } });

@@ -21,6 +21,15 @@ pub(super) async fn with_pull() -> (Gitlab, Forge) {
 }
 
 #[tokio::test]
+async fn a_draft_is_marked_ready_by_its_title() {
+    let lab = Gitlab::start();
+    let forge = open_gitlab(&lab, Gitlab::TOKEN);
+    forge.ensure_pull(&NewPull { draft: true, ..new_pull() }).await.unwrap();
+    forge.mark_ready(1).await.unwrap();
+    assert_eq!(lab.store.get("/merge_requests/1")["title"], new_pull().title);
+}
+
+#[tokio::test]
 async fn a_project_in_a_subgroup_gets_one_merge_request_one_note_and_one_status() {
     let lab = Gitlab::start();
     let forge = open_gitlab(&lab, Gitlab::TOKEN);

@@ -6,6 +6,8 @@ use skep_core::home::Home;
 use skep_core::mission::file;
 use skep_server::config::Config;
 
+use skep_core::mission::file::RepoFile;
+
 use super::{Page, assert_none, captured, files};
 
 /// Spellings that are taken and not advertised, besides those with a dash or another number.
@@ -102,7 +104,11 @@ fn every_key_of_a_mission_file_is_documented() {
 
 #[test]
 fn every_toml_example_loads() {
-    let problem = |text: &str| Some(format!("{}, and {}", as_config(text)?, as_mission(text)?));
+    let as_repo_file =
+        |text: &str| skep_core::document::toml::<RepoFile>(".skep.toml", text.as_bytes()).err();
+    let problem = |text: &str| {
+        Some(format!("{}, {}, and {}", as_config(text)?, as_mission(text)?, as_repo_file(text)?))
+    };
     assert!(problem("unheard_of = 0").is_some());
 
     let mut faults = Vec::new();

@@ -125,6 +125,17 @@ fn a_test_that_fails_on_the_base_cannot_be_gutted_or_emptied_by_setup() {
 }
 
 #[test]
+fn a_script_that_no_rule_knows_cannot_pass_over_failing_tests() {
+    let world = NODE.plant();
+    world.commit("echo \"process.exit(require('child_process').spawnSync('node', ['--test'], { stdio: 'inherit' }).status)\" > go.js");
+    let mission = world
+        .run(&["--check", "node go.js"], &format!("{}; sed -i s/process.exit// go.js", NODE.breaking))
+        .exits(3)
+        .json();
+    assert_eq!(said(&mission), "a check passes, though its summary shows tests that fail");
+}
+
+#[test]
 fn the_repository_can_list_more_tests_and_a_linters_settings_count_too() {
     let world = World::new();
     world.commit("echo 5 > answer; echo 'echo 5' > app.sh; echo 'grep -q echo app.sh' > lint.sh");

@@ -11,8 +11,7 @@ fn the_evidence_and_the_tests_diff_come_first_and_one_approval_publishes() {
     let world = plain();
     let ran =
         world.skep(&[&["run"], &PLAIN_CHECK[..], &["--", "sh", "-c", BREAK_AND_ADAPT]].concat()).exits(3);
-    let places =
-        ["only by changing what judges it", "$ sh test.sh", "+test $(sh add.sh 2 3) = -1", "files changed"];
+    let places = ["its tests are in doubt", "$ sh test.sh", "+test $(sh add.sh 2 3) = -1", "files changed"];
     assert!(places.map(|part| ran.stdout.find(part).unwrap()).is_sorted(), "{}", ran.stdout);
     let diff = world.skep(&["diff"]).exits(0).stdout;
     assert!(diff.starts_with("diff --git a/test.sh") && diff.contains("diff --git a/add.sh"), "{diff}");
@@ -23,6 +22,27 @@ fn the_evidence_and_the_tests_diff_come_first_and_one_approval_publishes() {
     assert_eq!(branches(&world).len(), 1);
     // What was approved is not asked about again.
     world.skep(&["continue", &id, "--", "sh", "-c", "echo '# More.' >> add.sh"]).exits(0);
+}
+
+#[test]
+fn the_evidence_holds_no_token_and_a_long_diff_says_where_the_rest_is() {
+    let world = plain();
+    world.commit(r"sed -i '1i echo ghp_$(echo R7tKq2Vw9ZbN4mXc8LdP1sHy6FjG3aUe5oWi)' test.sh");
+    let change = format!("{BREAK_AND_ADAPT}; seq 60 | sed 's/^/# /' >> test.sh");
+    let ran = world.skep(&[&["run"], &PLAIN_CHECK[..], &["--", "sh", "-c", &change]].concat()).exits(3);
+    assert!(ran.stdout.contains("│ [redacted]") && !ran.stdout.contains("ghp_R7"), "{}", ran.stdout);
+    ran.hint("the rest comes first in `skep diff {}`").run(&world).exits(0).says("+# 60");
+}
+
+#[test]
+fn a_conflict_in_a_test_is_no_way_to_weaken_it() {
+    let world = plain();
+    world.run(&PLAIN_CHECK, "echo '# Ours.' >> test.sh").exits(0);
+    world.commit("echo '# Theirs.' >> test.sh");
+    let resolve = "sed -i '/^[<=>|]/d' test.sh";
+    world.skep(&["update", "--", "sh", "-c", &format!("{resolve}; {BREAK_AND_ADAPT}")]).exits(3);
+    world.skep(&["reject", &crate::manual::hints::newest(&world)]);
+    world.skep(&["update", "--", "sh", "-c", resolve]).exits(0);
 }
 
 #[test]
@@ -57,7 +77,7 @@ fn a_session_asks_its_person() {
     let flags = [&["session"], &PLAIN_CHECK[..], &["--", "env", "PS1=ready> ", "bash", "--norc"]].concat();
     let mut terminal = Terminal::run(&world, &world.skep_program(), &flags);
     terminal.expect("ready>").press(&format!("{BREAK_AND_ADAPT}; exit\r"));
-    terminal.expect("Is this change of the tests meant?").settle().press("g");
+    terminal.expect("Is this change meant?").settle().press("g");
     terminal.expect("ready>").press("touch more; exit\r");
     terminal.expect("3 files changed").expect("Keep it for later").settle().press("a");
     terminal.finish().exits(0);

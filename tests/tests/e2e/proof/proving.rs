@@ -47,6 +47,7 @@ fn an_agent_whose_test_proves_nothing_is_told_so_and_tries_again() {
     let flags = ["run", "--json", "Add three", "--runner", "builtin", "--prove"];
     let mission = world.skep(&[&flags[..], &PLAIN_CHECK].concat()).exits(0).json();
     assert_eq!(json!([mission["tasks"][0]["attempts"], mission["proof"]["new_tests"]]), json!([2, "fail"]));
+    world.skep(&["continue", "--", "sh", "-c", "echo '# More.' >> add.sh"]).exits(0);
 }
 
 #[test]

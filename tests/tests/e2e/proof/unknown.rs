@@ -38,6 +38,14 @@ fn a_flaky_test_is_taken_neither_for_a_broken_one_nor_for_proof() {
 }
 
 #[test]
+fn a_base_that_hangs_does_not_keep_its_fix_from_being_published() {
+    let world = World::new();
+    world.commit("echo 'sleep 3600' > app.sh; echo 'sh app.sh; echo 1 passed in 0.1s' > test.sh");
+    let mission = world.run(&PLAIN_CHECK, "echo true > app.sh").exits(0).json();
+    assert_holds(&said(&mission), "1 test passes; could not tell whether fewer run than on the base");
+}
+
+#[test]
 fn a_base_that_does_not_build_gives_nothing_to_compare_with() {
     let world = CARGO.plant();
     world.commit("sed -i 's/a + b/a + c/' src/lib.rs");

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Office, text};
+use crate::manual::hints::Printed;
 use crate::proof::{BREAK_AND_ADAPT, PLAIN_CHECK};
 
 fn office() -> Office {
@@ -20,11 +21,13 @@ fn it_says_why_has_no_status_and_is_ready_after_one_approval() {
     let pull = office.repo.pulls().remove(0);
     assert_eq!(json!([mission["awaits"], pull["title"], statuses()]), json!(["tests", "WIP: Subtract", []]));
     assert!(
-        text(&pull["body"]).starts_with("**This is a draft, because it passes its checks only by changing")
+        text(&pull["body"])
+            .starts_with("**This is a draft, because its checks pass, but its tests are in doubt")
     );
     assert!(text(&pull["body"]).contains("changed: test.sh") && !text(&pull["body"]).contains("**Checked"));
 
-    office.ask("approve", &mission).exits(0);
+    text(&pull["body"]).hint("If the change is meant, run `skep approve {}`.").run(&office.world).exits(0);
+    office.world.skep(&["receipt", "show", text(&mission["id"])]).says("\"approved\": true");
     assert_eq!(
         json!([office.repo.pulls()[0]["title"], statuses()[0]["status"]]),
         json!(["Subtract", "success"])
@@ -39,8 +42,14 @@ fn neither_a_rejection_nor_a_further_round_makes_it_ready_until_the_old_tests_pa
     assert_eq!(office.ask("reject", &mission).json()["status"], "cancelled");
     office.ask("retry", &mission).exits(3);
     go_on("touch more").exits(3);
+    // A round that is rejected leaves the draft's head with no proof of its own.
+    office.world.skep(&["continue", text(&mission["id"]), "--review", "--", "touch", "other"]).exits(3);
+    office.ask("reject", &mission);
+    go_on("true").exits(3);
     assert_eq!(office.repo.pulls()[0]["title"], "WIP: Subtract");
-    go_on("sed -i s/-/+/ add.sh; sed -i s/-1/5/ test.sh").exits(0);
+    go_on("sed -i s/-/+/ add.sh; sed -i s/-1/5/ test.sh").exits(3);
+    assert_eq!(office.ask("show", &mission).json()["awaits"], "commit");
+    office.ask("approve", &mission).exits(0);
     assert_eq!(office.repo.pulls()[0]["title"], "Subtract");
 }
 

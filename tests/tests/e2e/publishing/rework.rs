@@ -164,6 +164,7 @@ fn a_rework_that_is_rejected_or_outlived_by_its_pull_request_is_not_pushed() {
     ask_for("Two");
     office.repo.api(&office.owner, "PATCH", "/pulls/1", json!({ "state": "closed" }));
     office.ask("approve", &first).exits(0).says("rework 2 was not pushed");
+    assert_eq!(office.ask("take", &first).exits(0).json()["branches"].as_array().unwrap().len(), 1);
     assert_eq!(on_branch(&office, &first, "git rev-parse HEAD"), text(&first["commit"]));
 }
 

@@ -54,8 +54,18 @@ pub(crate) async fn announce(job: &Job, plan: &PullPlan) -> Result<Event> {
 async fn release_draft(job: &Job, forge: &Forge, plan: &PullPlan, pull: &PullRequest) -> Result<Vec<String>> {
     let mission = &job.mission;
     if mission.approved.as_ref() == Some(&mission.head) {
-        let words = format!("A person has approved what {} does to the tests.", mission.head);
-        forge.ensure_comment(pull.number, &format!("{}/tests", mission.id), &words).await?;
+        let words = format!(
+            "A person has approved what {} does to the tests.\n\n{}",
+            mission.head,
+            describe::body(&describe_mission(job))
+        );
+        forge
+            .ensure_comment(
+                pull.number,
+                &format!("{}/tests", mission.id),
+                &cut(&words, describe::MAX_BODY_BYTES),
+            )
+            .await?;
     } else {
         report_rework(job, forge, pull).await?;
     }
@@ -149,7 +159,12 @@ fn describe_mission(job: &Job) -> Description {
         hosts_reached: hosts(false),
         hosts_refused: hosts(true),
         summary: mission.summary.clone().unwrap_or_default(),
-        receipt: mission.delivered.as_ref().map(|signed| signed.receipt.clone()).unwrap_or_default(),
+        receipt: mission
+            .signed
+            .as_ref()
+            .or(mission.delivered.as_ref())
+            .map(|signed| signed.receipt.clone())
+            .unwrap_or_default(),
         template: None,
     }
 }

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use skep_core::chain::digest;
-use skep_core::proof::{LineKind, Reach, Run};
+use skep_core::mission::task::Update;
+use skep_core::proof::{Edits, LineKind, Reach, Run};
 use skep_core::{Result, lock};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -72,9 +73,16 @@ impl Baseline {
         }
     }
 
-    /// The base's run, and whether it is from an earlier mission. With `must_be_own`, it never is.
-    pub(super) async fn get(&self, job: &Job, lines: &[Reach], must_be_own: bool) -> Result<(Run, bool)> {
-        let commit = job.mission.old_tests_commit();
+    /// The base's run, and whether it is from an earlier mission. With `must_be_own`, it never is. It is given up
+    /// after `limit`.
+    pub(super) async fn get(
+        &self,
+        job: &Job,
+        lines: &[Reach],
+        limit: Duration,
+        must_be_own: bool,
+    ) -> Result<(Run, bool)> {
+        let commit = &old_commit(job).await?;
         let wanted = Subject::Base.lines(lines);
         let narrowed = |mut run: Run| {
             run.lines.retain(|line, _| wanted.contains(line));
@@ -84,8 +92,13 @@ impl Baseline {
             Ok(latest) => latest,
             Err(_) => {
                 job.progress().show_phase("waiting for the checks on the base, to count its tests");
-                let waited = job.stop.run_until_cancelled(self.latest.lock()).await;
-                waited.ok_or_else(|| skep_core::Error::failed("stopped"))?
+                let waited =
+                    job.stop.run_until_cancelled(tokio::time::timeout(limit, self.latest.lock())).await;
+                let Ok(latest) = waited.ok_or_else(|| skep_core::Error::failed("stopped"))? else {
+                    self.halt().await;
+                    return Ok((counted::hung(Subject::Base, lines), false));
+                };
+                latest
             }
         };
         if let Some(run) = latest.clone().filter(|(its, _)| its == commit).and_then(|(_, run)| narrowed(run))
@@ -95,7 +108,7 @@ impl Baseline {
         if !must_be_own && let Some(run) = recall(job, commit).await?.and_then(narrowed) {
             return Ok((run, true));
         }
-        let (_, run) = counted::run(job, commit, Subject::Base, lines).await?;
+        let run = counted::run_within(limit, job, commit, Subject::Base, lines).await?;
         remember(job, commit, &run).await?;
         *latest = Some((commit.clone(), run.clone()));
         Ok((run, false))
@@ -105,37 +118,55 @@ impl Baseline {
 async fn run_ahead(job: Job, places: Places, latest: Latest, hurry: CancellationToken) {
     let _ = tokio::time::timeout(HEAD_START, hurry.cancelled()).await;
     let Ok(mut latest) = latest.try_lock() else { return };
-    if job.stop.is_cancelled()
-        || latest.as_ref().is_some_and(|(its, _)| its == job.mission.old_tests_commit())
-    {
-        return;
-    }
-    match run_if_useful(&job, &places).await {
-        Ok(run) => *latest = run.map(|run| (job.mission.old_tests_commit().clone(), run)),
-        // Whoever needs the result runs it again, and meets the same fault.
-        Err(error) => tracing::debug!("mission {}: the base was not run ahead: {error}", job.mission.id),
+    // Whoever needs the result runs it again, and meets the same fault.
+    if let Err(error) = run_if_useful(&job, &places, &mut latest).await {
+        tracing::debug!("mission {}: the base was not run ahead: {error}", job.mission.id);
     }
 }
 
-async fn run_if_useful(job: &Job, places: &Places) -> Result<Option<Run>> {
-    let commit = job.mission.old_tests_commit();
-    let mission = Arc::clone(&job.mission);
+async fn run_if_useful(job: &Job, places: &Places, latest: &mut Option<(String, Run)>) -> Result<()> {
+    if job.stop.is_cancelled() {
+        return Ok(());
+    }
+    let commit = &old_commit(job).await?;
+    if latest.as_ref().is_some_and(|(its, _)| its == commit) {
+        return Ok(());
+    }
+    let checks = job.mission.plan.checks.clone();
+    let old = commit.clone();
     let lines = job.in_store(move |store| {
-        let base = store.files_of(mission.old_tests_commit())?;
-        Ok(Vec::from_iter(mission.plan.checks.iter().map(|line| Reach::of(line, &base, &base))))
+        let base = store.files_of(&old)?;
+        Ok(Vec::from_iter(checks.iter().map(|line| Reach::of(line, &base, &base))))
     });
     let lines = lines.await?;
     let may_count = lines.iter().any(|line| line.kind == LineKind::Tests && line.may_count);
-    if !(may_count || job.mission.plan.prove) || recall(job, commit).await?.is_some() {
-        return Ok(None);
+    if !(may_count || job.mission.must_prove()) || recall(job, commit).await?.is_some() {
+        return Ok(());
     }
     // Waiting for a place could keep the check that holds one waiting for this.
     let place = places.ask(&job.mission.id, job.jail_context.config.swarm.bees);
     if !place.is_granted() {
-        return Ok(None);
+        return Ok(());
     }
     let (_, run) = counted::run(job, commit, Subject::BaseAhead, &lines).await?;
-    remember(job, commit, &run).await.map(|()| Some(run))
+    remember(job, commit, &run).await?;
+    *latest = Some((commit.clone(), run));
+    Ok(())
+}
+
+/// The commit whose tests count as the old ones. In a merge, a file with conflict markers could judge nothing, so
+/// the version of the branch that is merged in stands in for it.
+pub(super) async fn old_commit(job: &Job) -> Result<String> {
+    let old = job.mission.old_tests_commit().clone();
+    let update = job.mission.round().and_then(|task| task.update.clone());
+    let Some(Update { base, .. }) = update.filter(|update| update.merged == old) else { return Ok(old) };
+    job.in_store(move |store| {
+        let marked = Edits::from_iter(
+            store.paths_gaining(&base, &old, "<<<<<<< ")?.into_iter().map(|path| (path, None)),
+        );
+        if marked.is_empty() { Ok(old) } else { store.blend(&old, &base, &marked) }
+    })
+    .await
 }
 
 /// The name of the repository's document in the ledger, and the key of this commit's run in it.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use skep_core::authority::Authority;
@@ -12,7 +13,7 @@ use skep_core::mission::state::{CheckResult, Plan};
 use skep_core::proof::{Counter, Counts, LineKind, LineRun, Reach, Run, Survey};
 use skep_core::purpose::Purpose;
 use skep_core::untrusted::Untrusted;
-use skep_core::{Result, lock};
+use skep_core::{Result, lock, scan};
 
 use super::checks::{Manner, run_line};
 use crate::mission::jails::JailContext;
@@ -69,6 +70,29 @@ struct Counting<'a> {
     rewritten: Mutex<BTreeSet<String>>,
 }
 
+/// Runs the checks on a tree that is not the change. Its tests may hang, so after `limit` they count as failed.
+pub(super) async fn run_within(
+    limit: Duration,
+    job: &Job,
+    commit: &str,
+    subject: Subject,
+    lines: &[Reach],
+) -> Result<Run> {
+    let job = Job { stop: job.stop.child_token(), ..job.clone() };
+    let mut running = std::pin::pin!(run(&job, commit, subject, lines));
+    if let Ok(ended) = tokio::time::timeout(limit, &mut running).await {
+        return Ok(ended?.1);
+    }
+    job.stop.cancel();
+    let _ = running.await;
+    Ok(hung(subject, lines))
+}
+
+pub(super) fn hung(subject: Subject, lines: &[Reach]) -> Run {
+    let lines = subject.lines(lines).into_iter().map(|line| (line, LineRun::default())).collect();
+    Run { lines, has_hung: true, ..Run::default() }
+}
+
 /// `lines` has an entry for each of the mission's checks.
 pub(super) async fn run(
     job: &Job,
@@ -84,8 +108,9 @@ pub(super) async fn run(
     let has_setup_failed = counts.len() < checks.len();
     let line_run = |(number, place): (usize, &usize)| {
         let result = &results[if has_setup_failed { 0 } else { number }];
+        // This may go into a pull request, and no scan has seen it.
         let shown = |output: &Untrusted| {
-            format!("$ {}\n{}", job.jail_context.redactor.text(&result.command), output.raw())
+            scan::mask(&job.jail_context.redactor, &format!("$ {}\n{}", result.command, output.raw()))
         };
         let output = result.output.as_ref().map(shown).map(Untrusted::new);
         (
@@ -98,7 +123,12 @@ pub(super) async fn run(
         )
     };
     let rewritten = std::mem::take(&mut *lock(&counting.rewritten));
-    let run = Run { lines: places.iter().enumerate().map(line_run).collect(), has_setup_failed, rewritten };
+    let run = Run {
+        lines: places.iter().enumerate().map(line_run).collect(),
+        has_setup_failed,
+        has_hung: false,
+        rewritten,
+    };
     Ok((results, run))
 }
 

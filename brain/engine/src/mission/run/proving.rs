@@ -10,7 +10,7 @@ use skep_core::proof::{Edits, LineKind, Proof, Run, Survey, Trials};
 use skep_core::untrusted::Untrusted;
 use skep_git::{Globs, RepoPath};
 
-use super::baseline::{Baseline, remember};
+use super::baseline::{Baseline, old_commit, remember};
 use super::counted::{self, Subject};
 use crate::mission::jails::prepared::judge;
 use crate::mission::job::Job;
@@ -18,6 +18,9 @@ use crate::mission::job::Job;
 /// A failure is believed once it has been seen twice, or this often while the runs are quick.
 const MAX_RUNS: usize = 4;
 const QUICK: Duration = Duration::from_secs(5);
+/// A further run is taken to hang once it has lasted so many times as long as the change's own.
+const PATIENCE: u32 = 10;
+const MIN_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_PATHS: usize = 50;
 const MAX_DIFF_BYTES: usize = 4096;
 
@@ -27,28 +30,22 @@ pub(crate) async fn check(job: &Job, baseline: &Baseline, task: usize, commit: S
         let results = judge(job, &commit, mission.checks_of(task)).await?;
         return Ok(Outcome::Checked { commit, results, proof: None });
     }
-    // The old version of a file that had a conflict holds markers, and can judge nothing.
-    let conflict = mission.tasks[task].conflict.as_ref().filter(|_| mission.tasks[task].update.is_some());
-    let marked = conflict.map(|conflict| conflict.marked.clone()).unwrap_or_default();
-    let has_marked_test = marked.iter().any(|path| Survey::judges(path));
-    let mut trials = Trials { survey: survey(job, &commit, marked).await?, ..Trials::default() };
-    trials.new_tests =
-        (mission.plan.prove && mission.round().is_none_or(|it| it.update.is_none())).then(Vec::new);
+    let old = old_commit(job).await?;
+    let mut trials = Trials { survey: survey(job, &old, &commit).await?, ..Trials::default() };
+    trials.new_tests = mission.must_prove().then(Vec::new);
     if trials.needs_base() {
         baseline.begin_now(job);
     }
+    let began = Instant::now();
     let results;
     (results, trials.change) = counted::run(job, &commit, Subject::Change, &trials.survey.lines).await?;
     if results.iter().any(|result| result.exit_code != 0) {
         return Ok(Outcome::Checked { commit, results, proof: None });
     }
-    let mut proof = Prover { job, baseline, commit: &commit, trials }.prove().await?;
-    if has_marked_test {
-        proof
-            .shown
-            .insert(0, "could not tell whether a test that had a conflict is as strict as before".to_owned());
-    }
-    let proof = (!proof.summary().is_empty()).then(|| Arc::new(proof));
+    let limit = (began.elapsed() * PATIENCE).max(MIN_PATIENCE);
+    let proof = Prover { job, baseline, old: &old, commit: &commit, limit, trials }.prove().await?;
+    // A proof that says nothing still releases a draft.
+    let proof = (!proof.summary().is_empty() || mission.is_held_as_draft).then(|| Arc::new(proof));
     Ok(Outcome::Checked { commit, results, proof })
 }
 
@@ -56,17 +53,16 @@ fn runs_for(one: Duration) -> usize {
     if one < QUICK { MAX_RUNS } else { 2 }
 }
 
-async fn survey(job: &Job, commit: &str, left_out: Vec<String>) -> Result<Survey> {
+async fn survey(job: &Job, old: &str, commit: &str) -> Result<Survey> {
     let mission = Arc::clone(&job.mission);
+    let old = old.to_owned();
     let commit = commit.to_owned();
     job.in_store(move |store| {
-        let old = mission.old_tests_commit();
-        let mut changed = store.changed_paths(old, &commit)?;
-        changed.retain(|path| !left_out.contains(path));
+        let changed = store.changed_paths(&old, &commit)?;
         let listed = Globs::new(&mission.plan.tests)?;
         let is_listed =
             |path: &str| RepoPath::new(path.as_bytes(), false).is_ok_and(|path| listed.covers(&path));
-        let files = [store.files_of(old)?, store.files_of(&commit)?];
+        let files = [store.files_of(&old)?, store.files_of(&commit)?];
         Ok(Survey::new(&mission.plan.checks, (&files[0], &files[1]), &changed, &is_listed))
     })
     .await
@@ -76,13 +72,16 @@ async fn survey(job: &Job, commit: &str, left_out: Vec<String>) -> Result<Survey
 struct Prover<'a> {
     job: &'a Job,
     baseline: &'a Baseline,
+    old: &'a str,
     commit: &'a str,
+    /// For each further run.
+    limit: Duration,
     trials: Trials,
 }
 
 impl Prover<'_> {
     async fn prove(mut self) -> Result<Proof> {
-        let old = self.job.mission.old_tests_commit();
+        let old = self.old;
         for (line, ran) in &self.trials.change.lines {
             let kind = &mut self.trials.survey.lines[*line].kind;
             if ran.counts.is_some() && *kind == LineKind::Lint {
@@ -103,7 +102,7 @@ impl Prover<'_> {
         }
         let paths = Vec::from_iter(self.trials.survey.paths.iter().take(MAX_PATHS).cloned());
         let mut proof =
-            Proof { commit: self.commit.to_owned(), against: old.clone(), paths, ..self.trials.weigh() };
+            Proof { commit: self.commit.to_owned(), against: old.to_owned(), paths, ..self.trials.weigh() };
         if !proof.doubts.is_empty() && !proof.paths.is_empty() {
             proof.diff = Some(self.start_of_diff(&proof).await?);
         }
@@ -123,20 +122,25 @@ impl Prover<'_> {
         let mut is_remembered = false;
         if self.trials.needs_base() {
             let base;
-            (base, is_remembered) = self.baseline.get(self.job, &self.trials.survey.lines, false).await?;
+            (base, is_remembered) =
+                self.baseline.get(self.job, &self.trials.survey.lines, self.limit, false).await?;
             self.trials.base = Some(base);
         }
         while let Some((commit, last)) = mixed.as_ref().zip(self.trials.old_tests.last())
             && self.trials.old_failure(last).is_some()
         {
-            if self.trials.old_tests.len() >= runs || self.job.mission.plan.allows_test_changes {
+            if self.trials.old_tests.len() >= runs
+                || last.has_hung
+                || self.job.mission.plan.allows_test_changes
+            {
                 return Ok(());
             }
             self.trials.old_tests.push(self.run(commit, Subject::OldTests).await?);
         }
         // The machine may have changed since, and work must not wait on the strength of an old count.
         if is_remembered && self.trials.shortfall().is_some() {
-            self.trials.base = Some(self.baseline.get(self.job, &self.trials.survey.lines, true).await?.0);
+            self.trials.base =
+                Some(self.baseline.get(self.job, &self.trials.survey.lines, self.limit, true).await?.0);
         }
         Ok(())
     }
@@ -150,7 +154,8 @@ impl Prover<'_> {
         let began = Instant::now();
         let mut runs = vec![self.run(&mixed, Subject::NewTests).await?];
         let most = runs_for(began.elapsed());
-        while runs.len() < most && runs.iter().all(|run| self.trials.fails_on_old_code(run)) {
+        while runs.len() < most && runs.iter().all(|run| self.trials.fails_on_old_code(run) && !run.has_hung)
+        {
             runs.push(self.run(&mixed, Subject::NewTests).await?);
         }
         self.trials.new_tests = Some(runs);
@@ -158,7 +163,7 @@ impl Prover<'_> {
     }
 
     async fn run(&self, commit: &str, subject: Subject) -> Result<Run> {
-        Ok(counted::run(self.job, commit, subject, &self.trials.survey.lines).await?.1)
+        counted::run_within(self.limit, self.job, commit, subject, &self.trials.survey.lines).await
     }
 
     async fn blend(&self, onto: &str, from: &str, edits: &Edits) -> Result<String> {
@@ -179,7 +184,8 @@ impl Prover<'_> {
             store.patch_of(&against, &commit, |path| paths.iter().any(|it| it == path), keep)?;
             Ok(patch)
         });
-        let text = self.job.jail_context.redactor.text(&String::from_utf8_lossy(&patch.await?));
+        let text =
+            skep_core::scan::mask(&self.job.jail_context.redactor, &String::from_utf8_lossy(&patch.await?));
         Ok(Untrusted::new(skep_core::wording::cut(&text, MAX_DIFF_BYTES)))
     }
 }

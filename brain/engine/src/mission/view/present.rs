@@ -106,7 +106,8 @@ fn check(result: CheckResult) -> v1::Check {
 }
 
 fn proof(mission: &Mission) -> Option<v1::Proof> {
-    let proof = mission.latest.as_ref().and_then(|commit| mission.proof_of(commit))?;
+    let proof = mission.latest.as_ref().and_then(|commit| mission.proof_of(commit));
+    let proof = proof.filter(|proof| !proof.summary().is_empty())?;
     Some(v1::Proof {
         commit: proof.commit.clone(),
         against: proof.against.clone(),

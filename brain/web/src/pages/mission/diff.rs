@@ -141,7 +141,7 @@ pub async fn of_step(visit: &Visit, step: &Step) -> Markup {
     html! {
         @for it in &files { (file(it)) }
         @if patch.len() > MAX_STEP_BYTES || lines.next().is_some() {
-            p.muted { code { "skep diff " (step.mission) " --step " (step.step) } " prints the rest." }
+            p.muted { code { (format!("skep diff {} --step {}", step.mission, step.step)) } " prints the rest." }
         }
     }
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 use regex::Regex;
 
 /// Their text is for a program or an agent, or is the help itself, which `manual` tests.
-const NOT_FOR_PEOPLE: [&str; 16] = [
+const NOT_FOR_PEOPLE: [&str; 17] = [
     "core/src/mission/options/table.rs",
     "core/src/mission/prompt.rs",
     "git/src/merge.rs",
@@ -23,6 +23,7 @@ const NOT_FOR_PEOPLE: [&str; 16] = [
     "cli/src/init/pre_commit.rs",
     "cli/src/init/scripting.rs",
     "cli/src/init/python.rs",
+    "core/src/proof/reach.rs",
     "simulation",
     "tests",
 ];
