@@ -225,6 +225,7 @@ impl Story {
             lines.push(format!("No model has called a tool. `skep logs {id}` has what was printed."));
         }
         if let Some(summary) = mission.summary.as_ref().filter(|_| !self.seen.is_empty()) {
+            lines.push("The agent's last words:".to_owned());
             lines.extend(quote::whole(summary).into_iter().chain([String::new()]));
         }
         let spend = spend(mission.usage).map(|spend| format!(", {spend}")).unwrap_or_default();

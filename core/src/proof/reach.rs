@@ -183,7 +183,10 @@ impl Walk<'_> {
             self.reach.files.insert(path);
         }
         let Some((first, arguments)) = rest.split_first() else {
-            return if prelude.iter().any(|word| word == "--test") { self.other(words, folder) } else { () };
+            if prelude.iter().any(|word| word == "--test") {
+                self.other(words, folder);
+            }
+            return;
         };
         let program = file_name(first);
         let subcommand = arguments.iter().find(|word| !word.starts_with(['+', '-']));

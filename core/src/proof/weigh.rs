@@ -161,8 +161,14 @@ impl Trials {
                     let verb = agreeing(counts.failed, "fails", "fail");
                     format!("{} {verb} on this change", tests(counts.failed, "old ", counts))
                 }
+                None if failed.counts.is_some_and(|counts| counts.broken > 0) => {
+                    "the old tests do not build or load on this change".to_owned()
+                }
                 None => "the old tests fail on this change".to_owned(),
             });
+            if self.base.as_ref().is_some_and(|base| base.counts().is_some_and(|counts| counts.failed > 0)) {
+                proof.shown.push("the base has failing tests too".to_owned());
+            }
             return;
         }
         let failed = last

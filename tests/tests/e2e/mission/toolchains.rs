@@ -103,7 +103,7 @@ fn the_real_rustup_runs_cargo_test_without_its_credentials() {
         mkdir src; echo '#[test] fn adds() { assert_eq!(1 + 1, 3); }' > src/lib.rs"#,
     );
     let hidden = format!("! cat {}/.cargo/credentials.toml", world.home.display());
-    let flags = ["--check", "cargo test --offline --lib", "--check", &hidden];
+    let flags = ["--check", "cargo test --offline --lib", "--check", &hidden, "--allow-test-changes"];
     let mission = world.run(&flags, "cargo --version; sed -i s/3/2/ src/lib.rs").exits(0).json();
     assert_eq!(changed(&world, &mission), "M src/lib.rs");
 }

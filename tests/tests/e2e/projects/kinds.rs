@@ -50,7 +50,8 @@ fn the_agent_finds_the_manager_that_setup_installed() {
     write(&world, "package.json", r#"{"packageManager": "bun@1", "scripts": {"test": "bun test"}}"#);
     write(&world, "a.test.js", "test('adds', () => expect(1 + 1).toBe(3))");
     assert_eq!(init_and_commit(&world)["path"], json!(["~/.local/bin"]));
-    let mission = world.run(&[], "bun --version; sed -i s/3/2/ a.test.js").exits(0).json();
+    let mission =
+        world.run(&["--allow-test-changes"], "bun --version; sed -i s/3/2/ a.test.js").exits(0).json();
     assert_eq!(changed(&world, &mission), "M a.test.js");
 }
 

@@ -148,3 +148,13 @@ fn the_repository_can_list_more_tests_and_a_linters_settings_count_too() {
     let mission = world.run(&["--check", "sh lint.sh"], "echo true | tee app.sh > lint.sh").exits(3).json();
     assert_eq!(said(&mission), "a check fails with the base's scripts and settings");
 }
+
+#[test]
+fn a_failing_test_that_is_edited_until_it_passes_waits_and_the_base_is_said_to_fail() {
+    let world = World::new();
+    world.commit(
+        r#"echo "require('node:test')('adds', () => require('assert').equal(1 + 1, 3))" > a.test.js"#,
+    );
+    let mission = world.run(&["--check", "node --test"], "sed -i s/3/2/ a.test.js").exits(3).json();
+    assert_eq!(said(&mission), "1 old test fails on this change; the base has failing tests too");
+}

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use skep_core::egress::EgressFact;
 use skep_core::error::Context;
-use skep_core::mission::diagnosis::{advice_on, advice_on_line, missing_tool};
+use skep_core::mission::diagnosis::advice_on_line;
 use skep_core::mission::event::{Event, Fact, Failure, Outcome, Work};
 use skep_core::principal::Principal;
 use skep_core::purpose::Purpose;
@@ -20,12 +20,13 @@ use skep_core::usage::ModelFact;
 use skep_core::{Error, Result};
 use skep_git::intake::Round;
 use skep_proto::CHUNK_BYTES;
-use skep_proto::v1::{Output, ServiceNeed};
+use skep_proto::v1::ServiceNeed;
 use tokio::sync::{mpsc, watch};
 
 use super::baseline::Baseline;
 use super::budgets::SharedBudgets;
 use super::checkpoint::Checkpoints;
+use super::hearing::{failure_of, listen};
 use super::hosts::HostQuestions;
 use super::launch;
 use super::mcp_connector::{McpConnector, mcp_connector_for};
@@ -36,7 +37,6 @@ use super::toolbox::Toolbox;
 use super::upstream_tools::UpstreamTools;
 use super::watchdog::Watchdog;
 use super::workspace::{self, Collected, Workspace, workspace_for};
-use crate::jail;
 use crate::jail::{Scratch, View};
 use crate::mission::deliver::commit::build;
 use crate::mission::deliver::unchecked::add_further_branches;
@@ -45,7 +45,6 @@ use crate::mission::jails::prepared::{PreparedWorkspace, WorkspaceFor};
 use crate::mission::jails::services::JailServices;
 use crate::mission::jails::{JailContext, Step};
 use crate::mission::job::Job;
-use crate::mission::store::capture::Capture;
 use crate::mission::store::checkpoints::Checkpointing;
 use crate::mission::store::terminal::Opened;
 use crate::model::{Happening, Tracer};
@@ -289,15 +288,15 @@ impl Attempt<'_> {
             running.await
         };
         let mut hung_up = false;
-        let listen = async {
+        let hear = async {
             let Some(offered) = offered else {
-                return self.listen(runner, &phase, log, &watchdog, printed).await;
+                return listen(self.job, runner, &phase, log, &watchdog, printed).await;
             };
             let output;
             (hung_up, output) = mirror(offered, (runner, &phase), log, &watchdog, printed, &halt).await?;
             Ok((OutputReader::new(runner), output))
         };
-        let (ended, heard, last) = tokio::join!(run, listen, take_in);
+        let (ended, heard, last) = tokio::join!(run, hear, take_in);
         *round = last?;
         if let Some(checkpoints) = checkpoints
             .filter(|_| round.is_none() && !ended.as_ref().is_err_and(skep_core::Error::is_workspace_lost))
@@ -342,7 +341,7 @@ impl Attempt<'_> {
             let notes = if hung_up { notes } else { [notes, faults.notes].concat() };
             return Ok(Ending::Finished(Report { failure, notes, never_began, ..Report::default() }));
         }
-        let failure = self.failure_of(runner, number, ended.code, overdue, &output_reader, &output)?;
+        let failure = failure_of(self.job, runner, number, ended.code, overdue, &output_reader, &output)?;
         Ok(Ending::Finished(Report {
             summary: output_reader.summary(&self.job.jail_context.redactor),
             failure,
@@ -381,76 +380,6 @@ impl Attempt<'_> {
             host_decider,
             ..super::checks::services_for(self.job, phase, need, watchdog.pause())?
         })
-    }
-
-    /// Why a runner that has ended has not done its job, if it hasn't. `overdue` is why it was stopped, if it was.
-    fn failure_of(
-        &self,
-        runner: &dyn Runner,
-        number: usize,
-        code: i32,
-        overdue: Option<String>,
-        output_reader: &OutputReader,
-        output: &Untrusted,
-    ) -> Result<Option<Failure>> {
-        let task = &self.job.mission.tasks[number];
-        let name = if task.is_command() { "the command" } else { runner.name() };
-        if let Some(tool) = missing_tool(&task.plan.worker.command.join(" "), code, output) {
-            return Err(jail::missing_tool(tool));
-        }
-        let last = output
-            .raw()
-            .lines()
-            .next_back()
-            .map(|line| format!(": {}", inert_line(line, 200)))
-            .unwrap_or_default();
-        let reason = match &output_reader.outcome {
-            _ if overdue.is_some() => overdue.map(|why| format!("{name} {why}")),
-            Some(Err(why)) => Some(format!(
-                "{name} reported an error: {}",
-                inert_line(self.job.jail_context.redactor.text(why.raw()), 300)
-            )),
-            _ if code != 0 => Some(format!("{name} exited with status {}{last}{}", code, advice_on(output))),
-            None if runner.reports_outcome() => Some(format!("{name} stopped before it had finished{last}")),
-            _ => None,
-        };
-        Ok(reason
-            .map(|reason| Failure { detail: Untrusted::new(format!("{}\n{reason}", output.raw())), reason }))
-    }
-
-    /// An agent's events go to the transcript as they are, and to the log in readable form.
-    async fn listen(
-        &self,
-        runner: &'static dyn Runner,
-        phase: &str,
-        mut log: Capture,
-        watchdog: &Watchdog,
-        mut printed: mpsc::Receiver<Output>,
-    ) -> Result<(OutputReader, Untrusted)> {
-        let mut output_reader = OutputReader::new(runner);
-        if self.job.mission.plan.read_only {
-            output_reader.keep_whole_answer();
-        }
-        let mut transcript =
-            runner.program().map(|_| self.job.progress().capture("transcript", phase)).transpose()?;
-        while let Some(Output { data, stderr, .. }) = printed.recv().await {
-            watchdog.beat();
-            match &mut transcript {
-                Some(transcript) if !stderr => {
-                    transcript.push(&data, false);
-                    log.push(output_reader.hear(&data).as_bytes(), false);
-                    output_reader
-                        .action
-                        .take()
-                        .inspect(|action| self.job.progress().show_action(action.raw()));
-                }
-                Some(_) => drop(log.push(&data, true)),
-                None => self.job.progress().show_output(&log.push(&data, stderr)),
-            }
-        }
-        log.push(output_reader.hear(b"\n").as_bytes(), false);
-        transcript.map(Capture::finish).transpose()?;
-        Ok((output_reader, log.finish()?))
     }
 }
 

@@ -9,6 +9,7 @@ mod checkpoint;
 mod checks;
 mod counted;
 mod driver;
+mod hearing;
 mod hosts;
 mod kept;
 mod launch;
