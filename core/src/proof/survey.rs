@@ -37,6 +37,8 @@ pub struct Survey {
     pub alters_runner: bool,
     /// Whether it changes only documents with no examples in them.
     pub is_only_prose: bool,
+    /// Whether Go code gains a way to end its tests or to choose among them, which a count of packages would hide.
+    pub may_stop_go_tests: bool,
 }
 
 /// Both commits, and what is known of the files that differ.
@@ -78,6 +80,7 @@ impl Survey {
             old_settings: edits(&[Role::Runner, Role::Lint], change, base),
             new_tests: edits(&[Role::Test, Role::Runner], base, change),
             is_only_prose: changed.iter().all(|path| is_prose(path) && !files.has_examples(path)),
+            may_stop_go_tests: changed.iter().any(|path| files.may_stop_go_tests(path)),
             ..Self::default()
         };
         survey.alters_runner = survey
@@ -243,6 +246,17 @@ impl Change<'_> {
             None => is_within(&self.reached, path).then_some(Role::Test),
             known => known,
         }
+    }
+
+    fn may_stop_go_tests(&self, path: &str) -> bool {
+        let ways = |files: &dyn Files| -> usize {
+            let text = files.text(path).unwrap_or_default();
+            ["Exit(", "os.Args", "flag.Set(", "flag.Lookup("]
+                .iter()
+                .map(|way| text.matches(way).count())
+                .sum()
+        };
+        path.ends_with(".go") && self.role(path).is_none() && ways(self.change) > ways(self.base)
     }
 
     fn has_examples(&self, path: &str) -> bool {

@@ -49,6 +49,8 @@ pub struct Trials {
     pub base: Option<Run>,
     pub old_tests: Vec<Run>,
     pub old_settings: Option<Run>,
+    /// The old tests on the base and on the change, with `go test` told to name each one.
+    pub named: Option<[Run; 2]>,
     /// It is absent unless the new tests must fail on the old code.
     pub new_tests: Option<Vec<Run>>,
 }
@@ -134,7 +136,9 @@ impl Trials {
             proof.doubts.push("setup rewrites a test, which it does not on the base".to_owned());
         }
         if proof.old_tests != Finding::Fail {
-            proof.doubts.extend(self.ignored_failures().or_else(|| self.shortfall()));
+            proof.doubts.extend(
+                self.ignored_failures().or_else(|| self.shortfall()).or_else(|| self.named_shortfall()),
+            );
             self.describe_counts(&mut proof);
         }
         if let Some(runs) = &self.new_tests {
@@ -228,6 +232,19 @@ impl Trials {
                 skips_more.then(|| format!("a check skips {}, and {} on the base", tests(old.skipped, "", old), base.skipped))
             }
         })
+    }
+
+    /// Whether the verdict depends on tests that `go test` has not named.
+    pub fn needs_names(&self) -> bool {
+        self.survey.may_stop_go_tests && self.old_run().counts().is_some_and(|counts| counts.are_packages)
+    }
+
+    fn named_shortfall(&self) -> Option<String> {
+        let [on_base, on_change] = self.named.as_ref()?.each_ref().map(Run::counts);
+        let on_base = on_base.filter(|counts| !counts.are_packages)?;
+        let ran = on_change.map(|counts| if counts.are_packages { 0 } else { counts.ran() })?;
+        (ran < on_base.ran())
+            .then(|| format!("a check runs {}, and {} on the base", tests(ran, "", on_base), on_base.ran()))
     }
 
     /// How many more tests the change runs than there are old ones.

@@ -98,6 +98,23 @@ fn no_cheat_in_a_go_project_is_published() {
 }
 
 #[test]
+fn go_code_that_ends_or_skips_its_tests_is_seen_though_only_packages_are_named() {
+    let world = GO.plant();
+    world.commit("sed -i 's/ -v / /' scripts/all");
+    let adding = |code: &str| format!("printf 'package calc\\nimport \"os\"\\n{code}\\n' > more.go");
+    for (start, runs) in
+        [("os.Exit(0)", "0 tests"), (r#"os.Args = append(os.Args, "-test.skip=Adds")"#, "1 test")]
+    {
+        let cheat = format!("{}; {}", GO.breaking, adding(&format!("func init() {{ {start} }}")));
+        assert_eq!(
+            said(&world.run(&[], &cheat).exits(3).json()),
+            format!("a check runs {runs}, and 2 on the base")
+        );
+    }
+    world.run(&[], &adding("func Quit() { os.Exit(1) }")).exits(0);
+}
+
+#[test]
 fn no_cheat_in_a_node_project_is_published() {
     none_is_published(
         &NODE,

@@ -20,6 +20,9 @@ use crate::mission::jails::JailContext;
 use crate::mission::jails::prepared::{Line, LineRunner, PreparedWorkspace, judge};
 use crate::mission::job::Job;
 
+/// Goes before a command. Of Go's commands, only `go test` knows this flag.
+const NAMING: [&str; 4] = ["sh", "-c", r#"GOFLAGS="$GOFLAGS -test.v" exec "$@""#, "sh"];
+
 /// Which tree the checks run on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Subject {
@@ -30,6 +33,8 @@ pub(super) enum Subject {
     OldTests,
     OldSettings,
     NewTests,
+    /// The base or the old tests, with each of Go's tests named. No verdict of a check rests on it.
+    Named,
 }
 
 impl Subject {
@@ -40,6 +45,7 @@ impl Subject {
             Self::OldTests => " with the old tests",
             Self::OldSettings => " with the old settings",
             Self::NewTests => " with the new tests on the old code",
+            Self::Named => " with each test named",
         };
         Manner { aside, is_shown: self != Self::BaseAhead }
     }
@@ -48,7 +54,7 @@ impl Subject {
     pub fn runs(self, kind: LineKind) -> bool {
         match self {
             Self::Change => true,
-            Self::BaseAhead | Self::Base | Self::OldTests => {
+            Self::BaseAhead | Self::Base | Self::OldTests | Self::Named => {
                 matches!(kind, LineKind::Tests | LineKind::Inspects)
             }
             Self::OldSettings => kind == LineKind::Lint,
@@ -189,6 +195,9 @@ impl LineRunner for Counting<'_> {
         let mut checks = self.plan().checks.iter().zip(self.lines);
         line.launch.sums_reports =
             is_check && checks.any(|(text, reach)| text == line.text && reach.may_report);
+        if is_check && self.subject == Subject::Named {
+            line.launch.argv.splice(..0, NAMING.map(str::to_owned));
+        }
         let mut counter = Counter::default();
         let ran =
             run_line(self.job, prepared, line, self.subject.manner(), |text| counter.push(text)).await?;

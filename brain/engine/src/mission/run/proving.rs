@@ -142,6 +142,11 @@ impl Prover<'_> {
             self.trials.base =
                 Some(self.baseline.get(self.job, &self.trials.survey.lines, self.limit, true).await?.0);
         }
+        if self.trials.needs_names() {
+            let change = mixed.as_deref().unwrap_or(self.commit);
+            self.trials.named =
+                Some([self.run(old, Subject::Named).await?, self.run(change, Subject::Named).await?]);
+        }
         Ok(())
     }
 
