@@ -1,7 +1,11 @@
 //! Stores, reads, searches and erases the words of steps.
 
 use std::collections::BTreeSet;
+use std::io::{self, Read};
 
+use flate2::Compression;
+use flate2::bufread::{ZlibDecoder, ZlibEncoder};
+use rusqlite::types::{self, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,6 +20,34 @@ use super::{Entry, READ, Snapshot, WRITE};
 const IS_STEP: &str = "kind IN ('step.called', 'step.ended')";
 /// So many pieces of a text that is searched for narrow the search enough.
 const MAX_TRIGRAMS: usize = 16;
+/// Longer words are compressed. As they are, they can leave half of a page of the database empty.
+const MAX_PLAIN_BYTES: usize = 512;
+
+/// A step's words, as JSON.
+struct Words(String);
+
+impl Words {
+    fn stored(self) -> io::Result<types::Value> {
+        if self.0.len() <= MAX_PLAIN_BYTES {
+            return Ok(self.0.into());
+        }
+        let mut packed = Vec::new();
+        ZlibEncoder::new(self.0.as_bytes(), Compression::fast()).read_to_end(&mut packed)?;
+        Ok(packed.into())
+    }
+}
+
+impl FromSql for Words {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        match value {
+            ValueRef::Blob(packed) => {
+                io::read_to_string(ZlibDecoder::new(packed)).map_err(FromSqlError::other)
+            }
+            plain => String::column_result(plain),
+        }
+        .map(Self)
+    }
+}
 
 /// An event of a step, and its words unless they have been erased.
 pub type StepEvent = (Event, Option<String>);
@@ -37,7 +69,10 @@ impl Entry<'_> {
         record.data["text_sha256"] = digest(&text).into();
         self.append(record)?;
         let event = self.head()?.0.cast_signed();
-        self.execute("INSERT INTO step_texts VALUES (?, ?)", params![event, text])?;
+        self.execute(
+            "INSERT INTO step_texts VALUES (?, ?)",
+            params![event, Words(text).stored().context(WRITE)?],
+        )?;
         if !searched.is_empty() {
             self.execute(
                 "INSERT INTO step_index (rowid, words) VALUES (?, ?)",
@@ -128,13 +163,13 @@ impl Snapshot {
 }
 
 fn step_event(row: &rusqlite::Row<'_>) -> rusqlite::Result<StepEvent> {
-    Ok((store::event(row)?, row.get(8)?))
+    Ok((store::event(row)?, row.get::<_, Option<Words>>(8)?.map(|words| words.0)))
 }
 
 /// Names a step whose words are not those that its event vouches for, or are gone with no event that says so.
 pub(super) fn first_edited(db: &Connection) -> rusqlite::Result<Option<String>> {
     let sql = format!(
-        "SELECT mission, data ->> 'step', data ->> 'text_sha256', CAST(text AS BLOB)
+        "SELECT mission, data ->> 'step', data ->> 'text_sha256', text
          FROM events AS step LEFT JOIN step_texts ON event = seq
          WHERE {IS_STEP} AND (text NOT NULL OR seq > coalesce((
              SELECT last FROM erasures WHERE erasures.mission = step.mission), 0))"
@@ -144,12 +179,13 @@ pub(super) fn first_edited(db: &Connection) -> rusqlite::Result<Option<String>> 
         WHERE kind = 'mission.dropped' OR (kind = 'retention.removed' AND (data ->> 'transcripts' OR data ->> 'messages'))
         GROUP BY mission)";
     let mut statement = db.prepare(&format!("{erasures} {sql}"))?;
-    for row in statement.query_map([], |row| row.try_into())? {
-        let (mission, step, sha256, text): (String, i64, String, Option<Vec<u8>>) = row?;
-        match text {
-            Some(text) if digest(&text) == sha256 => {}
-            Some(_) => return Ok(Some(format!("step {step} of mission {mission} was edited"))),
-            None => return Ok(Some(format!("step {step} of mission {mission} was removed"))),
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        let (mission, step, sha256): (String, i64, String) = row.try_into()?;
+        match row.get(3) {
+            Ok(Some(Words(text))) if digest(&text) == sha256 => {}
+            Ok(None) => return Ok(Some(format!("step {step} of mission {mission} was removed"))),
+            _ => return Ok(Some(format!("step {step} of mission {mission} was edited"))),
         }
     }
     Ok(None)

@@ -1,4 +1,4 @@
--- The words of a step, for its event `step.called` or `step.ended`, which has their digest.
+-- The words of a step, for its event `step.called` or `step.ended`, which has their digest. Long ones are a zlib blob.
 CREATE TABLE step_texts (
     event INTEGER PRIMARY KEY,
     text  TEXT NOT NULL

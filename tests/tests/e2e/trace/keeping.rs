@@ -48,6 +48,16 @@ fn audit_verify_finds_a_step_that_was_edited_or_removed() {
 }
 
 #[test]
+fn a_long_result_is_read_back_whole_and_damage_to_it_is_found() {
+    let (world, _model, mission) = worked(&["seq 2000"]);
+    assert_holds(text(&steps(&world)[0], "result"), &world.sh("seq 2000"));
+    world.skep(&["audit", "verify"]).exits(0);
+    edit_ledger(&world, "UPDATE step_texts SET text = substr(text, 1, 40) WHERE typeof(text) = 'blob'");
+    let id = text(&mission, "id");
+    world.skep(&["audit", "verify"]).exits(1).says(&format!("step 1 of mission {id} was edited"));
+}
+
+#[test]
 fn the_receipt_names_the_steps_by_their_events() {
     let (world, _model, mission) = worked(&COMMANDS);
     let events = world.skep(&["audit", "list", "--json", text(&mission, "id")]).json();
