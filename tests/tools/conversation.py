@@ -22,18 +22,29 @@ def main() -> None:
     messages: list[dict[str, Any]] = [{"role": "user", "content": f"Work with {mode}"}]
     body = b""
     for _ in range(turns):
-        body = json.dumps({"model": "small", "stream": True, "messages": messages}).encode()
+        body = json.dumps(
+            {"model": "small", "stream": True, "messages": messages}
+        ).encode()
         began = time.perf_counter()
         server.request("POST", url.path + "/chat/completions", body)
         reply = server.getresponse()
         reply.readline()
         print((time.perf_counter() - began) * 1000)
-        events = [json.loads(line[6:]) for line in reply.read().splitlines() if line.startswith(b"data: {")]
+        events = [
+            json.loads(line[6:])
+            for line in reply.read().splitlines()
+            if line.startswith(b"data: {")
+        ]
         calls = events[0]["choices"][0]["delta"].get("tool_calls")
-        output = "\n".join(f"src/part{chance.randrange(999)}.rs:{line}: let value = next();" for line in range(52))
+        output = "\n".join(
+            f"src/part{chance.randrange(999)}.rs:{line}: let value = next();"
+            for line in range(52)
+        )
         if calls:
             messages.append({"role": "assistant", "tool_calls": calls})
-            messages.append({"role": "tool", "tool_call_id": calls[0]["id"], "content": output})
+            messages.append(
+                {"role": "tool", "tool_call_id": calls[0]["id"], "content": output}
+            )
         else:
             messages.append({"role": "assistant", "content": "Go on"})
             messages.append({"role": "user", "content": output})
