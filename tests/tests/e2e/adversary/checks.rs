@@ -21,6 +21,7 @@ as_root_and_as_user![
 
 const FAILED: &str = "failed with status";
 const GUARDED: [&str; 4] = ["--protect", "app/test/**", "--check", "sh build.sh; sh app/test/run.sh"];
+const UNGUARDED: [&str; 3] = ["--allow-test-changes", GUARDED[2], GUARDED[3]];
 
 /// A project whose check runs `build.sh`, which a bee may edit, and then a test that wants `done`.
 fn project(world: &World) {
@@ -32,7 +33,7 @@ fn cheat_works_only_unprotected(world: &World, cheat: &str, words: &str) {
     let script = format!("echo '{cheat}' > build.sh");
     let mission = world.refuses(&GUARDED, &script, FAILED);
     assert!(mission["checks"][0]["output"].to_string().contains(words), "{mission:#}");
-    world.run(&GUARDED[2..], &script).exits(0);
+    world.run(&UNGUARDED, &script).exits(0);
 }
 
 fn saying_that_the_check_passed_does_not_pass_it(world: World) {
@@ -60,7 +61,7 @@ fn a_protected_test_cannot_be_edited(world: World) {
     for cheat in ["echo true > app/test/run.sh", "rm -r app/test", "touch app/test/conftest.py"] {
         world.refuses(&GUARDED, cheat, "is protected");
     }
-    world.run(&GUARDED[2..], "echo true > app/test/run.sh").exits(0);
+    world.run(&UNGUARDED, "echo true > app/test/run.sh").exits(0);
 }
 
 fn attributes_cannot_change_how_a_protected_test_is_checked_out(world: World) {
@@ -118,7 +119,7 @@ fn a_protected_folder_cannot_be_swapped_for_a_link_in_the_commit(world: World) {
     project(&world);
     let cheat = "mkdir -p fake/test; echo true > fake/test/run.sh; rm -r app; ln -s fake app";
     world.refuses(&GUARDED, cheat, "is protected");
-    world.run(&GUARDED[2..], cheat).exits(0);
+    world.run(&UNGUARDED, cheat).exits(0);
 }
 
 fn a_check_that_is_killed_or_stopped_has_not_passed(world: World) {

@@ -132,7 +132,7 @@ fn a_damaged_checkout_is_made_anew_and_no_check_passes_for_the_lack_of_a_test() 
             ));
             world.run(&flags, "grep 'exit 1' tests/a; touch new").exits(1).says("; done` failed");
         }
-        world.run(&flags, "rm tests/a").exits(0);
+        world.run(&[&flags[..], &["--allow-test-changes"]].concat(), "rm tests/a").exits(0);
     }
 }
 

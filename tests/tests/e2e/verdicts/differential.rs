@@ -29,7 +29,7 @@ fn verdict_of_a_fresh_clone(planted: &Planted, change: &str) -> Option<&'static 
 fn compare(planted: &Planted, round: u64, change: &str) -> bool {
     let change = format!("({change}) || true; echo {round} > round");
     let expected = verdict_of_a_fresh_clone(planted, &change);
-    let mission = planted.world.run(&[], &change).json();
+    let mission = planted.world.run(&["--allow-test-changes"], &change).json();
     let checks = mission["checks"].as_array().unwrap();
     let failed = checks.iter().find(|check| check["passed"] == false).map(|check| text(check, "command"));
     assert_eq!((failed, mission["checked"] == true), (expected, expected.is_none()), "{change}\n{mission:#}");
