@@ -147,7 +147,8 @@ fn take(onto: &mut Json, from: &Json, keys: &str) {
 
 /// Null removes the key.
 fn put(table: &mut Json, key: &[&str], value: &Json) {
-    let (Json::Object(fields), [first, rest @ ..]) = (table, key) else { return };
+    let Json::Object(fields) = table else { return };
+    let [first, rest @ ..] = key else { return };
     match (rest, value) {
         ([], Json::Null) => drop(fields.shift_remove(*first)),
         ([], value) => drop(fields.insert((*first).to_owned(), value.clone())),
